@@ -1,0 +1,97 @@
+// Package disk is the one way Warren reaches files, so that tests can drop
+// unsynced bytes, tear a write or fail any call.
+//
+// Invariant: a file's bytes and size survive power loss only after File.Sync,
+// and its name (a creation, rename or removal) only after FS.SyncDir. Until
+// then any part of the change may be lost, in any order.
+//
+// Every method is safe for concurrent use, and every error names its path.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+)
+
+// FS is a file system. A missing path is an error that matches fs.ErrNotExist.
+type FS interface {
+	// Open opens an existing file for reading and writing.
+	Open(path string) (File, error)
+	// Create makes a file, or empties the one that is there, and opens it.
+	Create(path string) (File, error)
+	// Rename moves a file within its directory, atomically replacing any other.
+	Rename(from, to string) error
+	// Remove deletes a file or an empty directory. Open handles stay usable.
+	Remove(path string) error
+	// List returns a directory's entries, sorted by name.
+	List(dir string) ([]Entry, error)
+	// Mkdir makes a directory and any missing parents, durably. It is not an
+	// error if the directory exists.
+	Mkdir(dir string) error
+	// SyncDir makes the creations, renames and removals in dir durable.
+	SyncDir(dir string) error
+	// Lock claims a directory until Close or the end of the process. If it is
+	// taken, even by this process, the error matches ErrLocked.
+	Lock(dir string) (io.Closer, error)
+	// FreeSpace returns how many more bytes the volume of dir will take.
+	FreeSpace(dir string) (uint64, error)
+	// Guard runs work that reaches the disk by itself, such as a bbolt
+	// transaction, so that a test disk can refuse, fail or stall it.
+	Guard(work func() error) error
+}
+
+// File is an open file. It has no position: every access gives an offset.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	// Sync makes the file's bytes and size durable. After a failure nothing
+	// is known about the unsynced bytes, even if a later Sync succeeds.
+	Sync() error
+	Truncate(size int64) error
+	// Preallocate extends the file with zeros to at least size, reserving the
+	// space where the file system can.
+	Preallocate(size int64) error
+	Size() (int64, error)
+}
+
+// Entry is a name in a directory.
+type Entry struct {
+	Name  string
+	Size  int64
+	IsDir bool
+}
+
+// LockName is the file that FS.Lock keeps in the directory.
+const LockName = "LOCK"
+
+var (
+	// ErrLocked means that another broker has the directory.
+	ErrLocked = errors.New("in use by another Warren process")
+	// ErrCorrupt matches every CorruptError.
+	ErrCorrupt = errors.New("damaged data")
+)
+
+// CorruptError reports a file that does not hold what was durably written to it.
+type CorruptError struct {
+	Path   string
+	Reason string
+}
+
+// Corrupt returns a CorruptError with a formatted reason.
+func Corrupt(path, format string, args ...any) error {
+	return &CorruptError{Path: path, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (e *CorruptError) Error() string { return e.Path + " is damaged: " + e.Reason }
+
+// Is makes the error match ErrCorrupt.
+func (e *CorruptError) Is(target error) bool { return target == ErrCorrupt }
+
+// IsFull reports whether err comes from a full volume or an exhausted quota.
+func IsFull(err error) bool { return isFull(err) }
+
+// IsMissing reports whether err comes from a path that does not exist.
+func IsMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

@@ -1,0 +1,23 @@
+package disk
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sync leaves out the modification time, which would cost a journal commit.
+func (f osFile) Sync() error {
+	return pathError("fdatasync", f.Name(), withDescriptor(f.File, unix.Fdatasync))
+}
+
+func (f osFile) Preallocate(size int64) error {
+	if size == 0 {
+		return nil
+	}
+	err := withDescriptor(f.File, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.ENOSYS) {
+		return f.extend(size)
+	}
+	return pathError("fallocate", f.Name(), err)
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package disk
+
+// Sync comes from os.File, which flushes the drive's cache on macOS and Windows.
+
+func (f osFile) Preallocate(size int64) error { return f.extend(size) }
