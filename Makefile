@@ -1,0 +1,18 @@
+# Only Go is needed, except for lint. Options for `make run` go in ARGS.
+
+.PHONY: build run test lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
+
+run: build
+	bin/warren serve $(ARGS)
+
+test:
+	go test ./...
+
+lint:
+	.ci/lint
+
+bench:
+	go test -p 1 -run '^$$' -bench . -benchmem ./...

@@ -1,0 +1,163 @@
+package settings
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/clock"
+)
+
+// TLS names the PEM files of a listener and says what clients must show.
+type TLS struct {
+	CertFile string
+	KeyFile  string
+	// CAFile holds the authorities that client certificates are checked against.
+	CAFile string
+	// VerifyPeer asks clients for a certificate and checks one that is given.
+	VerifyPeer bool
+	// RequirePeerCert, together with VerifyPeer, refuses clients that have none.
+	RequirePeerCert bool
+	// MinVersion and MaxVersion are crypto/tls constants. Zero allows 1.2 and up.
+	MinVersion, MaxVersion uint16
+}
+
+// certificateRecheck is how long handshakes go without looking at the files.
+const certificateRecheck = time.Second
+
+// tlsFor returns the TLS settings that apply to a protocol.
+func (s *Settings) tlsFor(l Listeners) TLS {
+	if l.TLS != nil {
+		return *l.TLS
+	}
+	return s.TLS
+}
+
+// TLSConfig returns the server configuration for a protocol's Secure addresses.
+// New connections use a replaced certificate, key or CA file within a second.
+func (s *Settings) TLSConfig(l Listeners) (*tls.Config, error) {
+	files := &certificateFiles{TLS: s.tlsFor(l), clock: s.Clock, log: s.Logger, checked: s.Clock.Now()}
+	if _, err := files.load(); err != nil {
+		return nil, err
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: files.current}, nil
+}
+
+// CertificateExpiry returns when a protocol's certificate, as it is on disk
+// now, runs out.
+func (s *Settings) CertificateExpiry(l Listeners) (time.Time, error) {
+	t := s.tlsFor(l)
+	pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("TLS certificate %s: %w", t.CertFile, err)
+	}
+	return pair.Leaf.NotAfter, nil
+}
+
+// certificateFiles keeps the last configuration that could be loaded.
+type certificateFiles struct {
+	TLS
+	clock clock.Clock
+	log   *slog.Logger
+
+	mu        sync.Mutex
+	checked   time.Time
+	content   [][]byte
+	config    *tls.Config
+	complaint string
+}
+
+func (c *certificateFiles) current(*tls.ClientHelloInfo) (*tls.Config, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := c.clock.Now(); now.Sub(c.checked).Abs() >= certificateRecheck {
+		c.checked = now
+		// A renewal writes the certificate and the key one after the other,
+		// so a failure here is usually brief and must not turn clients away.
+		changed, err := c.load()
+		if err != nil && err.Error() != c.complaint {
+			c.complaint = err.Error()
+			c.log.Warn("Keeping the previous TLS certificate", "error", err)
+		}
+		if changed {
+			c.complaint = ""
+			c.log.Info("Reloaded the TLS certificate", "file", c.CertFile)
+		}
+	}
+	return c.config, nil
+}
+
+func (c *certificateFiles) load() (changed bool, err error) {
+	if c.CertFile == "" || c.KeyFile == "" {
+		return false, errors.New("a TLS listener needs ssl_options.certfile and ssl_options.keyfile")
+	}
+	paths := []string{c.CertFile, c.KeyFile}
+	if c.VerifyPeer {
+		if c.CAFile == "" {
+			return false, errors.New("verifying client certificates needs ssl_options.cacertfile")
+		}
+		paths = append(paths, c.CAFile)
+	}
+	content := make([][]byte, len(paths))
+	for i, path := range paths {
+		if content[i], err = os.ReadFile(path); err != nil {
+			return false, fmt.Errorf("TLS: %w", err)
+		}
+	}
+	if slices.EqualFunc(content, c.content, bytes.Equal) {
+		return false, nil
+	}
+	pair, err := tls.X509KeyPair(content[0], content[1])
+	if err != nil {
+		return false, fmt.Errorf("TLS certificate %s with key %s: %w", c.CertFile, c.KeyFile, err)
+	}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{pair},
+		MinVersion:   max(c.MinVersion, tls.VersionTLS12),
+		MaxVersion:   c.MaxVersion,
+	}
+	if c.VerifyPeer {
+		config.ClientCAs = x509.NewCertPool()
+		if !config.ClientCAs.AppendCertsFromPEM(content[2]) {
+			return false, fmt.Errorf("TLS: %s holds no PEM certificate", c.CAFile)
+		}
+		config.ClientAuth = tls.VerifyClientCertIfGiven
+		if c.RequirePeerCert {
+			config.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+	}
+	c.content, c.config = content, config
+	return true, nil
+}
+
+// CertificateLogin is the part of a client certificate that names its user.
+type CertificateLogin string
+
+// The values are those of RabbitMQ's ssl_cert_login_from.
+const (
+	DistinguishedName      CertificateLogin = "distinguished_name"
+	CommonName             CertificateLogin = "common_name"
+	SubjectAlternativeName CertificateLogin = "subject_alternative_name"
+)
+
+// User returns the user name in a verified certificate, or "" if it has none.
+func (from CertificateLogin) User(cert *x509.Certificate) string {
+	switch from {
+	case CommonName:
+		return cert.Subject.CommonName
+	case SubjectAlternativeName:
+		if len(cert.DNSNames) == 0 {
+			return ""
+		}
+		return cert.DNSNames[0]
+	default:
+		return cert.Subject.String()
+	}
+}
