@@ -1,0 +1,143 @@
+package amqp
+
+// ChannelOpen opens the frame's channel.
+type ChannelOpen struct{}
+
+// ID implements Method.
+func (*ChannelOpen) ID() MethodID { return ChannelOpenID }
+
+func (*ChannelOpen) walk(c *coder) { c.reservedShortString() }
+
+// ChannelOpenOK answers a ChannelOpen.
+type ChannelOpenOK struct{}
+
+// ID implements Method.
+func (*ChannelOpenOK) ID() MethodID { return ChannelOpenOKID }
+
+func (*ChannelOpenOK) walk(c *coder) { c.reservedLongString() }
+
+// ChannelFlow pauses or resumes content.
+type ChannelFlow struct{ Active bool }
+
+// ID implements Method.
+func (*ChannelFlow) ID() MethodID { return ChannelFlowID }
+
+func (m *ChannelFlow) walk(c *coder) { c.bits(&m.Active) }
+
+// ChannelFlowOK answers a ChannelFlow.
+type ChannelFlowOK struct{ Active bool }
+
+// ID implements Method.
+func (*ChannelFlowOK) ID() MethodID { return ChannelFlowOKID }
+
+func (m *ChannelFlowOK) walk(c *coder) { c.bits(&m.Active) }
+
+// ChannelClose ends a channel, from either side.
+type ChannelClose struct {
+	Code  ReplyCode
+	Text  string
+	Cause MethodID
+}
+
+// ID implements Method.
+func (*ChannelClose) ID() MethodID { return ChannelCloseID }
+
+func (m *ChannelClose) walk(c *coder) {
+	c.code(&m.Code)
+	c.shortString(&m.Text)
+	c.cause(&m.Cause)
+}
+
+// ChannelCloseOK answers a ChannelClose.
+type ChannelCloseOK struct{}
+
+// ID implements Method.
+func (*ChannelCloseOK) ID() MethodID { return ChannelCloseOKID }
+
+func (*ChannelCloseOK) walk(*coder) {}
+
+// AccessRequest is left over from AMQP 0-8, and has no effect.
+type AccessRequest struct {
+	Realm                                   string
+	Exclusive, Passive, Active, Write, Read bool
+}
+
+// ID implements Method.
+func (*AccessRequest) ID() MethodID { return AccessRequestID }
+
+func (m *AccessRequest) walk(c *coder) {
+	c.shortString(&m.Realm)
+	c.bits(&m.Exclusive, &m.Passive, &m.Active, &m.Write, &m.Read)
+}
+
+// AccessRequestOK answers an AccessRequest.
+type AccessRequestOK struct{ Ticket uint16 }
+
+// ID implements Method.
+func (*AccessRequestOK) ID() MethodID { return AccessRequestOKID }
+
+func (m *AccessRequestOK) walk(c *coder) { c.short(&m.Ticket) }
+
+// ConfirmSelect turns publisher confirms on.
+type ConfirmSelect struct{ NoWait bool }
+
+// ID implements Method.
+func (*ConfirmSelect) ID() MethodID { return ConfirmSelectID }
+
+func (m *ConfirmSelect) walk(c *coder) { c.bits(&m.NoWait) }
+
+// ConfirmSelectOK answers a ConfirmSelect.
+type ConfirmSelectOK struct{}
+
+// ID implements Method.
+func (*ConfirmSelectOK) ID() MethodID { return ConfirmSelectOKID }
+
+func (*ConfirmSelectOK) walk(*coder) {}
+
+// TxSelect makes a channel transactional.
+type TxSelect struct{}
+
+// ID implements Method.
+func (*TxSelect) ID() MethodID { return TxSelectID }
+
+func (*TxSelect) walk(*coder) {}
+
+// TxSelectOK answers a TxSelect.
+type TxSelectOK struct{}
+
+// ID implements Method.
+func (*TxSelectOK) ID() MethodID { return TxSelectOKID }
+
+func (*TxSelectOK) walk(*coder) {}
+
+// TxCommit carries out the transaction.
+type TxCommit struct{}
+
+// ID implements Method.
+func (*TxCommit) ID() MethodID { return TxCommitID }
+
+func (*TxCommit) walk(*coder) {}
+
+// TxCommitOK answers a TxCommit.
+type TxCommitOK struct{}
+
+// ID implements Method.
+func (*TxCommitOK) ID() MethodID { return TxCommitOKID }
+
+func (*TxCommitOK) walk(*coder) {}
+
+// TxRollback abandons the transaction.
+type TxRollback struct{}
+
+// ID implements Method.
+func (*TxRollback) ID() MethodID { return TxRollbackID }
+
+func (*TxRollback) walk(*coder) {}
+
+// TxRollbackOK answers a TxRollback.
+type TxRollbackOK struct{}
+
+// ID implements Method.
+func (*TxRollbackOK) ID() MethodID { return TxRollbackOKID }
+
+func (*TxRollbackOK) walk(*coder) {}

@@ -1,0 +1,136 @@
+package amqp
+
+// QueueDeclare creates a queue or checks that it exists.
+type QueueDeclare struct {
+	Queue                                           string
+	Passive, Durable, Exclusive, AutoDelete, NoWait bool
+	Arguments                                       Table
+}
+
+// ID implements Method.
+func (*QueueDeclare) ID() MethodID { return QueueDeclareID }
+
+func (m *QueueDeclare) walk(c *coder) {
+	c.reservedShort()
+	c.name(&m.Queue)
+	c.bits(&m.Passive, &m.Durable, &m.Exclusive, &m.AutoDelete, &m.NoWait)
+	c.table(&m.Arguments)
+}
+
+// QueueDeclareOK answers a QueueDeclare.
+type QueueDeclareOK struct {
+	Queue     string
+	Messages  uint32
+	Consumers uint32
+}
+
+// ID implements Method.
+func (*QueueDeclareOK) ID() MethodID { return QueueDeclareOKID }
+
+func (m *QueueDeclareOK) walk(c *coder) {
+	c.shortString(&m.Queue)
+	c.long(&m.Messages)
+	c.long(&m.Consumers)
+}
+
+// QueueBind binds a queue to an exchange.
+type QueueBind struct {
+	Queue      string
+	Exchange   string
+	RoutingKey string
+	NoWait     bool
+	Arguments  Table
+}
+
+// ID implements Method.
+func (*QueueBind) ID() MethodID { return QueueBindID }
+
+func (m *QueueBind) walk(c *coder) {
+	c.reservedShort()
+	c.name(&m.Queue)
+	c.name(&m.Exchange)
+	c.name(&m.RoutingKey)
+	c.bits(&m.NoWait)
+	c.table(&m.Arguments)
+}
+
+// QueueBindOK answers a QueueBind.
+type QueueBindOK struct{}
+
+// ID implements Method.
+func (*QueueBindOK) ID() MethodID { return QueueBindOKID }
+
+func (*QueueBindOK) walk(*coder) {}
+
+// QueuePurge drops a queue's ready messages.
+type QueuePurge struct {
+	Queue  string
+	NoWait bool
+}
+
+// ID implements Method.
+func (*QueuePurge) ID() MethodID { return QueuePurgeID }
+
+func (m *QueuePurge) walk(c *coder) {
+	c.reservedShort()
+	c.name(&m.Queue)
+	c.bits(&m.NoWait)
+}
+
+// QueuePurgeOK answers a QueuePurge.
+type QueuePurgeOK struct{ Messages uint32 }
+
+// ID implements Method.
+func (*QueuePurgeOK) ID() MethodID { return QueuePurgeOKID }
+
+func (m *QueuePurgeOK) walk(c *coder) { c.long(&m.Messages) }
+
+// QueueDelete deletes a queue.
+type QueueDelete struct {
+	Queue                     string
+	IfUnused, IfEmpty, NoWait bool
+}
+
+// ID implements Method.
+func (*QueueDelete) ID() MethodID { return QueueDeleteID }
+
+func (m *QueueDelete) walk(c *coder) {
+	c.reservedShort()
+	c.name(&m.Queue)
+	c.bits(&m.IfUnused, &m.IfEmpty, &m.NoWait)
+}
+
+// QueueDeleteOK answers a QueueDelete.
+type QueueDeleteOK struct{ Messages uint32 }
+
+// ID implements Method.
+func (*QueueDeleteOK) ID() MethodID { return QueueDeleteOKID }
+
+func (m *QueueDeleteOK) walk(c *coder) { c.long(&m.Messages) }
+
+// QueueUnbind takes back a QueueBind.
+type QueueUnbind struct {
+	Queue      string
+	Exchange   string
+	RoutingKey string
+	Arguments  Table
+}
+
+// ID implements Method.
+func (*QueueUnbind) ID() MethodID { return QueueUnbindID }
+
+func (m *QueueUnbind) walk(c *coder) {
+	c.reservedShort()
+	c.name(&m.Queue)
+	c.name(&m.Exchange)
+	c.name(&m.RoutingKey)
+	c.table(&m.Arguments)
+}
+
+// QueueUnbindOK answers a QueueUnbind.
+type QueueUnbindOK struct{}
+
+// ID implements Method.
+func (*QueueUnbindOK) ID() MethodID { return QueueUnbindOKID }
+
+func (*QueueUnbindOK) walk(*coder) {}
