@@ -1,0 +1,300 @@
+package topology
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	// DefaultMembers is the member count of a queue that asks for none.
+	DefaultMembers = 3
+	// MaxMembers is the most members that a queue gets, whatever it asks for.
+	MaxMembers = 7
+	// MaxReplicas is the most shards that a node is given. Each costs CPU even
+	// when idle, and thins out the batches of the others.
+	MaxReplicas = 16
+
+	// spreadingReplicas is where a node stops taking shards that exist only to
+	// spread leaders, which leaves room for one shard of every size.
+	spreadingReplicas = MaxReplicas - MaxMembers
+)
+
+// Placement is what a new queue asks of its shard.
+type Placement struct {
+	// Replicated is set for quorum queues and streams.
+	Replicated bool
+	// Members is the member count, or 0 for DefaultMembers.
+	Members int
+	// Balanced and ClientLocal are the leader locator. With neither, a classic
+	// queue stays on Origin and the leaders of replicated ones are spread.
+	Balanced, ClientLocal bool
+	// Origin is the node that the declaring client is connected to.
+	Origin NodeID
+	// Pinned keeps a classic queue on Origin whatever the locator says.
+	Pinned bool
+}
+
+// Place picks the shard of a new queue, creating one if need be, and counts
+// the queue on it.
+func (l Layout) Place(p Placement) (Layout, ShardID) {
+	d := l.draft()
+	if !p.Replicated {
+		home := p.Origin
+		if p.Balanced && !p.Pinned {
+			home = d.leastLoaded(p.Origin, func(n *Node) int { return n.ClassicQueues })
+		}
+		if n, ok := d.Node(home); ok {
+			n.ClassicQueues++
+		}
+		return *d, LocalShard(home)
+	}
+	leader := p.Origin
+	if origin, ok := d.Node(p.Origin); !p.ClientLocal || !ok || !origin.Serving() {
+		leader = d.leastLoaded(p.Origin, func(n *Node) int { return d.queuesLed(n.ID) })
+	}
+	size := DefaultMembers
+	if p.Members > 0 {
+		size = min(p.Members, MaxMembers)
+	}
+	s := d.shardFor(size, leader)
+	s.Queues++
+	return *d, s.ID
+}
+
+// Release undoes Place, for a queue that has been deleted.
+func (l Layout) Release(id ShardID) Layout {
+	d := l.draft()
+	if home, local := id.Local(); local {
+		if n, ok := d.Node(home); ok {
+			n.ClassicQueues--
+		}
+	} else if s, ok := d.Shard(id); ok {
+		s.Queues--
+		d.dropStrandedShards()
+	}
+	return *d
+}
+
+// leastLoaded returns the serving node with the least load; origin wins a tie.
+func (l *Layout) leastLoaded(origin NodeID, load func(*Node) int) NodeID {
+	var best *Node
+	for _, n := range l.nodes {
+		if n.Serving() && (best == nil || load(n) < load(best) || load(n) == load(best) && n.ID == origin) {
+			best = n
+		}
+	}
+	if best == nil {
+		return origin
+	}
+	return best.ID
+}
+
+func (l *Layout) queuesLed(n NodeID) int {
+	count := 0
+	for _, s := range l.shards {
+		if s.Preferred == n {
+			count += s.Queues
+		}
+	}
+	return count
+}
+
+func (l *Layout) up(id NodeID) bool {
+	n, ok := l.Node(id)
+	return ok && !n.Down
+}
+
+// shardFor returns a working shard of the given size, led by leader unless
+// that would take more replicas than the nodes have room for.
+func (l *Layout) shardFor(size int, leader NodeID) *Shard {
+	var working []*Shard
+	for _, s := range l.shards {
+		if s.MajorityOf(l.up) {
+			working = append(working, s)
+		}
+	}
+	// Too many members are better than too few.
+	misfit := func(s *Shard) int {
+		if s.Size < size {
+			return MaxMembers + size - s.Size
+		}
+		return s.Size - size
+	}
+	slices.SortStableFunc(working, func(a, b *Shard) int {
+		return cmp.Or(cmp.Compare(misfit(a), misfit(b)), cmp.Compare(a.Queues, b.Queues))
+	})
+	if s, ok := first(working, func(s *Shard) bool { return s.Size == size && s.Preferred == leader }); ok {
+		return s
+	}
+	room := MaxReplicas
+	if len(working) > 0 && working[0].Size == size {
+		room = spreadingReplicas
+	}
+	founders := l.pickFounders(size, leader)
+	if len(working) > 0 && slices.ContainsFunc(founders, func(n NodeID) bool { return l.Replicas(n) >= room }) {
+		return working[0]
+	}
+	l.lastShard++
+	s := &Shard{ID: l.lastShard, Size: size}
+	l.found(s, founders)
+	l.shards = append(l.shards, s)
+	return s
+}
+
+func (l *Layout) pickFounders(size int, leader NodeID) []NodeID {
+	founders := []NodeID{leader}
+	for _, n := range l.candidates(leader) {
+		if len(founders) < size && n.ID != leader {
+			founders = append(founders, n.ID)
+		}
+	}
+	return founders
+}
+
+// found starts a shard's Raft group from nothing. The first founder leads.
+func (l *Layout) found(s *Shard, founders []NodeID) {
+	s.Founders, s.Founded, s.Preferred, s.Members = founders, l.nextGeneration(), founders[0], nil
+	for _, n := range founders {
+		s.Members = append(s.Members, Member{Node: n, Role: Voter, Generation: s.Founded})
+	}
+}
+
+func (l *Layout) nextGeneration() uint64 {
+	l.lastGeneration++
+	return l.lastGeneration
+}
+
+// candidates lists the nodes that may take a replica, best first: running ones,
+// then those with few replicas, then round the ring from after.
+func (l *Layout) candidates(after NodeID) []*Node {
+	var nodes []*Node
+	for _, n := range l.nodes {
+		if n.holdsReplicas() {
+			nodes = append(nodes, n)
+		}
+	}
+	unfit := func(n *Node) int {
+		switch {
+		case n.Down:
+			return 2
+		case n.Draining:
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(nodes, func(a, b *Node) int {
+		return cmp.Or(
+			cmp.Compare(unfit(a), unfit(b)),
+			cmp.Compare(l.Replicas(a.ID), l.Replicas(b.ID)),
+			cmp.Compare(a.ID-after, b.ID-after), // Wraps around.
+		)
+	})
+	return nodes
+}
+
+// staying lists the members that are not on their way out.
+func (l *Layout) staying(s *Shard) []NodeID {
+	var nodes []NodeID
+	for _, m := range s.Members {
+		if n, ok := l.Node(m.Node); ok && m.Role != Leaving && !n.Leaving {
+			nodes = append(nodes, m.Node)
+		}
+	}
+	return nodes
+}
+
+// mend gives every shard the members that it lacks, and a preferred leader
+// that stays.
+func (l *Layout) mend() {
+	for _, s := range l.shards {
+		// With every copy gone the queues begin again, empty. Deleting them
+		// instead would make publishes to them vanish as unroutable.
+		if !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Role == Voter || m.Role == Leaving }) {
+			s.Members = nil
+			l.found(s, l.pickFounders(s.Size, l.leastLoaded(s.Preferred, func(n *Node) int { return l.Replicas(n.ID) })))
+		}
+	}
+	l.dropStrandedShards()
+	for _, s := range l.shards {
+		for _, n := range l.candidates(s.Preferred) {
+			if len(l.staying(s)) < s.Size && s.member(n.ID) == nil && l.Replicas(n.ID) < MaxReplicas {
+				s.Members = append(s.Members, Member{Node: n.ID, Role: Joining, Generation: l.nextGeneration()})
+			}
+		}
+		if staying := l.staying(s); len(staying) > 0 && !slices.Contains(staying, s.Preferred) {
+			s.Preferred = l.lightestLeader(staying, s.Preferred)
+		}
+	}
+}
+
+// dropStrandedShards forgets empty shards that can never elect a leader again.
+func (l *Layout) dropStrandedShards() {
+	l.shards = slices.DeleteFunc(l.shards, func(s *Shard) bool {
+		return s.Queues == 0 && !s.MajorityOf(func(NodeID) bool { return true })
+	})
+}
+
+// lightestLeader picks the node that leads the least; current wins a tie.
+func (l *Layout) lightestLeader(among []NodeID, current NodeID) NodeID {
+	cost := func(id NodeID) []int {
+		cost := []int{0, 0, l.queuesLed(id), 0}
+		if n, ok := l.Node(id); !ok || !n.Serving() {
+			cost[0] = 1
+		}
+		for _, s := range l.shards {
+			if s.Preferred == id {
+				cost[1]++
+			}
+		}
+		if id != current {
+			cost[3] = 1
+		}
+		return cost
+	}
+	return slices.MinFunc(among, func(a, b NodeID) int { return slices.Compare(cost(a), cost(b)) })
+}
+
+// rebalance evens out first the replicas, then the leaders, of serving nodes.
+func (l *Layout) rebalance() {
+	for _, s := range l.shards {
+		l.moveOneReplica(s)
+	}
+	previous := map[ShardID]NodeID{}
+	for _, s := range l.shards {
+		previous[s.ID], s.Preferred = s.Preferred, 0
+	}
+	busiestFirst := slices.SortedStableFunc(slices.Values(l.shards), func(a, b *Shard) int { return b.Queues - a.Queues })
+	for _, s := range busiestFirst {
+		s.Preferred = previous[s.ID]
+		if staying := l.staying(s); len(staying) > 0 {
+			s.Preferred = 0
+			s.Preferred = l.lightestLeader(staying, previous[s.ID])
+		}
+	}
+	l.Rebalances++
+}
+
+// moveOneReplica replaces the shard's busiest member if another node has at
+// least two replicas fewer. A shard that is already changing is left alone.
+func (l *Layout) moveOneReplica(s *Shard) {
+	if slices.ContainsFunc(s.Members, func(m Member) bool { return m.Role != Voter || !l.up(m.Node) }) {
+		return
+	}
+	load := func(id NodeID) int {
+		count := 0
+		for _, s := range l.shards {
+			if m := s.member(id); m != nil && m.Role != Leaving {
+				count++
+			}
+		}
+		return count
+	}
+	from := slices.MaxFunc(s.Nodes(), func(a, b NodeID) int { return load(a) - load(b) })
+	for _, to := range l.candidates(from) {
+		if to.Serving() && s.member(to.ID) == nil && load(to.ID)+2 <= load(from) {
+			s.member(from).Role = Leaving
+			s.Members = append(s.Members, Member{Node: to.ID, Role: Joining, Generation: l.nextGeneration()})
+			return
+		}
+	}
+}
