@@ -1,0 +1,9 @@
+package admin
+
+import "context"
+
+// Cluster manages the cluster as a whole.
+type Cluster interface {
+	ClusterName() string
+	SetClusterName(ctx context.Context, name string) error
+}

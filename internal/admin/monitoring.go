@@ -1,0 +1,189 @@
+package admin
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/warrenmq/warren/internal/meter"
+	"github.com/warrenmq/warren/internal/settings"
+)
+
+// Monitoring reports on the health of nodes.
+type Monitoring interface {
+	// NodeName is the name of the node that answers.
+	NodeName() string
+	Overview(ctx context.Context, scope Scope, history History) Overview
+	Nodes(ctx context.Context) []Node
+	// SetResourceLimits moves a node's alarm thresholds until it restarts.
+	SetResourceLimits(ctx context.Context, node string, limits ResourceLimits) error
+	// Health describes this node without asking any other.
+	Health() Health
+	// QuorumCritical lists what would lose its majority if this node stopped.
+	QuorumCritical(ctx context.Context) []CriticalQueue
+	// Metrics reports this node's own share, so that the nodes add up.
+	Metrics() Metrics
+	// AddListener records a listener that the broker did not open itself.
+	AddListener(l Listener)
+}
+
+// Overview sums up the cluster.
+type Overview struct {
+	Node        string       `json:"node"`
+	ClusterName string       `json:"cluster_name"`
+	Objects     ObjectTotals `json:"object_totals"`
+	Depth       Depth        `json:"queue_totals"`
+	Flow        Flow         `json:"message_stats"`
+	Churn       Flow         `json:"churn_rates"`
+	Listeners   []Listener   `json:"listeners"`
+}
+
+// ObjectTotals counts what exists.
+type ObjectTotals struct {
+	Connections int64 `json:"connections"`
+	Channels    int64 `json:"channels"`
+	Consumers   int64 `json:"consumers"`
+	Exchanges   int64 `json:"exchanges"`
+	Queues      int64 `json:"queues"`
+}
+
+// Listener is an open port.
+type Listener struct {
+	Node string `json:"node"`
+	// Protocol is RabbitMQ's name for it, such as "amqp/ssl" or "http/prometheus".
+	Protocol string `json:"protocol"`
+	Address  string `json:"ip_address"`
+	Port     int    `json:"port"`
+	TLS      bool   `json:"tls"`
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Running  bool   `json:"running"`
+	Draining bool   `json:"being_drained"`
+	// Partitions is always empty: a minority stops serving instead of diverging.
+	Partitions []string `json:"partitions"`
+	// NodeStats is nil unless the node is running.
+	*NodeStats
+}
+
+// NodeStats is what a running node says about itself.
+type NodeStats struct {
+	Resources
+	Version         string     `json:"warren_version"`
+	RabbitMQVersion string     `json:"rabbitmq_version"`
+	ProcessID       string     `json:"os_pid"`
+	Uptime          int64      `json:"uptime"`
+	Processors      int        `json:"processors"`
+	Goroutines      int        `json:"proc_used"`
+	DataDir         string     `json:"db_dir"`
+	ConfigFiles     []string   `json:"config_files"`
+	Connections     int64      `json:"sockets_used"`
+	Listeners       []Listener `json:"listeners"`
+	Replicas        []Replica  `json:"shards"`
+}
+
+// Resources is a node's use of memory, disk and files. -1 means unknown.
+type Resources struct {
+	MemoryUsed  int64 `json:"mem_used"`
+	MemoryLimit int64 `json:"mem_limit"`
+	MemoryTotal int64 `json:"mem_total"`
+	MemoryAlarm bool  `json:"mem_alarm"`
+	DiskFree    int64 `json:"disk_free"`
+	DiskLimit   int64 `json:"disk_free_limit"`
+	DiskAlarm   bool  `json:"disk_free_alarm"`
+	FilesUsed   int64 `json:"fd_used"`
+	FilesLimit  int64 `json:"fd_total"`
+}
+
+// ResourceLimits changes the thresholds that are not nil.
+type ResourceLimits struct {
+	Memory *settings.Threshold `json:"vm_memory_high_watermark,omitempty"`
+	Disk   *settings.Threshold `json:"disk_free_limit,omitempty"`
+}
+
+// Replica is a node's copy of a shard.
+type Replica struct {
+	Shard   uint64 `json:"id"`
+	Leader  bool   `json:"leader"`
+	Applied uint64 `json:"applied_index"`
+	// Lag is how many entries the furthest follower is behind, on the leader.
+	Lag uint64 `json:"lag"`
+}
+
+// Alarm is a resource, "memory" or "disk", that a node is short of.
+type Alarm struct {
+	Node     string `json:"node"`
+	Resource string `json:"resource"`
+}
+
+// Health is what the health checks look at.
+type Health struct {
+	// Alarms are those of the whole cluster.
+	Alarms    []Alarm
+	Listeners []Listener
+	// Isolated says that the node cannot reach a majority.
+	Isolated    bool
+	Draining    bool
+	Connections int64
+}
+
+// CriticalQueue is a queue, or the cluster's topology, with no member to spare.
+type CriticalQueue struct {
+	Name  string `json:"name"`
+	VHost string `json:"virtual_host"`
+	Type  string `json:"type"`
+}
+
+// Metrics is a reading of one node for Prometheus.
+type Metrics struct {
+	Node, ClusterName, ClusterID string
+	Uptime                       time.Duration
+	Resources                    Resources
+	UnreachablePeers             int
+	Blocked                      bool
+	Replicas                     []Replica
+	Meter                        *meter.Node
+	Protocols                    []ProtocolMetrics
+	// QueueCount and Queues cover the queues that this node leads, and
+	// QueueTotals sums them, with the greatest OldestAge.
+	QueueCount  int
+	QueueTotals QueueMetrics
+	Queues      iter.Seq[QueueMetrics]
+}
+
+// ProtocolMetrics counts the clients of one protocol and their messages.
+type ProtocolMetrics struct {
+	// Protocol is "amqp091" or "stream".
+	Protocol                             string
+	ConnectionsOpened, ConnectionsClosed int64
+	ChannelsOpened, ChannelsClosed       int64
+	Publishers, Consumers                int64
+	BytesReceived, BytesSent             int64
+
+	Received, ReceivedInConfirmMode, Routed, Confirmed int64
+	UnroutableDropped, UnroutableReturned              int64
+	Sizes                                              meter.Histogram
+	// Deliveries has an entry for each of "classic", "quorum" and "stream".
+	Deliveries map[string]DeliveryMetrics
+}
+
+// DeliveryMetrics counts what clients took from one type of queue.
+type DeliveryMetrics struct {
+	ConsumeManualAck, ConsumeAutoAck int64
+	GetManualAck, GetAutoAck         int64
+	GetEmpty, Redelivered, Acked     int64
+}
+
+// QueueMetrics is a reading of one queue.
+type QueueMetrics struct {
+	Ref
+	Ready, Unacked, Delayed, DeadLetters int64
+	ReadyBytes, UnackedBytes, Consumers  int64
+	OldestAge                            time.Duration
+
+	Published, Delivered, Acked, Redelivered int64
+	DeadLettered, Dropped                    int64
+}
