@@ -1,0 +1,290 @@
+package lane
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// A follower pulls the records that it lacks, a request at a time. All but the
+// blocks is varints.
+//
+//	request:  | version | log index | lanes | { queue | level | from }... |
+//	response: | version | block...
+//
+// The blocks hold the live records from there on, lane by lane, as far as fits.
+const (
+	requestLanes  = 4096
+	responseBytes = 1 << 20
+	// saveEvery is how much copying a crash can undo.
+	saveEvery = 256 << 20
+)
+
+// Offer is a snapshot that followers can fetch. Its files stay until Close. One
+// goroutine at a time uses it, which need not be the store's owner.
+type Offer struct {
+	image  *image
+	files  []*file
+	loader loader
+}
+
+// Offer makes a snapshot available, unless a newer one has been committed.
+func (s *Store) Offer(snapshot []byte) (*Offer, error) {
+	o := &Offer{loader: s.newLoader(1)}
+	err := s.withSnapshot(snapshot, func(index uint64) (err error) {
+		if !s.catalog.has(index) {
+			return errSuperseded
+		}
+		if o.image, err = s.catalog.load(index, snapshot); err == nil {
+			o.files = o.image.files()
+			s.files.hold(o.files...)
+			s.files.countOffers(o.files, 1)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+func (s *fileSet) countOffers(files []*file, change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range files {
+		f.offers += change
+	}
+}
+
+// Close lets go of the files.
+func (o *Offer) Close() {
+	o.loader.files.countOffers(o.files, -1)
+	o.loader.files.drop(o.files...)
+	o.files, o.image = nil, &image{}
+}
+
+// Serve answers one request of a follower's Fetch.
+func (o *Offer) Serve(request []byte) ([]byte, error) {
+	in := codec.NewReader(request)
+	in.Version("the catch-up request", formatVersion)
+	if index := in.Uint(); in.Err() == nil && index != o.image.index {
+		return nil, fmt.Errorf("the snapshot at log index %d is not on offer", index)
+	}
+	response := codec.AppendUint(make([]byte, 0, responseBytes+2*usualBlock), formatVersion)
+	for range in.Count() {
+		l, from := o.image.find(readID(&in)), in.Uint()
+		if l == nil {
+			in.Fail(codec.ErrMalformed)
+			break
+		}
+		for seq := l.live.firstFrom(from); seq < l.live.next; {
+			if len(response) >= responseBytes {
+				return response, in.Err()
+			}
+			b, err := o.loader.loadLive(l.id, l.extents[extentAfter(l.extents, seq)], &l.live, seq)
+			if err != nil {
+				return nil, err
+			}
+			response, seq = append(response, b.buf...), l.live.firstFrom(b.end)
+			o.loader.budget.put(b)
+		}
+	}
+	return response, in.Err()
+}
+
+// fetch is one attempt to complete the image of another replica's snapshot.
+type fetch struct {
+	store  *Store
+	image  *image
+	have   []uint64 // For each lane, the sequence below which nothing is lacking.
+	done   int      // The lanes before this one are complete.
+	out    appender
+	base   []*file
+	copied int // Bytes since progress was saved.
+}
+
+// Fetch makes another replica's snapshot restorable here, by copying what this
+// store's own snapshot lacks; call reaches that replica's Offer.Serve. What was
+// copied before a failure counts for the next attempt, even at a newer snapshot.
+// It may run on any goroutine.
+func (s *Store) Fetch(snapshot []byte, call func(request []byte) ([]byte, error)) error {
+	s.catalog.fetching.Lock()
+	defer s.catalog.fetching.Unlock()
+	m, err := parseSnapshot(snapshot)
+	if err != nil {
+		return err
+	}
+	f := &fetch{store: s, image: m, have: make([]uint64, len(m.lanes)), out: appender{files: s.files}}
+	defer func() {
+		f.out.close()
+		s.files.drop(f.base...)
+	}()
+	if err := f.start(); err != nil {
+		return err
+	}
+	for request := f.request(); request != nil; request = f.request() {
+		response, err := call(request)
+		if err == nil {
+			err = f.accept(response)
+		}
+		if err != nil || f.copied >= saveEvery {
+			if err := errors.Join(err, f.saveProgress()); err != nil {
+				return err
+			}
+		}
+	}
+	return f.save(m, manifestName(m.index))
+}
+
+// start takes over the extents of the latest image that is not ahead. Releases
+// are for good, so that has all that is live in the new one, as far as it goes.
+func (f *fetch) start() error {
+	c := f.store.catalog
+	if err := c.begin(); err != nil {
+		return err
+	}
+	defer c.end()
+	var best *pin
+	for _, p := range c.list() {
+		if p.usable && p.index <= f.image.index &&
+			(best == nil || p.index > best.index || p.index == best.index && best.name == partialName) {
+			best = p
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	base, _, err := readManifest(c.files, c.path(best.name))
+	if err != nil {
+		return err
+	}
+	f.base = base.files()
+	c.files.hold(f.base...)
+	for i := range f.image.lanes {
+		l := &f.image.lanes[i]
+		if old := base.find(l.id); old != nil {
+			f.have[i] = old.live.next
+			for _, e := range old.extents {
+				if l.live.firstFrom(e.first) < e.end {
+					l.extents = append(l.extents, e)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// lacks returns the first sequence that lane i still needs.
+func (f *fetch) lacks(i int) (seq uint64, ok bool) {
+	live := &f.image.lanes[i].live
+	seq = live.firstFrom(f.have[i])
+	return seq, seq < live.next
+}
+
+// advance passes over complete lanes, and reports whether any is left.
+func (f *fetch) advance() bool {
+	for ; f.done < len(f.have); f.done++ {
+		if _, ok := f.lacks(f.done); ok {
+			return true
+		}
+	}
+	return false
+}
+
+// request returns nil when nothing is lacking.
+func (f *fetch) request() []byte {
+	if !f.advance() {
+		return nil
+	}
+	var lanes []byte
+	var count uint64
+	for i := f.done; i < len(f.have) && count < requestLanes; i++ {
+		if seq, ok := f.lacks(i); ok {
+			lanes = codec.AppendUint(appendID(lanes, f.image.lanes[i].id), seq)
+			count++
+		}
+	}
+	b := codec.AppendUint(codec.AppendUint(nil, formatVersion), f.image.index)
+	return append(codec.AppendUint(b, count), lanes...)
+}
+
+func (f *fetch) accept(response []byte) error {
+	in := codec.NewReader(response)
+	in.Version("the catch-up response", formatVersion)
+	for first := true; first || in.Len() > 0; first = false {
+		b, err := f.nextBlock(&in)
+		if err != nil {
+			return fmt.Errorf("messages copied from the leader: %w", err)
+		}
+		if err := f.out.makeRoom(); err != nil {
+			return err
+		}
+		l := &f.image.lanes[f.done]
+		e, err := f.out.add(b, l.live.count(b.first, b.end))
+		if err != nil {
+			return err
+		}
+		if last := len(l.extents) - 1; last >= 0 && l.extents[last].canJoin(e) {
+			l.extents[last] = l.extents[last].join(e)
+		} else {
+			l.extents = append(l.extents, e)
+		}
+		f.have[f.done] = b.end
+		f.copied += len(b.buf)
+	}
+	return nil
+}
+
+// nextBlock checks that a block is sound, and is exactly what comes next.
+func (f *fetch) nextBlock(in *codec.Reader) (*block, error) {
+	peek := *in
+	h, err := parseHeader(peek.Rest())
+	if in.Err() != nil || err != nil {
+		return nil, errors.Join(in.Err(), err)
+	}
+	b := &block{buf: in.Take(uint64(h.size))}
+	if err := b.verify(); err != nil {
+		return nil, err
+	}
+	if !f.advance() {
+		return nil, codec.ErrMalformed
+	}
+	l, have := &f.image.lanes[f.done], f.have[f.done]
+	if h.id != l.id || b.first < have || b.end > l.live.next {
+		return nil, codec.ErrMalformed
+	}
+	var r Record
+	for p := b.start(); p.next(b.buf, &r); have = r.End() {
+		if wanted := l.live.firstFrom(have); wanted < r.Seq || wanted >= r.End() {
+			return nil, codec.ErrMalformed
+		}
+	}
+	return b, nil
+}
+
+// saveProgress records an image whose lanes end where the copy has got to.
+func (f *fetch) saveProgress() error {
+	if f.copied == 0 {
+		return nil
+	}
+	f.copied = 0
+	partial := &image{index: f.image.index}
+	for i, l := range f.image.lanes {
+		l.live = liveSet{open: f.have[i], next: f.have[i]}
+		partial.lanes = append(partial.lanes, l)
+	}
+	return f.save(partial, partialName)
+}
+
+func (f *fetch) save(m *image, name string) error {
+	if err := f.out.flush(); err != nil {
+		return err
+	}
+	c := f.store.catalog
+	if err := c.begin(); err != nil {
+		return err
+	}
+	defer c.end()
+	return c.write(c.add(m), name, m.manifest(m.snapshot()))
+}

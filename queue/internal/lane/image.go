@@ -1,0 +1,180 @@
+package lane
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+// image is a store as it was after one log entry. It is kept in two parts, all
+// varints. The snapshot is the same on every replica, and travels with Raft's:
+//
+//	| version | log index | lanes | { queue | level | liveSet }... |
+//
+// The manifest is a replica's own file, named for the log index:
+//
+//	| version | snapshot length | snapshot | for each lane: extents | extent... | CRC-32C |
+//	extent: | file | offset | size | blocks | first | end - first | latest | count |
+type image struct {
+	index uint64
+	lanes []laneImage // In order of id, without those that were never appended to.
+}
+
+type laneImage struct {
+	id      ID
+	live    liveSet
+	extents []extent
+	lane    *Lane // Set by Checkpoint only.
+}
+
+func compareIDs(a, b ID) int {
+	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Level, b.Level))
+}
+
+func appendID(b []byte, id ID) []byte {
+	return codec.AppendUint(codec.AppendUint(b, id.Queue), uint64(id.Level))
+}
+
+func readID(in *codec.Reader) ID { return ID{Queue: in.Uint(), Level: uint16(in.Uint())} }
+
+func (m *image) find(id ID) *laneImage {
+	i, found := slices.BinarySearchFunc(m.lanes, id, func(l laneImage, id ID) int { return compareIDs(l.id, id) })
+	if !found {
+		return nil
+	}
+	return &m.lanes[i]
+}
+
+// files lists each file that the image needs, once.
+func (m *image) files() (files []*file) {
+	seen := map[*file]bool{}
+	for i := range m.lanes {
+		for _, e := range m.lanes[i].extents {
+			if !seen[e.file] {
+				seen[e.file] = true
+				files = append(files, e.file)
+			}
+		}
+	}
+	return files
+}
+
+func (m *image) snapshot() []byte {
+	b := codec.AppendUint(codec.AppendUint(nil, formatVersion), m.index)
+	b = codec.AppendUint(b, uint64(len(m.lanes)))
+	for i := range m.lanes {
+		b = m.lanes[i].live.appendTo(appendID(b, m.lanes[i].id))
+	}
+	return b
+}
+
+func readSnapshotIndex(in *codec.Reader) uint64 {
+	in.Version("the snapshot of stored messages", formatVersion)
+	return in.Uint()
+}
+
+// parseSnapshot returns an image without extents.
+func parseSnapshot(snapshot []byte) (*image, error) {
+	in := codec.NewReader(snapshot)
+	m := &image{index: readSnapshotIndex(&in)}
+	for i, n := 0, in.Count(); i < n && in.Err() == nil; i++ {
+		m.lanes = append(m.lanes, laneImage{id: readID(&in), live: readLiveSet(&in)})
+		if i > 0 && compareIDs(m.lanes[i-1].id, m.lanes[i].id) >= 0 {
+			in.Fail(codec.ErrMalformed)
+		}
+	}
+	if in.Len() > 0 {
+		in.Fail(codec.ErrMalformed)
+	}
+	return m, in.Err()
+}
+
+func (m *image) manifest(snapshot []byte) []byte {
+	b := codec.AppendBytes(codec.AppendUint(nil, formatVersion), snapshot)
+	for i := range m.lanes {
+		b = codec.AppendUint(b, uint64(len(m.lanes[i].extents)))
+		for _, e := range m.lanes[i].extents {
+			for _, v := range [...]uint64{
+				e.file.id, uint64(e.offset), uint64(e.size), uint64(e.blocks),
+				e.first, e.end - e.first, uint64(e.latest), e.count,
+			} {
+				b = codec.AppendUint(b, v)
+			}
+		}
+	}
+	return binary.LittleEndian.AppendUint32(b, checksum(b))
+}
+
+// readManifest loads an image, and checks that its files are there, are long
+// enough, and have room for every live sequence. It reads none of them.
+func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err error) {
+	data, err := disk.ReadFile(files.fs, path)
+	if disk.IsMissing(err) {
+		return nil, nil, disk.Corrupt(path, "the file is missing")
+	} else if err != nil {
+		return nil, nil, err
+	}
+	body := len(data) - 4
+	if body < 0 || binary.LittleEndian.Uint32(data[body:]) != checksum(data[:body]) {
+		return nil, nil, damaged(path, errChecksum)
+	}
+	in := codec.NewReader(data[:body])
+	in.Version("the manifest", formatVersion)
+	snapshot = in.Bytes()
+	if m, err = parseSnapshot(snapshot); in.Err() != nil || err != nil {
+		return nil, nil, damaged(path, cmp.Or(in.Err(), err))
+	}
+	for i := range m.lanes {
+		if err := m.lanes[i].readExtents(&in, files); err != nil {
+			return nil, nil, err
+		}
+	}
+	if in.Err() != nil {
+		return nil, nil, damaged(path, in.Err())
+	}
+	return m, snapshot, nil
+}
+
+// readExtents leaves a fault of the manifest in in, and returns that of a data file.
+func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) error {
+	var covered, previous uint64
+	for range in.Count() {
+		fileID := in.Uint()
+		e := extent{offset: int64(in.Uint()), size: int64(in.Uint()), blocks: int(in.Uint())}
+		e.first = in.Uint()
+		e.end, e.latest, e.count = e.first+in.Uint(), int64(in.Uint()), in.Uint()
+		e.live = l.live.count(e.first, e.end)
+		if e.first < previous || e.end <= e.first || e.count == 0 || e.offset < 0 || e.offset+e.size <= e.offset {
+			in.Fail(codec.ErrMalformed)
+		}
+		if in.Err() != nil {
+			return nil
+		}
+		var err error
+		if e.file, err = files.find(fileID, e.offset+e.size); err != nil {
+			return err
+		}
+		l.extents = append(l.extents, e)
+		covered, previous = covered+e.live, e.end
+	}
+	if covered != l.live.len() {
+		in.Fail(codec.ErrMalformed)
+	}
+	return nil
+}
+
+// find returns a file that must be at least size bytes long.
+func (s *fileSet) find(id uint64, size int64) (*file, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.byID[id]
+	if f == nil {
+		return nil, disk.Corrupt(s.path(id), "the file is missing")
+	} else if f.size < size {
+		return nil, disk.Corrupt(f.path, "it has %d bytes, and should have at least %d", f.size, size)
+	}
+	return f, nil
+}

@@ -1,0 +1,162 @@
+package lane
+
+import "slices"
+
+// Share lets Readers on other goroutines use the lane from now on.
+func (l *Lane) Share() { l.shared = true }
+
+// Bounds returns First and Next of a shared lane, on any goroutine.
+func (l *Lane) Bounds() (first, next uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.First(), l.Next()
+}
+
+// SeekTime returns the first unreleased sequence whose At is at least at, or
+// Next if there is none. For a shared lane any goroutine may call it.
+func (l *Lane) SeekTime(at int64) (uint64, error) {
+	r := l.NewReader()
+	defer r.Rest()
+	for from := uint64(0); ; {
+		skipped, err := r.skipOlder(from, at)
+		if err != nil {
+			return 0, err
+		}
+		records, err := r.Read(skipped)
+		if err != nil || len(records) == 0 {
+			return r.end, err
+		}
+		for _, record := range records {
+			if from = record.End(); record.At >= at {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				return l.live.firstFrom(record.Seq), nil
+			}
+		}
+	}
+}
+
+// Reader reads a shared lane on one goroutine, which need not be the owner's.
+// It reads files without any lock, so a long replay does not hold the owner up,
+// and it keeps one block in memory.
+type Reader struct {
+	lane    *Lane
+	loader  loader
+	block   *block
+	records []Record
+	end     uint64 // The lane's Next at the last Read.
+}
+
+// NewReader may be called from any goroutine.
+func (l *Lane) NewReader() *Reader { return &Reader{lane: l, loader: l.store.newLoader(1)} }
+
+// Rest gives back the reader's memory. It can still be used.
+func (r *Reader) Rest() {
+	if r.block != nil {
+		r.loader.budget.put(r.block)
+	}
+	clear(r.records)
+	r.block, r.records = nil, r.records[:0]
+}
+
+// Grown returns a channel that is closed when it is worth reading from seq.
+func (r *Reader) Grown(seq uint64) <-chan struct{} {
+	l := r.lane
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dropped || l.live.firstFrom(seq) < l.live.next {
+		ready := make(chan struct{})
+		close(ready)
+		return ready
+	}
+	if l.grew == nil {
+		l.grew = make(chan struct{})
+	}
+	return l.grew
+}
+
+// Read returns some unreleased records in order, from the first that holds a
+// sequence at or after from, and none at the end of the lane. They are valid
+// until the reader's next call. A dropped lane gives ErrClosed.
+func (r *Reader) Read(from uint64) ([]Record, error) {
+	l := r.lane
+	for {
+		r.Rest()
+		p, live, err := r.fill(from)
+		if r.block == nil {
+			return nil, err
+		}
+		var record Record
+		for p.next(r.block.buf, &record) {
+			if record.End() > live.first {
+				r.records = append(r.records, record)
+			}
+		}
+		if p.seq > live.end {
+			l.mu.Lock()
+			r.records = slices.DeleteFunc(r.records, func(record Record) bool {
+				return l.live.firstFrom(record.Seq) >= record.End()
+			})
+			l.mu.Unlock()
+		}
+		if len(r.records) > 0 {
+			return r.records, nil
+		}
+		from = p.seq
+	}
+}
+
+// fill sets r.block to bytes that hold the first live run from from on, and
+// returns where to start decoding them.
+func (r *Reader) fill(from uint64) (p position, live run, err error) {
+	l := r.lane
+	l.mu.Lock()
+	live, r.end = l.live.runFrom(from), l.live.next
+	switch {
+	case l.dropped:
+		err = ErrClosed
+	case live.first == live.end:
+	case len(l.tail) > 0 && live.first >= l.tail[0].first:
+		b := l.tail[l.tailAfter(live.first)]
+		p = b.markBefore(live.first)
+		r.block = r.loader.budget.get(len(b.buf) - p.offset + headerBytes)
+		r.block.buf = append(r.block.buf, b.buf[p.offset:]...)
+		p.offset = headerBytes
+	default:
+		e := l.extents[extentAfter(l.extents, live.first)]
+		r.loader.files.hold(e.file)
+		l.mu.Unlock()
+		defer r.loader.files.drop(e.file)
+		if r.block, err = r.loader.load(l.id, e, live.first); err == nil {
+			p = r.block.markBefore(live.first)
+		}
+		return p, live, err
+	}
+	l.mu.Unlock()
+	return p, live, err
+}
+
+// skipOlder moves from past whole blocks that hold nothing as late as at.
+func (r *Reader) skipOlder(from uint64, at int64) (uint64, error) {
+	l := r.lane
+	l.mu.Lock()
+	for _, e := range l.extents[extentAfter(l.extents, from):] {
+		if e.latest >= at {
+			r.loader.files.hold(e.file)
+			l.mu.Unlock()
+			defer r.loader.files.drop(e.file)
+			ref, found, err := r.loader.locate(l.id, e, from, at)
+			if !found {
+				return e.end, err
+			}
+			return max(from, ref.first), nil
+		}
+	}
+	defer l.mu.Unlock()
+	for _, b := range l.tail[l.tailAfter(from):] {
+		if b.latest >= at {
+			return max(from, b.first), nil
+		}
+	}
+	return l.live.next, nil
+}

@@ -1,0 +1,205 @@
+// Package lane holds the messages of a shard's queues and streams. A lane is a
+// numbered sequence of records, packed into checksummed blocks. Its tail is in
+// memory until the node's budget runs short or a checkpoint needs it; the rest
+// is in files. A lane that writes little shares a file with others like it.
+//
+// Invariants: what a caller sees depends only on the appends and releases made,
+// never on where the bytes are, so replicas agree and their snapshots are equal.
+// A file is removed only when no lane and no snapshot that may be durable needs
+// it. Nothing is returned from a file without its checksum having been checked.
+//
+// One goroutine owns a Store and its lanes. Readers, the slow half of a
+// checkpoint and catch-up run on others, as their methods say.
+package lane
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+// ErrClosed means that the store was closed, or the lane dropped.
+var ErrClosed = errors.New("the queue's storage is closed")
+
+// indexedExtents is how many extents' block headers the owner remembers.
+const indexedExtents = 1024
+
+// Store is the lanes of one replica of a shard.
+type Store struct {
+	budget  *Budget
+	files   *fileSet
+	catalog *catalog
+
+	lanes        map[ID]*Lane
+	tails, cache account
+	epoch        uint64 // Counts calls of Maintain.
+	released     []release
+	withTail     []*Lane
+	withCache    []*Lane
+	grown        []*Lane // Shared lanes appended to since the last Maintain.
+	loader       loader
+	spiller      spiller
+	closed       bool
+}
+
+// release is a run that has left a lane's liveSet but is not yet reclaimed.
+type release struct {
+	lane *Lane
+	run
+}
+
+// Open returns an empty store that keeps its files in dir. What is there
+// already stays until the first Restore or Commit shows what is needed.
+func Open(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
+	if err := fsys.Mkdir(dir); err != nil {
+		return nil, err
+	}
+	entries, err := fsys.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := &fileSet{fs: fsys, dir: dir, byID: map[uint64]*file{}, open: map[*file]struct{}{}}
+	s := &Store{
+		budget: budget, files: files, catalog: openCatalog(files, entries), lanes: map[ID]*Lane{}, epoch: 1,
+		tails:   account{of: &budget.tails, stores: &budget.stores},
+		cache:   account{of: &budget.cache, stores: &budget.stores},
+		spiller: spiller{out: appender{files: files}},
+	}
+	s.loader = s.newLoader(indexedExtents)
+	budget.stores.Add(1)
+	return s, nil
+}
+
+// numbered parses a file name that is a number and a suffix.
+func numbered(name, suffix string) (uint64, bool) {
+	digits, ok := strings.CutSuffix(name, suffix)
+	n, err := strconv.ParseUint(digits, 10, 64)
+	return n, ok && err == nil
+}
+
+func (s *Store) newLoader(extents int) loader {
+	return loader{files: s.files, budget: s.budget, limit: extents}
+}
+
+// Lane finds or creates a lane. Its sequences start at 0.
+func (s *Store) Lane(id ID) *Lane {
+	l := s.lanes[id]
+	if l == nil {
+		l = &Lane{store: s, id: id}
+		s.lanes[id] = l
+	}
+	return l
+}
+
+// Drop releases all of a lane and forgets it.
+func (s *Store) Drop(id ID) {
+	if l := s.lanes[id]; l != nil {
+		delete(s.lanes, id)
+		l.become(liveSet{open: l.live.next, next: l.live.next}, nil, true)
+	}
+}
+
+func (s *Store) noteReleased(l *Lane, r run) {
+	if n := len(s.released) - 1; n >= 0 && s.released[n].lane == l && s.released[n].end == r.first {
+		s.released[n].end = r.end
+		return
+	}
+	s.released = append(s.released, release{l, r})
+}
+
+func (s *Store) reclaim() {
+	for _, r := range s.released {
+		r.lane.reclaim(r.run)
+	}
+	clear(s.released)
+	if s.released = s.released[:0]; cap(s.released) > 1<<14 {
+		s.released = nil
+	}
+}
+
+// Maintain is called between log entries. It recycles blocks, wakes readers and
+// spills tails if memory is short. While writes fail, tails stay in memory; that
+// is an error only once they are far past the budget.
+func (s *Store) Maintain() error {
+	s.epoch++
+	s.reclaim()
+	var err error
+	for _, l := range s.grown {
+		l.listed &^= hasGrown
+		l.mu.Lock()
+		l.wakeReaders()
+		l.mu.Unlock()
+		if l.tailBytes >= sharedTailBytes && err == nil {
+			err = s.spill([]*Lane{l})
+		}
+	}
+	clear(s.grown)
+	s.grown = s.grown[:0]
+	if s.tails.over() {
+		err = s.spillLargest()
+	}
+	s.spiller.failing = err != nil
+	if err != nil && s.tails.used.Load() > overdraft*s.budget.tails.limit {
+		return fmt.Errorf("cannot move messages from memory to disk: %w", err)
+	}
+	return s.files.err()
+}
+
+// trimCache halves what lanes have cached, starting with those that began
+// reading last. When many are read in turn, that at least serves the others.
+func (s *Store) trimCache() {
+	for s.cache.over() && len(s.withCache) > 0 {
+		last := len(s.withCache) - 1
+		l := s.withCache[last]
+		if l.keepCached(len(l.cached) / 2); len(l.cached) == 0 {
+			l.listed &^= hasCache
+			s.withCache = slices.Delete(s.withCache, last, last+1)
+		}
+	}
+}
+
+// dropCache empties the cache, so that lanes no longer read cannot keep it.
+func (s *Store) dropCache() {
+	for _, l := range s.withCache {
+		l.keepCached(0)
+		l.listed &^= hasCache
+	}
+	s.withCache, s.loader.indexes = nil, nil
+}
+
+// Stats is what a store takes up.
+type Stats struct {
+	MemoryBytes, DiskBytes int64
+	Files                  int
+}
+
+// Stats may be called from any goroutine.
+func (s *Store) Stats() Stats {
+	s.files.mu.Lock()
+	defer s.files.mu.Unlock()
+	stats := Stats{MemoryBytes: s.tails.used.Load() + s.cache.used.Load(), Files: len(s.files.byID)}
+	for _, f := range s.files.byID {
+		stats.DiskBytes += f.size
+	}
+	return stats
+}
+
+// Close gives back the store's memory and handles. It writes nothing: what came
+// after the last checkpoint is in the log.
+func (s *Store) Close() error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.files.close() // From here on no file is removed.
+	s.catalog.close()
+	for id := range s.lanes {
+		s.Drop(id)
+	}
+	s.budget.stores.Add(-1)
+	return nil
+}
