@@ -72,3 +72,28 @@ func RemoveAll(fsys FS, dir string) error {
 	}
 	return fsys.Remove(dir)
 }
+
+// WriteParts writes the parts one after another from offset, in one system call
+// where there is one for it, which saves copying them together.
+func WriteParts(f File, parts [][]byte, offset int64) error {
+	written := 0
+	if gatherer, ok := f.(interface {
+		gather(parts [][]byte, offset int64) (int, error)
+	}); ok {
+		var err error
+		if written, err = gatherer.gather(parts, offset); err != nil {
+			return err
+		}
+	}
+	for _, part := range parts {
+		done := min(written, len(part))
+		written -= done
+		if done < len(part) {
+			if _, err := f.WriteAt(part[done:], offset+int64(done)); err != nil {
+				return err
+			}
+		}
+		offset += int64(len(part))
+	}
+	return nil
+}

@@ -21,3 +21,15 @@ func (f osFile) Preallocate(size int64) error {
 	}
 	return pathError("fallocate", f.Name(), err)
 }
+
+// maxParts is IOV_MAX.
+const maxParts = 1024
+
+// gather may write less than all the parts; WriteParts does the rest.
+func (f osFile) gather(parts [][]byte, offset int64) (written int, err error) {
+	err = withDescriptor(f.File, func(fd int) (err error) {
+		written, err = unix.Pwritev(fd, parts[:min(len(parts), maxParts)], offset)
+		return err
+	})
+	return written, pathError("write", f.Name(), err)
+}

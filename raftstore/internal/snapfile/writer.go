@@ -1,0 +1,94 @@
+package snapfile
+
+import (
+	"bufio"
+	"errors"
+	"hash"
+	"hash/crc32"
+	"io"
+
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+var errCancelled = errors.New("the snapshot was cancelled")
+
+// Writer takes the state of a new snapshot.
+type Writer struct {
+	store    *Store
+	snapshot Snapshot
+	file     disk.File
+	buffer   *bufio.Writer // It repeats its first failure, so none is missed.
+	sum      hash.Hash32
+	finished bool
+	outcome  error
+}
+
+// Create starts a snapshot of the state after the entry at index.
+func (s *Store) Create(index uint64, description []byte) (*Writer, error) {
+	s.mu.Lock()
+	s.issued++
+	number := s.issued
+	s.mu.Unlock()
+	w := &Writer{
+		store:    s,
+		snapshot: Snapshot{Number: number, Index: index, Description: description, Path: s.dir.Path(number)},
+		sum:      crc32.New(crc32.MakeTable(crc32.Castagnoli)),
+	}
+	var err error
+	if w.file, err = s.dir.FS.Create(w.snapshot.Path); err != nil {
+		return nil, err
+	}
+	w.buffer = bufio.NewWriterSize(io.MultiWriter(io.NewOffsetWriter(w.file, 0), w.sum), bufferBytes)
+	header := headerFormat().Encode(number, index, uint64(len(description)))
+	if _, err := w.Write(append(header, description...)); err != nil {
+		w.Cancel()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Number returns what the snapshot will be known by.
+func (w *Writer) Number() uint64 { return w.snapshot.Number }
+
+func (w *Writer) Write(p []byte) (int, error) {
+	if w.finished {
+		return 0, errors.New("write to a finished snapshot")
+	}
+	n, err := w.buffer.Write(p)
+	w.snapshot.fileBytes += uint64(n)
+	return n, err
+}
+
+// Commit makes the snapshot durable and current, unless the current one is at a
+// later index. After a failure a restart may find either. A second call returns
+// what the first did.
+func (w *Writer) Commit() error {
+	if w.finished {
+		return w.outcome
+	}
+	dir := w.store.dir
+	err := w.buffer.Flush()
+	if err == nil {
+		err = w.file.Sync()
+	}
+	if err = errors.Join(err, w.file.Close()); err == nil {
+		err = dir.FS.SyncDir(dir.Dir)
+	}
+	if err == nil {
+		w.snapshot.checksum = uint64(w.sum.Sum32())
+		err = w.store.install(w.snapshot)
+	} else {
+		dir.Discard(w.snapshot.Number)
+	}
+	w.finished, w.outcome = true, err
+	return err
+}
+
+// Cancel abandons the snapshot, unless Commit came first.
+func (w *Writer) Cancel() {
+	if !w.finished {
+		w.finished, w.outcome = true, errCancelled
+		_ = w.file.Close() // Nothing in it matters now.
+		w.store.dir.Discard(w.snapshot.Number)
+	}
+}
