@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"iter"
+	"net"
 	"time"
 
 	"github.com/warrenmq/warren/internal/meter"
@@ -55,6 +56,20 @@ type Listener struct {
 	Address  string `json:"ip_address"`
 	Port     int    `json:"port"`
 	TLS      bool   `json:"tls"`
+}
+
+// ListenerAt describes a socket of this node.
+func ListenerAt(protocol string, address net.Addr, secure bool) Listener {
+	host, port := HostAndPort(address)
+	return Listener{Protocol: protocol, Address: host, Port: port, TLS: secure}
+}
+
+// HostAndPort splits a TCP address.
+func HostAndPort(address net.Addr) (string, int) {
+	if tcp, ok := address.(*net.TCPAddr); ok {
+		return tcp.IP.String(), tcp.Port
+	}
+	return address.String(), 0
 }
 
 // Node is a member of the cluster.

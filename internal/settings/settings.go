@@ -5,7 +5,9 @@
 package settings
 
 import (
+	"context"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
@@ -87,10 +89,15 @@ type Cluster struct {
 	Name string
 	// Listen is the address for peers. Empty means a node on its own.
 	Listen string
-	// Peers lists the members, this node included.
+	// Peers lists the members. A node that is not among them joins an existing
+	// cluster, and never founds one.
 	Peers []Peer
 	// Secret authenticates peers and keys their encryption. It is never logged.
 	Secret string
+
+	// Listener replaces Listen, and Dial replaces TCP, in tests that cut links.
+	Listener net.Listener
+	Dial     func(ctx context.Context, name, address string) (net.Conn, error)
 }
 
 // DefaultNode is the name of a node that was given none. It does not depend on
@@ -117,7 +124,8 @@ type FirstBoot struct {
 type Access struct {
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
-	// Mechanisms are the SASL mechanisms on offer: PLAIN, AMQPLAIN, EXTERNAL.
+	// Mechanisms are the SASL mechanisms on offer: PLAIN, AMQPLAIN, EXTERNAL,
+	// and ANONYMOUS, which is a login as guest with the password guest.
 	Mechanisms []string
 	// CertificateLogin is the part of a client certificate that names the user
 	// under EXTERNAL.
@@ -155,7 +163,7 @@ func Default() Settings {
 		},
 		Access: Access{
 			LoopbackUsers:    []string{"guest"},
-			Mechanisms:       []string{"PLAIN", "AMQPLAIN"},
+			Mechanisms:       []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 			CertificateLogin: DistinguishedName,
 		},
 		Protocol: Protocol{

@@ -1,0 +1,164 @@
+package mgmt
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/clock"
+)
+
+const (
+	sessionLifetime    = 8 * time.Hour
+	maxSessionsPerUser = 100
+	loginBodyLimit     = 8 << 10
+	csrfHeader         = "X-CSRF-Token"
+)
+
+func sessionRoutes() []route {
+	return []route{
+		post("session", anyone, openSession, "Log in, and get a session cookie").reads(credentials{}).returns(identity{}).asLight(),
+		get("session", management, whoami, "Show the caller, with the session's CSRF token").returns(identity{}),
+		remove("session", management, closeSession, "Log out"),
+		get("whoami", management, whoami, "Show the caller").returns(identity{}),
+	}
+}
+
+type credentials struct {
+	Username *string `json:"username"`
+	Password *string `json:"password"`
+}
+
+type identity struct {
+	Name     string   `json:"name"`
+	Tags     []string `json:"tags"`
+	Internal bool     `json:"is_internal_user"`
+	// CSRFToken goes into X-CSRF-Token on every change made with the cookie.
+	CSRFToken string `json:"csrf_token,omitempty"`
+}
+
+func whoami(c *call) (any, error) {
+	who := identity{Name: c.user.Name, Tags: c.user.Tags, Internal: true}
+	if c.session != nil {
+		who.CSRFToken = c.session.csrfToken
+	}
+	return who, nil
+}
+
+func openSession(c *call) (any, error) {
+	given, err := decodeUpTo[credentials](c, loginBodyLimit)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.login(*given.Username, *given.Password); err != nil {
+		return nil, err
+	}
+	if err := c.require(management); err != nil {
+		return nil, err
+	}
+	c.session = c.sessions.open(c.user)
+	http.SetCookie(c.w, c.cookie(c.session.id, int(sessionLifetime.Seconds())))
+	return whoami(c)
+}
+
+func closeSession(c *call) (any, error) {
+	if c.session != nil {
+		c.sessions.close(c.session)
+	}
+	http.SetCookie(c.w, c.cookie("", -1))
+	return done(nil)
+}
+
+func (c *call) cookie(value string, maxAge int) *http.Cookie {
+	// Cookies are not kept apart by port, so nodes on one host need their own names.
+	node := sha256.Sum256([]byte(c.service.NodeName()))
+	return &http.Cookie{
+		Name: fmt.Sprintf("warren_session_%x", node[:4]), Value: value, MaxAge: maxAge, Path: c.prefix() + "/",
+		HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Secure: c.r.TLS != nil || c.r.Header.Get("X-Forwarded-Proto") == "https",
+	}
+}
+
+// resumeSession identifies the caller by cookie. Tags are read afresh, and a
+// changed password ends the session.
+func (c *call) resumeSession() error {
+	cookie, err := c.r.Cookie(c.cookie("", 0).Name)
+	if err != nil {
+		return errNoCredentials
+	}
+	s := c.sessions.find(cookie.Value)
+	if s == nil {
+		return errNoCredentials
+	}
+	user, err := c.service.User(s.user)
+	if err != nil || !bytes.Equal(user.PasswordHash, s.passwordHash) {
+		c.sessions.close(s)
+		return errNoCredentials
+	}
+	reading := c.r.Method == http.MethodGet || c.r.Method == http.MethodHead
+	if !reading && subtle.ConstantTimeCompare([]byte(c.r.Header.Get(csrfHeader)), []byte(s.csrfToken)) != 1 {
+		return notAuthorised("The " + csrfHeader + " header is missing or wrong")
+	}
+	c.user, c.session = user, s
+	return nil
+}
+
+// session is a browser's login on this node. It never changes.
+type session struct {
+	id, csrfToken, user string
+	passwordHash        []byte
+	expires             time.Time
+}
+
+type sessions struct {
+	clock clock.Clock
+	mu    sync.Mutex
+	byID  map[string]*session
+}
+
+func newSessions(c clock.Clock) *sessions { return &sessions{clock: c, byID: map[string]*session{}} }
+
+// open also forgets expired sessions, and the user's oldest if there are too many.
+func (t *sessions) open(user admin.User) *session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := t.clock.Now()
+	var oldest *session
+	count := 0
+	for id, s := range t.byID {
+		if !now.Before(s.expires) {
+			delete(t.byID, id)
+		} else if s.user == user.Name {
+			if count++; oldest == nil || s.expires.Before(oldest.expires) {
+				oldest = s
+			}
+		}
+	}
+	if count >= maxSessionsPerUser {
+		delete(t.byID, oldest.id)
+	}
+	s := &session{id: rand.Text(), csrfToken: rand.Text(), user: user.Name, passwordHash: user.PasswordHash, expires: now.Add(sessionLifetime)}
+	t.byID[s.id] = s
+	return s
+}
+
+func (t *sessions) find(id string) *session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.byID[id]; s != nil && t.clock.Now().Before(s.expires) {
+		return s
+	}
+	return nil
+}
+
+func (t *sessions) close(s *session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byID, s.id)
+}

@@ -1,0 +1,43 @@
+package mgmt
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"time"
+)
+
+// contentSecurityPolicy allows the UI's own files and API, and nothing inline.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
+	"font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+
+//go:embed ui/dist
+var embedded embed.FS
+
+func uiFiles() fs.FS { return embedded }
+
+// assets serves the UI. Its views are told apart by the URL's fragment, and its
+// links are relative, so it works below any path prefix.
+type assets struct {
+	files fs.FS
+}
+
+// serve reports whether there is a file at urlPath.
+func (a assets) serve(w http.ResponseWriter, r *http.Request, urlPath string) bool {
+	if urlPath == "/" {
+		urlPath = "/index.html"
+	}
+	content, err := fs.ReadFile(a.files, "ui/dist"+urlPath)
+	if err != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	sum := sha256.Sum256(content)
+	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sum[:12]))
+	w.Header().Set("Cache-Control", "no-cache")
+	http.ServeContent(w, r, path.Base(urlPath), time.Time{}, bytes.NewReader(content))
+	return true
+}

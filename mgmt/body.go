@@ -1,0 +1,143 @@
+package mgmt
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/mgmt/internal/shape"
+)
+
+// readBody returns the request's body, or refuses one larger than limit.
+func (c *call) readBody(limit int64) ([]byte, error) {
+	tooLarge := &refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the request body is larger than %d bytes", limit)}
+	if c.r.ContentLength > limit {
+		return nil, tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, badRequest("the request body could not be read: %v", err)
+	}
+	return body, nil
+}
+
+// decode reads the body as JSON whatever its content type, and an empty one as {}.
+func decode[T any](c *call) (T, error) { return decodeUpTo[T](c, defaultBodyLimit) }
+
+func decodeUpTo[T any](c *call, limit int64) (value T, err error) {
+	body, err := c.readBody(limit)
+	if err != nil {
+		return value, err
+	}
+	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF"))); len(body) > 0 {
+		err = json.Unmarshal(body, &value)
+	}
+	if _, syntax := errors.AsType[*json.SyntaxError](err); syntax {
+		return value, badRequest("not_json")
+	} else if mismatch, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
+		if mismatch.Field == "" {
+			return value, badRequest("the request body must be a JSON object")
+		}
+		return value, badRequest("%s cannot be %s", mismatch.Field, mismatch.Value)
+	} else if err != nil {
+		return value, badRequest("%v", err)
+	}
+	return value, requireFields(reflect.ValueOf(value))
+}
+
+// requireFields refuses a body that lacks a field whose tag has no omitempty.
+// Such a field is a pointer, a slice or a map, so that nil means absent.
+func requireFields(body reflect.Value) error {
+	for field, value := range body.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if options == "" && value.IsZero() {
+			return badRequest("%s is missing", name)
+		}
+	}
+	return nil
+}
+
+// wrongType makes encoding/json add the field's name to the error.
+func wrongType[T any](raw []byte) error {
+	return &json.UnmarshalTypeError{Value: fmt.Sprintf("%.40s", raw), Type: reflect.TypeFor[T]()}
+}
+
+// The types below accept the looser spellings that scripts send to RabbitMQ.
+
+// boolean also accepts "true" and "false".
+type boolean bool
+
+func (b *boolean) UnmarshalJSON(raw []byte) error {
+	switch string(bytes.Trim(raw, `"`)) {
+	case "true":
+		*b = true
+	case "false", "null":
+	default:
+		return wrongType[bool](raw)
+	}
+	return nil
+}
+
+// integer also accepts a number in quotes.
+type integer int64
+
+func (n *integer) UnmarshalJSON(raw []byte) error {
+	value, err := strconv.ParseInt(string(bytes.Trim(raw, `"`)), 10, 64)
+	if err != nil && string(raw) != "null" {
+		return wrongType[int64](raw)
+	}
+	*n = integer(value)
+	return nil
+}
+
+// names is a list of strings, or one string with commas.
+type names []string
+
+func (n *names) UnmarshalJSON(raw []byte) error {
+	var list []string
+	var joined string
+	if json.Unmarshal(raw, &list) != nil {
+		if json.Unmarshal(raw, &joined) != nil {
+			return wrongType[[]string](raw)
+		}
+		list = strings.Split(joined, ",")
+	}
+	*n = names{}
+	for _, name := range list {
+		if name = strings.TrimSpace(name); name != "" {
+			*n = append(*n, name)
+		}
+	}
+	return nil
+}
+
+// table is an object, or [] for an empty one.
+type table amqp.Table
+
+func (t *table) UnmarshalJSON(raw []byte) error {
+	var value any
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		return err
+	}
+	object, isObject := value.(map[string]any)
+	if list, isList := value.([]any); !isObject && value != nil && (!isList || len(list) > 0) {
+		return wrongType[map[string]any](raw)
+	}
+	fields, err := amqp.TableOf(object)
+	*t = append(table{}, fields...)
+	return err
+}
+
+// Schema implements shape.Described.
+func (table) Schema() shape.Schema { return shape.Schema{"type": "object"} }

@@ -1,0 +1,76 @@
+package prom
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+// families maps the names that /detailed takes to what they send for a queue.
+func (s *scrape) families() map[string]func(admin.QueueMetrics, []string) {
+	return map[string]func(admin.QueueMetrics, []string){
+		"queue_coarse_metrics":   s.depth,
+		"queue_consumer_count":   s.consumers,
+		"queue_metrics":          s.contents,
+		"queue_delivery_metrics": s.flow,
+	}
+}
+
+func (s *scrape) queue(q admin.QueueMetrics, labels ...string) {
+	s.depth(q, labels)
+	s.consumers(q, labels)
+	s.contents(q, labels)
+	s.flow(q, labels)
+}
+
+func (s *scrape) detailed(m admin.Metrics, families, vhosts []string) {
+	s.identity(m, "detailed")
+	s.infix = "detailed_"
+	if slices.Contains(families, "queue_metrics") {
+		families = append(families, "queue_consumer_count")
+	}
+	chosen := s.families()
+	for name := range chosen {
+		if !slices.Contains(families, name) {
+			delete(chosen, name)
+		}
+	}
+	if len(chosen) == 0 {
+		return
+	}
+	for q := range m.Queues {
+		if len(vhosts) == 0 || slices.Contains(vhosts, q.VHost) {
+			for _, send := range chosen {
+				send(q, []string{"vhost", q.VHost, "queue", q.Name})
+			}
+		}
+	}
+}
+
+func (s *scrape) depth(q admin.QueueMetrics, labels []string) {
+	s.count("queue_messages", "Messages in any state", q.Ready+q.Unacked+q.Delayed+q.DeadLetters, labels...)
+	s.count("queue_messages_ready", "Messages ready for delivery", q.Ready, labels...)
+	s.count("queue_messages_unacked", "Messages delivered and not yet acknowledged", q.Unacked, labels...)
+	s.value("warren_queue_oldest_message_age_seconds", "Age of the oldest ready or unacknowledged message", q.OldestAge.Seconds(), labels...)
+}
+
+func (s *scrape) consumers(q admin.QueueMetrics, labels []string) {
+	s.count("queue_consumers", "Consumers of queues that this node leads", q.Consumers, labels...)
+}
+
+func (s *scrape) contents(q admin.QueueMetrics, labels []string) {
+	s.count("queue_messages_bytes", "Bytes of ready and unacknowledged bodies", q.ReadyBytes+q.UnackedBytes, labels...)
+	s.count("queue_messages_ready_bytes", "Bytes of ready bodies", q.ReadyBytes, labels...)
+	s.count("queue_messages_unacked_bytes", "Bytes of unacknowledged bodies", q.UnackedBytes, labels...)
+	s.count("warren_queue_messages_delayed", "Messages waiting for a retry or a scheduled time", q.Delayed, labels...)
+	s.count("warren_queue_dead_letters_waiting", "Dead letters that their target has not confirmed", q.DeadLetters, labels...)
+}
+
+func (s *scrape) flow(q admin.QueueMetrics, labels []string) {
+	s.count("queue_messages_published_total", "Messages enqueued", q.Published, labels...)
+	s.count("queue_messages_delivered_total", "Messages delivered", q.Delivered, labels...)
+	s.count("queue_messages_acked_total", "Messages acknowledged", q.Acked, labels...)
+	s.count("queue_messages_redelivered_total", "Deliveries flagged as redelivered", q.Redelivered, labels...)
+	s.count("warren_queue_messages_dead_lettered_total", "Messages dead-lettered", q.DeadLettered, labels...)
+	s.count("warren_queue_messages_dropped_total", "Messages expired, rejected or pushed out with no dead-letter exchange", q.Dropped, labels...)
+}

@@ -1,0 +1,26 @@
+package mgmt
+
+import "slices"
+
+// allRoutes is the whole API. Each api_*.go file contributes one list.
+func allRoutes() []route {
+	return slices.Concat(
+		overviewRoutes(),
+		clusterRoutes(),
+		healthRoutes(),
+		sessionRoutes(),
+		vhostRoutes(),
+		userRoutes(),
+		permissionRoutes(),
+		limitRoutes(),
+		queueRoutes(),
+		messageRoutes(),
+		exchangeRoutes(),
+		bindingRoutes(),
+		clientRoutes(),
+		policyRoutes(),
+		parameterRoutes(),
+		definitionRoutes(),
+		debugRoutes(),
+	)
+}
