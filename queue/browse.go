@@ -1,0 +1,159 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+// State is where a message stands. States combine into a set with |.
+type State uint8
+
+// The states.
+const (
+	Ready State = 1 << iota
+	Unacked
+	Delayed
+	// Forwarding is a message of the outbox.
+	Forwarding
+)
+
+// BrowseQuery picks messages in order of id, starting at From.
+type BrowseQuery struct {
+	States State
+	From   MessageID
+	// Limit bounds the messages that are read, so that browsing does not stall the shard.
+	Limit int
+}
+
+// Browsed is a message as it lies in its queue. It is valid during the visit only.
+type Browsed struct {
+	ID               MessageID
+	State            State
+	Arrived          int64
+	Due              int64 // Of a delayed message.
+	Acquired, Failed uint32
+	Message          Message
+}
+
+// Browse shows a queue's messages to visit until it returns false, and changes nothing.
+// If more is set, a query from next goes on after the last message shown.
+func (m *Machine) Browse(id ID, query BrowseQuery, visit func(*Browsed) bool) (next MessageID, more bool, err error) {
+	q := m.living(id)
+	if q == nil {
+		return 0, false, nil
+	}
+	found := selection{query: query}
+	q.main.offerTo(&found, Ready, Unacked)
+	if q.outbox != nil {
+		q.outbox.offerTo(&found, Forwarding, Forwarding)
+	}
+	if s := q.schedule; s != nil {
+		found.offerWaiting(scheduleSlot, &s.members, s.lane, Delayed, nil)
+	}
+	found.trim()
+	for i := range found.items {
+		item := &found.items[i]
+		if i == query.Limit {
+			return item.ID, true, nil
+		}
+		if err := q.fillIn(item); err != nil {
+			return 0, false, err
+		}
+		if !visit(&item.Browsed) {
+			return item.ID + 1, i+1 < len(found.items), nil
+		}
+	}
+	return 0, false, nil
+}
+
+type candidate struct {
+	Browsed
+	source  source
+	waiting bool // Its counts are still inside the message.
+}
+
+func (q *queue) fillIn(item *candidate) error {
+	record, err := item.source.Read(item.ID.seq())
+	if err != nil {
+		return err
+	}
+	msg := &item.Message
+	if err := msg.Decode(record.Data); err != nil {
+		return err
+	}
+	item.Arrived = record.At
+	if item.ID.slot() == scheduleSlot {
+		if item.Due = msg.DeliverAt; q.config.Relay {
+			item.Due = record.At + min(delayOf(msg), maxDelay)
+		}
+	} else if item.waiting && q.config.Kind == Quorum {
+		item.Acquired, item.Failed = msg.acquired, msg.failed
+	}
+	return nil
+}
+
+// selection keeps the lowest ids offered to it: one more than the query's limit.
+type selection struct {
+	query  BrowseQuery
+	items  []candidate
+	full   bool
+	cutoff MessageID
+}
+
+func (s *selection) wants(id MessageID, state State) bool {
+	return s.query.States&state != 0 && id >= s.query.From && (!s.full || id < s.cutoff)
+}
+
+func (s *selection) add(item candidate) {
+	if s.items = append(s.items, item); len(s.items) > 2*(s.query.Limit+1) {
+		s.trim()
+	}
+}
+
+func (s *selection) trim() {
+	slices.SortFunc(s.items, func(a, b candidate) int { return cmp.Compare(a.ID, b.ID) })
+	if len(s.items) > s.query.Limit {
+		s.items = s.items[:s.query.Limit+1]
+		s.full, s.cutoff = true, s.items[s.query.Limit].ID
+	}
+}
+
+func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, state State, l *level) {
+	var start uint64
+	if s.query.From.slot() == slot {
+		start = s.query.From.seq()
+	}
+	for seq, ok := waiting.Next(start); ok && s.wants(messageID(slot, seq), state); seq, ok = waiting.Next(seq + 1) {
+		item := candidate{Browsed{ID: messageID(slot, seq), State: state}, from, true}
+		if l != nil && seq < l.suspect {
+			item.Acquired = 1
+		}
+		s.add(item)
+	}
+}
+
+func (f *feed) offerTo(s *selection, ready, held State) {
+	offer := func(r *ref, state State, due int64) {
+		if s.wants(r.id, state) {
+			browsed := Browsed{ID: r.id, State: state, Due: due, Acquired: r.acquired, Failed: r.failed}
+			s.add(candidate{browsed, f.level(r.id.slot()).source, false})
+		}
+	}
+	for _, l := range f.levels {
+		s.offerWaiting(l.slot, &l.waiting, l.source, ready, l)
+	}
+	for _, a := range f.aside {
+		if a.due == 0 {
+			offer(&a.ref, ready, 0)
+		} else {
+			offer(&a.ref, Delayed, a.due)
+		}
+	}
+	for _, c := range f.members {
+		for h := range c.held.all() {
+			offer(&h.ref, held, 0)
+		}
+	}
+}

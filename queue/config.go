@@ -1,0 +1,107 @@
+package queue
+
+// ID names a queue for as long as it exists. It is never used again.
+type ID uint64
+
+// Kind is a queue's type.
+type Kind uint8
+
+// The queue types.
+const (
+	Classic Kind = iota
+	Quorum
+	Stream
+)
+
+// Limit is a number that may be absent, where zero would mean something.
+type Limit struct {
+	Value int64
+	Set   bool
+}
+
+func (l Limit) exceededBy(n int64) bool { return l.Set && n > l.Value }
+
+// Overflow is what a full queue does with one more message.
+type Overflow uint8
+
+// The values of x-overflow.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)
+
+// Retry says which returned messages wait before their next delivery.
+type Retry uint8
+
+// The values of x-delayed-retry-type.
+const (
+	RetryDisabled Retry = iota
+	RetryAll
+	RetryFailed
+	RetryReturned
+)
+
+// Config is what a queue's arguments and policies come to. It is comparable.
+// Times are in milliseconds, and a zero value turns a feature off.
+type Config struct {
+	VHost, Name string
+	Kind        Kind
+	Durable     bool
+	AutoDelete  bool
+	// Relay marks the hidden queue of a delayed exchange. It has no consumers: a
+	// message waits for its x-delay header and then goes to the outbox. Name is
+	// the exchange's.
+	Relay        bool
+	SingleActive bool
+	Paused       bool
+
+	MaxPriority   uint8 // Classic only: quorum queues always have 32 levels.
+	PriorityAging int64
+
+	MessageTTL     Limit
+	Expires        int64
+	MaxLength      Limit
+	MaxLengthBytes Limit // For a stream, its retention.
+	Overflow       Overflow
+
+	DeadLetter         bool // Whether DeadLetterExchange, which may be "", is set.
+	DeadLetterExchange string
+	HasDeadLetterKey   bool
+	DeadLetterKey      string
+	AtLeastOnce        bool
+	// DeliveryLimit has no default here: the caller sets 20 for quorum queues, and
+	// for streams, where it applies to consumer groups.
+	DeliveryLimit Limit
+
+	Retry              Retry
+	RetryMin, RetryMax int64 // A RetryMax of 0 was not given.
+	RetryExponential   bool
+
+	ConsumerTimeout     int64
+	DisconnectedTimeout int64
+
+	DeduplicationWindow int64
+	DeduplicationHeader string
+	MessageGroups       bool
+
+	MaxAge        int64
+	SegmentBytes  int64
+	CompactionKey string
+}
+
+func (cfg *Config) code(c *coder) {
+	c.texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
+	codeUint(c, &cfg.Kind)
+	codeUint(c, &cfg.MaxPriority)
+	codeUint(c, &cfg.Overflow)
+	codeUint(c, &cfg.Retry)
+	c.bools(&cfg.Durable, &cfg.AutoDelete, &cfg.Relay, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
+		&cfg.HasDeadLetterKey, &cfg.AtLeastOnce, &cfg.RetryExponential, &cfg.MessageGroups)
+	for _, limit := range [...]*Limit{&cfg.MessageTTL, &cfg.MaxLength, &cfg.MaxLengthBytes, &cfg.DeliveryLimit} {
+		c.bools(&limit.Set)
+		codeInt(c, &limit.Value)
+	}
+	codeInt(c, &cfg.PriorityAging, &cfg.Expires, &cfg.RetryMin, &cfg.RetryMax, &cfg.ConsumerTimeout,
+		&cfg.DisconnectedTimeout, &cfg.DeduplicationWindow, &cfg.MaxAge, &cfg.SegmentBytes)
+}

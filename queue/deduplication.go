@@ -1,0 +1,101 @@
+package queue
+
+import (
+	"crypto/sha256"
+
+	"github.com/warrenmq/warren/amqp"
+)
+
+// MaxDeduplicationKeys bounds the keys that a queue remembers, at about 60 bytes each.
+const MaxDeduplicationKeys = 1_000_000
+
+// seenKey is a digest, so that a key's cost does not depend on its length. A weaker
+// hash would let one publisher's message suppress another's.
+type seenKey [16]byte
+
+var noKey seenKey
+
+type seenKeys struct {
+	keys  map[seenKey]struct{}
+	order []sighting // Oldest first.
+}
+
+type sighting struct {
+	key seenKey
+	at  int64
+}
+
+// keyOf returns noKey for a message that has none, and for one that the broker itself
+// brings back, which a retry loop or a redrive would otherwise lose.
+func (q *queue) keyOf(msg *Message) seenKey {
+	if msg.DeadLettered || msg.Moved {
+		return noKey
+	}
+	p := propertiesOf(msg)
+	text := p.Text(amqp.MessageID)
+	if name := q.config.DeduplicationHeader; name != "" {
+		if value, ok := p.Headers().Get(name); ok {
+			text = keyBytes(value)
+		}
+	}
+	if len(text) == 0 {
+		return noKey
+	}
+	sum := sha256.Sum256(text)
+	return seenKey(sum[:len(noKey)])
+}
+
+// keyBytes makes a header's value a key that is the same for integers of any width.
+func keyBytes(value amqp.Value) []byte {
+	if n, ok := value.Int(); ok {
+		return amqp.Int64(n).Append(nil)
+	}
+	return value.Data()
+}
+
+func (q *queue) hasSeen(key seenKey) bool {
+	if q.forgetKeys(); q.seen == nil {
+		return false
+	}
+	_, seen := q.seen.keys[key]
+	return seen
+}
+
+func (q *queue) remember(key seenKey) {
+	if q.seen == nil {
+		q.seen = &seenKeys{keys: map[seenKey]struct{}{}}
+		q.wakeBy(q.machine.now + q.config.DeduplicationWindow)
+	}
+	s := q.seen
+	if len(s.order) == MaxDeduplicationKeys {
+		s.forgetOldest()
+		q.counters.DeduplicationForgotten++
+		q.machine.notify(q, DeduplicationFull, 0)
+	}
+	s.keys[key] = struct{}{}
+	s.order = append(s.order, sighting{key, q.machine.now})
+}
+
+func (s *seenKeys) forgetOldest() {
+	delete(s.keys, s.order[0].key)
+	s.order = s.order[1:]
+}
+
+// forgetKeys drops the keys whose window has ended. Every publish does so first, so
+// the timer is only for a queue that has gone quiet.
+func (q *queue) forgetKeys() {
+	s := q.seen
+	if s == nil {
+		return
+	}
+	window, now := q.config.DeduplicationWindow, q.machine.now
+	newest := s.order[len(s.order)-1].at
+	if newest+window <= now {
+		q.seen = nil
+		return
+	}
+	for s.order[0].at+window <= now {
+		s.forgetOldest()
+	}
+	q.wakeBy(newest + window)
+}

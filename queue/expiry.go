@@ -1,0 +1,142 @@
+package queue
+
+import "slices"
+
+// deadline returns when a message expires: from that instant on, if it is not held.
+func (f *feed) deadline(r *ref) int64 {
+	deadline := never
+	if r.ttl != noTTL {
+		deadline = r.arrived + r.ttl
+	}
+	if ttl := &f.queue.config.MessageTTL; ttl.Set && f.isMain() {
+		deadline = min(deadline, r.arrived+ttl.Value)
+	}
+	return deadline
+}
+
+// expiryRun stands for the waiting messages from one id up to another that have one
+// and the same TTL of their own. They expire in order, so the run needs only the
+// first one's deadline, however many they are and whatever lies between them.
+type expiryRun struct {
+	from, to MessageID
+	ttl      int64
+	deadline int64 // Of from, which may have left since.
+}
+
+func (r *expiryRun) before(other *expiryRun) bool {
+	if r.deadline != other.deadline {
+		return r.deadline < other.deadline
+	}
+	if r.from != other.from {
+		return r.from < other.from
+	}
+	return r.to < other.to || r.to == other.to && r.ttl < other.ttl
+}
+
+func (r *expiryRun) place(int) {}
+
+type expiryRuns struct {
+	pending heap[*expiryRun]
+	growing []*expiryRun // The pending runs that were started last, oldest first.
+	pruneAt int
+}
+
+const (
+	// maxGrowingRuns is how many different TTLs can be interleaved at no cost.
+	maxGrowingRuns = 16
+	// maxRunGap bounds the other messages that a run reads past to reach its next.
+	maxRunGap = 64
+)
+
+// watchTTL makes sure that a waiting message expires on time, wherever it stands.
+func (f *feed) watchTTL(r *ref) {
+	runs := &f.runs
+	for _, run := range runs.growing {
+		if run.ttl == r.ttl && r.id >= run.from && r.id < run.to+maxRunGap {
+			run.to = max(run.to, r.id+1)
+			return
+		}
+	}
+	if len(runs.pending) > runs.pruneAt {
+		f.pruneRuns()
+	}
+	run := &expiryRun{from: r.id, to: r.id + 1, ttl: r.ttl, deadline: r.arrived + r.ttl}
+	runs.pending.push(run)
+	if len(runs.growing) == maxGrowingRuns {
+		runs.growing = slices.Delete(runs.growing, 0, 1)
+	}
+	runs.growing = append(runs.growing, run)
+}
+
+// firstWaiting returns the first message in the run's range that still waits.
+func (f *feed) firstWaiting(run *expiryRun) (*level, uint64, bool) {
+	l := f.level(run.from.slot())
+	seq, ok := l.waiting.Next(run.from.seq())
+	return l, seq, ok && seq < run.to.seq()
+}
+
+// pruneRuns forgets runs whose messages were consumed long before their deadline.
+func (f *feed) pruneRuns() {
+	spent := func(run *expiryRun) bool {
+		_, _, ok := f.firstWaiting(run)
+		return !ok
+	}
+	runs := &f.runs
+	var pending heap[*expiryRun]
+	for _, run := range runs.pending {
+		if !spent(run) {
+			pending.push(run)
+		}
+	}
+	*runs = expiryRuns{pending, slices.DeleteFunc(runs.growing, spent), 2*len(pending) + 64}
+}
+
+// expire kills the waiting messages whose time is up.
+func (f *feed) expire() {
+	if ttl := f.queue.config.MessageTTL; ttl.Set {
+		for _, l := range f.levels {
+			f.expireHead(l, ttl.Value)
+		}
+	}
+	runs := &f.runs
+	for len(runs.pending) > 0 && f.queue.due(runs.pending[0].deadline) {
+		if run := runs.pending[0]; f.advanceRun(run) {
+			runs.pending.fix(1)
+		} else {
+			runs.pending.remove(1)
+			runs.growing = slices.DeleteFunc(runs.growing, func(other *expiryRun) bool { return other == run })
+		}
+	}
+}
+
+// expireHead applies the queue's own TTL, under which a level expires in order.
+func (f *feed) expireHead(l *level, ttl int64) {
+	for seq, ok := l.waiting.Next(0); ok; seq, ok = l.waiting.Next(0) {
+		r, _, ok := f.peek(l, seq)
+		if !ok || !f.queue.due(r.arrived+ttl) {
+			return
+		}
+		f.takeWaiting(l, &r)
+		f.kill(r, Expired)
+	}
+}
+
+// advanceRun takes one step in a run that is due, and reports whether it goes on.
+func (f *feed) advanceRun(run *expiryRun) bool {
+	l, seq, ok := f.firstWaiting(run)
+	if !ok {
+		return false
+	}
+	r, _, ok := f.peek(l, seq)
+	if !ok {
+		return false
+	}
+	run.from, run.deadline = r.id+1, r.arrived+run.ttl
+	if r.ttl == run.ttl && run.deadline > f.queue.machine.now {
+		run.from = r.id
+	} else if r.ttl == run.ttl {
+		f.takeWaiting(l, &r)
+		f.kill(r, Expired)
+	}
+	return run.from < run.to
+}

@@ -1,0 +1,266 @@
+package queue
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+// feed shares messages among consumers: a queue's own, those of its outbox, or a
+// stream's for one group.
+//
+// Invariant: each message is in exactly one place: waiting in a level, set aside
+// (returned or delayed), or held by a member. Only the last two cost memory.
+type feed struct {
+	queue  *queue
+	levels []*level // By slot, so the highest priority is first.
+
+	aside    map[MessageID]*asideMessage
+	returned heap[inReturnOrder] // Those aside that are ready.
+	timed    heap[inWakeOrder]   // Those aside that are delayed or can expire.
+	runs     expiryRuns
+	groups   map[string]*group
+
+	ready, delayed, held tally
+
+	members   []*consumer     // All who may hold messages, gets and cancelled consumers too.
+	consumers []*consumer     // Those still served, by priority and then by arrival.
+	open      heap[*consumer] // Every consumer with room, and some that no longer have it.
+	single    bool            // One consumer at a time is active.
+	active    *consumer
+	overdueAt int64 // No delivery times out before this.
+
+	dirty bool
+}
+
+// source is where a level's messages are stored.
+type source interface {
+	Read(seq uint64) (lane.Record, error)
+	ReleaseRange(from, to uint64)
+}
+
+// level is the messages of one priority that have never been delivered.
+type level struct {
+	feed    *feed
+	slot    uint16
+	source  source
+	lane    *lane.Lane // The source, unless it is a stream's.
+	waiting seqset.Set
+	scan    uint64 // With message groups: those waiting below this are parked.
+
+	// On a durable classic queue, for a restart: see recovery.go.
+	transient      seqset.Set
+	transientBytes int64
+	mark, suspect  uint64
+}
+
+// ref is what the machine remembers of a message that has left its level.
+type ref struct {
+	id               MessageID
+	arrived          int64
+	ttl              int64 // The message's own, or noTTL.
+	size             uint32
+	acquired, failed uint32
+	transient        bool
+	group            *group // Whose turn the message holds.
+}
+
+const noTTL = -1
+
+// tally counts messages and the bytes of their bodies.
+type tally struct{ count, bytes int64 }
+
+func (t *tally) add(size uint32)    { t.count++; t.bytes += int64(size) }
+func (t *tally) remove(size uint32) { t.count--; t.bytes -= int64(size) }
+func (t *tally) merge(other tally)  { t.count += other.count; t.bytes += other.bytes }
+
+func (q *queue) newFeed() feed { return feed{queue: q, overdueAt: never} }
+
+func (f *feed) isMain() bool { return f == &f.queue.main }
+
+// counted reports whether deliveries carry their counts, and are limited by them.
+func (f *feed) counted() bool { return f.queue.config.Kind != Classic && f != f.queue.outbox }
+
+func (f *feed) markDirty() {
+	if !f.dirty {
+		f.dirty = true
+		f.queue.machine.dirtyFeeds = append(f.queue.machine.dirtyFeeds, f)
+	}
+}
+
+// reconfigure adapts the main feed to its queue's new Config.
+func (f *feed) reconfigure(old *Config) {
+	config := &f.queue.config
+	f.single = config.SingleActive
+	f.overdueAt = f.queue.machine.now
+	if old.MessageTTL != config.MessageTTL {
+		for _, a := range f.sortedAside() {
+			f.retime(a)
+		}
+	}
+	if old.MessageGroups != config.MessageGroups {
+		f.regroup()
+	}
+}
+
+// level returns the level in that slot, or nil.
+func (f *feed) level(slot uint16) *level {
+	for _, l := range f.levels {
+		if l.slot == slot {
+			return l
+		}
+	}
+	return nil
+}
+
+func (f *feed) openLevel(slot uint16) *level {
+	l := f.level(slot)
+	if l == nil {
+		l = &level{feed: f, slot: slot, lane: f.queue.lane(slot)}
+		l.source = l.lane
+		f.levels = append(f.levels, l)
+		slices.SortFunc(f.levels, func(a, b *level) int { return int(a.slot) - int(b.slot) })
+	}
+	return l
+}
+
+// append adds a message to the back of the main feed. Call watchIfWaiting next.
+func (f *feed) append(data []byte, msg *Message) ref {
+	l, now := f.openLevel(f.queue.slotFor(msg)), f.queue.machine.now
+	seq := l.lane.Append(now, data)
+	l.waiting.Add(seq)
+	f.ready.add(uint32(len(msg.Body)))
+	return f.refTo(messageID(l.slot, seq), now, msg)
+}
+
+// watchIfWaiting notes what a waiting message needs later. One that a consumer took
+// at once needs none of it.
+func (f *feed) watchIfWaiting(r *ref) {
+	q := f.queue
+	if !r.transient && r.ttl == noTTL && !q.config.MessageTTL.Set {
+		return
+	}
+	l := f.level(r.id.slot())
+	if !l.waiting.Has(r.id.seq()) {
+		return
+	}
+	if r.transient {
+		l.transient.Add(r.id.seq())
+		l.transientBytes += int64(r.size)
+	}
+	if r.ttl != noTTL {
+		f.watchTTL(r)
+	}
+	q.wakeBy(f.deadline(r))
+}
+
+func (f *feed) refTo(id MessageID, arrived int64, msg *Message) ref {
+	r := ref{id: id, arrived: arrived, ttl: noTTL, size: uint32(len(msg.Body))}
+	if !f.isMain() {
+		return r
+	}
+	if msg.TTL.Set {
+		r.ttl = msg.TTL.Value
+	}
+	if config := &f.queue.config; config.Kind == Quorum {
+		r.acquired, r.failed = msg.acquired, msg.failed
+	} else {
+		r.transient = !msg.Persistent && config.Durable
+	}
+	return r
+}
+
+// read decodes a message into Machine.loaded. It fails only if the machine does.
+func (m *Machine) read(from source, seq uint64) (lane.Record, bool) {
+	record, err := from.Read(seq)
+	return record, m.check(err) && m.check(m.loaded.Decode(record.Data))
+}
+
+// load reads a message that has left its level, and returns its encoding.
+func (f *feed) load(id MessageID) ([]byte, bool) {
+	record, ok := f.queue.machine.read(f.level(id.slot()).source, id.seq())
+	return record.Data, ok
+}
+
+// peek reads a waiting message, and returns its encoding too.
+func (f *feed) peek(l *level, seq uint64) (ref, []byte, bool) {
+	m := f.queue.machine
+	record, ok := m.read(l.source, seq)
+	r := f.refTo(messageID(l.slot, seq), record.At, &m.loaded)
+	if seq < l.suspect {
+		r.acquired++
+	}
+	return r, record.Data, ok
+}
+
+// takeWaiting removes a message that peek returned from its level.
+func (f *feed) takeWaiting(l *level, r *ref) {
+	l.waiting.Remove(r.id.seq())
+	if r.transient && l.transient.Remove(r.id.seq()) {
+		l.transientBytes -= int64(r.size)
+	}
+	f.ready.remove(r.size)
+}
+
+// takeByID removes a ready message, or if asked a delayed one, from wherever it is.
+func (f *feed) takeByID(id MessageID, delayedToo bool) (ref, bool) {
+	if a := f.aside[id]; a != nil {
+		if a.due != 0 && !delayedToo {
+			return ref{}, false
+		}
+		return f.takeAside(a), true
+	}
+	l := f.level(id.slot())
+	if l == nil || !l.waiting.Has(id.seq()) {
+		return ref{}, false
+	}
+	r, _, ok := f.peek(l, id.seq())
+	if ok {
+		f.takeWaiting(l, &r)
+	}
+	return r, ok
+}
+
+// finish forgets a message that is in none of the feed's places any more.
+func (f *feed) finish(r ref) {
+	f.level(r.id.slot()).source.ReleaseRange(r.id.seq(), r.id.seq()+1)
+	if r.group != nil {
+		f.passTurn(r.group)
+	}
+}
+
+// exceptions yields every message that is held or aside, in no order.
+func (f *feed) exceptions() iter.Seq[*ref] {
+	return func(yield func(*ref) bool) {
+		for _, a := range f.aside {
+			if !yield(&a.ref) {
+				return
+			}
+		}
+		for _, c := range f.members {
+			for h := range c.held.all() {
+				if !yield(&h.ref) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// purge removes what no member holds, and returns how many messages that was.
+func (f *feed) purge() int64 {
+	count := f.ready.count + f.delayed.count
+	for _, l := range f.levels {
+		for from, to := range l.waiting.Ranges() {
+			l.source.ReleaseRange(from, to)
+		}
+		l.waiting, l.transient, l.transientBytes = seqset.Set{}, seqset.Set{}, 0
+	}
+	for _, a := range f.sortedAside() {
+		f.finish(f.takeAside(a))
+	}
+	f.ready, f.runs = tally{}, expiryRuns{}
+	return count
+}

@@ -1,0 +1,106 @@
+package queue
+
+import "encoding/binary"
+
+const groupHeader = "x-group-id"
+
+// group is a message group whose turn is taken: one of its messages is held or aside.
+// Later ones stay in their level, and are parked here at a byte or two each.
+type group struct {
+	name    string
+	holders int // 1, unless groups were turned on while several were out.
+
+	// parked lists ids as differences: the first from popped, the last up to pushed.
+	parked         []byte
+	popped, pushed MessageID
+}
+
+func (g *group) park(id MessageID) {
+	g.parked = binary.AppendVarint(g.parked, int64(id-g.pushed))
+	g.pushed = id
+}
+
+// firstParked returns the first parked message that still waits, dropping any before
+// it: they have expired or were removed.
+func (f *feed) firstParked(g *group) (MessageID, bool) {
+	for len(g.parked) > 0 {
+		difference, n := binary.Varint(g.parked)
+		id := g.popped + MessageID(difference)
+		if l := f.level(id.slot()); l != nil && l.waiting.Has(id.seq()) {
+			return id, true
+		}
+		g.popped, g.parked = id, g.parked[max(n, 1):]
+	}
+	return 0, false
+}
+
+// groupOfLoaded returns the group of the message last read, or nil if it has none.
+func (f *feed) groupOfLoaded() *group {
+	value, _ := headersOf(&f.queue.machine.loaded).Get(groupHeader)
+	name := keyBytes(value)
+	if len(name) == 0 {
+		return nil
+	}
+	g := f.groups[string(name)]
+	if g == nil {
+		if f.groups == nil {
+			f.groups = map[string]*group{}
+		}
+		g = &group{name: string(name)}
+		f.groups[g.name] = g
+	}
+	return g
+}
+
+// claimTurn reports whether the message just peeked may be delivered. If not, it is parked.
+func (f *feed) claimTurn(l *level, r *ref) bool {
+	l.scan = r.id.seq() + 1
+	g := f.groupOfLoaded()
+	switch {
+	case g == nil:
+	case g.holders == 0:
+		g.holders, r.group = 1, g
+	default:
+		f.firstParked(g)
+		g.park(r.id)
+		return false
+	}
+	return true
+}
+
+// passTurn makes the group's next message ready, now that the one before is finished.
+func (f *feed) passTurn(g *group) {
+	if g.holders--; g.holders > 0 {
+		return
+	}
+	if id, ok := f.firstParked(g); ok {
+		if r, ok := f.takeByID(id, false); ok {
+			g.holders, r.group = 1, g
+			f.setAside(r, 0)
+			return
+		}
+	}
+	if delete(f.groups, g.name); len(f.groups) == 0 {
+		f.groups = nil
+	}
+}
+
+// regroup follows a policy that turns message groups on or off.
+func (f *feed) regroup() {
+	f.groups = nil
+	for _, l := range f.levels {
+		l.scan = 0
+	}
+	for r := range f.exceptions() {
+		r.group = nil
+		if !f.queue.config.MessageGroups {
+			continue
+		}
+		if _, ok := f.load(r.id); !ok {
+			return
+		}
+		if r.group = f.groupOfLoaded(); r.group != nil {
+			r.group.holders++
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package queue
+
+import (
+	"iter"
+	"maps"
+	"slices"
+)
+
+// Counters are a queue's totals since it was created. They are replicated.
+type Counters struct {
+	Published, Refused, Duplicates            uint64
+	Delivered, DeliveredNoAck                 uint64
+	Got, GotNoAck, GotEmpty                   uint64
+	Redelivered, Acked, Requeued              uint64
+	DeadLettered, Dropped                     [reasonCount]uint64 // By Reason.
+	DeduplicationForgotten, ConsumersTimedOut uint64
+}
+
+func (n *Counters) code(c *coder) {
+	codeUint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.DeliveredNoAck, &n.Got, &n.GotNoAck,
+		&n.GotEmpty, &n.Redelivered, &n.Acked, &n.Requeued, &n.DeduplicationForgotten, &n.ConsumersTimedOut)
+	for reason := range reasonCount {
+		codeUint(c, &n.DeadLettered[reason], &n.Dropped[reason])
+	}
+}
+
+// Info is a queue's state at a glance. Bytes are those of bodies.
+type Info struct {
+	ID      ID
+	Version uint64
+	Doomed  bool
+
+	Ready, ReadyBytes     int64
+	Unacked, UnackedBytes int64
+	// Delayed messages wait for a retry or for their x-deliver-at.
+	Delayed, DelayedBytes int64
+	// Outbox counts dead letters and due delayed messages that their targets lack.
+	Outbox            int64
+	Consumers         int
+	DeduplicationKeys int
+	Counters
+}
+
+// Queues yields every queue, in no order, and reads no message.
+func (m *Machine) Queues() iter.Seq[Info] {
+	return func(yield func(Info) bool) {
+		for _, q := range m.queues {
+			if !q.deleted && !yield(q.info()) {
+				return
+			}
+		}
+	}
+}
+
+// Info describes one queue.
+func (m *Machine) Info(id ID) (Info, bool) {
+	q := m.living(id)
+	if q == nil {
+		return Info{}, false
+	}
+	return q.info(), true
+}
+
+func (q *queue) info() Info {
+	f := &q.main
+	info := Info{
+		ID: q.id, Version: q.version, Doomed: q.doomed, Counters: q.counters,
+		Ready: f.ready.count, ReadyBytes: f.ready.bytes,
+		Unacked: f.held.count, UnackedBytes: f.held.bytes,
+		Delayed: f.delayed.count, DelayedBytes: f.delayed.bytes,
+		Consumers: len(f.consumers),
+	}
+	if q.schedule != nil {
+		info.Delayed += q.schedule.waiting.count
+		info.DelayedBytes += q.schedule.waiting.bytes
+	}
+	if q.outbox != nil {
+		info.Outbox = q.outbox.ready.count + q.outbox.held.count
+	}
+	if q.seen != nil {
+		info.DeduplicationKeys = len(q.seen.keys)
+	}
+	if q.stream != nil {
+		q.stream.describe(&info)
+	}
+	return info
+}
+
+// OldestArrival returns when the queue's oldest ready or unacknowledged message
+// arrived, in Unix milliseconds, or 0 if it has none. It reads the head of each lane.
+func (m *Machine) OldestArrival(id ID) (int64, error) {
+	q := m.living(id)
+	if q == nil {
+		return 0, nil
+	}
+	if q.stream != nil {
+		return q.stream.oldestArrival()
+	}
+	return q.main.oldestArrival()
+}
+
+func (f *feed) oldestArrival() (int64, error) {
+	oldest := never
+	for _, l := range f.levels {
+		if seq, ok := l.waiting.Next(0); ok {
+			record, err := l.source.Read(seq)
+			if err != nil {
+				return 0, err
+			}
+			oldest = min(oldest, record.At)
+		}
+	}
+	for r := range f.exceptions() {
+		oldest = min(oldest, r.arrived)
+	}
+	if oldest == never {
+		return 0, nil
+	}
+	return oldest, nil
+}
+
+// ConsumerKey names a consumer within its shard.
+type ConsumerKey struct {
+	Node uint64
+	ID   ConsumerID
+}
+
+// ActiveConsumer returns the queue's single active consumer, if it has one.
+func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
+	q := m.living(id)
+	if q == nil || q.main.active == nil {
+		return ConsumerKey{}, false
+	}
+	return ConsumerKey{q.main.active.session.Node, q.main.active.id}, true
+}
+
+// Outbox describes a queue whose outbox needs a consumer. The queue may be deleted.
+type Outbox struct {
+	Queue       ID
+	VHost, Name string
+}
+
+// Outboxes lists the outboxes that have messages or a consumer.
+func (m *Machine) Outboxes() []Outbox {
+	var list []Outbox
+	for _, q := range m.queues {
+		if f := q.outbox; f != nil && (f.ready.count > 0 || len(f.members) > 0) {
+			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name})
+		}
+	}
+	return list
+}
+
+// Sessions lists the sessions that have not ended, by node.
+func (m *Machine) Sessions() []Session {
+	var list []Session
+	for _, node := range slices.Sorted(maps.Keys(m.sessions)) {
+		if s := m.sessions[node]; !s.ended {
+			list = append(list, s.Session)
+		}
+	}
+	return list
+}

@@ -1,0 +1,205 @@
+package queue
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+const never = int64(math.MaxInt64)
+
+const (
+	// effortPerEntry bounds the messages that one entry expires, drops or skips on its
+	// own account, so that a million falling due at once do not stall the shard. What
+	// is left over makes NextWake ask for another entry.
+	effortPerEntry = 8192
+	// effortPerCommand lets each command pay for its own consequences.
+	effortPerCommand = 4
+	// maxTombstones is how many deleted queues are remembered, so that a node which
+	// has not heard of a deletion yet cannot bring the queue back.
+	maxTombstones = 16384
+)
+
+// Machine is the state of all queues and streams of one shard.
+type Machine struct {
+	store *Store
+
+	now        int64  // The latest time in any entry: it never goes back.
+	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
+	queues     map[ID]*queue
+	sessions   map[uint64]*session // By node.
+	timers     heap[*queue]
+	marked     map[*level]struct{} // Levels whose delivery mark is set.
+	tombstones []ID                // Oldest first.
+	buried     map[ID]struct{}
+
+	// The rest lives for one entry.
+	leading    bool
+	err        error
+	effort     int
+	result     Result
+	reporting  []*session
+	dirtyFeeds []*feed
+	dirtyPools []*pool
+	incoming   Message // The publish being applied.
+	loaded     Message // The message last read from a lane.
+	scratch    []byte
+}
+
+// NewMachine returns an empty machine that keeps its messages in store.
+func NewMachine(store *Store) *Machine {
+	return &Machine{
+		store:    store,
+		queues:   map[ID]*queue{},
+		sessions: map[uint64]*session{},
+		marked:   map[*level]struct{}{},
+		buried:   map[ID]struct{}{},
+	}
+}
+
+// SetLeading says whether Apply builds reports and notices. It changes no state.
+func (m *Machine) SetLeading(leading bool) { m.leading = leading }
+
+// NextWake returns when an entry is next needed, in Unix milliseconds. A time in the
+// past means at once.
+func (m *Machine) NextWake() (int64, bool) {
+	if len(m.timers) == 0 {
+		return 0, false
+	}
+	return m.timers[0].wake, true
+}
+
+// Quiet reports whether a crash now would flag only what was really delivered. If
+// not, AppendQuiesce makes it so.
+func (m *Machine) Quiet() bool { return len(m.marked) == 0 }
+
+// Trim lets go of buffers that only a busy machine needs.
+func (m *Machine) Trim() {
+	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, Message{}, Message{}
+	for _, s := range m.sessions {
+		s.report = nil
+	}
+}
+
+// Apply applies one entry, and keeps no reference to it. After an error the machine
+// is unusable: the entry was unreadable, or a message could not be read back.
+func (m *Machine) Apply(entry []byte) (Result, error) {
+	m.result = Result{Reports: m.result.Reports[:0], Notices: m.result.Notices[:0]}
+	in := codec.NewReader(entry)
+	in.Version("a shard's log entry", entryVersion)
+	m.now = max(m.now, in.Int())
+	m.effort = effortPerEntry
+	// Timers wait for a recovery, or they would deliver to consumers that are gone.
+	if in.Len() == 0 || entry[len(entry)-in.Len()] != itemRecovered {
+		m.runTimers()
+		m.effort = effortPerEntry
+	}
+	for in.Len() > 0 && m.err == nil {
+		m.applyItem(&in)
+		m.dispatchDirty()
+	}
+	m.check(in.Err())
+	m.finishReports()
+	return m.result, m.err
+}
+
+func (m *Machine) applyItem(in *codec.Reader) {
+	kind := in.Byte()
+	from := Session{Node: in.Uint(), ID: in.Uint()}
+	sequence, seen, commands := in.Uint(), in.Uint(), in.Bytes()
+	if in.Err() != nil {
+		return
+	}
+	switch kind {
+	case itemBatch:
+		m.applyBatch(from, sequence, seen, commands)
+	case itemResume:
+		m.resume(from, sequence, seen)
+	case itemEndSession:
+		if s := m.sessions[from.Node]; s != nil && s.ID == from.ID {
+			s.end(nodeSilent)
+		}
+	case itemRecovered:
+		m.recover()
+	case itemQuiesce:
+		m.clearMarks()
+	default:
+		in.Fail(fmt.Errorf("%w: unknown item %d in a log entry", codec.ErrMalformed, kind))
+	}
+}
+
+// check keeps the first error, and reports whether err is nil.
+func (m *Machine) check(err error) bool {
+	if m.err == nil {
+		m.err = err
+	}
+	return err == nil
+}
+
+func (m *Machine) nextCount() uint64 {
+	m.counter++
+	return m.counter
+}
+
+// living returns the queue, unless it is unknown or deleted.
+func (m *Machine) living(id ID) *queue {
+	if q := m.queues[id]; q != nil && !q.deleted {
+		return q
+	}
+	return nil
+}
+
+func (m *Machine) bury(id ID) {
+	if _, known := m.buried[id]; known {
+		return
+	}
+	m.buried[id] = struct{}{}
+	if m.tombstones = append(m.tombstones, id); len(m.tombstones) > maxTombstones {
+		delete(m.buried, m.tombstones[0])
+		m.tombstones = m.tombstones[1:]
+	}
+}
+
+func (m *Machine) runTimers() {
+	for len(m.timers) > 0 && m.timers[0].wake <= m.now && m.effort > 0 && m.err == nil {
+		m.timers[0].tick()
+		m.effort--
+		m.dispatchDirty()
+	}
+}
+
+// dispatchDirty hands out what settling has freed. It is put off until a run of
+// settles has ended, so that a closing channel's messages do not go to its own
+// other consumers.
+func (m *Machine) dispatchDirty() {
+	if len(m.dirtyPools)+len(m.dirtyFeeds) == 0 {
+		return
+	}
+	for _, p := range m.dirtyPools {
+		p.reopen()
+	}
+	clear(m.dirtyPools)
+	m.dirtyPools = m.dirtyPools[:0]
+	for i := 0; i < len(m.dirtyFeeds); i++ { // Dispatching can add more.
+		f := m.dirtyFeeds[i]
+		f.dirty = false
+		f.dispatch()
+		f.queue.afterDispatch(f)
+	}
+	clear(m.dirtyFeeds)
+	m.dirtyFeeds = m.dirtyFeeds[:0]
+}
+
+func (m *Machine) notify(q *queue, kind NoticeKind, reason Reason) {
+	if !m.leading {
+		return
+	}
+	if n := len(m.result.Notices); n > 0 {
+		if last := &m.result.Notices[n-1]; last.Kind == kind && last.Queue == q.id && last.Reason == reason {
+			last.Count++
+			return
+		}
+	}
+	m.result.Notices = append(m.result.Notices, Notice{kind, q.id, q.config.VHost, q.config.Name, reason, 1})
+}

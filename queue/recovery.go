@@ -1,0 +1,77 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+// markAhead is how many messages of a classic queue are delivered for one fsync, and
+// so how many a crash may flag as redelivered although they were not.
+const markAhead = 1024
+
+// markDelivered keeps the promise of the redelivered flag on a local shard, whose log
+// may lose the acks that led to a delivery. A message goes out only from below a mark
+// that is on disk.
+func (f *feed) markDelivered(r *ref) {
+	q := f.queue
+	if r.transient || !q.config.Durable {
+		return
+	}
+	if l := f.level(r.id.slot()); r.id.seq() >= l.mark {
+		l.mark = r.id.seq() + markAhead
+		q.machine.marked[l] = struct{}{}
+		q.needSync()
+	}
+}
+
+func (m *Machine) clearMarks() {
+	for l := range m.marked {
+		l.mark = 0
+	}
+	clear(m.marked)
+}
+
+// recover brings a local shard back after its node has stopped, cleanly or not.
+func (m *Machine) recover() {
+	m.result.NeedsSync = true
+	for l := range m.marked {
+		l.suspect = max(l.suspect, min(l.mark, l.lane.Next()))
+		for _, a := range l.feed.aside {
+			// Its group's turn had reached it, so it may have gone out too.
+			if a.acquired == 0 && a.id.slot() == l.slot && a.id.seq() < l.suspect {
+				a.acquired = 1
+			}
+		}
+	}
+	m.clearMarks()
+	for _, node := range slices.Sorted(maps.Keys(m.sessions)) {
+		m.sessions[node].end(shardRestarted)
+	}
+	for _, id := range slices.Sorted(maps.Keys(m.queues)) {
+		if q := m.queues[id]; q.config.Durable {
+			q.main.dropTransient()
+		} else {
+			q.purge()
+		}
+	}
+}
+
+func (f *feed) dropTransient() {
+	for _, l := range f.levels {
+		f.ready.merge(tally{-int64(l.transient.Len()), -l.transientBytes})
+		for from, to := range l.transient.Ranges() {
+			l.source.ReleaseRange(from, to)
+			for seq := from; seq < to; seq++ {
+				l.waiting.Remove(seq)
+			}
+		}
+		l.transient, l.transientBytes = seqset.Set{}, 0
+	}
+	for _, a := range f.sortedAside() {
+		if a.transient {
+			f.finish(f.takeAside(a))
+		}
+	}
+}

@@ -1,0 +1,220 @@
+package queue
+
+import (
+	"encoding/binary"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// Standing is how the machine sees a session.
+type Standing uint8
+
+// The standings.
+const (
+	// InStep is the normal case.
+	InStep Standing = iota
+	// Gap says that a batch arrived before an earlier one and was ignored: resume.
+	Gap
+	// Reset says that the session is over, and the fate of its unapplied batches
+	// unknown. Report.Applied then holds the highest session id that the node has used.
+	Reset
+)
+
+// Report is what one entry has to say to one session.
+//
+//	version u8 | standing u8 | session u64 | applied u64 | after u64 | through u64 | event...
+//
+// A node that has not seen event After has missed a report: it must ignore this one
+// and resume. Otherwise it handles the events numbered above the last that it saw,
+// has then seen Through, and confirms the batches up to Applied.
+type Report struct {
+	Standing       Standing
+	Session        uint64
+	Applied        uint64
+	After, Through uint64
+	events         codec.Reader
+}
+
+const (
+	reportVersion    = 1
+	reportHeaderSize = 2 + 4*8
+)
+
+func (r *Report) putHeader(b []byte) {
+	b[0], b[1] = reportVersion, byte(r.Standing)
+	for i, v := range [...]uint64{r.Session, r.Applied, r.After, r.Through} {
+		binary.LittleEndian.PutUint64(b[2+8*i:], v)
+	}
+}
+
+// ParseReport reads the header of a report. Its events point into b.
+func ParseReport(b []byte) (Report, error) {
+	in := codec.NewReader(b)
+	in.Version("a shard's report", reportVersion)
+	header := in.Take(reportHeaderSize - 1)
+	if in.Err() != nil {
+		return Report{}, in.Err()
+	}
+	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[1+8*i:]) }
+	return Report{Standing(header[0]), field(0), field(1), field(2), field(3), in}, nil
+}
+
+// EventKind says which fields of an Event are set.
+type EventKind uint8
+
+// The kinds of Event.
+const (
+	// Delivered sets Consumer, Delivery and the fields after it.
+	Delivered EventKind = iota + 1
+	// Replied sets Request and Reply.
+	Replied
+	// Refused sets Sequence, First and Last: those publishes of that batch are nacked.
+	Refused
+	// QueueDeleted sets Consumer, which is gone with all that it held.
+	QueueDeleted
+	// TimedOut sets Consumer and Timeout. The consumer is cancelled, its overdue
+	// deliveries are requeued, and it can still settle the rest.
+	TimedOut
+	// Replaced sets Consumer, an outbox's, which is gone with all that it held.
+	Replaced
+)
+
+// Status is the outcome of a request.
+type Status uint8
+
+// The statuses. The numbers are stored: only add to them.
+const (
+	OK Status = iota
+	// NotFound: the shard has no such queue.
+	NotFound
+	// Doomed: the queue is about to be deleted, and whoever hears so may do it.
+	Doomed
+	// Empty: there was no message.
+	Empty
+	// InUse: the queue has consumers, or an exclusive one; or the message is held.
+	InUse
+	// NotEmpty: the queue has ready messages.
+	NotEmpty
+	// Unsupported: this kind of queue does not do that.
+	Unsupported
+	// TooMany: a limit was reached.
+	TooMany
+)
+
+// Reply answers a request. Ready and Consumers are the queue's counts after it.
+type Reply struct {
+	Status           Status
+	Ready, Consumers uint64
+	Count            uint64
+	Data             []byte // For requests to a stream.
+}
+
+func (r *Reply) code(c *coder) {
+	codeUint(c, &r.Status)
+	codeUint(c, &r.Ready, &r.Consumers, &r.Count)
+	c.bytes(&r.Data)
+}
+
+// Event is one thing that the machine tells a node.
+type Event struct {
+	Kind     EventKind
+	Number   uint64
+	Consumer ConsumerID
+
+	// Delivery counts a consumer's deliveries from 1. It can skip after a resume.
+	Delivery    uint64
+	ID          MessageID
+	Redelivered bool
+	// Acquired and Failed are x-acquired-count and x-delivery-count; both are 0 on a
+	// classic queue. Counted says that a publisher's own such headers must be removed.
+	Acquired, Failed uint32
+	Counted          bool
+	// Cost is what the delivery took from the consumer's byte credit.
+	Cost    int64
+	Message Message
+
+	Request RequestID
+	Reply   Reply
+
+	Sequence    uint64
+	First, Last int
+
+	Timeout int64
+}
+
+// deliveryOverhead stands for the frames and bookkeeping around a message.
+const deliveryOverhead = 64
+
+// A delivery has a fixed layout, as it is the one event that comes by the million:
+//
+//	kind u8 | number u64 | consumer u64 | delivery u64 | id u64 | acquired u32 | failed u32 | flags u8 | length u32 | message
+const deliveryHeaderSize = 1 + 4*8 + 2*4 + 1 + 4
+
+func appendDelivery(b []byte, consumer ConsumerID, h *holding, counted bool, message []byte) []byte {
+	var head [deliveryHeaderSize]byte
+	le := binary.LittleEndian
+	head[0] = byte(Delivered)
+	le.PutUint64(head[1:], h.event)
+	le.PutUint64(head[9:], uint64(consumer))
+	le.PutUint64(head[17:], h.delivery)
+	le.PutUint64(head[25:], uint64(h.id))
+	if counted {
+		le.PutUint32(head[33:], h.acquired)
+		le.PutUint32(head[37:], h.failed)
+	}
+	head[41] = flagIf(h.acquired > 0, 1) | flagIf(counted, 2)
+	le.PutUint32(head[42:], uint32(len(message)))
+	return append(append(b, head[:]...), message...)
+}
+
+func (e *Event) readDelivery(in *codec.Reader) {
+	head := in.Take(deliveryHeaderSize - 1)
+	if head == nil {
+		return
+	}
+	le := binary.LittleEndian
+	e.Number, e.Consumer = le.Uint64(head), ConsumerID(le.Uint64(head[8:]))
+	e.Delivery, e.ID = le.Uint64(head[16:]), MessageID(le.Uint64(head[24:]))
+	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
+	e.Redelivered, e.Counted = head[40]&1 != 0, head[40]&2 != 0
+	message := in.Take(uint64(le.Uint32(head[41:])))
+	e.Cost = int64(len(message)) + deliveryOverhead
+	if err := e.Message.Decode(message); err != nil {
+		in.Fail(err)
+	}
+}
+
+// code codes what follows the kind of any event but a delivery.
+func (e *Event) code(c *coder) {
+	codeUint(c, &e.Number)
+	switch e.Kind {
+	case Replied:
+		codeUint(c, &e.Request)
+		e.Reply.code(c)
+	case Refused:
+		codeUint(c, &e.Sequence)
+		codeInt(c, &e.First, &e.Last)
+	case QueueDeleted, TimedOut, Replaced:
+		codeUint(c, &e.Consumer)
+		codeInt(c, &e.Timeout)
+	default:
+		c.require(false)
+	}
+}
+
+// Next decodes the next event into e, leaving the fields of other kinds as they were.
+// After it returns false, Err says whether the report was whole.
+func (r *Report) Next(e *Event) bool {
+	if r.events.Len() == 0 {
+		return false
+	}
+	if e.Kind = EventKind(r.events.Byte()); e.Kind == Delivered {
+		e.readDelivery(&r.events)
+	} else {
+		e.code(&coder{in: &r.events})
+	}
+	return r.events.Err() == nil
+}
+
+// Err returns what was wrong with the events.
+func (r *Report) Err() error { return r.events.Err() }

@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+const (
+	delayHeader = "x-delay"
+	// maxDelay keeps an absurd x-delay from overflowing: ten years.
+	maxDelay = 315_360_000_000
+)
+
+// schedule holds messages until their time, in a lane of their own, at 16 bytes of
+// memory each. When due, one joins the back of the queue as if just published.
+type schedule struct {
+	lane    *lane.Lane
+	members seqset.Set
+	times   heap[appointment] // May still list messages that were removed.
+	waiting tally
+}
+
+type appointment struct {
+	at  int64
+	seq uint64
+}
+
+func (a appointment) before(b appointment) bool { return a.at < b.at || a.at == b.at && a.seq < b.seq }
+func (a appointment) place(int)                 {}
+
+// deliveryTime returns when a message may be delivered; any past time means now.
+func (q *queue) deliveryTime(msg *Message) int64 {
+	if !q.config.Relay {
+		return msg.DeliverAt
+	}
+	return q.machine.now + min(delayOf(msg), maxDelay)
+}
+
+func delayOf(msg *Message) int64 {
+	value, _ := headersOf(msg).Get(delayHeader)
+	if delay, ok := value.Int(); ok {
+		return max(delay, 0)
+	}
+	if delay, ok := value.Float(); ok && delay > 0 {
+		return int64(min(delay, maxDelay))
+	}
+	text, _ := value.Text()
+	delay, _ := strconv.ParseInt(text, 10, 64) // Anything else is no delay, as in RabbitMQ.
+	return max(delay, 0)
+}
+
+func propertiesOf(msg *Message) (p amqp.Properties) {
+	p.Index(msg.Properties)
+	return p
+}
+
+func headersOf(msg *Message) amqp.RawTable {
+	p := propertiesOf(msg)
+	return p.Headers()
+}
+
+func (q *queue) scheduleAt(at int64, data []byte, size int) {
+	if q.schedule == nil {
+		q.schedule = &schedule{lane: q.lane(scheduleSlot)}
+	}
+	s := q.schedule
+	seq := s.lane.Append(q.machine.now, data)
+	s.members.Add(seq)
+	s.times.push(appointment{at, seq})
+	s.waiting.add(uint32(size))
+	q.wakeBy(at)
+}
+
+func (q *queue) releaseScheduled() {
+	s, m := q.schedule, q.machine
+	for s != nil && len(s.times) > 0 && q.due(s.times[0].at) {
+		seq := s.times[0].seq
+		s.times.remove(1)
+		if !s.members.Has(seq) {
+			continue
+		}
+		record, ok := m.read(s.lane, seq)
+		if !ok {
+			return
+		}
+		msg, data := m.loaded, record.Data
+		m.effort -= len(data) / bytesPerEffort
+		if msg.Persistent {
+			q.needSync() // Or a crash could hide that it was delivered.
+		}
+		if q.config.Relay {
+			data = m.withDelaySpent(&msg)
+		}
+		q.enqueue(data, &msg)
+		s.remove(seq, len(msg.Body))
+	}
+}
+
+// withDelaySpent negates x-delay, which is how clients learn that it was served.
+func (m *Machine) withDelaySpent(msg *Message) []byte {
+	p := propertiesOf(msg)
+	msg.Properties = p.AppendEdited(nil, amqp.Edit{SetHeaders: amqp.Table{{Name: delayHeader, Value: amqp.Int64(-delayOf(msg))}}})
+	m.scratch = msg.Append(m.scratch[:0])
+	return m.scratch
+}
+
+func (s *schedule) remove(seq uint64, size int) {
+	s.members.Remove(seq)
+	s.waiting.remove(uint32(size))
+	s.lane.Release(seq)
+}
+
+func (q *queue) unschedule(seq uint64) bool {
+	s, m := q.schedule, q.machine
+	if s == nil || !s.members.Has(seq) {
+		return false
+	}
+	if _, ok := m.read(s.lane, seq); !ok {
+		return false
+	}
+	s.remove(seq, len(m.loaded.Body))
+	if int64(len(s.times)) > 2*s.waiting.count {
+		listed := slices.DeleteFunc(s.times, func(a appointment) bool { return !s.members.Has(a.seq) })
+		s.times = nil
+		for _, a := range listed {
+			s.times.push(a)
+		}
+	}
+	return true
+}
+
+func (q *queue) purgeSchedule() int64 {
+	s := q.schedule
+	if s == nil {
+		return 0
+	}
+	count := s.waiting.count
+	s.lane.ReleaseRange(0, s.lane.Next())
+	*s = schedule{lane: s.lane}
+	return count
+}

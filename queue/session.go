@@ -1,0 +1,210 @@
+package queue
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// session is the machine's side of a Session. It can say again everything that the
+// node has not acknowledged, which is what lets a consumer outlive a leader.
+type session struct {
+	Session
+	machine   *Machine
+	ended     bool
+	applied   uint64
+	lastEvent uint64
+	kept      []keptEvent // Unacknowledged events but deliveries, which consumers hold.
+	consumers map[ConsumerID]*consumer
+	pools     map[uint64]*pool
+
+	// The report of the entry being applied.
+	reporting bool
+	header    Report
+	report    []byte
+}
+
+type keptEvent struct {
+	number uint64
+	data   []byte
+}
+
+func (m *Machine) newSession(id Session) *session {
+	return &session{Session: id, machine: m, consumers: map[ConsumerID]*consumer{}, pools: map[uint64]*pool{}}
+}
+
+// sessionFor returns the sender's session. It opens one only for a sender that is at
+// its start, since any other has history that this machine lacks.
+func (m *Machine) sessionFor(from Session, atStart bool, otherwise Standing) *session {
+	s := m.sessions[from.Node]
+	switch {
+	case s != nil && s.ID == from.ID && !s.ended:
+	case s != nil && s.ID >= from.ID:
+		m.turnAway(from, Reset, s.ID)
+		return nil
+	case !atStart:
+		m.turnAway(from, otherwise, from.ID)
+		return nil
+	default:
+		if s != nil {
+			s.end(nodeMovedOn)
+		}
+		s = m.newSession(from)
+		m.sessions[from.Node] = s
+	}
+	s.startReport()
+	return s
+}
+
+func (m *Machine) turnAway(from Session, standing Standing, newest uint64) {
+	if !m.leading {
+		return
+	}
+	header := Report{Standing: standing, Session: from.ID}
+	if standing == Reset {
+		header.Applied = newest
+	}
+	data := make([]byte, reportHeaderSize)
+	header.putHeader(data)
+	m.result.Reports = append(m.result.Reports, Outgoing{from.Node, data})
+}
+
+func (m *Machine) applyBatch(from Session, sequence, seen uint64, commands []byte) {
+	s := m.sessionFor(from, sequence == 1 && seen == 0, Gap)
+	if s == nil {
+		return
+	}
+	s.acknowledge(seen)
+	if sequence == s.applied+1 {
+		s.applied = sequence
+		s.run(commands)
+	} else if sequence > s.applied {
+		s.header.Standing = Gap
+	}
+}
+
+func (s *session) acknowledge(seen uint64) {
+	s.kept = slices.DeleteFunc(s.kept, func(e keptEvent) bool { return e.number <= seen })
+}
+
+// resume replaces the session's report with everything after seen, in the first order.
+func (m *Machine) resume(from Session, applied, seen uint64) {
+	s := m.sessionFor(from, applied == 0 && seen == 0, Reset)
+	if s == nil {
+		return
+	}
+	s.acknowledge(seen)
+	if !m.leading {
+		return
+	}
+	type unseen struct {
+		keptEvent
+		consumer *consumer
+		holding  *holding
+	}
+	var events []unseen
+	for _, e := range s.kept {
+		events = append(events, unseen{keptEvent: e})
+	}
+	for _, c := range s.consumers {
+		for h := range c.held.all() {
+			if h.event > seen {
+				events = append(events, unseen{keptEvent{number: h.event}, c, h})
+			}
+		}
+	}
+	slices.SortFunc(events, func(a, b unseen) int { return cmp.Compare(a.number, b.number) })
+	s.header.Standing, s.header.After, s.report = InStep, seen, s.report[:reportHeaderSize]
+	for _, e := range events {
+		if e.consumer == nil {
+			s.report = append(s.report, e.data...)
+		} else if data, ok := e.consumer.feed.load(e.holding.id); ok {
+			s.report = appendDelivery(s.report, e.consumer.id, e.holding, e.consumer.feed.counted(), data)
+		}
+	}
+}
+
+// startReport must come before the session's first new event in an entry.
+func (s *session) startReport() {
+	if s.reporting || !s.machine.leading {
+		return
+	}
+	s.reporting = true
+	s.header = Report{Session: s.ID, After: s.lastEvent}
+	s.report = append(s.report[:0], make([]byte, reportHeaderSize)...)
+	s.machine.reporting = append(s.machine.reporting, s)
+}
+
+func (m *Machine) finishReports() {
+	for _, s := range m.reporting {
+		s.reporting = false
+		if s.ended {
+			m.turnAway(s.Session, Reset, m.sessions[s.Node].ID)
+			continue
+		}
+		s.header.Applied, s.header.Through = s.applied, s.lastEvent
+		s.header.putHeader(s.report)
+		m.result.Reports = append(m.result.Reports, Outgoing{s.Node, s.report})
+	}
+	clear(m.reporting)
+	m.reporting = m.reporting[:0]
+}
+
+func (s *session) nextEvent() uint64 {
+	s.startReport()
+	s.lastEvent++
+	return s.lastEvent
+}
+
+// emit says anything but a delivery.
+func (s *session) emit(event *Event) {
+	if s.ended {
+		return
+	}
+	event.Number = s.nextEvent()
+	c := coder{out: []byte{byte(event.Kind)}}
+	event.code(&c)
+	s.kept = append(s.kept, keptEvent{event.Number, c.out})
+	if s.reporting {
+		s.report = append(s.report, c.out...)
+	}
+}
+
+func (s *session) reply(request RequestID, reply Reply) {
+	if request != 0 {
+		s.emit(&Event{Kind: Replied, Request: request, Reply: reply})
+	}
+}
+
+// ending is why a session ends.
+type ending uint8
+
+const (
+	nodeSilent ending = iota
+	nodeMovedOn
+	shardRestarted
+)
+
+// end takes back what the session's consumers hold. That is no fault of the messages,
+// so it does not count toward their delivery limit.
+func (s *session) end(why ending) {
+	if s.ended {
+		return
+	}
+	s.startReport()
+	s.ended, s.kept = true, nil
+	for _, id := range slices.Sorted(maps.Keys(s.consumers)) {
+		c := s.consumers[id]
+		if timeout := c.feed.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.feed.isMain() {
+			c.release(0, c.lastDelivery, func(r ref) {
+				r.acquired++
+				c.feed.setAside(r, s.machine.now+timeout)
+			})
+		}
+		if why == shardRestarted {
+			c.close(c.lastDelivery, Requeue) // An auto-delete queue outlives its broker.
+		} else {
+			c.leave(func() { c.close(c.lastDelivery, Requeue) })
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package queue
+
+import "math/bits"
+
+// release takes the deliveries first to last from the consumer, and passes each on.
+func (c *consumer) release(first, last uint64, next func(ref)) {
+	before := c.held.count
+	items := c.held.from(first)
+	for i := range items {
+		h := &items[i]
+		if h.delivery > last {
+			break
+		}
+		if h.event != 0 {
+			h.event = 0
+			c.held.count--
+			c.feed.held.remove(h.size)
+			next(h.ref)
+			h.group = nil
+		}
+	}
+	if c.held.count == before {
+		return
+	}
+	c.held.tidy()
+	if c.pool != nil {
+		c.pool.held -= before - c.held.count
+		c.pool.markDirty()
+	} else {
+		c.reopen() // A pool reopens its members itself, in turn.
+	}
+	if c.cancelled {
+		c.feed.markDirty()
+		c.retireIfDone()
+	}
+}
+
+func (c *consumer) settle(first, last uint64, outcome Outcome) {
+	f := c.feed
+	switch outcome {
+	case Ack:
+		c.ack(first, last)
+	case Discard:
+		reason := Rejected
+		if f == f.queue.outbox {
+			reason = NoTarget
+		}
+		c.release(first, last, func(r ref) {
+			r.failed++
+			f.kill(r, reason)
+		})
+	case Untouched:
+		c.release(first, last, f.putBack)
+	default:
+		c.release(first, last, func(r ref) { f.requeue(r, outcome == RequeueFailed, !c.cancelled || c.get) })
+	}
+}
+
+// ack finishes messages, releasing neighbours from their lane together.
+func (c *consumer) ack(first, last uint64) {
+	f, before := c.feed, c.held.count
+	var from, to MessageID
+	flush := func() {
+		if from < to {
+			f.level(from.slot()).source.ReleaseRange(from.seq(), to.seq())
+		}
+	}
+	c.release(first, last, func(r ref) {
+		if r.id != to {
+			flush()
+			from = r.id
+		}
+		to = r.id + 1
+		if r.group != nil {
+			f.passTurn(r.group)
+		}
+	})
+	flush()
+	if !c.noAck && f != f.queue.outbox {
+		f.queue.counters.Acked += uint64(before - c.held.count)
+	}
+}
+
+// putBack undoes a delivery that no client saw.
+func (f *feed) putBack(r ref) {
+	l, seq := f.level(r.id.slot()), r.id.seq()
+	if r.acquired > 0 || r.group != nil || seq < l.scan {
+		f.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
+		return
+	}
+	l.waiting.Add(seq)
+	f.ready.add(r.size)
+	if f.isMain() {
+		f.watchIfWaiting(&r)
+	}
+	f.markDirty()
+}
+
+// requeue takes back a delivery. chosen says that its consumer is still there, and so
+// gave it back itself.
+func (f *feed) requeue(r ref, failed, chosen bool) {
+	q := f.queue
+	if f == q.outbox {
+		f.setAside(r, 0)
+		return
+	}
+	q.counters.Requeued++
+	if r.acquired++; failed {
+		r.failed++
+	}
+	delay := q.retryDelay(&r, failed)
+	switch {
+	case failed && f.counted() && q.config.DeliveryLimit.exceededBy(int64(r.failed)):
+		f.kill(r, DeliveryLimit)
+	case f.deadline(&r) <= q.machine.now:
+		f.kill(r, Expired)
+	case delay > 0:
+		f.setAside(r, q.machine.now+delay)
+	case chosen && q.config.Kind == Quorum && !q.config.DeliveryLimit.Set && r.group == nil:
+		f.sendToBack(r)
+	default:
+		f.setAside(r, 0)
+	}
+}
+
+// sendToBack keeps a poison message that no delivery limit will stop from blocking
+// the queue. It takes its counts and its deadline along.
+func (f *feed) sendToBack(r ref) {
+	m := f.queue.machine
+	if _, ok := f.load(r.id); !ok {
+		return
+	}
+	msg := m.loaded
+	msg.acquired, msg.failed = r.acquired, r.failed
+	if deadline := f.deadline(&r); deadline != never {
+		msg.TTL = Limit{Value: deadline - m.now, Set: true}
+	}
+	m.scratch = msg.Append(m.scratch[:0])
+	again := f.append(m.scratch, &msg)
+	f.watchIfWaiting(&again)
+	f.finish(r)
+	f.markDirty()
+}
+
+// defaultBackoffLimit caps an exponential delay that was given no maximum: one hour.
+const defaultBackoffLimit = 3_600_000
+
+// retryDelay returns how long a message waits after a return that r already counts.
+func (q *queue) retryDelay(r *ref, failed bool) int64 {
+	config := &q.config
+	if config.RetryMin <= 0 || config.Retry == RetryDisabled ||
+		config.Retry == RetryFailed && !failed || config.Retry == RetryReturned && failed {
+		return 0
+	}
+	if !config.RetryExponential {
+		limit := config.RetryMax
+		if limit == 0 {
+			limit = config.RetryMin
+		}
+		return cappedProduct(config.RetryMin, uint64(max(1, r.failed)), limit)
+	}
+	limit := config.RetryMax
+	if limit == 0 {
+		limit = max(config.RetryMin, defaultBackoffLimit)
+	}
+	// Every return doubles it, since a client that only nacks needs to back off too.
+	delay := cappedProduct(config.RetryMin, 1<<min(r.acquired-1, 62), limit)
+	// The jitter is a hash, so replicas agree. It adds up to a quarter, or at the limit
+	// takes it off, and so never leaves the range that was asked for.
+	jitter := int64(mix(uint64(r.id)^uint64(r.acquired)<<32^uint64(q.machine.now)) % uint64(delay/4+1))
+	if delay+jitter <= limit {
+		return delay + jitter
+	}
+	return max(limit-jitter, min(config.RetryMin, limit))
+}
+
+func cappedProduct(base int64, factor uint64, limit int64) int64 {
+	if high, low := bits.Mul64(uint64(base), factor); high == 0 && low < uint64(limit) {
+		return int64(low)
+	}
+	return limit
+}
+
+// mix spreads every bit of v over the result.
+func mix(v uint64) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	high, low := bits.Mul64(v^golden, golden)
+	return high ^ low
+}
