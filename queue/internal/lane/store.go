@@ -15,7 +15,7 @@ package lane
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -149,15 +149,16 @@ func (s *Store) Maintain() error {
 	return s.files.err()
 }
 
-// trimCache halves what lanes have cached, starting with those that began
-// reading last. When many are read in turn, that at least serves the others.
+// trimCache evicts from lanes at random. Unlike least recently used, that still
+// gives hits when more lanes are read in turn than the cache has room for.
 func (s *Store) trimCache() {
 	for s.cache.over() && len(s.withCache) > 0 {
-		last := len(s.withCache) - 1
-		l := s.withCache[last]
+		i, last := rand.IntN(len(s.withCache)), len(s.withCache)-1
+		l := s.withCache[i]
 		if l.keepCached(len(l.cached) / 2); len(l.cached) == 0 {
 			l.listed &^= hasCache
-			s.withCache = slices.Delete(s.withCache, last, last+1)
+			s.withCache[i], s.withCache[last] = s.withCache[last], nil
+			s.withCache = s.withCache[:last]
 		}
 	}
 }

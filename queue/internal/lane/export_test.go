@@ -1,0 +1,29 @@
+package lane
+
+import (
+	"encoding/binary"
+	"testing"
+)
+
+// MakeBlockNewer raises the version of the block at the start of data.
+func MakeBlockNewer(data []byte) {
+	data[4]++
+	binary.LittleEndian.PutUint32(data, checksum(data[4:headerBytes]))
+}
+
+// MakeManifestNewer raises a manifest's version.
+func MakeManifestNewer(data []byte) {
+	data[0]++
+	binary.LittleEndian.PutUint32(data[len(data)-4:], checksum(data[:len(data)-4]))
+}
+
+// DecodeRecords reads data as the records of a block whose checksums are right,
+// which a fuzzer would never find by itself.
+func DecodeRecords(t *testing.T, data []byte) {
+	var r Record
+	for p, before := (position{}), (position{}); p.next(data, &r); before = p {
+		if p.offset <= before.offset || r.Seq < before.seq || r.End() <= r.Seq {
+			t.Fatalf("decoding went backwards, from %+v to %+v", before, p)
+		}
+	}
+}
