@@ -24,14 +24,16 @@ func TestPowerLossAtAnyPointRestoresTheLastDurableSnapshot(t *testing.T) {
 			for range 6 {
 				m := durable.clone()
 				r.disk.LosePowerAfter(1+rng.IntN(200), rng.Uint64())
-				for err := error(nil); err == nil; {
+				var err error
+				for err == nil {
 					m.step(rng, r.Store)
 					if err = r.Maintain(); err != nil || rng.IntN(12) > 0 {
 						continue
 					}
 					// The owner goes on while the checkpoint is made durable.
 					r.index++
-					c, captured := (*lane.Checkpoint)(nil), m.clone()
+					captured := m.clone()
+					var c *lane.Checkpoint
 					if c, err = r.Checkpoint(r.index); err != nil {
 						break
 					}
@@ -42,11 +44,10 @@ func TestPowerLossAtAnyPointRestoresTheLastDurableSnapshot(t *testing.T) {
 						err = r.Commit(snapshot)
 					}
 				}
-				select {
-				case <-r.disk.Lost():
-				default:
-					t.Fatal("the store failed with the power still on")
+				if !errors.Is(err, crashdisk.ErrPowerLost) {
+					t.Fatal(err)
 				}
+				<-r.disk.Lost()
 				must(t, r.restart())
 				durable.check(t, r.Store, rng)
 			}

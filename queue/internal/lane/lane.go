@@ -2,6 +2,7 @@ package lane
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 	"sync"
@@ -41,6 +42,7 @@ type Lane struct {
 	tail    []*block // The newer ones, not yet written.
 	live    liveSet
 	dropped bool
+	floor   uint64        // Readers see nothing below it.
 	grew    chan struct{} // Made by a Reader that waits.
 
 	shared    bool
@@ -81,8 +83,16 @@ func (l *Lane) FirstFrom(seq uint64) uint64 { return l.live.firstFrom(seq) }
 // Len counts the unreleased sequences.
 func (l *Lane) Len() uint64 { return l.live.len() }
 
-// Count counts the unreleased sequences in [from, to).
-func (l *Lane) Count(from, to uint64) uint64 { return l.live.count(from, to) }
+// Runs yields the unreleased sequences from seq on, as half-open ranges.
+func (l *Lane) Runs(seq uint64) iter.Seq2[uint64, uint64] {
+	return func(yield func(from, to uint64) bool) {
+		for r := range l.live.within(seq, l.live.next) {
+			if !yield(r.first, r.end) {
+				return
+			}
+		}
+	}
+}
 
 // Append copies data into the lane and returns its sequence. It touches the
 // disk only if memory has reached twice the budget since the last Maintain.
@@ -290,6 +300,7 @@ func (l *Lane) become(live liveSet, extents []extent, dropped bool) {
 	}
 	l.keepCached(0)
 	l.live, l.extents, l.dropped, l.tail, l.own = live, extents, dropped, nil, nil
+	l.floor = min(l.floor, live.next)
 	l.wakeReaders()
 }
 

@@ -5,11 +5,12 @@ import "slices"
 // Share lets Readers on other goroutines use the lane from now on.
 func (l *Lane) Share() { l.shared = true }
 
-// Bounds returns First and Next of a shared lane, on any goroutine.
-func (l *Lane) Bounds() (first, next uint64) {
+// SetFloor hides the sequences below seq from Readers and SeekTime, released or
+// not. It is not part of a snapshot.
+func (l *Lane) SetFloor(seq uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.First(), l.Next()
+	l.floor = seq
 }
 
 // SeekTime returns the first unreleased sequence whose At is at least at, or
@@ -30,7 +31,7 @@ func (l *Lane) SeekTime(at int64) (uint64, error) {
 			if from = record.End(); record.At >= at {
 				l.mu.Lock()
 				defer l.mu.Unlock()
-				return l.live.firstFrom(record.Seq), nil
+				return l.live.firstFrom(max(record.Seq, l.floor)), nil
 			}
 		}
 	}
@@ -40,15 +41,18 @@ func (l *Lane) SeekTime(at int64) (uint64, error) {
 // It reads files without any lock, so a long replay does not hold the owner up,
 // and it keeps one block in memory.
 type Reader struct {
-	lane    *Lane
-	loader  loader
-	block   *block
-	records []Record
-	end     uint64 // The lane's Next at the last Read.
+	lane       *Lane
+	loader     loader
+	block      *block
+	records    []Record
+	floor, end uint64 // The lane's floor and Next at the last Read.
 }
 
 // NewReader may be called from any goroutine.
 func (l *Lane) NewReader() *Reader { return &Reader{lane: l, loader: l.store.newLoader(1)} }
+
+// Floor returns the lane's floor as it was at the last Read.
+func (r *Reader) Floor() uint64 { return r.floor }
 
 // Rest gives back the reader's memory. It can still be used.
 func (r *Reader) Rest() {
@@ -64,7 +68,7 @@ func (r *Reader) Grown(seq uint64) <-chan struct{} {
 	l := r.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dropped || l.live.firstFrom(seq) < l.live.next {
+	if l.dropped || l.live.firstFrom(max(seq, l.floor)) < l.live.next {
 		ready := make(chan struct{})
 		close(ready)
 		return ready
@@ -111,7 +115,7 @@ func (r *Reader) Read(from uint64) ([]Record, error) {
 func (r *Reader) fill(from uint64) (p position, live run, err error) {
 	l := r.lane
 	l.mu.Lock()
-	live, r.end = l.live.runFrom(from), l.live.next
+	live, r.floor, r.end = l.live.runFrom(max(from, l.floor)), l.floor, l.live.next
 	switch {
 	case l.dropped:
 		err = ErrClosed

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -128,15 +129,15 @@ func TestRestoreReadsNoMessagesAndASeekReadsFew(t *testing.T) {
 	r.checkpoint()
 	must(t, r.Close())
 	reads := 0
-	r.disk.Inject(func(op crashdisk.Op, _ string) error {
-		if op == crashdisk.OpRead {
+	r.disk.Inject(func(op crashdisk.Op, path string) error {
+		if op == crashdisk.OpRead && filepath.Ext(path) == ".lane" {
 			reads++
 		}
 		return nil
 	})
 	r.open()
 	must(t, r.Restore(r.snapshot))
-	if reads != 1 {
+	if reads != 0 {
 		t.Errorf("Restore made %d reads", reads)
 	}
 	if seq, err := r.Lane(id).SeekTime(n - 5); seq != n-5 || err != nil || reads > 130 {
