@@ -34,10 +34,14 @@ func (f *feed) firstParked(g *group) (MessageID, bool) {
 	return 0, false
 }
 
+func groupName(msg *Message) []byte {
+	value, _ := headersOf(msg).Get(groupHeader)
+	return keyBytes(value)
+}
+
 // groupOfLoaded returns the group of the message last read, or nil if it has none.
 func (f *feed) groupOfLoaded() *group {
-	value, _ := headersOf(&f.queue.machine.loaded).Get(groupHeader)
-	name := keyBytes(value)
+	name := groupName(&f.queue.machine.loaded)
 	if len(name) == 0 {
 		return nil
 	}

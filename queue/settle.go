@@ -84,10 +84,16 @@ func (c *consumer) ack(first, last uint64) {
 // putBack undoes a delivery that no client saw.
 func (f *feed) putBack(r ref) {
 	l, seq := f.level(r.id.slot()), r.id.seq()
-	if r.acquired > 0 || r.group != nil || seq < l.scan {
+	fresh, _, ok := f.peek(l, seq)
+	if !ok {
+		return
+	}
+	wasParked := r.group == nil && seq < l.scan && len(groupName(&f.queue.machine.loaded)) > 0
+	if r.acquired > fresh.acquired || seq < l.scan && !wasParked || r.group != nil {
 		f.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
 		return
 	}
+	l.scan = min(l.scan, seq)
 	l.waiting.Add(seq)
 	f.ready.add(r.size)
 	if f.isMain() {

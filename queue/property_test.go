@@ -1,0 +1,243 @@
+package queue_test
+
+import (
+	"encoding/binary"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
+)
+
+var propertySeeds = flag.Uint64("seeds", 150, "how many seeds the machine's property test tries")
+
+// TestRandomCommandsKeepEveryMessageInExactlyOnePlace drives a queue of a random
+// configuration, and after each entry holds it to the model in model_test.go. The rig
+// meanwhile requires a replica that keeps being restored from snapshots to agree.
+func TestRandomCommandsKeepEveryMessageInExactlyOnePlace(t *testing.T) {
+	for seed := range *propertySeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			d := &driver{model: newModel(newRig(t)), random: rand.New(rand.NewPCG(seed, 1))}
+			d.start()
+			for range 250 {
+				d.step()
+				d.check()
+				if d.chance(25) {
+					d.twin.reopen()
+				}
+				d.requireSameState()
+			}
+		})
+	}
+}
+
+type driver struct {
+	*model
+	random  *rand.Rand
+	version uint64
+	nextID  queue.ConsumerID
+}
+
+func (d *driver) chance(oneIn int) bool { return d.random.IntN(oneIn) == 0 }
+
+func (d *driver) upTo(n int64) int64 { return d.random.Int64N(n + 1) }
+
+func (d *driver) sometimes(oneIn int, n int64) int64 {
+	if d.chance(oneIn) {
+		return 1 + d.upTo(n-1)
+	}
+	return 0
+}
+
+func (d *driver) limit(oneIn int, n int64) queue.Limit {
+	if d.chance(oneIn) {
+		return queue.Limit{Value: d.upTo(n), Set: true}
+	}
+	return queue.Limit{}
+}
+
+func (d *driver) start() {
+	d.config = queue.Config{
+		Name: "q", Kind: queue.Kind(d.upTo(1)), Durable: true, SingleActive: d.chance(5),
+		MaxPriority: uint8(d.sometimes(2, 5)), MessageGroups: d.chance(3), DeadLetter: d.chance(2),
+		DeduplicationWindow: d.sometimes(4, 200), ConsumerTimeout: d.sometimes(4, 400),
+		Overflow: queue.Overflow(d.upTo(2)), MessageTTL: d.limit(4, 300),
+	}
+	if d.config.Kind == queue.Quorum {
+		d.config.DeliveryLimit = d.limit(2, 2)
+	}
+	d.changePolicy()
+}
+
+func (d *driver) changePolicy() {
+	c := &d.config
+	c.MaxLength, c.MaxLengthBytes, c.Paused = d.limit(4, 12), d.limit(6, 5000), d.chance(8)
+	c.PriorityAging, c.Retry, c.RetryExponential = d.sometimes(4, 30), queue.Retry(d.sometimes(2, 3)), d.chance(2)
+	c.RetryMin = 1 + d.upTo(20)
+	c.RetryMax = c.RetryMin + d.upTo(60)
+	d.version++
+	d.observe(d.send(func(b *queue.Batch) { b.Configure(subject, d.version, c) }))
+}
+
+func (d *driver) step() {
+	consumers := slices.Sorted(maps.Keys(d.consumers))
+	var id queue.ConsumerID
+	if len(consumers) > 0 {
+		id = consumers[d.random.IntN(len(consumers))]
+	}
+	switch n := d.random.IntN(100); {
+	case n < 36:
+		d.publish()
+	case n < 62 && id != 0:
+		d.settle(id)
+	case n < 69 && len(consumers) < 5:
+		d.subscribe()
+	case n < 79:
+		d.observe(d.advance(d.upTo(60)))
+	case n < 82 && id != 0:
+		d.consumers[id].cancelled = true
+		d.observe(d.send(func(b *queue.Batch) { b.Cancel(0, id) }))
+	case n < 86 && id != 0:
+		last, outcome := d.consumers[id].last, queue.Requeue+queue.Outcome(d.upTo(1))
+		d.closed(id, outcome)
+		d.observe(d.send(func(b *queue.Batch) { b.Close(0, id, last, outcome) }))
+	case n < 90:
+		d.fetch()
+	case n < 92:
+		d.changePolicy()
+	case n < 95:
+		d.removeOne()
+	case n < 96:
+		d.purged()
+		d.observe(d.send(func(b *queue.Batch) { b.Purge(0, subject) }))
+	case n < 97:
+		for _, id := range consumers {
+			d.closed(id, queue.Requeue)
+		}
+		d.apply(queue.AppendEndSession(nil, d.session))
+		d.newSession()
+	default:
+		d.drainOutbox()
+	}
+}
+
+func (d *driver) publish() {
+	m := &modelMessage{number: uint64(len(d.messages)), size: 8 + d.upTo(900), ttl: d.limit(3, 3)}
+	m.ttl.Value *= 40
+	msg := queue.Message{Body: make([]byte, m.size), Persistent: !d.chance(4), TTL: m.ttl}
+	binary.BigEndian.PutUint64(msg.Body, m.number)
+	var edit amqp.Edit
+	if !d.chance(4) {
+		m.group = fmt.Sprint("group-", d.upTo(3))
+		edit.SetHeaders = amqp.Table{{Name: "x-group-id", Value: amqp.String(m.group)}}
+	}
+	if d.chance(2) {
+		m.key = fmt.Sprint("key-", d.upTo(8))
+		edit.Set = []amqp.Setting{{Property: amqp.MessageID, Text: m.key}}
+	}
+	msg.Properties = new(amqp.Properties).AppendEdited(nil, edit)
+	if d.chance(3) {
+		msg.HasPriority, msg.Priority = true, uint8(d.upTo(6))
+	}
+	if d.chance(8) {
+		msg.DeliverAt = d.now - 10 + d.upTo(120)
+	}
+	m.notBefore, m.level = max(d.now, msg.DeliverAt), msg.Priority
+	if d.config.Kind == queue.Classic {
+		m.level = min(m.level, d.config.MaxPriority)
+	} else if !msg.HasPriority {
+		m.level = 4
+	}
+	item := d.item(func(b *queue.Batch) { b.Publish([]queue.ID{subject}, &msg) })
+	reports := d.apply(item)
+	if d.chance(6) { // The leader changes before the node hears the outcome.
+		reports = d.apply(append(queue.AppendResume(nil, d.session, d.sequence-1, d.seen), item...))
+	}
+	events := d.handle(reports)
+	d.published(m, slices.ContainsFunc(events, func(e queue.Event) bool { return e.Kind == queue.Refused }))
+	d.observe(events)
+}
+
+func (d *driver) newConsumer(c *modelConsumer) queue.ConsumerID {
+	d.nextID++
+	c.held = map[uint64]*modelMessage{}
+	d.consumers[d.nextID] = c
+	return d.nextID
+}
+
+func (d *driver) subscribe() {
+	sub := queue.Subscription{Queue: subject, Prefetch: uint32(d.upTo(4)), Credit: 1 << 40, Priority: d.upTo(1)}
+	if d.chance(3) {
+		sub.Pool, sub.PoolPrefetch = 1, poolPrefetch
+	}
+	id := d.newConsumer(&modelConsumer{prefetch: int(sub.Prefetch), pooled: sub.Pool != 0})
+	d.observe(d.send(func(b *queue.Batch) { b.Consume(0, id, &sub) }))
+}
+
+func (d *driver) settle(id queue.ConsumerID) {
+	held := slices.Sorted(maps.Keys(d.consumers[id].held))
+	if len(held) == 0 {
+		return
+	}
+	first := held[d.random.IntN(len(held))]
+	last, outcome := first+uint64(d.upTo(2)), queue.Outcome(d.sometimes(2, 3))
+	d.settled(id, first, last, outcome)
+	d.observe(d.send(func(b *queue.Batch) {
+		for n := first; n <= last; n++ {
+			b.Settle(id, n, n, outcome)
+		}
+	}))
+}
+
+// fetch gets a message, or takes one as a move does and then finds no target for it.
+func (d *driver) fetch() {
+	id := d.newConsumer(&modelConsumer{cancelled: true})
+	if d.chance(2) {
+		d.observe(d.send(func(b *queue.Batch) { b.Get(0, id, &queue.Subscription{Queue: subject}) }))
+	} else if all := d.browse(); len(all) > 0 {
+		message := all[d.random.IntN(len(all))].ID
+		events := d.send(func(b *queue.Batch) {
+			b.Take(0, id, subject, []queue.MessageID{message})
+			b.Close(0, id, 0, queue.Requeue)
+		})
+		d.observe(slices.DeleteFunc(events, func(e queue.Event) bool { return e.Consumer == id }))
+	}
+}
+
+func (d *driver) removeOne() {
+	all := d.browse()
+	if len(all) == 0 {
+		return
+	}
+	target := all[d.random.IntN(len(all))]
+	want := map[queue.State]queue.Status{queue.Unacked: queue.InUse, queue.Forwarding: queue.Empty}[target.State]
+	if want == queue.OK {
+		d.messages[target.number].gone = true
+	}
+	events := d.send(func(b *queue.Batch) { b.Remove(1, subject, target.ID) })
+	if events[0].Reply.Status != want {
+		d.t.Fatalf("removing a message in state %d: status %d, want %d", target.State, events[0].Reply.Status, want)
+	}
+	d.observe(events[1:])
+}
+
+func (d *driver) drainOutbox() {
+	d.nextID++
+	id := d.nextID
+	events := d.send(func(b *queue.Batch) {
+		b.Consume(0, id, &queue.Subscription{Queue: subject, Outbox: true, Credit: 1 << 40})
+		b.Inspect(0, subject, false)
+		b.Close(0, id, 1<<40, queue.Ack)
+	})
+	for _, e := range events {
+		m := d.messages[numberOf(&e.Message)]
+		if !m.dead || m.gone || !e.Message.DeadLettered {
+			d.t.Fatalf("the outbox gave %+v", m)
+		}
+		m.gone = true
+	}
+}

@@ -1,0 +1,241 @@
+package queue_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue"
+)
+
+func (r *rig) create(config queue.Config) {
+	r.send(func(b *queue.Batch) { b.Configure(subject, 1, &config) })
+}
+
+func publish(b *queue.Batch, persistent bool, bodies ...string) {
+	for _, body := range bodies {
+		b.Publish([]queue.ID{subject}, &queue.Message{Properties: []byte{0, 0}, Body: []byte(body), Persistent: persistent})
+	}
+}
+
+func consume(prefetch uint32, credit int64) func(*queue.Batch) {
+	return func(b *queue.Batch) {
+		b.Consume(0, 1, &queue.Subscription{Queue: subject, Prefetch: prefetch, Credit: credit})
+	}
+}
+
+// wantDeliveries compares bodies, with a * after each redelivered one.
+func wantDeliveries(t *testing.T, events []queue.Event, want ...string) {
+	t.Helper()
+	var got []string
+	for _, e := range events {
+		if e.Kind == queue.Delivered {
+			got = append(got, string(e.Message.Body)+map[bool]string{true: "*"}[e.Redelivered])
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("delivered %q, want %q", got, want)
+	}
+}
+
+func TestBatchAfterALostOneIsIgnoredUntilBothAreResent(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum})
+	lost := r.item(func(b *queue.Batch) { publish(b, true, "first") })
+	next := r.item(func(b *queue.Batch) { publish(b, true, "second") })
+
+	if report := r.apply(next)[0]; report.Standing != queue.Gap || report.Applied != 1 {
+		t.Fatalf("got %+v, want a gap after batch 1", report)
+	}
+	r.apply(slices.Concat(lost, next, lost, next))
+
+	wantDeliveries(t, r.send(consume(0, 1<<20)), "first", "second")
+}
+
+func TestResumeSaysAgainOnlyWhatTheNodeMissed(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum})
+	r.send(consume(0, 1<<20))
+	r.send(func(b *queue.Batch) { publish(b, true, "seen") })
+	r.apply(r.item(func(b *queue.Batch) {
+		publish(b, true, "missed")
+		b.Cancel(9, 1)
+	}))
+
+	events := r.handle(r.apply(queue.AppendResume(nil, r.session, r.sequence-1, r.seen)))
+
+	wantDeliveries(t, events, "missed")
+	if last := events[len(events)-1]; len(events) != 2 || last.Kind != queue.Replied || last.Request != 9 {
+		t.Fatalf("got %+v, want the delivery and then the reply", events)
+	}
+}
+
+func TestEndedSessionCannotComeBack(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum})
+	r.apply(queue.AppendEndSession(nil, r.session))
+
+	report := r.apply(r.item(func(b *queue.Batch) { publish(b, true, "late") }))[0]
+
+	if report.Standing != queue.Reset || r.info(subject).Ready != 0 {
+		t.Fatalf("got %+v and %d ready, want a reset and none", report, r.info(subject).Ready)
+	}
+}
+
+func TestConsumerWithoutByteCreditGetsNothingMore(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{})
+	r.send(func(b *queue.Batch) { publish(b, true, "a", "b") })
+
+	events := r.send(consume(0, 1))
+	wantDeliveries(t, events, "a")
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Credit(1, events[0].Cost) }), "b")
+}
+
+func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
+	for name, c := range map[string]struct {
+		quiesce bool
+		want    []string
+	}{
+		"after a crash under load": {false, []string{"a*", "b*", "new"}},
+		"after a quiet moment":     {true, []string{"a*", "b", "new"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.create(queue.Config{Durable: true})
+			r.send(func(b *queue.Batch) {
+				publish(b, true, "a", "b")
+				publish(b, false, "transient")
+			})
+			if r.send(consume(1, 1<<20)); !r.result.NeedsSync {
+				t.Fatal("the first delivery did not wait for its mark to be on disk")
+			}
+			if c.quiesce {
+				r.apply(queue.AppendQuiesce(nil))
+			}
+
+			r.apply(queue.AppendRecovered(nil))
+			r.newSession()
+			r.send(func(b *queue.Batch) { publish(b, true, "new") })
+
+			wantDeliveries(t, r.send(consume(0, 1<<20)), c.want...)
+		})
+	}
+}
+
+func TestDeletedQueueStillForwardsItsDeadLettersAndStaysDeleted(t *testing.T) {
+	r := newRig(t)
+	config := queue.Config{Kind: queue.Quorum, DeadLetter: true, MessageTTL: queue.Limit{Set: true}}
+	r.create(config)
+	r.send(func(b *queue.Batch) {
+		publish(b, true, "expired")
+		b.Delete(0, subject)
+	})
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) {
+		b.Consume(0, 1, &queue.Subscription{Queue: subject, Outbox: true, Credit: 1 << 20})
+	}), "expired")
+	r.send(func(b *queue.Batch) { b.Settle(1, 1, 1, queue.Ack) })
+	r.create(config)
+
+	if _, exists := r.steady.machine.Info(subject); exists || len(r.steady.machine.Outboxes()) != 0 {
+		t.Fatal("something is left of the queue")
+	}
+}
+
+func TestMassExpiryIsSpreadOverEntries(t *testing.T) {
+	const count = 30_000
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum, MessageTTL: queue.Limit{Value: 10, Set: true}})
+	r.send(func(b *queue.Batch) { publish(b, true, make([]string, count)...) })
+
+	r.now += 10
+	r.apply(nil)
+	if left := r.info(subject).Ready; left == 0 || left == count {
+		t.Fatalf("one entry left %d of %d", left, count)
+	}
+	r.advance(0)
+	if info := r.info(subject); info.Ready != 0 || info.Dropped[queue.Expired] != count {
+		t.Fatalf("got %+v, want all expired", info)
+	}
+}
+
+func TestBacklogAddsNothingToTheStateWhateverItsTTLs(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum})
+	r.send(func(b *queue.Batch) {
+		for i := range int64(30_000) {
+			b.Publish([]queue.ID{subject}, &queue.Message{TTL: queue.Limit{Value: 1000 + i%3*1000, Set: true}})
+		}
+	})
+	if size := len(r.steady.machine.Snapshot()); size > 400 {
+		t.Fatalf("the state takes %d bytes", size)
+	}
+	if r.advance(2000); r.info(subject).Ready != 10_000 {
+		t.Fatalf("%d are left, want those with the longest TTL", r.info(subject).Ready)
+	}
+}
+
+func TestNewerFormatsAreRefused(t *testing.T) {
+	r := newReplica(t)
+	_, entryErr := r.machine.Apply([]byte{2, 0})
+	_, snapshotErr := queue.RestoreMachine(r.store, []byte{2})
+	_, reportErr := queue.ParseReport([]byte{2})
+	for _, err := range []error{entryErr, snapshotErr, reportErr} {
+		if newer := new(codec.NewerError); !errors.As(err, &newer) {
+			t.Errorf("got %v, want a refusal that names the version", err)
+		}
+	}
+}
+
+// FuzzStoredFormats feeds the decoders of entries, snapshots and reports.
+func FuzzStoredFormats(f *testing.F) {
+	r := newRig(f)
+	item := r.item(func(b *queue.Batch) {
+		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum, DeadLetter: true, MessageGroups: true})
+		publish(b, true, "a", "b", "c")
+		consume(2, 1<<20)(b)
+		b.Settle(1, 1, 1, queue.Discard)
+		b.Inspect(1, subject, true)
+	})
+	r.apply(item)
+	f.Add(append(queue.StartEntry(nil, r.now), item...))
+	f.Add(r.steady.machine.Snapshot())
+	f.Add(slices.Clone(r.result.Reports[0].Data))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		target := newReplica(t)
+		if _, err := target.machine.Apply(data); err == nil {
+			if _, err := queue.RestoreMachine(target.store, target.machine.Snapshot()); err != nil {
+				t.Fatalf("an accepted entry left a state that cannot be restored: %v", err)
+			}
+		}
+		_, _ = queue.RestoreMachine(target.store, data)
+		if report, err := queue.ParseReport(data); err == nil {
+			for e := new(queue.Event); report.Next(e); {
+			}
+		}
+	})
+}
+
+func BenchmarkPublishDeliverAck(b *testing.B) {
+	const perEntry = 1000
+	r := newReplica(b)
+	r.machine.SetLeading(true)
+	var batch queue.Batch
+	batch.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
+	consume(0, 1<<60)(&batch)
+	message := queue.Message{RoutingKey: []byte("orders"), Properties: []byte{0, 0}, Body: make([]byte, 16)}
+	var entry []byte
+	for n := uint64(0); b.Loop(); n++ {
+		for range perEntry {
+			batch.Publish([]queue.ID{subject}, &message)
+		}
+		batch.Settle(1, n*perEntry+1, (n+1)*perEntry, queue.Ack)
+		entry = queue.AppendBatch(queue.StartEntry(entry[:0], 1), queue.Session{Node: 1, ID: 1}, n+1, 0, &batch)
+		r.apply(entry)
+		batch.Reset()
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*perEntry), "ns/msg")
+}
