@@ -52,6 +52,9 @@ func (m *Machine) Browse(id ID, query BrowseQuery, visit func(*Browsed) bool) (n
 	if s := q.schedule; s != nil {
 		found.offerWaiting(scheduleSlot, &s.members, s.lane, Delayed, nil)
 	}
+	if q.stream != nil {
+		found.offerStream(q.stream)
+	}
 	found.trim()
 	for i := range found.items {
 		item := &found.items[i]
@@ -131,6 +134,15 @@ func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, 
 			item.Acquired = 1
 		}
 		s.add(item)
+	}
+}
+
+// offerStream shows all that a stream retains as Ready, one message for each offset.
+func (s *selection) offerStream(from *stream) {
+	reader := from.newGroup("")
+	offset := from.lane.FirstFrom(max(uint64(s.query.From), from.floor))
+	for ; offset < from.lane.Next() && s.wants(MessageID(offset), Ready); offset = from.lane.FirstFrom(offset + 1) {
+		s.add(candidate{Browsed{ID: MessageID(offset), State: Ready}, reader, false})
 	}
 }
 

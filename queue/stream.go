@@ -1,42 +1,166 @@
 package queue
 
-import "github.com/warrenmq/warren/queue/internal/lane"
+import (
+	"maps"
+	"slices"
 
-// stream is a queue that keeps what has been read.
+	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+// streamSlot is the slot of a stream's only lane, so a MessageID is an offset.
+const streamSlot = 0
+
+// maxStreamNames bounds a stream's publisher references, and its stored offsets.
+const maxStreamNames = 65536
+
+// stream is a lane that only retention and compaction remove from. Plain readers
+// follow the lane on their own node, and are on the queue's main feed only to be
+// counted and to hear of a deletion. Each consumer group is a feed of its own.
 type stream struct {
 	queue *queue
 	lane  *lane.Lane
+
+	floor    uint64 // Retention has passed everything below it.
+	last     uint64 // Where the newest record starts.
+	segments []segment
+	bytes    int64      // Of all segments.
+	spared   seqset.Set // Due for removal, but a group's member holds them.
+
+	groups     []*consumerGroup // By name.
+	compaction compaction
+	sequences  map[string]uint64 // The highest publishing id of each reference.
+	offsets    map[string]uint64 // Those that readers stored, by name.
 }
 
-func newStream(q *queue) *stream { return &stream{queue: q, lane: q.lane(0)} }
+func newStream(q *queue) *stream {
+	s := &stream{queue: q, lane: q.lane(streamSlot)}
+	s.lane.Share()
+	return s
+}
 
-func (s *stream) publish(data []byte, _ *Message) bool {
-	s.lane.Append(s.queue.machine.now, data)
-	s.queue.counters.Published++
+// publish reports whether the stream accepts the message, whose encoding is data.
+func (s *stream) publish(data []byte, msg *Message) bool {
+	s.queue.needSync()
+	if msg.Native {
+		return s.publishChunk(data, msg)
+	}
+	offset := s.append(data, 1)
+	if s.queue.config.CompactionKey != "" {
+		s.supersede(offset, len(data), msg)
+	}
+	s.retain()
 	return true
 }
 
-// tick does what is due, and calls wakeBy for what will be.
-func (s *stream) tick() {}
+func (s *stream) publishChunk(data []byte, msg *Message) bool {
+	chunk, err := msg.NativeChunk()
+	if err != nil {
+		return false
+	}
+	if len(chunk.reference) > 0 {
+		highest, known := s.sequences[string(chunk.reference)]
+		if !known && len(s.sequences) >= maxStreamNames {
+			s.queue.counters.Refused += uint64(chunk.Records)
+			return false
+		}
+		reference, sent := string(chunk.reference), chunk.Records
+		fresh, highest := chunk.after(highest, known)
+		if fresh != nil {
+			m := s.queue.machine
+			m.scratch = fresh.Message().Append(m.scratch[:0])
+			data, chunk.Records = m.scratch, fresh.records
+		}
+		s.queue.counters.Duplicates += uint64(sent - chunk.Records)
+		setName(&s.sequences, reference, highest)
+	}
+	if chunk.Records > 0 {
+		s.append(data, chunk.Records)
+		s.retain()
+	}
+	return true
+}
 
-// feeds lists the feeds of the consumer groups, in an order that replicas share.
-func (s *stream) feeds() []*feed { return nil }
+func (s *stream) append(data []byte, records uint32) (offset uint64) {
+	q := s.queue
+	offset = s.lane.AppendSpan(q.machine.now, records, data)
+	s.last = offset
+	s.grow(offset, int64(len(data)))
+	q.counters.Published += uint64(records)
+	for _, g := range s.groups {
+		g.offer(offset, offset+uint64(records))
+	}
+	return offset
+}
 
-// join returns the feed of the group that a consumer names.
-func (s *stream) join(*Subscription) (*feed, Status) { return nil, Unsupported }
+func setName(names *map[string]uint64, name string, value uint64) {
+	if *names == nil {
+		*names = map[string]uint64{}
+	}
+	(*names)[name] = value
+}
 
-func (s *stream) command([]byte) Reply { return Reply{Status: Unsupported} }
+func (s *stream) tick() {
+	s.retain()
+	s.compact()
+	s.releaseSpared()
+}
 
-func (s *stream) describe(info *Info) { info.Ready = int64(s.lane.Len()) }
+func (s *stream) drop() { s.queue.dropLane(streamSlot) }
+
+// first returns the oldest offset that readers can see, or the next if there is none.
+func (s *stream) first() uint64 { return s.lane.FirstFrom(s.floor) }
+
+func (s *stream) describe(info *Info) {
+	info.Ready, info.ReadyBytes = int64(s.lane.Len()-s.spared.Len()), s.bytes
+	for _, g := range s.groups {
+		info.Consumers += len(g.feed.consumers)
+		info.Unacked += g.feed.held.count
+		info.UnackedBytes += g.feed.held.bytes
+	}
+}
 
 func (s *stream) oldestArrival() (int64, error) {
-	if s.lane.Len() == 0 {
+	if s.first() == s.lane.Next() {
 		return 0, nil
 	}
-	record, err := s.lane.Read(s.lane.First())
+	record, err := s.lane.Read(s.first())
 	return record.At, err
 }
 
-func (s *stream) drop() { s.queue.dropLane(0) }
+// code is a stream's part of a snapshot:
+//
+//	floor | last | bytes | segments | spared | groups | compaction | sequences | offsets
+func (s *stream) code(c *coder) {
+	codeUint(c, &s.floor, &s.last)
+	codeInt(c, &s.bytes)
+	codeList(c, &s.segments, func(g *segment) {
+		codeUint(c, &g.first)
+		codeInt(c, &g.bytes, &g.latest)
+	})
+	c.set(&s.spared)
+	codeList(c, &s.groups, func(g **consumerGroup) {
+		if c.reading() {
+			*g = s.newGroup("")
+		}
+		(*g).code(c)
+	})
+	s.compaction.code(c)
+	codeNames(c, &s.sequences)
+	codeNames(c, &s.offsets)
+	if c.reading() {
+		c.require(s.floor <= s.lane.Next())
+		s.lane.SetFloor(s.floor)
+	}
+}
 
-func (s *stream) code(*coder) {}
+func codeNames(c *coder, values *map[string]uint64) {
+	names := slices.Sorted(maps.Keys(*values))
+	codeList(c, &names, func(name *string) {
+		value := (*values)[*name]
+		c.texts(name)
+		if codeUint(c, &value); c.reading() {
+			setName(values, *name, value)
+		}
+	})
+}

@@ -1,0 +1,196 @@
+package queue
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"math"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/subentry"
+)
+
+// A native Message keeps entries of the stream protocol in its Body as they were
+// sent, so they can be sent on with no work for each. Its Properties are varints:
+//
+//	version | entries | records | CRC-32 of the body | reference | ids | filter values
+//
+// The last three have a length first. ids are empty without a reference, else each
+// is the difference from the one before. Filter values are empty if no entry has one.
+const nativeVersion = 1
+
+// ErrChunkFull means that an entry has to start another chunk.
+var ErrChunkFull = errors.New("a chunk holds at most 65535 entries")
+
+// ChunkBuilder gathers entries from one publisher of the stream protocol.
+type ChunkBuilder struct {
+	reference    string
+	entries      int
+	records      uint32
+	lastID       uint64
+	tagged       bool
+	ids, filters []byte
+	message      Message
+}
+
+// Reset empties the builder. With a reference, the stream stores only entries whose
+// publishing id is above the highest that it has had from that reference.
+func (b *ChunkBuilder) Reset(reference string) {
+	*b = ChunkBuilder{
+		reference: reference, ids: b.ids[:0], filters: b.filters[:0],
+		message: Message{Properties: b.message.Properties[:0], Body: b.message.Body[:0]},
+	}
+}
+
+// Add copies one entry: a size and a message, or a sub-entry batch.
+func (b *ChunkBuilder) Add(publishingID uint64, filter, entry []byte) error {
+	size, records := subentry.Measure(entry)
+	if size != len(entry) || records == 0 {
+		return errors.New("malformed stream entry")
+	} else if b.entries == math.MaxUint16 {
+		return ErrChunkFull
+	}
+	b.entries++
+	b.records += uint32(records)
+	if b.reference != "" {
+		b.ids, b.lastID = codec.AppendUint(b.ids, publishingID-b.lastID), publishingID
+	}
+	b.filters, b.tagged = codec.AppendBytes(b.filters, filter), b.tagged || len(filter) > 0
+	b.message.Body = append(b.message.Body, entry...)
+	return nil
+}
+
+// Entries returns how many entries were added.
+func (b *ChunkBuilder) Entries() int { return b.entries }
+
+// Len returns the size of the entries in bytes.
+func (b *ChunkBuilder) Len() int { return len(b.message.Body) }
+
+// Message returns the chunk to publish. It is valid until the builder changes.
+func (b *ChunkBuilder) Message() *Message {
+	m := &b.message
+	head := m.Properties[:0]
+	for _, v := range [...]uint64{nativeVersion, uint64(b.entries), uint64(b.records), uint64(crc32.ChecksumIEEE(m.Body))} {
+		head = codec.AppendUint(head, v)
+	}
+	head = codec.AppendBytes(codec.AppendBytes(head, b.reference), b.ids)
+	if b.tagged {
+		head = codec.AppendBytes(head, b.filters)
+	} else {
+		head = codec.AppendUint(head, 0)
+	}
+	m.Native, m.Persistent, m.Properties = true, true, head
+	return m
+}
+
+// NativeChunk is what a chunk's header in the stream protocol needs.
+type NativeChunk struct {
+	Entries int
+	Records uint32
+	CRC     uint32
+
+	reference, ids, filters, body []byte
+}
+
+// NativeChunk describes a message that a ChunkBuilder made.
+func (m *Message) NativeChunk() (NativeChunk, error) {
+	in := codec.NewReader(m.Properties)
+	in.Version("a stream's chunk", nativeVersion)
+	return NativeChunk{
+		Entries: int(in.Uint()), Records: uint32(in.Uint()), CRC: uint32(in.Uint()),
+		reference: in.Bytes(), ids: in.Bytes(), filters: in.Bytes(), body: m.Body,
+	}, in.Err()
+}
+
+// after drops the entries whose ids are not above all before them, starting from
+// highest if that is known. fresh is nil if there is none to drop.
+func (c *NativeChunk) after(highest uint64, known bool) (fresh *ChunkBuilder, newHighest uint64) {
+	var dropped bool
+	if newHighest, dropped = c.walkFresh(highest, known, nil); dropped {
+		fresh = &ChunkBuilder{}
+		c.walkFresh(highest, known, fresh)
+	}
+	return fresh, newHighest
+}
+
+func (c *NativeChunk) walkFresh(highest uint64, known bool, into *ChunkBuilder) (newHighest uint64, dropped bool) {
+	var cursor entryCursor
+	var id uint64
+	for ids := codec.NewReader(c.ids); ids.Len() > 0; {
+		id += ids.Uint()
+		keep := !known || id > highest
+		if keep {
+			highest, known = id, true
+		}
+		dropped = dropped || !keep
+		if into != nil && cursor.next(c) && keep {
+			_ = into.Add(id, cursor.filter(c), cursor.entry(c)) // A builder took it before.
+		}
+	}
+	return highest, dropped
+}
+
+// entryCursor is at one entry of a chunk, or before the first. It holds only
+// positions, so it stays good when the chunk is read again into other memory.
+type entryCursor struct {
+	start, end             int
+	filterStart, filterEnd int
+	first, records         uint32 // Of the entry, within the chunk.
+}
+
+func (e *entryCursor) next(c *NativeChunk) bool {
+	size, records := subentry.Measure(c.body[e.end:])
+	if records == 0 {
+		return false
+	}
+	e.start, e.end = e.end, e.end+size
+	e.first, e.records = e.first+e.records, uint32(records)
+	e.filterStart = e.filterEnd
+	if length, n := binary.Uvarint(c.filters[e.filterEnd:]); n > 0 && length <= uint64(len(c.filters)-e.filterEnd-n) {
+		e.filterStart += n
+		e.filterEnd = e.filterStart + int(length)
+	}
+	return true
+}
+
+func (e *entryCursor) entry(c *NativeChunk) []byte  { return c.body[e.start:e.end] }
+func (e *entryCursor) filter(c *NativeChunk) []byte { return c.filters[e.filterStart:e.filterEnd] }
+
+// Unpacker takes single messages out of the native chunks of one stream. Going
+// forward it decompresses each sub-entry batch once. The zero value is ready.
+type Unpacker struct {
+	chunk    uint64
+	cursor   entryCursor
+	expanded bool
+	batch    [][]byte
+}
+
+// Message returns the AMQP 1.0 message at offset and its filter value, given the chunk
+// and its decoding. The message is empty if its batch cannot be unpacked.
+func (u *Unpacker) Message(chunk *Chunk, decoded *Message, offset uint64) (message, filter []byte) {
+	c, err := decoded.NativeChunk()
+	if err != nil {
+		return nil, nil
+	}
+	index := uint32(offset - chunk.Seq)
+	if u.chunk != chunk.Seq || index < u.cursor.first {
+		*u = Unpacker{chunk: chunk.Seq}
+	}
+	for index >= u.cursor.first+u.cursor.records {
+		if u.expanded, u.batch = false, nil; !u.cursor.next(&c) {
+			return nil, nil
+		}
+	}
+	entry, filter := u.cursor.entry(&c), u.cursor.filter(&c)
+	if message, ok := subentry.Single(entry); ok {
+		return message, filter
+	}
+	if !u.expanded {
+		u.expanded = true
+		u.batch, _ = subentry.Expand(entry) // A bad batch must not stop its readers.
+	}
+	if index -= u.cursor.first; int(index) < len(u.batch) {
+		message = u.batch[index]
+	}
+	return message, filter
+}

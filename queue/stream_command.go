@@ -1,0 +1,257 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// StartKind says how a Start names a place in a stream.
+type StartKind uint8
+
+// The kinds of Start. The numbers are stored: only add to them.
+const (
+	// FromNext is the next message to be published.
+	FromNext StartKind = iota
+	// FromFirst is the oldest message that is retained.
+	FromFirst
+	// FromLast is the newest message, or the start of the newest native chunk.
+	FromLast
+	// FromOffset is the offset in Value. One past the end is waited for.
+	FromOffset
+	// FromTime is the first message to arrive at or after Value, in Unix milliseconds.
+	FromTime
+	// FromAge is FromTime, Value milliseconds before now.
+	FromAge
+)
+
+// Start is a place in a stream. The zero value is the next message.
+type Start struct {
+	From  StartKind
+	Value int64
+}
+
+// Encode returns the start as Subscription.GroupStart takes it.
+func (s Start) Encode() []byte { return codec.AppendInt([]byte{byte(s.From)}, s.Value) }
+
+func decodeStart(b []byte) Start {
+	in := codec.NewReader(b)
+	return Start{From: StartKind(in.Byte()), Value: in.Int()}
+}
+
+// seek returns the offset that start stands for.
+func (s *stream) seek(start Start) (uint64, bool) {
+	m := s.queue.machine
+	switch start.From {
+	case FromNext:
+		return s.lane.Next(), true
+	case FromFirst:
+		return s.first(), true
+	case FromLast:
+		return max(s.last, s.first()), true
+	case FromOffset:
+		return max(uint64(max(start.Value, 0)), s.first()), true
+	case FromTime, FromAge:
+		if start.From == FromAge {
+			start.Value = m.now - max(start.Value, 0)
+		}
+		offset, err := s.lane.SeekTime(start.Value)
+		return offset, m.check(err)
+	}
+	return 0, false
+}
+
+// The operations of a streamRequest. The numbers are stored: only add to them.
+const (
+	streamSeek = iota + 1
+	streamStoreOffset
+	streamQueryOffset
+	streamQuerySequence
+	streamDescribe
+	streamResetGroup
+	streamDeleteGroup
+)
+
+// streamRequest is any command to a stream. Each uses the fields that it needs.
+type streamRequest struct {
+	op     uint8
+	name   string
+	start  Start
+	offset uint64
+}
+
+func (r *streamRequest) code(c *coder) {
+	codeUint(c, &r.op)
+	c.texts(&r.name)
+	codeUint(c, &r.start.From)
+	codeInt(c, &r.start.Value)
+	codeUint(c, &r.offset)
+}
+
+func (b *Batch) addStreamRequest(request RequestID, id ID, r streamRequest) {
+	var c coder
+	r.code(&c)
+	b.streamCommand(request, id, c.out)
+}
+
+// Seek replies with the offset that start stands for, in Count.
+func (b *Batch) Seek(request RequestID, id ID, start Start) {
+	b.addStreamRequest(request, id, streamRequest{op: streamSeek, start: start})
+}
+
+// StoreOffset keeps an offset under a reader's name. It uses up none of the stream's.
+func (b *Batch) StoreOffset(request RequestID, id ID, name string, offset uint64) {
+	b.addStreamRequest(request, id, streamRequest{op: streamStoreOffset, name: name, offset: offset})
+}
+
+// QueryOffset replies with what was stored under the name in Count, or with Empty.
+func (b *Batch) QueryOffset(request RequestID, id ID, name string) {
+	b.addStreamRequest(request, id, streamRequest{op: streamQueryOffset, name: name})
+}
+
+// QuerySequence replies with a publisher reference's highest id in Count, or with Empty.
+func (b *Batch) QuerySequence(request RequestID, id ID, reference string) {
+	b.addStreamRequest(request, id, streamRequest{op: streamQuerySequence, name: reference})
+}
+
+// DescribeStream replies with Data for ParseStreamInfo.
+func (b *Batch) DescribeStream(request RequestID, id ID) {
+	b.addStreamRequest(request, id, streamRequest{op: streamDescribe})
+}
+
+// ResetGroup moves a consumer group, and replies with its new offset in Count, or with
+// Empty if there is no such group. Settling an earlier delivery then has no effect.
+func (b *Batch) ResetGroup(request RequestID, id ID, name string, start Start) {
+	b.addStreamRequest(request, id, streamRequest{op: streamResetGroup, name: name, start: start})
+}
+
+// DeleteGroup forgets a consumer group. It replies Empty if there is no such group,
+// and InUse if it has members.
+func (b *Batch) DeleteGroup(request RequestID, id ID, name string) {
+	b.addStreamRequest(request, id, streamRequest{op: streamDeleteGroup, name: name})
+}
+
+func (s *stream) command(command []byte) Reply {
+	var r streamRequest
+	m, in := s.queue.machine, codec.NewReader(command)
+	if r.code(&coder{in: &in}); !m.check(in.Err()) {
+		return Reply{Status: Unsupported}
+	}
+	switch r.op {
+	case streamSeek:
+		if offset, ok := s.seek(r.start); ok {
+			return Reply{Count: offset}
+		}
+	case streamStoreOffset:
+		if _, known := s.offsets[r.name]; !known && len(s.offsets) >= maxStreamNames {
+			return Reply{Status: TooMany}
+		}
+		setName(&s.offsets, r.name, r.offset)
+		return Reply{}
+	case streamQueryOffset:
+		return replyWithName(s.offsets, r.name)
+	case streamQuerySequence:
+		return replyWithName(s.sequences, r.name)
+	case streamDescribe:
+		info, err := s.info(m.now)
+		m.check(err)
+		var c coder
+		info.code(&c)
+		return Reply{Data: c.out}
+	case streamResetGroup, streamDeleteGroup:
+		return s.changeGroup(&r)
+	}
+	return Reply{Status: Unsupported}
+}
+
+func replyWithName(values map[string]uint64, name string) Reply {
+	if value, known := values[name]; known {
+		return Reply{Count: value}
+	}
+	return Reply{Status: Empty}
+}
+
+func (s *stream) changeGroup(r *streamRequest) Reply {
+	i, found := s.findGroup(r.name)
+	if !found {
+		return Reply{Status: Empty}
+	}
+	if r.op == streamDeleteGroup {
+		if len(s.groups[i].feed.members) > 0 {
+			return Reply{Status: InUse}
+		}
+		s.groups = slices.Delete(s.groups, i, i+1)
+		return Reply{}
+	}
+	offset, ok := s.seek(r.start)
+	if !ok {
+		return Reply{Status: Unsupported}
+	}
+	s.groups[i].moveTo(offset)
+	return Reply{Count: offset}
+}
+
+// StreamInfo is a stream's state at a glance. It is empty if First equals Next.
+type StreamInfo struct {
+	First, Next uint64
+	LastChunk   uint64 // Where the newest record starts.
+	Bytes       int64
+	Segments    int
+	Groups      []GroupInfo // By name.
+}
+
+// GroupInfo is the progress of a consumer group.
+type GroupInfo struct {
+	Name string
+	// Offset is that of the oldest message that the group has yet to settle, and
+	// LagMillis that message's age.
+	Offset    uint64
+	LagMillis int64
+	// Lag counts the messages yet to be settled. Members hold Unacked of them.
+	Lag, Unacked uint64
+	// Skipped counts the messages that retention removed before the group got them.
+	Skipped   uint64
+	Consumers int
+}
+
+func (s *stream) info(now int64) (StreamInfo, error) {
+	info := StreamInfo{First: s.first(), Next: s.lane.Next(), LastChunk: s.last, Bytes: s.bytes, Segments: len(s.segments)}
+	for _, g := range s.groups {
+		group, err := g.info(now)
+		if err != nil {
+			return StreamInfo{}, err
+		}
+		info.Groups = append(info.Groups, group)
+	}
+	return info, nil
+}
+
+func (info *StreamInfo) code(c *coder) {
+	codeUint(c, &info.First, &info.Next, &info.LastChunk)
+	codeInt(c, &info.Bytes)
+	codeInt(c, &info.Segments)
+	codeList(c, &info.Groups, func(g *GroupInfo) {
+		c.texts(&g.Name)
+		codeUint(c, &g.Offset, &g.Lag, &g.Unacked, &g.Skipped)
+		codeInt(c, &g.LagMillis)
+		codeInt(c, &g.Consumers)
+	})
+}
+
+// ParseStreamInfo decodes the reply to DescribeStream.
+func ParseStreamInfo(data []byte) (StreamInfo, error) {
+	var info StreamInfo
+	in := codec.NewReader(data)
+	info.code(&coder{in: &in})
+	return info, in.Err()
+}
+
+// StreamInfo describes a stream as this replica has it, with lags as of nowMillis.
+func (m *Machine) StreamInfo(id ID, nowMillis int64) (info StreamInfo, found bool, err error) {
+	q := m.living(id)
+	if q == nil || q.stream == nil {
+		return info, false, nil
+	}
+	info, err = q.stream.info(nowMillis)
+	return info, true, err
+}

@@ -1,0 +1,173 @@
+package queue
+
+import (
+	"crypto/sha256"
+	"slices"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue/internal/seqset"
+)
+
+// Times are in milliseconds.
+const (
+	// supersededLife lets readers that keep up see every message.
+	supersededLife = 5000
+	// tombstoneLife lets a reader that saw a key's value also see its deletion.
+	tombstoneLife = 24 * 3_600_000
+	// maxCompactionKeys bounds a stream's memory. Further keys are never compacted.
+	maxCompactionKeys = 1 << 20
+)
+
+// compaction knows the latest message of each key, and when the others go.
+type compaction struct {
+	latest     []keyed // In an order that replicas share, so a snapshot needs no sorting.
+	index      map[compactionKey]int
+	prunedAt   uint64 // The stream's floor when latest was last rid of what is below it.
+	overflowed bool   // Some key was not tracked.
+
+	superseded, tombstones removals
+}
+
+// compactionKey is the start of a SHA-256, so that long keys cost no more.
+type compactionKey [16]byte
+
+type keyed struct {
+	key    compactionKey
+	offset uint64
+	bytes  int64
+}
+
+// removals is offsets in order of when they are due.
+type removals []*removal
+
+type removal struct {
+	due     int64
+	offsets seqset.Set
+}
+
+// add lets an offset live for at least life, and at most a quarter longer.
+func (r *removals) add(q *queue, offset uint64, life int64) {
+	due := q.machine.now + life
+	if n := len(*r); n == 0 || (*r)[n-1].due < due {
+		*r = append(*r, &removal{due: due + life/4})
+		q.wakeBy((*r)[0].due)
+	}
+	(*r)[len(*r)-1].offsets.Add(offset)
+}
+
+func compactionKeyOf(value amqp.Value) compactionKey {
+	data, class := value.Data(), byte(value.Kind())
+	if n, ok := value.Int(); ok { // Clients pick the width of an integer by themselves.
+		data, class = amqp.Int64(n).Data(), byte(amqp.Int64(0).Kind())
+	}
+	sum := sha256.Sum256(data)
+	sum[0] ^= class
+	return compactionKey(sum[:])
+}
+
+// supersede makes the message just appended the latest of its key, if it has one.
+func (s *stream) supersede(offset uint64, bytes int, msg *Message) {
+	value, ok := headersOf(msg).Get(s.queue.config.CompactionKey)
+	if !ok {
+		return
+	}
+	c, entry := &s.compaction, keyed{compactionKeyOf(value), offset, int64(bytes)}
+	i, known := c.index[entry.key]
+	if known && c.latest[i].offset >= s.floor {
+		s.shrink(c.latest[i].offset, c.latest[i].bytes)
+		c.superseded.add(s.queue, c.latest[i].offset, supersededLife)
+	}
+	switch {
+	case len(msg.Body) == 0:
+		if known {
+			c.forget(i)
+		}
+		// An untracked value would come back to life without its tombstone.
+		if !c.overflowed {
+			s.shrink(offset, entry.bytes)
+			c.tombstones.add(s.queue, offset, tombstoneLife)
+		}
+	case known:
+		c.latest[i] = entry
+	default:
+		c.track(entry, s.floor)
+	}
+}
+
+func (c *compaction) track(entry keyed, floor uint64) {
+	// Pruning reads every key, so it waits until retention may have passed half of them.
+	if floor-c.prunedAt > uint64(len(c.latest)/2) {
+		c.prunedAt = floor
+		for i := len(c.latest) - 1; i >= 0; i-- {
+			if c.latest[i].offset < floor {
+				c.forget(i)
+			}
+		}
+	}
+	if len(c.latest) == maxCompactionKeys {
+		c.overflowed = true
+		return
+	}
+	if c.index == nil {
+		c.index = map[compactionKey]int{}
+	}
+	c.index[entry.key] = len(c.latest)
+	c.latest = append(c.latest, entry)
+}
+
+func (c *compaction) forget(i int) {
+	last := len(c.latest) - 1
+	c.index[c.latest[last].key] = i
+	delete(c.index, c.latest[i].key)
+	c.latest[i] = c.latest[last]
+	c.latest = c.latest[:last]
+}
+
+func (s *stream) compact() {
+	s.removeDue(&s.compaction.superseded)
+	s.removeDue(&s.compaction.tombstones)
+}
+
+func (s *stream) removeDue(list *removals) {
+	for len(*list) > 0 && s.queue.due((*list)[0].due) {
+		offsets, held := &(*list)[0].offsets, s.held()
+		var done uint64
+		for from, to := range offsets.Ranges() {
+			if to > s.floor {
+				s.remove(max(from, s.floor), to, held)
+			}
+			if done = to; !s.queue.spend() {
+				break
+			}
+		}
+		if offsets.RemoveBelow(done); offsets.Len() == 0 {
+			*list = slices.Delete(*list, 0, 1)
+		}
+	}
+}
+
+func (k *compaction) code(c *coder) {
+	codeUint(c, &k.prunedAt)
+	c.bools(&k.overflowed)
+	codeList(c, &k.latest, func(entry *keyed) {
+		if c.reading() {
+			copy(entry.key[:], c.in.Take(uint64(len(entry.key))))
+		} else {
+			c.out = append(c.out, entry.key[:]...)
+		}
+		codeUint(c, &entry.offset)
+		codeInt(c, &entry.bytes)
+	})
+	for _, list := range []*removals{&k.superseded, &k.tombstones} {
+		codePointers(c, list, func(r *removal) {
+			codeInt(c, &r.due)
+			c.set(&r.offsets)
+		})
+	}
+	if c.reading() && len(k.latest) > 0 {
+		k.index = make(map[compactionKey]int, len(k.latest))
+		for i, entry := range k.latest {
+			k.index[entry.key] = i
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/queue/internal/lane"
+)
+
+// maxConsumerGroups bounds the work of one append to a stream.
+const maxConsumerGroups = 1024
+
+// GroupOvertaken is the Notice that retention removed messages which a consumer
+// group had yet to get. Count says how many times.
+const GroupOvertaken NoticeKind = 32
+
+// consumerGroup shares a stream's messages among its members. It is the source of
+// its own feed, which therefore sees one message per offset and removes none.
+type consumerGroup struct {
+	name    string
+	stream  *stream
+	feed    feed
+	start   uint64 // Where it was last sent, which may be past the stream's end.
+	skipped uint64 // Messages that retention removed first.
+
+	unpacker Unpacker
+	encoded  []byte
+}
+
+func (s *stream) newGroup(name string) *consumerGroup {
+	g := &consumerGroup{name: name, stream: s, feed: s.queue.newFeed()}
+	g.feed.levels = []*level{{feed: &g.feed, slot: streamSlot, source: g}}
+	return g
+}
+
+func (s *stream) findGroup(name string) (index int, found bool) {
+	return slices.BinarySearchFunc(s.groups, name, func(g *consumerGroup, name string) int { return cmp.Compare(g.name, name) })
+}
+
+func (s *stream) feeds() []*feed {
+	feeds := make([]*feed, len(s.groups))
+	for i, g := range s.groups {
+		feeds[i] = &g.feed
+	}
+	return feeds
+}
+
+// join returns the feed for a new consumer, making its group if need be.
+func (s *stream) join(sub *Subscription) (*feed, Status) {
+	if sub.Group == "" {
+		return &s.queue.main, OK
+	}
+	i, found := s.findGroup(sub.Group)
+	if !found {
+		if len(s.groups) == maxConsumerGroups {
+			return nil, TooMany
+		}
+		offset, ok := s.seek(decodeStart(sub.GroupStart))
+		if !ok {
+			return nil, Unsupported
+		}
+		g := s.newGroup(sub.Group)
+		g.moveTo(offset)
+		s.groups = slices.Insert(s.groups, i, g)
+	}
+	f := &s.groups[i].feed
+	if f.single != sub.SingleActive {
+		if len(f.consumers) > 0 {
+			return nil, InUse
+		}
+		f.single, f.active = sub.SingleActive, nil
+	}
+	return f, OK
+}
+
+// Read implements source. Of a native chunk it returns the one message at offset.
+func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
+	record, err := g.stream.lane.Read(offset)
+	var msg Message
+	if err == nil {
+		err = msg.Decode(record.Data)
+	}
+	if err != nil || !msg.Native {
+		return record, err
+	}
+	body, _ := g.unpacker.Message(&record, &msg, offset)
+	g.encoded = (&Message{Native: true, Body: body}).Append(g.encoded[:0])
+	return lane.Record{Seq: offset, Span: 1, At: record.At, Data: g.encoded}, nil
+}
+
+// ReleaseRange implements source: consuming from a stream removes nothing.
+func (g *consumerGroup) ReleaseRange(uint64, uint64) {}
+
+func (g *consumerGroup) level() *level { return g.feed.levels[0] }
+
+// offer adds offsets that are in none of the feed's places.
+func (g *consumerGroup) offer(from, to uint64) {
+	if from = max(from, g.start); from < to {
+		g.level().waiting.AddRange(from, to)
+		g.feed.ready.count += int64(to - from)
+		g.feed.markDirty()
+	}
+}
+
+// moveTo forgets what was delivered, and goes on from offset.
+func (g *consumerGroup) moveTo(offset uint64) {
+	for _, c := range slices.Clone(g.feed.members) {
+		c.release(0, c.lastDelivery, func(ref) {})
+	}
+	g.feed.purge()
+	g.start = offset
+	for from, to := range g.stream.lane.Runs(offset) {
+		g.offer(from, to)
+	}
+}
+
+// overtake drops what retention has passed, unless a member holds it.
+func (g *consumerGroup) overtake(floor uint64) {
+	f, waiting := &g.feed, &g.level().waiting
+	count := waiting.Len()
+	waiting.RemoveBelow(floor)
+	count -= waiting.Len()
+	f.ready.count -= int64(count)
+	for _, a := range f.sortedAside() {
+		if a.id.seq() < floor {
+			f.takeAside(a)
+			count++
+		}
+	}
+	if count > 0 {
+		g.skipped += count
+		f.queue.machine.notify(f.queue, GroupOvertaken, 0)
+	}
+}
+
+// withdraw drops single offsets, unless a member holds them.
+func (g *consumerGroup) withdraw(from, to uint64) {
+	f, waiting := &g.feed, &g.level().waiting
+	for offset, ok := waiting.Next(from); ok && offset < to; offset, ok = waiting.Next(offset) {
+		waiting.Remove(offset)
+		f.ready.count--
+	}
+	for offset := from; offset < to && len(f.aside) > 0; offset++ {
+		if a := f.aside[MessageID(offset)]; a != nil {
+			f.takeAside(a)
+		}
+	}
+}
+
+func (g *consumerGroup) info(now int64) (GroupInfo, error) {
+	f, log := &g.feed, g.stream.lane
+	info := GroupInfo{
+		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(f.consumers), Skipped: g.skipped,
+		Lag: uint64(f.ready.count + f.delayed.count + f.held.count), Unacked: uint64(f.held.count),
+	}
+	if offset, ok := g.level().waiting.Next(0); ok {
+		info.Offset = offset
+	}
+	for r := range f.exceptions() {
+		info.Offset = min(info.Offset, r.id.seq())
+	}
+	if info.Lag == 0 {
+		return info, nil
+	}
+	record, err := log.Read(info.Offset)
+	info.LagMillis = max(now-record.At, 0)
+	return info, err
+}
+
+func (g *consumerGroup) code(c *coder) {
+	c.texts(&g.name)
+	codeUint(c, &g.start, &g.skipped)
+	g.feed.code(c, g)
+	c.require(len(g.feed.levels) == 1)
+}

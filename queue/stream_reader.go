@@ -1,0 +1,79 @@
+package queue
+
+import "github.com/warrenmq/warren/queue/internal/lane"
+
+type (
+	// Chunk is one stored record of a stream: Span offsets from Seq on, which arrived
+	// At. Its Data is an encoded Message, either one published over AMQP or, if Native,
+	// a batch of entries of the stream protocol.
+	Chunk = lane.Record
+	// StreamReader reads one replica's committed chunks, on any one goroutine and without
+	// holding up the machine. Its Floor is where retention had got to.
+	StreamReader = lane.Reader
+)
+
+// ErrStreamClosed is what a StreamReader returns once its stream is deleted, or its
+// replica closed or replaced.
+var ErrStreamClosed = lane.ErrClosed
+
+// OpenStream returns a reader that outlives the call. The status is NotFound if the
+// stream was deleted, and Empty if this replica has yet to hear of it.
+func (m *Machine) OpenStream(id ID) (*StreamReader, Status) {
+	q := m.living(id)
+	if _, buried := m.buried[id]; buried || q != nil && q.stream == nil {
+		return nil, NotFound
+	} else if q == nil {
+		return nil, Empty
+	}
+	return q.stream.lane.NewReader(), OK
+}
+
+// FilterHeader is the header in which an AMQP publisher gives a filter value.
+const FilterHeader = "x-stream-filter-value"
+
+// Filter picks messages by their exact filter value. A nil Filter picks all.
+type Filter struct {
+	values     map[string]struct{}
+	unfiltered bool
+}
+
+// NewFilter picks messages with one of the values and, if asked, those with none.
+func NewFilter(values []string, matchUnfiltered bool) *Filter {
+	f := &Filter{values: make(map[string]struct{}, len(values)), unfiltered: matchUnfiltered}
+	for _, value := range values {
+		f.values[value] = struct{}{}
+	}
+	return f
+}
+
+// Picks reports whether a message with that value, empty for none, is wanted.
+func (f *Filter) Picks(value []byte) bool {
+	if f == nil {
+		return true
+	} else if len(value) == 0 {
+		return f.unfiltered
+	}
+	_, wanted := f.values[string(value)]
+	return wanted
+}
+
+// PicksAny reports whether a decoded chunk holds any message that is wanted.
+func (f *Filter) PicksAny(m *Message) bool {
+	if f == nil {
+		return true
+	}
+	if !m.Native {
+		value, _ := headersOf(m).Get(FilterHeader)
+		if _, isText := value.Text(); !isText {
+			return f.unfiltered
+		}
+		return f.Picks(value.Data())
+	}
+	chunk, err := m.NativeChunk()
+	for cursor := (entryCursor{}); err == nil && cursor.next(&chunk); {
+		if f.Picks(cursor.filter(&chunk)) {
+			return true
+		}
+	}
+	return false
+}
