@@ -50,7 +50,8 @@ func (q *queue) deadLetter(original *Message, reason Reason, failed uint32) {
 	if q.config.HasDeadLetterKey {
 		msg.RoutingKey, msg.BCC, msg.SoleKey = []byte(q.config.DeadLetterKey), nil, true
 	}
-	if q.config.Kind == Quorum {
+	// A count that is over the limit already would get the copy dropped at its first failure.
+	if q.config.Kind == Quorum && reason != DeliveryLimit {
 		msg.acquired, msg.failed = failed, failed
 	}
 	q.counters.DeadLettered[reason]++

@@ -97,6 +97,8 @@ const (
 	MessagesDropped
 	// DeduplicationFull says that Count keys were forgotten before their window ended.
 	DeduplicationFull
+	// QueueCreated says that a node first used the queue, perhaps with an outdated Config.
+	QueueCreated
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

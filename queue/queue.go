@@ -60,6 +60,7 @@ func (m *Machine) configure(id ID, version uint64, config *Config) {
 		q = m.newQueue(id)
 		q.config = *config
 		m.queues[id] = q
+		m.notify(q, QueueCreated, 0)
 		if config.Kind == Stream {
 			q.stream = newStream(q)
 		}
