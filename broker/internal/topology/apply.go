@@ -1,0 +1,172 @@
+package topology
+
+import (
+	"time"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/amqp"
+)
+
+// Limits that keep one client from growing the topology without end.
+const (
+	maxVHosts        = 100_000
+	maxUsers         = 1_000_000
+	maxQueues        = 2_000_000
+	maxExchanges     = 1_000_000  // In a virtual host, as are the next three.
+	maxBindings      = 10_000_000 // Of any kind.
+	maxPolicies      = 10_000
+	maxParameters    = 100_000
+	maxArgumentBytes = 128 << 10
+	maxValueBytes    = 1 << 20 // A parameter's JSON, a description or a list of tags.
+
+	// maxMatchTime is what Check lets a batch spend on matching policies.
+	maxMatchTime = 10 * time.Second
+)
+
+// Command is one change. Applying it a second time changes nothing more.
+type Command interface {
+	kind() kind
+	fields(*coder)
+	apply(*txn) *amqp.Error
+}
+
+// Result is the outcome of a batch.
+type Result struct {
+	Err     *amqp.Error // Why the whole batch was refused, or nil.
+	Failed  int         // The index of the command that was refused.
+	Created bool        // The last command made something that did not exist.
+}
+
+// txn is a State under construction, which nobody else can see yet.
+type txn struct {
+	State
+	changed, created bool
+	private          map[string]*VHost // Copies that may be written.
+	stalePolicies    map[string]bool   // Virtual hosts whose policies must be matched again.
+
+	checkUntil time.Time   // Zero unless this is a Check.
+	tooSlow    *amqp.Error // Only ever set in a Check.
+}
+
+// Apply runs the commands as one batch, all or nothing. It returns s itself if
+// the batch is refused or changes nothing.
+func (s *State) Apply(commands ...Command) (*State, Result) {
+	return s.run(&txn{State: *s}, commands)
+}
+
+// Check tries a batch before it is proposed. Beyond what Apply refuses, it
+// refuses one whose policy patterns are so slow that replicas could disagree on
+// them, or stall.
+func (s *State) Check(commands ...Command) (changes bool, result Result) {
+	next, result := s.run(&txn{State: *s, checkUntil: time.Now().Add(maxMatchTime)}, commands)
+	return next != s, result
+}
+
+func (s *State) run(t *txn, commands []Command) (*State, Result) {
+	t.Version++
+	for i, c := range commands {
+		t.created = false
+		if err := c.apply(t); err != nil {
+			return s, Result{Err: err, Failed: i}
+		}
+		if t.tooSlow != nil {
+			return s, Result{Err: t.tooSlow, Failed: i}
+		}
+	}
+	for name := range t.stalePolicies {
+		t.matchPoliciesAgain(name)
+	}
+	if t.tooSlow != nil {
+		return s, Result{Err: t.tooSlow, Failed: len(commands) - 1}
+	}
+	if !t.changed {
+		return s, Result{}
+	}
+	next := t.State
+	return &next, Result{Created: t.created}
+}
+
+// edit returns a writable copy of a virtual host that exists.
+func (t *txn) edit(name string) *VHost {
+	v := t.VHost(name)
+	if t.private[name] == v {
+		return v
+	}
+	if t.private == nil {
+		t.private = map[string]*VHost{}
+	}
+	private := *v
+	t.private[name], t.vhosts, t.changed = &private, t.vhosts.Set(name, &private), true
+	return &private
+}
+
+func (t *txn) needVHost(name string) (*VHost, *amqp.Error) {
+	if v := t.VHost(name); v != nil {
+		return v, nil
+	}
+	return nil, NoVHost(name)
+}
+
+// NoVHost is the error for a virtual host that does not exist.
+func NoVHost(name string) *amqp.Error {
+	return amqp.Errorf(amqp.NotFound, "vhost %s not found", name)
+}
+
+// NoQueue is the error for a queue that does not exist.
+func NoQueue(vhost, name string) *amqp.Error {
+	return amqp.Errorf(amqp.NotFound, "no %s", DescribeQueue(vhost, name))
+}
+
+// NoExchange is the error for an exchange that does not exist.
+func NoExchange(vhost, name string) *amqp.Error {
+	return amqp.Errorf(amqp.NotFound, "no %s", DescribeExchange(vhost, name))
+}
+
+// DescribeQueue names a queue as error texts do.
+func DescribeQueue(vhost, name string) string { return "queue '" + name + "' in vhost '" + vhost + "'" }
+
+// DescribeExchange names an exchange as error texts do.
+func DescribeExchange(vhost, name string) string {
+	return "exchange '" + name + "' in vhost '" + vhost + "'"
+}
+
+func refuse(format string, args ...any) *amqp.Error {
+	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+}
+
+func checkName(what, name string) *amqp.Error {
+	switch {
+	case name == "":
+		return refuse("the name of a %s cannot be empty", what)
+	case len(name) > amqp.MaxShortString:
+		return refuse("%s name '%.40s...' is longer than %d bytes", what, name, amqp.MaxShortString)
+	case !utf8.ValidString(name):
+		return refuse("%s name %q is not UTF-8", what, name)
+	}
+	return nil
+}
+
+func checkRoom(what string, have, limit int) *amqp.Error {
+	if have >= limit {
+		return refuse("the limit of %d %s is reached", limit, what)
+	}
+	return nil
+}
+
+func checkArgumentSize(arguments amqp.Table) *amqp.Error {
+	if size := len(arguments.Append(nil)); size > maxArgumentBytes {
+		return refuse("arguments of %d bytes are larger than the limit of %d", size, maxArgumentBytes)
+	}
+	return nil
+}
+
+func checkTextSize(what string, texts ...string) *amqp.Error {
+	size := 0
+	for _, text := range texts {
+		size += len(text) + 1
+	}
+	if size > maxValueBytes {
+		return refuse("%s is larger than the limit of %d bytes", what, maxValueBytes)
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package topology
+
+import (
+	"github.com/warrenmq/warren/amqp"
+)
+
+// OwnedBy returns a connection's exclusive queues.
+func (s *State) OwnedBy(o Owner) []*Queue {
+	var list []*Queue
+	for id := range s.owned.At(o).All() {
+		list = append(list, s.QueueByID(id))
+	}
+	return list
+}
+
+// ReleaseOwner deletes the exclusive queues of a connection that has ended.
+type ReleaseOwner struct{ Owner Owner }
+
+func (r *ReleaseOwner) fields(c *coder) { r.Owner.fields(c) }
+
+func (r *ReleaseOwner) apply(t *txn) *amqp.Error {
+	for _, q := range t.OwnedBy(r.Owner) {
+		t.deleteQueue(q)
+	}
+	return nil
+}
+
+// ChangeLayout changes the nodes or shards, and deletes what goes with a node
+// that has died, restarted or been removed.
+type ChangeLayout struct{ Change LayoutChange }
+
+func (l *ChangeLayout) fields(c *coder) {
+	if c.in != nil {
+		l.Change = ReadLayoutChange(c.in)
+	} else {
+		c.out = l.Change.Append(c.out)
+	}
+}
+
+func (l *ChangeLayout) apply(t *txn) *amqp.Error {
+	next, gone, err := t.Layout.Change(l.Change)
+	if err != nil {
+		return refuse("%s", err)
+	}
+	t.Layout, t.changed = next, true
+	if gone.Node == 0 {
+		return nil
+	}
+	for q := range t.Queues() {
+		if q.Home == gone.Node && q.goesWith(gone.Scope) {
+			t.deleteQueue(q)
+		}
+	}
+	// A transient exchange lasts for as long as any node does.
+	if gone.Scope == ScopeTransient && len(t.Layout.Nodes()) == 1 {
+		t.deleteTransientExchanges()
+	}
+	return nil
+}
+
+func (q *Queue) goesWith(scope Scope) bool {
+	return q.Exclusive() || scope >= ScopeTransient && !q.Durable || scope >= ScopeAll
+}
+
+func (t *txn) deleteTransientExchanges() {
+	for v := range t.VHosts() {
+		for x := range v.Exchanges() {
+			if !x.Durable {
+				t.deleteExchanges(v.Name, x.Name)
+			}
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+const snapshotVersion = 1
+
+// Snapshot encodes the state. Equal states give equal bytes.
+//
+//	version | layout | state version | revocations | last queue id | seeded | users | globals | vhosts | queues
+//	vhost: its fields | policies | permissions | topic permissions | parameters | exchanges | bindings
+//
+// Each plural is a list of records, each after a 1 byte, that ends with a 0 byte.
+// Records name the policies that they follow, so restoring matches no pattern.
+func (s *State) Snapshot() []byte {
+	c := &coder{out: s.Layout.Append(codec.AppendUint(nil, snapshotVersion))}
+	s.fields(c)
+	writeAll(c, s.Users(), (*User).fields)
+	writeAll(c, s.globalRecords, (*SetGlobal).fields)
+	for _, v := range slices.SortedFunc(s.VHosts(), func(a, b *VHost) int { return cmp.Compare(a.Name, b.Name) }) {
+		c.out = codec.AppendBool(c.out, true)
+		v.fields(c)
+		writeAll(c, slices.Values(slices.Concat(v.policies, v.operatorPolicies)), (*Policy).fields)
+		writeAll(c, v.Permissions(), (*Permission).fields)
+		writeAll(c, v.TopicPermissions(), (*TopicPermission).fields)
+		writeAll(c, v.Parameters(), (*Parameter).fields)
+		writeAll(c, v.Exchanges(), (*Exchange).fields)
+		writeAll(c, v.Bindings(), bindingFields)
+	}
+	c.out = codec.AppendBool(c.out, false)
+	writeAll(c, s.Queues(), (*Queue).fields)
+	return c.out
+}
+
+func (s *State) fields(c *coder) {
+	number(c, &s.Version)
+	number(c, &s.Revocations)
+	number(c, &s.lastQueueID)
+	c.flags(&s.Seeded)
+}
+
+func (s *State) globalRecords(yield func(*SetGlobal) bool) {
+	for name, value := range s.Globals() {
+		if !yield(&SetGlobal{name, value}) {
+			return
+		}
+	}
+}
+
+func writeAll[T any](c *coder, items iter.Seq[*T], fields func(*T, *coder)) {
+	var records []string
+	var one coder
+	for item := range items {
+		one.out = codec.AppendBool(one.out[:0], true)
+		fields(item, &one)
+		records = append(records, string(one.out))
+	}
+	slices.Sort(records)
+	for _, record := range records {
+		c.out = append(c.out, record...)
+	}
+	c.out = codec.AppendBool(c.out, false)
+}
+
+func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *amqp.Error) {
+	for c.in.Bool() {
+		item := new(T)
+		if fields(item, c); c.in.Err() != nil {
+			return
+		}
+		if err := add(item); err != nil {
+			c.in.Fail(fmt.Errorf("%w: %s", codec.ErrMalformed, err.Text))
+		}
+	}
+}
+
+// Restore decodes a snapshot, and keeps no reference to it.
+func Restore(snapshot []byte) (*State, error) {
+	r := codec.NewReader(snapshot)
+	r.Version("the topology snapshot", snapshotVersion)
+	t, c := new(txn), &coder{in: &r}
+	t.Layout = ReadLayout(&r)
+	t.fields(c)
+	readAll(c, (*User).fields, func(u *User) *amqp.Error {
+		t.users = t.users.Set(u.Name, u)
+		return nil
+	})
+	readAll(c, (*SetGlobal).fields, func(g *SetGlobal) *amqp.Error { return g.apply(t) })
+	readAll(c, (*VHost).fields, func(v *VHost) *amqp.Error {
+		v.restoreContents(c)
+		t.vhosts = t.vhosts.Set(v.Name, v)
+		return nil
+	})
+	readAll(c, (*Queue).fields, func(q *Queue) *amqp.Error {
+		v, err := t.needVHost(q.VHost)
+		if err == nil {
+			q.VHost = v.Name
+			q.follow(v.Policy(q.Policy, false), v.Policy(q.OperatorPolicy, true))
+			t.putQueue(q)
+		}
+		return err
+	})
+	if r.Len() > 0 {
+		r.Fail(codec.ErrMalformed)
+	}
+	if r.Err() != nil {
+		return nil, fmt.Errorf("restoring the topology: %w", r.Err())
+	}
+	return new(t.State), nil
+}
+
+func (v *VHost) restoreContents(c *coder) {
+	readAll(c, (*Policy).fields, func(p *Policy) *amqp.Error {
+		v.replacePolicy(p.Name, p.Operator, p)
+		return p.compile()
+	})
+	readAll(c, (*Permission).fields, func(p *Permission) *amqp.Error {
+		v.permissions = v.permissions.Set(p.User, p)
+		return p.compile()
+	})
+	readAll(c, (*TopicPermission).fields, func(p *TopicPermission) *amqp.Error {
+		v.topicPermissions = v.topicPermissions.Set(topicKey{p.User, p.Exchange}, p)
+		return p.compile()
+	})
+	readAll(c, (*Parameter).fields, func(p *Parameter) *amqp.Error {
+		v.parameters = v.parameters.Set(parameterKey{p.Component, p.Name}, p)
+		return nil
+	})
+	readAll(c, (*Exchange).fields, func(x *Exchange) (err *amqp.Error) {
+		x.VHost = v.Name
+		x.Routes, err = exchange.New(x.Type, x.Arguments)
+		v.exchanges = v.exchanges.Set(x.Name, x)
+		return err
+	})
+	readAll(c, bindingFields, func(b *Binding) *amqp.Error {
+		source := v.Exchange(b.Source)
+		if source == nil {
+			return NoExchange(v.Name, b.Source)
+		}
+		return v.bind(source, *b)
+	})
+}
