@@ -155,7 +155,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 	f, s := c.feed, c.session
 	c.lastDelivery++
 	h := c.held.push()
-	*h = holding{ref: *r, delivery: c.lastDelivery, event: s.nextEvent(), since: s.machine.now}
+	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, s.nextEvent(), s.machine.now
 	c.credit -= int64(len(data)) + deliveryOverhead
 	f.held.add(r.size)
 	if c.pool != nil {
@@ -253,7 +253,7 @@ func (c *consumer) retireIfDone() {
 func (f *feed) dismiss(why EventKind) {
 	for _, c := range slices.Clone(f.members) {
 		c.session.emit(&Event{Kind: why, Consumer: c.id})
-		c.release(0, c.lastDelivery, func(ref) {})
+		c.release(0, c.lastDelivery, func(*ref) {})
 		c.cancel()
 	}
 }

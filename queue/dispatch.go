@@ -13,10 +13,15 @@ func (f *feed) dispatch() {
 		if c == nil || !f.deliverNext(c) {
 			return
 		}
-		c.turn = f.queue.machine.nextCount()
-		if len(f.open) > 1 && c.openPosition != 0 {
-			f.open.fix(c.openPosition)
-		}
+		f.endTurn(c)
+	}
+}
+
+// endTurn sends a consumer to the back of those of its priority.
+func (f *feed) endTurn(c *consumer) {
+	c.turn = f.queue.machine.nextCount()
+	if len(f.open) > 1 && c.openPosition != 0 {
+		f.open.fix(c.openPosition)
 	}
 }
 
@@ -64,7 +69,7 @@ func (f *feed) deliverNext(c *consumer) bool {
 			}
 		} else if l == nil {
 			return false
-		} else if r, data, ok = f.peek(l, seq); !ok {
+		} else if data, ok = f.peek(&r, l, seq); !ok {
 			return false
 		} else if grouped && !f.claimTurn(l, &r) {
 			if !q.spend() {

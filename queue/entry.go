@@ -107,6 +107,7 @@ type Notice struct {
 	Kind        NoticeKind
 	Queue       ID
 	VHost, Name string
+	Relay bool
 	Reason      Reason
 	Count       int
 }

@@ -112,8 +112,8 @@ func (f *feed) expire() {
 // expireHead applies the queue's own TTL, under which a level expires in order.
 func (f *feed) expireHead(l *level, ttl int64) {
 	for seq, ok := l.waiting.Next(0); ok; seq, ok = l.waiting.Next(0) {
-		r, _, ok := f.peek(l, seq)
-		if !ok || !f.queue.due(r.arrived+ttl) {
+		var r ref
+		if _, ok := f.peek(&r, l, seq); !ok || !f.queue.due(r.arrived+ttl) {
 			return
 		}
 		f.takeWaiting(l, &r)
@@ -127,8 +127,8 @@ func (f *feed) advanceRun(run *expiryRun) bool {
 	if !ok {
 		return false
 	}
-	r, _, ok := f.peek(l, seq)
-	if !ok {
+	var r ref
+	if _, ok := f.peek(&r, l, seq); !ok {
 		return false
 	}
 	run.from, run.deadline = r.id+1, r.arrived+run.ttl

@@ -126,26 +126,18 @@ func (f *feed) openLevel(slot uint16) *level {
 	return l
 }
 
-// append adds a message to the back of the main feed. Call watchIfWaiting next.
-func (f *feed) append(data []byte, msg *Message) ref {
+// store appends a message to a lane of the main feed, and describes it in r. The caller
+// must then deliver it, or let it wait.
+func (f *feed) store(r *ref, data []byte, msg *Message) *level {
 	l, now := f.openLevel(f.queue.slotFor(msg)), f.queue.machine.now
-	seq := l.lane.Append(now, data)
-	l.waiting.Add(seq)
-	f.ready.add(uint32(len(msg.Body)))
-	return f.refTo(messageID(l.slot, seq), now, msg)
+	f.describe(r, messageID(l.slot, l.lane.Append(now, data)), now, msg)
+	return l
 }
 
-// watchIfWaiting notes what a waiting message needs later. One that a consumer took
-// at once needs none of it.
-func (f *feed) watchIfWaiting(r *ref) {
-	q := f.queue
-	if !r.transient && r.ttl == noTTL && !q.config.MessageTTL.Set {
-		return
-	}
-	l := f.level(r.id.slot())
-	if !l.waiting.Has(r.id.seq()) {
-		return
-	}
+// wait puts a message that no client has seen in its level.
+func (f *feed) wait(l *level, r *ref) {
+	l.waiting.Add(r.id.seq())
+	f.ready.add(r.size)
 	if r.transient {
 		l.transient.Add(r.id.seq())
 		l.transientBytes += int64(r.size)
@@ -153,13 +145,15 @@ func (f *feed) watchIfWaiting(r *ref) {
 	if r.ttl != noTTL {
 		f.watchTTL(r)
 	}
-	q.wakeBy(f.deadline(r))
+	f.queue.wakeBy(f.deadline(r))
 }
 
-func (f *feed) refTo(id MessageID, arrived int64, msg *Message) ref {
-	r := ref{id: id, arrived: arrived, ttl: noTTL, size: uint32(len(msg.Body))}
+// describe fills in r, field by field: copying whole refs shows in profiles.
+func (f *feed) describe(r *ref, id MessageID, arrived int64, msg *Message) {
+	r.id, r.arrived, r.ttl, r.size = id, arrived, noTTL, uint32(len(msg.Body))
+	r.acquired, r.failed, r.transient, r.group = 0, 0, false, nil
 	if !f.isMain() {
-		return r
+		return
 	}
 	if msg.TTL.Set {
 		r.ttl = msg.TTL.Value
@@ -169,7 +163,6 @@ func (f *feed) refTo(id MessageID, arrived int64, msg *Message) ref {
 	} else {
 		r.transient = !msg.Persistent && config.Durable
 	}
-	return r
 }
 
 // read decodes a message into Machine.loaded. It fails only if the machine does.
@@ -184,15 +177,17 @@ func (f *feed) load(id MessageID) ([]byte, bool) {
 	return record.Data, ok
 }
 
-// peek reads a waiting message, and returns its encoding too.
-func (f *feed) peek(l *level, seq uint64) (ref, []byte, bool) {
+// peek describes a waiting message in r, and returns its encoding.
+func (f *feed) peek(r *ref, l *level, seq uint64) ([]byte, bool) {
 	m := f.queue.machine
-	record, ok := m.read(l.source, seq)
-	r := f.refTo(messageID(l.slot, seq), record.At, &m.loaded)
-	if seq < l.suspect {
+	record, err := l.source.Read(seq)
+	if !m.check(err) || !m.check(m.loaded.Decode(record.Data)) {
+		return nil, false
+	}
+	if f.describe(r, messageID(l.slot, seq), record.At, &m.loaded); seq < l.suspect {
 		r.acquired++
 	}
-	return r, record.Data, ok
+	return record.Data, true
 }
 
 // takeWaiting removes a message that peek returned from its level.
@@ -216,7 +211,8 @@ func (f *feed) takeByID(id MessageID, delayedToo bool) (ref, bool) {
 	if l == nil || !l.waiting.Has(id.seq()) {
 		return ref{}, false
 	}
-	r, _, ok := f.peek(l, id.seq())
+	var r ref
+	_, ok := f.peek(&r, l, id.seq())
 	if ok {
 		f.takeWaiting(l, &r)
 	}

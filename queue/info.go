@@ -138,6 +138,7 @@ func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
 type Outbox struct {
 	Queue       ID
 	VHost, Name string
+	Relay bool
 }
 
 // Outboxes lists the outboxes that have messages or a consumer.
@@ -145,7 +146,7 @@ func (m *Machine) Outboxes() []Outbox {
 	var list []Outbox
 	for _, q := range m.queues {
 		if f := q.outbox; f != nil && (f.ready.count > 0 || len(f.members) > 0) {
-			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name})
+			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name, q.config.Relay})
 		}
 	}
 	return list

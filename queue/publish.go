@@ -48,11 +48,20 @@ func (q *queue) enqueue(data []byte, msg *Message) {
 		return
 	}
 	f := &q.main
-	r := f.append(data, msg)
+	var r ref
+	l := f.store(&r, data, msg)
+	if f.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused {
+		// The usual case of a queue that keeps up, which need not read the message back.
+		if c := f.nextConsumer(); c != nil {
+			c.deliver(&r, data)
+			f.endTurn(c)
+			return
+		}
+	}
+	f.wait(l, &r)
 	if len(f.open) > 0 {
 		f.dispatch()
 	}
-	f.watchIfWaiting(&r)
 	q.dropHead()
 }
 

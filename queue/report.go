@@ -151,8 +151,9 @@ const deliveryOverhead = 64
 const deliveryHeaderSize = 1 + 4*8 + 2*4 + 1 + 4
 
 func appendDelivery(b []byte, consumer ConsumerID, h *holding, counted bool, message []byte) []byte {
-	var head [deliveryHeaderSize]byte
-	le := binary.LittleEndian
+	start := len(b)
+	b = append(b, make([]byte, deliveryHeaderSize)...)
+	head, le := (*[deliveryHeaderSize]byte)(b[start:]), binary.LittleEndian
 	head[0] = byte(Delivered)
 	le.PutUint64(head[1:], h.event)
 	le.PutUint64(head[9:], uint64(consumer))
@@ -164,7 +165,7 @@ func appendDelivery(b []byte, consumer ConsumerID, h *holding, counted bool, mes
 	}
 	head[41] = flagIf(h.acquired > 0, 1) | flagIf(counted, 2)
 	le.PutUint32(head[42:], uint32(len(message)))
-	return append(append(b, head[:]...), message...)
+	return append(b, message...)
 }
 
 func (e *Event) readDelivery(in *codec.Reader) {

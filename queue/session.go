@@ -196,9 +196,9 @@ func (s *session) end(why ending) {
 	for _, id := range slices.Sorted(maps.Keys(s.consumers)) {
 		c := s.consumers[id]
 		if timeout := c.feed.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.feed.isMain() {
-			c.release(0, c.lastDelivery, func(r ref) {
+			c.release(0, c.lastDelivery, func(r *ref) {
 				r.acquired++
-				c.feed.setAside(r, s.machine.now+timeout)
+				c.feed.setAside(*r, s.machine.now+timeout)
 			})
 		}
 		if why == shardRestarted {

@@ -3,7 +3,7 @@ package queue
 import "math/bits"
 
 // release takes the deliveries first to last from the consumer, and passes each on.
-func (c *consumer) release(first, last uint64, next func(ref)) {
+func (c *consumer) release(first, last uint64, next func(*ref)) {
 	before := c.held.count
 	items := c.held.from(first)
 	for i := range items {
@@ -15,7 +15,7 @@ func (c *consumer) release(first, last uint64, next func(ref)) {
 			h.event = 0
 			c.held.count--
 			c.feed.held.remove(h.size)
-			next(h.ref)
+			next(&h.ref)
 			h.group = nil
 		}
 	}
@@ -45,14 +45,14 @@ func (c *consumer) settle(first, last uint64, outcome Outcome) {
 		if f == f.queue.outbox {
 			reason = NoTarget
 		}
-		c.release(first, last, func(r ref) {
+		c.release(first, last, func(r *ref) {
 			r.failed++
-			f.kill(r, reason)
+			f.kill(*r, reason)
 		})
 	case Untouched:
-		c.release(first, last, f.putBack)
+		c.release(first, last, func(r *ref) { f.putBack(*r) })
 	default:
-		c.release(first, last, func(r ref) { f.requeue(r, outcome == RequeueFailed, !c.cancelled || c.get) })
+		c.release(first, last, func(r *ref) { f.requeue(*r, outcome == RequeueFailed, !c.cancelled || c.get) })
 	}
 }
 
@@ -65,7 +65,7 @@ func (c *consumer) ack(first, last uint64) {
 			f.level(from.slot()).source.ReleaseRange(from.seq(), to.seq())
 		}
 	}
-	c.release(first, last, func(r ref) {
+	c.release(first, last, func(r *ref) {
 		if r.id != to {
 			flush()
 			from = r.id
@@ -84,8 +84,8 @@ func (c *consumer) ack(first, last uint64) {
 // putBack undoes a delivery that no client saw.
 func (f *feed) putBack(r ref) {
 	l, seq := f.level(r.id.slot()), r.id.seq()
-	fresh, _, ok := f.peek(l, seq)
-	if !ok {
+	var fresh ref
+	if _, ok := f.peek(&fresh, l, seq); !ok {
 		return
 	}
 	wasParked := r.group == nil && seq < l.scan && len(groupName(&f.queue.machine.loaded)) > 0
@@ -94,11 +94,7 @@ func (f *feed) putBack(r ref) {
 		return
 	}
 	l.scan = min(l.scan, seq)
-	l.waiting.Add(seq)
-	f.ready.add(r.size)
-	if f.isMain() {
-		f.watchIfWaiting(&r)
-	}
+	f.wait(l, &r)
 	f.markDirty()
 }
 
@@ -142,8 +138,8 @@ func (f *feed) sendToBack(r ref) {
 		msg.TTL = Limit{Value: deadline - m.now, Set: true}
 	}
 	m.scratch = msg.Append(m.scratch[:0])
-	again := f.append(m.scratch, &msg)
-	f.watchIfWaiting(&again)
+	var again ref
+	f.wait(f.store(&again, m.scratch, &msg), &again)
 	f.finish(r)
 	f.markDirty()
 }

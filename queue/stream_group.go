@@ -105,7 +105,7 @@ func (g *consumerGroup) offer(from, to uint64) {
 // moveTo forgets what was delivered, and goes on from offset.
 func (g *consumerGroup) moveTo(offset uint64) {
 	for _, c := range slices.Clone(g.feed.members) {
-		c.release(0, c.lastDelivery, func(ref) {})
+		c.release(0, c.lastDelivery, func(*ref) {})
 	}
 	g.feed.purge()
 	g.start = offset
