@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/queue/internal/subentry"
+	"github.com/warrenmq/warren/internal/streamentry"
 )
 
 // A native Message keeps entries of the stream protocol in its Body as they were
@@ -44,14 +44,14 @@ func (b *ChunkBuilder) Reset(reference string) {
 
 // Add copies one entry: a size and a message, or a sub-entry batch.
 func (b *ChunkBuilder) Add(publishingID uint64, filter, entry []byte) error {
-	size, records := subentry.Measure(entry)
-	if size != len(entry) || records == 0 {
+	e, rest, ok := streamentry.Cut(entry)
+	if !ok || len(rest) > 0 || e.Records() == 0 {
 		return errors.New("malformed stream entry")
 	} else if b.entries == math.MaxUint16 {
 		return ErrChunkFull
 	}
 	b.entries++
-	b.records += uint32(records)
+	b.records += uint32(e.Records())
 	if b.reference != "" {
 		b.ids, b.lastID = codec.AppendUint(b.ids, publishingID-b.lastID), publishingID
 	}
@@ -139,12 +139,12 @@ type entryCursor struct {
 }
 
 func (e *entryCursor) next(c *NativeChunk) bool {
-	size, records := subentry.Measure(c.body[e.end:])
-	if records == 0 {
+	entry, _, ok := streamentry.Cut(c.body[e.end:])
+	if !ok {
 		return false
 	}
-	e.start, e.end = e.end, e.end+size
-	e.first, e.records = e.first+e.records, uint32(records)
+	e.start, e.end = e.end, e.end+len(entry)
+	e.first, e.records = e.first+e.records, uint32(entry.Records())
 	e.filterStart = e.filterEnd
 	if length, n := binary.Uvarint(c.filters[e.filterEnd:]); n > 0 && length <= uint64(len(c.filters)-e.filterEnd-n) {
 		e.filterStart += n
@@ -166,7 +166,7 @@ type Unpacker struct {
 }
 
 // Message returns the AMQP 1.0 message at offset and its filter value, given the chunk
-// and its decoding. The message is empty if its batch cannot be unpacked.
+// and its decoding. The message is nil if its batch cannot be unpacked.
 func (u *Unpacker) Message(chunk *Chunk, decoded *Message, offset uint64) (message, filter []byte) {
 	c, err := decoded.NativeChunk()
 	if err != nil {
@@ -181,13 +181,13 @@ func (u *Unpacker) Message(chunk *Chunk, decoded *Message, offset uint64) (messa
 			return nil, nil
 		}
 	}
-	entry, filter := u.cursor.entry(&c), u.cursor.filter(&c)
-	if message, ok := subentry.Single(entry); ok {
-		return message, filter
+	entry, filter := streamentry.Entry(u.cursor.entry(&c)), u.cursor.filter(&c)
+	if !entry.Batch() {
+		return entry.Message(), filter
 	}
 	if !u.expanded {
 		u.expanded = true
-		u.batch, _ = subentry.Expand(entry) // A bad batch must not stop its readers.
+		u.batch, _ = entry.Expand() // A bad batch must not stop its readers.
 	}
 	if index -= u.cursor.first; int(index) < len(u.batch) {
 		message = u.batch[index]

@@ -28,7 +28,7 @@ type Decoder struct {
 	scratch    []byte
 }
 
-// Decode converts a message of the named stream; nil stands for a record that
+// Decode converts a message of the named stream; an empty one stands for a record that
 // could not be read. The result borrows encoded and lasts until the next call.
 func (d *Decoder) Decode(encoded []byte, stream string) *Message {
 	if cap(d.body) > keptBuffer {
@@ -47,8 +47,8 @@ func (d *Decoder) Decode(encoded []byte, stream string) *Message {
 }
 
 func (d *Decoder) convert(encoded []byte) error {
-	if encoded == nil {
-		return errors.New("its batch cannot be unpacked")
+	if len(encoded) == 0 {
+		return errors.New("it is empty, or its batch cannot be unpacked")
 	}
 	var s sections
 	if err := s.parse(encoded); err != nil {

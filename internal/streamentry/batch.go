@@ -27,10 +27,7 @@ const (
 )
 
 // MaxExpanded is the most that a batch is expanded to.
-const MaxExpanded = 64 << 20
-
-// keptBuffer is the largest buffer that an Opener holds between calls.
-const keptBuffer = 1 << 20
+const MaxExpanded = 32 << 20
 
 // AppendBatch appends an entry that holds the messages, compressed.
 func AppendBatch(b []byte, codec Codec, messages ...[]byte) ([]byte, error) {
@@ -77,106 +74,56 @@ func compress(codec Codec, data []byte) (_ []byte, err error) {
 
 func unknownCodec(codec Codec) error { return fmt.Errorf("unknown compression %d", codec) }
 
-// Opener takes entries apart, and keeps its decompressors for the next one. They
-// start no goroutine, so it needs no closing. The zero value is ready, for one
-// goroutine at a time.
-type Opener struct {
-	source   bytes.Reader
-	expanded bytes.Buffer
-	gzip     *gzip.Reader
-	snappy   *snappy.Reader
-	lz4      *lz4.Reader
-	zstd     *zstd.Decoder
-}
-
-// Each calls visit once for each of the entry's records, until visit returns
-// false, and reports whether it got to the end. A record that cannot be read
-// comes as nil and the reason. A message is valid only during its call.
-func (o *Opener) Each(e Entry, visit func(message []byte, err error) bool) bool {
-	if !e.Batch() {
-		return visit(e[messageHeader:], nil)
+// Expand returns the messages of a batch, in memory of their own. With an error
+// it returns those before the fault.
+func (e Entry) Expand() (messages [][]byte, err error) {
+	rest, err := e.decompress()
+	if err != nil {
+		return nil, err
 	}
-	defer o.trim()
-	rest, err := o.expand(e)
 	for range e.Records() {
-		var message []byte
-		if err == nil {
-			message, rest, err = cutMessage(rest)
+		var inner Entry
+		var ok bool
+		if inner, rest, ok = Cut(rest); !ok || inner.Batch() {
+			return messages, errors.New("the batch holds fewer messages than it claims")
 		}
-		if !visit(message, err) {
-			return false
-		}
+		messages = append(messages, inner.Message())
 	}
-	return true
+	return messages, nil
 }
 
-func cutMessage(b []byte) (message, rest []byte, err error) {
-	e, rest, ok := Cut(b)
-	if !ok || e.Batch() {
-		return nil, nil, errors.New("the batch holds fewer messages than it claims")
-	}
-	return e[messageHeader:], rest, nil
-}
-
-func (o *Opener) trim() {
-	o.source.Reset(nil)
-	if o.expanded.Cap() > keptBuffer {
-		*o = Opener{}
-	}
-}
-
-func (o *Opener) expand(e Entry) ([]byte, error) {
-	if e.Codec() == None {
-		return e[batchHeader:], nil
-	}
+func (e Entry) decompress() ([]byte, error) {
 	if e.Size() > MaxExpanded {
 		return nil, fmt.Errorf("the batch expands to %d bytes, above the limit of %d", e.Size(), MaxExpanded)
 	}
-	o.source.Reset(e[batchHeader:])
-	o.expanded.Reset()
-	// The buffer grows with what comes out, never with what the header claims.
-	r, err := o.decompressor(e.Codec())
+	// Memory grows with what comes out, never with what the header claims.
+	var expanded []byte
+	r, err := decompressor(e.Codec(), bytes.NewReader(e[batchHeader:]))
 	if err == nil {
-		_, err = o.expanded.ReadFrom(io.LimitReader(r, e.Size()+1))
+		expanded, err = io.ReadAll(io.LimitReader(r, e.Size()+1))
 	}
 	if err != nil {
-		o.lz4 = nil // It is not sound after a failure.
 		return nil, fmt.Errorf("the batch cannot be decompressed: %w", err)
 	}
-	if int64(o.expanded.Len()) > e.Size() {
+	if int64(len(expanded)) > e.Size() {
 		return nil, fmt.Errorf("the batch expands past the %d bytes that it claims", e.Size())
 	}
-	return o.expanded.Bytes(), nil
+	return expanded, nil
 }
 
-func (o *Opener) decompressor(codec Codec) (_ io.Reader, err error) {
+// decompressor returns a reader that starts no goroutine, so it needs no closing.
+func decompressor(codec Codec, r io.Reader) (io.Reader, error) {
 	switch codec {
+	case None:
+		return r, nil
 	case Gzip:
-		if o.gzip == nil {
-			o.gzip = new(gzip.Reader)
-		}
-		return o.gzip, o.gzip.Reset(&o.source)
+		return gzip.NewReader(r)
 	case Snappy:
-		if o.snappy == nil {
-			o.snappy = snappy.NewReader(nil)
-		}
-		o.snappy.Reset(&o.source)
-		return o.snappy, nil
+		return snappy.NewReader(r), nil
 	case LZ4:
-		if o.lz4 == nil {
-			o.lz4 = lz4.NewReader(nil)
-		}
-		o.lz4.Reset(&o.source)
-		return o.lz4, nil
+		return lz4.NewReader(r), nil
 	case Zstd:
-		if o.zstd == nil {
-			o.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
-				zstd.WithDecoderMaxMemory(MaxExpanded))
-			if err != nil {
-				return nil, err
-			}
-		}
-		return o.zstd, o.zstd.Reset(&o.source)
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxMemory(MaxExpanded))
 	default:
 		return nil, unknownCodec(codec)
 	}

@@ -41,6 +41,9 @@ func Cut(b []byte) (e Entry, rest []byte, ok bool) {
 // Batch reports whether the entry is a batch.
 func (e Entry) Batch() bool { return e[0]&batchFlag != 0 }
 
+// Message returns the message of an entry that is not a batch.
+func (e Entry) Message() []byte { return e[messageHeader:] }
+
 // Records returns how many offsets the entry takes.
 func (e Entry) Records() int {
 	if !e.Batch() {

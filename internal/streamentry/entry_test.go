@@ -23,32 +23,17 @@ func batch(t testing.TB, codec streamentry.Codec, messages ...string) streamentr
 	return b
 }
 
-// open lists the records, with "!" and the reason for each unreadable one.
-func open(o *streamentry.Opener, e streamentry.Entry) (records []string) {
-	o.Each(e, func(message []byte, err error) bool {
-		if err != nil {
-			message = []byte("!" + err.Error())
-		}
-		records = append(records, string(message))
-		return true
-	})
-	return records
-}
-
-func TestEveryCodecGivesItsMessagesBackAlsoAfterADamagedBatch(t *testing.T) {
-	var o streamentry.Opener
+func TestEveryCodecGivesItsMessagesBackAndNoticesDamage(t *testing.T) {
 	want := []string{"one", "", strings.Repeat("three", 50_000)}
 	for codec := range streamentry.Zstd + 1 {
 		e := batch(t, codec, want...)
-		damaged := slices.Clone(e)
-		damaged[11] ^= 0x7f
-		for range 2 {
-			if got := open(&o, e); !slices.Equal(got, want) {
-				t.Errorf("codec %d: got %.60q", codec, got)
-			}
-			if got := open(&o, damaged); len(got) != 3 || !strings.HasPrefix(got[2], "!") {
-				t.Errorf("codec %d, damaged: got %.60q", codec, got)
-			}
+		got, err := e.Expand()
+		if err != nil || !slices.EqualFunc(got, want, func(a []byte, b string) bool { return string(a) == b }) {
+			t.Errorf("codec %d: got %.60q, %v", codec, got, err)
+		}
+		e[11] ^= 0x7f
+		if got, err := e.Expand(); err == nil {
+			t.Errorf("codec %d, damaged: got %.60q", codec, got)
 		}
 	}
 }
@@ -67,21 +52,20 @@ func TestCutFindsTheEndOfAnEntryAndRefusesAShortOne(t *testing.T) {
 	}
 }
 
-func TestUnreadableRecordsKeepTheirPlaces(t *testing.T) {
+func TestABatchThatCannotBeExpandedSaysWhy(t *testing.T) {
 	edit := func(change func(e []byte)) streamentry.Entry {
 		e := batch(t, streamentry.Gzip, "a", strings.Repeat("b", 1000))
 		change(e)
 		return e
 	}
 	for want, e := range map[string]streamentry.Entry{
-		"above the limit of 67108864": edit(func(e []byte) { binary.BigEndian.PutUint32(e[3:], streamentry.MaxExpanded+1) }),
+		"above the limit of 33554432": edit(func(e []byte) { binary.BigEndian.PutUint32(e[3:], streamentry.MaxExpanded+1) }),
 		"past the 10 bytes":           edit(func(e []byte) { binary.BigEndian.PutUint32(e[3:], 10) }),
 		"unknown compression 7":       edit(func(e []byte) { e[0] = 0xf0 }),
 		"fewer messages":              edit(func(e []byte) { e[2] = 4 }),
 	} {
-		got := open(new(streamentry.Opener), e)
-		if len(got) != e.Records() || !strings.Contains(got[len(got)-1], want) {
-			t.Errorf("want %d records ending in %q, got %.80q", e.Records(), want, got)
+		if _, err := e.Expand(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
 		}
 	}
 }
@@ -91,19 +75,17 @@ func FuzzEntry(f *testing.F) {
 	for codec := range streamentry.Zstd + 1 {
 		f.Add([]byte(batch(f, codec, "a", fmt.Sprintf("%0200d", 7))))
 	}
-	var o streamentry.Opener
 	f.Fuzz(func(t *testing.T, b []byte) {
 		e, rest, ok := streamentry.Cut(b)
-		if !ok {
+		if ok && len(e)+len(rest) != len(b) {
+			t.Fatal("Cut lost bytes")
+		}
+		if !ok || !e.Batch() {
 			return
 		}
-		visits, size := 0, 0
-		o.Each(e, func(message []byte, _ error) bool {
-			visits, size = visits+1, size+len(message)
-			return true
-		})
-		if len(e)+len(rest) != len(b) || visits != e.Records() || size > max(len(e), streamentry.MaxExpanded) {
-			t.Fatalf("%d visits and %d bytes for %d records", visits, size, e.Records())
+		messages, err := e.Expand()
+		if (err == nil) != (len(messages) == e.Records()) && e.Records() > 0 || len(slices.Concat(messages...)) > streamentry.MaxExpanded {
+			t.Fatalf("%d messages for %d records: %v", len(messages), e.Records(), err)
 		}
 	})
 }
