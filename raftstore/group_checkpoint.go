@@ -1,0 +1,165 @@
+package raftstore
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+const (
+	checkpointRetry = time.Second
+	// trimInterval is how soon log that was held back goes once it is not needed.
+	trimInterval = 2 * time.Second
+	// catchUpFactor multiplies RetainBytes for a follower that is answering.
+	catchUpFactor = 16
+)
+
+type checkpointer struct {
+	due      signal
+	index    atomic.Uint64 // Of the newest snapshot.
+	size     atomic.Int64  // Of the newest snapshot.
+	applied  atomic.Int64  // Bytes of log since then.
+	needRoom atomic.Bool   // The disk is full, so nothing is held back for followers.
+}
+
+func (g *Group) noteApplied(bytes int) {
+	if g.checkpointer.applied.Add(int64(bytes)); g.checkpointIsDue() {
+		g.checkpointer.due.raise()
+	}
+}
+
+// checkpointIsDue lets the log outgrow the snapshot, or a large state would be
+// written over and over.
+func (g *Group) checkpointIsDue() bool {
+	c := &g.checkpointer
+	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) || c.needRoom.Load()
+}
+
+func (g *Group) takeCheckpoints() {
+	ticker := time.NewTicker(trimInterval)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-g.checkpointer.due:
+		case <-ticker.C:
+		case <-g.ctx.Done():
+			return
+		}
+		g.maintenance.Lock()
+		var err error
+		if g.checkpointIsDue() {
+			err = g.checkpoint()
+		} else {
+			g.trimLog()
+		}
+		g.maintenance.Unlock()
+		if err != nil && g.ctx.Err() == nil && !failing {
+			g.log.Warn("a checkpoint has failed and will be tried again", "error", err)
+		}
+		if failing = err != nil; failing {
+			sleep(g.ctx, checkpointRetry)
+		}
+	}
+}
+
+// Checkpoint saves a snapshot of the machine, and drops the log before it as far
+// as no follower needs it. The machine must not call it.
+func (g *Group) Checkpoint() error {
+	g.maintenance.Lock()
+	defer g.maintenance.Unlock()
+	return g.checkpoint()
+}
+
+func (g *Group) checkpoint() error {
+	c := &g.checkpointer
+	if c.needRoom.Load() {
+		g.trimLog() // The snapshot needs room too.
+	}
+	applied := c.applied.Load()
+	snapshot, meta, err := g.applier.capture()
+	if err == nil && snapshot != nil {
+		err = g.saveSnapshot(meta, snapshot.Save)
+		snapshot.Done(err == nil)
+	}
+	if err != nil {
+		return fmt.Errorf("checkpoint of group %s: %w", g.config.Name, err)
+	}
+	c.applied.Add(-applied)
+	g.trimLog()
+	c.needRoom.Store(false)
+	return nil
+}
+
+type countedWriter struct {
+	io.Writer
+	bytes int64
+}
+
+func (w *countedWriter) Write(p []byte) (int, error) {
+	w.bytes += int64(len(p))
+	return w.Writer.Write(p)
+}
+
+func (g *Group) saveSnapshot(meta raft.SnapshotMeta, write func(io.Writer) error) error {
+	sink, err := g.snapshots.Create(raft.SnapshotVersionMax, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, g.instance.Load().net)
+	if err != nil {
+		return err
+	}
+	counted := &countedWriter{Writer: sink}
+	if err := write(counted); err != nil {
+		_ = sink.Cancel() // The first error is the cause.
+		return err
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	g.checkpointer.index.Store(meta.Index)
+	g.checkpointer.size.Store(counted.bytes)
+	return nil
+}
+
+// trimLog drops entries before the snapshot's and the floor's. Those two stay, as
+// Raft needs their terms to send what follows.
+func (g *Group) trimLog() {
+	keepFrom := g.checkpointer.index.Load()
+	if !g.checkpointer.needRoom.Load() {
+		if g.instance.Load().State() == raft.Leader {
+			keepFrom = min(keepFrom, g.followersFloor())
+		} else if floor := g.port.LeaderFloor(); g.store.BytesAfter(floor) <= catchUpFactor*g.config.RetainBytes {
+			keepFrom = min(keepFrom, floor) // This replica may lead next.
+		}
+	}
+	if first, _ := g.store.span(); first != 0 && first < keepFrom && g.ctx.Err() == nil {
+		if err := g.store.entryStore.DeleteRange(first, keepFrom-1); err != nil && !disk.IsFull(err) {
+			g.store.fail(err)
+		}
+	}
+}
+
+// followersFloor returns the index after which the leader keeps its log for others.
+func (g *Group) followersFloor() uint64 {
+	in := g.instance.Load()
+	first, _ := g.store.span()
+	floor := in.LastIndex()
+	for _, member := range in.net.Members() {
+		if string(member.ID) == g.self {
+			continue
+		}
+		p := in.net.Progress(string(member.ID))
+		has, budget := max(p.Match, p.Installing), g.config.RetainBytes
+		if p.Alive() {
+			budget *= catchUpFactor
+		}
+		// An absent follower whose place is known to be gone needs a snapshot anyway.
+		beyondHelp := has != 0 && has+1 < first && !p.Alive()
+		if !beyondHelp && g.store.BytesAfter(has) <= budget {
+			floor = min(floor, has)
+		}
+	}
+	return floor
+}

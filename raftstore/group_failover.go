@@ -1,0 +1,278 @@
+package raftstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/raftstore/internal/boltstore"
+	"github.com/warrenmq/warren/raftstore/internal/transport"
+)
+
+// Raft by itself takes two seconds to replace a leader. The hint is quicker: a voter
+// that misses its leader polls the others, and campaigns at once if a majority
+// misses it too and none of those has a better claim. A wrong hint costs an
+// election and nothing else, and Raft's timers remain as the fallback.
+const (
+	leaderSilence = 400 * time.Millisecond // Heartbeats come every 100 to 200 ms.
+	pollTimeout   = 100 * time.Millisecond
+	minPollDelay  = 5 * time.Millisecond
+	maxPollDelay  = 200 * time.Millisecond
+	// A timer that fires this late shows that this process was not running. The
+	// leader may have been paused with it, and is given time to speak.
+	pausedAfter = 100 * time.Millisecond
+	pauseGrace  = 200 * time.Millisecond
+	// Frames that were on their way can arrive this long after a connection's loss.
+	straggling = 50 * time.Millisecond
+)
+
+// failover is what a replica knows about its leader's health, and its right to vote.
+type failover struct {
+	review     signal
+	abstaining atomic.Bool
+	abstention sync.Mutex // Held to end it, and while an instance is made that depends on it.
+
+	mu      sync.Mutex
+	leader  State     // The last that was heard.
+	started time.Time // Of the instance.
+	// calmUntil is pushed back by each sign of a leader or of an election.
+	calmUntil time.Time
+	lostAt    time.Time // Of the connection to the leader; zero if it is not lost.
+	timer     *time.Timer
+}
+
+func (f *failover) restart() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.started = time.Now()
+	if !f.calmUntil.IsZero() {
+		f.calmUntil = f.started.Add(leaderSilence)
+	}
+}
+
+func (f *failover) lastLeader() State {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.leader
+}
+
+// heard reports whether the leader is a new one.
+func (f *failover) heard(leader State) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if leader.Term < f.leader.Term {
+		return false
+	}
+	now, changed := time.Now(), leader != f.leader
+	if changed || now.Sub(f.lostAt) > straggling {
+		f.leader, f.lostAt = leader, time.Time{}
+		f.calmLocked(now, leaderSilence)
+	}
+	return changed
+}
+
+// calm holds off suspicion, to let an election end.
+func (f *failover) calm(d time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lostAt = time.Time{}
+	f.calmLocked(time.Now(), d)
+}
+
+func (f *failover) calmLocked(now time.Time, d time.Duration) {
+	f.calmUntil = now.Add(d)
+	if f.timer != nil {
+		f.timer.Reset(d) // So that the watcher of a healthy leader never wakes.
+	}
+}
+
+func (f *failover) connectionChanged(name string, connected bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if name == f.leader.Leader && !connected {
+		f.lostAt = time.Now()
+		f.calmUntil = f.lostAt
+	}
+	f.review.raise()
+}
+
+// times returns for how long the leader has been missed, which is negative while
+// it is not, and the age of the instance.
+func (f *failover) times() (missed, age time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	age = time.Since(f.started)
+	if f.calmUntil.IsZero() {
+		return age, age
+	}
+	return time.Since(f.calmUntil), age
+}
+
+func (g *Group) opinion() transport.Opinion {
+	in := g.instance.Load()
+	missed, age := g.failover.times()
+	slow, _ := g.diskHealth()
+	o := transport.Opinion{Last: g.store.lastPosition(), Preferred: g.config.Preferred == g.self, Abstaining: g.failover.abstaining.Load()}
+	o.Leaderless = missed >= 0 && !slow && in.ctx.Err() == nil && in.State() != raft.Leader && (!o.Abstaining || o.Last == foundingEntry())
+	voters := in.net.Voters()
+	givesWay := age < leaderSilence && !o.Preferred && slices.Contains(voters, g.config.Preferred)
+	o.Willing = o.Leaderless && !givesWay && slices.Contains(voters, g.self)
+	return o
+}
+
+func (g *Group) watchLeader() {
+	f := &g.failover
+	if mesh := g.host.config.Mesh; mesh != nil {
+		defer mesh.Watch(f.connectionChanged)()
+	}
+	silence := time.NewTimer(0)
+	f.mu.Lock()
+	f.timer = silence
+	f.mu.Unlock()
+	var again <-chan time.Time
+	for delay := minPollDelay; ; {
+		select {
+		case <-f.review:
+		case <-again:
+		case <-silence.C:
+			if missed, age := f.times(); missed > pausedAfter && missed < age {
+				f.calm(pauseGrace)
+			}
+		case <-g.ctx.Done():
+			return
+		}
+		again = nil
+		in := g.instance.Load()
+		switch missed, _ := f.times(); {
+		case in.State() == raft.Leader || !slices.Contains(in.net.Voters(), g.self):
+			delay = minPollDelay
+		case missed < 0:
+			delay = minPollDelay
+			silence.Reset(-missed)
+		case g.electionIsDue(in):
+			f.calm(leaderSilence)
+			if g.endAbstention() == nil {
+				in.net.Campaign()
+			}
+		default:
+			again, delay = time.After(delay), min(delay+delay/2, maxPollDelay)
+		}
+	}
+}
+
+// electionIsDue polls the voters, and reports whether this replica should campaign.
+func (g *Group) electionIsDue(in *instance) bool {
+	own, voters := g.opinion(), in.net.Voters()
+	if !own.Willing {
+		return false
+	}
+	opinions, complete := g.poll(in, voters)
+	// Blank replicas may be new or wiped. They count only if nobody has any data,
+	// and those out of reach get a moment to say that they do.
+	_, age := g.failover.times()
+	founding := own.Last == foundingEntry() && (complete || age >= leaderSilence)
+	for _, o := range opinions {
+		founding = founding && !o.Last.After(foundingEntry())
+	}
+	if !founding && (own.Abstaining || own.Last == foundingEntry()) {
+		return false
+	}
+	agreed := 1
+	for name, o := range opinions {
+		if !o.Leaderless || o.Abstaining && !founding {
+			continue
+		}
+		agreed++
+		outranks := o.Preferred && !own.Preferred || o.Preferred == own.Preferred && name < g.self
+		if o.Last.After(own.Last) || o.Last == own.Last && o.Willing && outranks {
+			return false
+		}
+	}
+	return agreed > len(voters)/2 && g.opinion().Willing
+}
+
+// poll gathers the other voters' opinions. It does not wait for the missing leader.
+func (g *Group) poll(in *instance, voters []string) (opinions map[string]transport.Opinion, complete bool) {
+	type answer struct {
+		name    string
+		opinion transport.Opinion
+		err     error
+	}
+	ctx, cancel := context.WithTimeout(in.ctx, pollTimeout)
+	defer cancel()
+	answers := make(chan answer, len(voters))
+	missing, awaited := g.failover.lastLeader().Leader, 0
+	for _, name := range voters {
+		if name == g.self {
+			continue
+		}
+		if name != missing || len(voters) == 2 {
+			awaited++
+		}
+		go func() {
+			opinion, err := g.port.Poll(ctx, name)
+			answers <- answer{name, opinion, err}
+		}()
+	}
+	opinions, answered := map[string]transport.Opinion{}, 1
+	for awaited > 0 {
+		a := <-answers
+		if a.name != missing || len(voters) == 2 {
+			awaited--
+		}
+		if a.err == nil {
+			opinions[a.name] = a.opinion
+		}
+		if a.err == nil || errors.Is(a.err, transport.ErrNoReplica) {
+			answered++
+		}
+	}
+	return opinions, answered == len(voters)
+}
+
+// vote lets Raft decide, unless the replica abstains. Then it only helps to found
+// the group, at the request of a blank replica that has polled the others.
+func (g *Group) vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
+	if g.failover.abstaining.Load() {
+		if !forced || candidateLast != foundingEntry() || g.store.lastPosition() != foundingEntry() {
+			return false
+		}
+	}
+	if !decide() {
+		return false
+	}
+	if preVote {
+		return true
+	}
+	g.failover.calm(leaderSilence)
+	return g.endAbstention() == nil
+}
+
+func (g *Group) endAbstention() error {
+	f := &g.failover
+	if !f.abstaining.Load() {
+		return nil
+	}
+	f.abstention.Lock()
+	defer f.abstention.Unlock()
+	if err := g.updateBallot(func(b *boltstore.Ballot) { b.Abstaining = false }); err != nil {
+		return err
+	}
+	f.abstaining.Store(false)
+	in := g.instance.Load()
+	timeouts := in.ReloadableConfig()
+	timeouts.HeartbeatTimeout, timeouts.ElectionTimeout = raftTimeout, raftTimeout
+	return in.ReloadConfig(timeouts)
+}
+
+// diskHealth calls a disk slow well before it calls it stalled, so that a leader
+// knows of its followers' trouble by the time it weighs its own.
+func (g *Group) diskHealth() (slow, stalled bool) {
+	busy := max(g.store.writing.elapsed(), g.applier.applying.elapsed())
+	return busy > g.host.config.StallTimeout/2, busy > g.host.config.StallTimeout
+}

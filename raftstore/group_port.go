@@ -1,0 +1,62 @@
+package raftstore
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/warrenmq/warren/raftstore/internal/transport"
+)
+
+// maxUnapplied bounds the entries that Raft holds in memory for a slow machine.
+const maxUnapplied = 64
+
+// replicaPort is a Group as its transport sees it, which keeps these methods private.
+type replicaPort struct{ g *Group }
+
+func (p replicaPort) Heard(leader string, term uint64) {
+	if p.g.failover.heard(State{Leader: leader, Term: term}) {
+		p.g.leadership.review.raise()
+	}
+}
+
+func (p replicaPort) CaughtUp() {
+	_ = p.g.endAbstention() // A failure has stopped the replica.
+}
+
+func (p replicaPort) Vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
+	return p.g.vote(candidateLast, forced, preVote, decide)
+}
+
+func (p replicaPort) Opinion() transport.Opinion { return p.g.opinion() }
+func (p replicaPort) Abstaining() bool           { return p.g.failover.abstaining.Load() }
+func (p replicaPort) Disk() (slow, stalled bool) { return p.g.diskHealth() }
+func (p replicaPort) Changed()                   { p.g.leadership.review.raise() }
+func (p replicaPort) SnapshotIndex() uint64      { return p.g.checkpointer.index.Load() }
+func (p replicaPort) Floor() uint64              { return p.g.followersFloor() }
+
+func (p replicaPort) AwaitRoom(ctx context.Context) {
+	queued := p.g.instance.Load().AppliedIndex()
+	if queued <= p.g.Applied()+maxUnapplied {
+		return
+	}
+	// Entries that the machine never sees can make up the gap, so the wait has an end.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = p.g.WaitApplied(ctx, queued-maxUnapplied)
+}
+
+func (p replicaPort) Lend(snapshot []byte) (transport.Loan, error) {
+	if bulk, ok := p.g.config.Machine.(BulkMachine); ok {
+		return bulk.Offer(bytes.NewReader(snapshot))
+	}
+	return nil, nil
+}
+
+func (p replicaPort) Install(leader string, s transport.Snapshot) error {
+	err := p.g.install(leader, s)
+	if err != nil && p.g.ctx.Err() == nil {
+		p.g.log.Warn("cannot catch up from the leader's snapshot yet", "leader", leader, "error", err)
+	}
+	return err
+}

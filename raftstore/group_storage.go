@@ -1,0 +1,206 @@
+package raftstore
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/raftstore/internal/boltstore"
+	"github.com/warrenmq/warren/raftstore/internal/transport"
+)
+
+const fullDiskRetry = 100 * time.Millisecond
+
+// entryStore is a segment log or a raft-boltdb log.
+type entryStore interface {
+	raft.LogStore
+	BytesAfter(index uint64) int64
+	Close() error
+}
+
+// stopwatch shows how long the operation in progress has been running.
+type stopwatch struct{ started atomic.Pointer[time.Time] }
+
+func (s *stopwatch) start() {
+	now := time.Now()
+	s.started.Store(&now)
+}
+
+func (s *stopwatch) stop() { s.started.Store(nil) }
+
+func (s *stopwatch) elapsed() time.Duration {
+	if started := s.started.Load(); started != nil {
+		return time.Since(*started)
+	}
+	return 0
+}
+
+// guardedLog stands between Raft and the disk. Raft answers a storage error with
+// a panic or with endless elections, so here a full disk is waited out, and any
+// other error stops the replica before Raft hears of it.
+type guardedLog struct {
+	entryStore
+	group   *Group
+	last    atomic.Pointer[transport.Position] // Of the log, or else of the snapshot.
+	writing stopwatch
+	err     atomic.Pointer[error]
+}
+
+func (s *guardedLog) lastPosition() transport.Position { return *s.last.Load() }
+
+// span returns the first and last index, both 0 for an empty log.
+func (s *guardedLog) span() (first, last uint64) {
+	first, firstErr := s.entryStore.FirstIndex()
+	last, lastErr := s.entryStore.LastIndex()
+	if err := errors.Join(firstErr, lastErr); err != nil {
+		s.fail(err)
+	}
+	return first, last
+}
+
+func (s *guardedLog) holds(p transport.Position) bool {
+	var entry raft.Log
+	return s.GetLog(p.Index, &entry) == nil && entry.Term == p.Term
+}
+
+func (s *guardedLog) fail(err error) {
+	s.err.CompareAndSwap(nil, &err)
+	s.group.fail(err)
+}
+
+func (s *guardedLog) failure() error {
+	if err := s.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// persist runs a write until it succeeds or the replica stops.
+func (s *guardedLog) persist(write func() error) error {
+	g := s.group
+	s.writing.start()
+	defer s.writing.stop()
+	for waited := false; g.ctx.Err() == nil; waited = true {
+		err := write()
+		if err == nil {
+			if waited {
+				g.log.Info("the disk has room again")
+			}
+			return nil
+		}
+		// A log that has failed an fsync is beyond repair, even if the cause was space.
+		segments, _ := s.entryStore.(*Log)
+		if !disk.IsFull(err) || g.instance.Load() == nil || segments != nil && segments.Err() != nil {
+			s.fail(err)
+			return err
+		}
+		if !waited {
+			g.log.Warn("the disk is full: the replica waits for room", "error", err)
+			g.checkpointer.needRoom.Store(true)
+			g.checkpointer.due.raise()
+		}
+		sleep(g.ctx, fullDiskRetry)
+	}
+	return ErrClosed
+}
+
+func (s *guardedLog) GetLog(index uint64, entry *raft.Log) error {
+	err := s.entryStore.GetLog(index, entry)
+	if err == nil || errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	// The stand-in keeps Raft from a panic. It gets nowhere: the replica is cut off.
+	s.fail(err)
+	*entry = raft.Log{Index: index, Type: raft.LogNoop}
+	return nil
+}
+
+func (s *guardedLog) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+func (s *guardedLog) StoreLogs(entries []*raft.Log) error {
+	g := s.group
+	if in := g.instance.Load(); in != nil {
+		in.net.SendAhead(entries)
+	}
+	began := time.Now()
+	if err := s.persist(func() error { return s.entryStore.StoreLogs(entries) }); err != nil {
+		return err
+	}
+	last := entries[len(entries)-1]
+	s.last.Store(&transport.Position{Index: last.Index, Term: last.Term})
+	if report := g.host.config.OnSync; report != nil {
+		report(g.config.Name, time.Since(began))
+	}
+	return nil
+}
+
+func (s *guardedLog) DeleteRange(from, to uint64) error {
+	return s.persist(func() error { return s.entryStore.DeleteRange(from, to) })
+}
+
+func (g *Group) updateBallot(change func(*boltstore.Ballot)) error {
+	return g.store.persist(func() error { return g.host.votes.Update(g.config.Name, change) })
+}
+
+// The keys under which the Raft library keeps its state.
+const (
+	raftTermKey      = "CurrentTerm"
+	raftVoteTermKey  = "LastVoteTerm"
+	raftCandidateKey = "LastVoteCand"
+)
+
+// ballotStore is a group's raft.StableStore. Only Raft's loop uses it.
+type ballotStore struct {
+	group *Group
+	// voteTerm waits for its candidate. Raft writes the two apart, and a crash in
+	// between would give the new term's vote to the old candidate.
+	voteTerm uint64
+}
+
+func (s *ballotStore) ballot() boltstore.Ballot { return s.group.host.votes.Get(s.group.config.Name) }
+
+func (s *ballotStore) GetUint64(key []byte) (uint64, error) {
+	switch string(key) {
+	case raftTermKey:
+		return s.ballot().Term, nil
+	case raftVoteTermKey:
+		return s.ballot().VoteTerm, nil
+	}
+	return 0, unknownRaftKey(key)
+}
+
+func (s *ballotStore) SetUint64(key []byte, value uint64) error {
+	switch string(key) {
+	case raftTermKey:
+		// Raft would panic on an error. After one, the replica is cut off.
+		_ = s.group.updateBallot(func(b *boltstore.Ballot) { b.Term = value })
+	case raftVoteTermKey:
+		s.voteTerm = value
+	default:
+		return unknownRaftKey(key)
+	}
+	return nil
+}
+
+func (s *ballotStore) Get(key []byte) ([]byte, error) {
+	if string(key) != raftCandidateKey {
+		return nil, unknownRaftKey(key)
+	}
+	if candidate := s.ballot().Candidate; candidate != "" {
+		return []byte(candidate), nil
+	}
+	return nil, nil
+}
+
+func (s *ballotStore) Set(key, value []byte) error {
+	if string(key) != raftCandidateKey {
+		return unknownRaftKey(key)
+	}
+	return s.group.updateBallot(func(b *boltstore.Ballot) { b.VoteTerm, b.Candidate = s.voteTerm, string(value) })
+}
+
+func unknownRaftKey(key []byte) error { return fmt.Errorf("unknown Raft state %q", key) }

@@ -1,0 +1,199 @@
+package transport
+
+import (
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// Every request is
+//
+//	| version | operation u8 | group | body |
+//
+// in the varints and length-prefixed bytes of package codec. The sender's name
+// comes from the connection. Each body is drawn at its type below.
+const wireVersion = 1
+
+type operation uint8
+
+const (
+	opHeartbeat operation = iota + 1
+	opAppend
+	opVote
+	opPreVote
+	opTimeoutNow // The body is the sender's term.
+	opPoll       // No body.
+	opInstall
+	opAsk // The body and the answer belong to the state machine.
+)
+
+func appendUints(b []byte, values ...uint64) []byte {
+	for _, v := range values {
+		b = codec.AppendUint(b, v)
+	}
+	return b
+}
+
+// Position names a log entry.
+type Position struct{ Index, Term uint64 }
+
+// After reports whether a log that ends at p is more up to date than one that ends at q.
+func (p Position) After(q Position) bool {
+	return p.Term > q.Term || p.Term == q.Term && p.Index > q.Index
+}
+
+func (p Position) append(b []byte) []byte { return appendUints(b, p.Index, p.Term) }
+
+func readPosition(r *codec.Reader) Position { return Position{Index: r.Uint(), Term: r.Uint()} }
+
+// heartbeat is | term | floor |. It never carries a commit index: it proves
+// nothing about the follower's log.
+type heartbeat struct {
+	term  uint64
+	floor uint64 // Some member still needs the entries after this one.
+}
+
+// appendRequest is
+//
+//	| term | previous index, term | commit | leader's last index | count |
+//	| count x (term, type u8, data length) | the entries' data |
+type appendRequest struct {
+	term               uint64
+	previous           Position
+	commit, leaderLast uint64
+	entries            []*raft.Log
+}
+
+func (a *appendRequest) last() Position {
+	if n := len(a.entries); n > 0 {
+		return Position{a.entries[n-1].Index, a.entries[n-1].Term}
+	}
+	return a.previous
+}
+
+// parts encodes the request after head, without copying the entries' data.
+func (a *appendRequest) parts(head []byte) [][]byte {
+	head = appendUints(head, a.term, a.previous.Index, a.previous.Term, a.commit, a.leaderLast, uint64(len(a.entries)))
+	parts := make([][]byte, 1, 1+len(a.entries))
+	for _, entry := range a.entries {
+		head = codec.AppendUint(append(codec.AppendUint(head, entry.Term), byte(entry.Type)), uint64(len(entry.Data)))
+		parts = append(parts, entry.Data)
+	}
+	parts[0] = head
+	return parts
+}
+
+func readAppend(r *codec.Reader) appendRequest {
+	a := appendRequest{term: r.Uint(), previous: readPosition(r), commit: r.Uint(), leaderLast: r.Uint()}
+	count := r.Count()
+	if count > MaxBatchEntries+1 || a.previous.Index+uint64(count) < a.previous.Index {
+		r.Fail(codec.ErrMalformed)
+		return a
+	}
+	entries, sizes := make([]raft.Log, count), make([]uint64, count)
+	for i := range entries {
+		entries[i] = raft.Log{Index: a.previous.Index + 1 + uint64(i), Term: r.Uint(), Type: raft.LogType(r.Byte())}
+		sizes[i] = r.Uint()
+	}
+	a.entries = make([]*raft.Log, count)
+	for i := range entries {
+		entry := &entries[i]
+		entry.Data, a.entries[i] = r.Take(sizes[i]), entry
+		// Raft panics on any other entry.
+		switch entry.Type {
+		case raft.LogCommand, raft.LogNoop:
+		case raft.LogConfiguration:
+			readConfiguration(r, entry.Data)
+		default:
+			r.Fail(codec.ErrMalformed)
+		}
+	}
+	return a
+}
+
+func readConfiguration(r *codec.Reader, encoded []byte) raft.Configuration {
+	defer func() {
+		if recover() != nil { // The library has no decoder that returns an error.
+			r.Fail(codec.ErrMalformed)
+		}
+	}()
+	return raft.DecodeConfiguration(encoded)
+}
+
+// voteRequest is | term | last index, term | forced u8 |, for votes and pre-votes.
+type voteRequest struct {
+	term   uint64
+	last   Position
+	forced bool // The voter is to disregard that it has a leader.
+}
+
+func (v voteRequest) append(b []byte) []byte {
+	return codec.AppendBool(v.last.append(codec.AppendUint(b, v.term)), v.forced)
+}
+
+func readVote(r *codec.Reader) voteRequest {
+	return voteRequest{term: r.Uint(), last: readPosition(r), forced: r.Bool()}
+}
+
+// reply answers heartbeats, appends, votes and installs:
+//
+//	| term | last index | commit | ok u8 | abstaining u8 | slow u8 |
+type reply struct {
+	term, lastIndex, commit uint64
+	ok, abstaining, slow    bool
+}
+
+func (a reply) encode() []byte {
+	b := appendUints(make([]byte, 0, 24), a.term, a.lastIndex, a.commit)
+	return codec.AppendBool(codec.AppendBool(codec.AppendBool(b, a.ok), a.abstaining), a.slow)
+}
+
+func decodeReply(b []byte, err error) (reply, error) {
+	if err != nil {
+		return reply{}, err
+	}
+	r := codec.NewReader(b)
+	a := reply{term: r.Uint(), lastIndex: r.Uint(), commit: r.Uint(), ok: r.Bool(), abstaining: r.Bool(), slow: r.Bool()}
+	return a, r.Err()
+}
+
+// Opinion is a voter's answer to a poll on whether an election is due:
+//
+//	| last index, term | leaderless u8 | willing u8 | preferred u8 | abstaining u8 |
+type Opinion struct {
+	Last Position
+	// Leaderless means that it knows of no living leader and could vote now.
+	Leaderless bool
+	// Willing means that it would campaign itself.
+	Willing               bool
+	Preferred, Abstaining bool
+}
+
+func (o Opinion) encode() []byte {
+	b := o.Last.append(nil)
+	for _, flag := range []bool{o.Leaderless, o.Willing, o.Preferred, o.Abstaining} {
+		b = codec.AppendBool(b, flag)
+	}
+	return b
+}
+
+func readOpinion(r *codec.Reader) Opinion {
+	return Opinion{Last: readPosition(r), Leaderless: r.Bool(), Willing: r.Bool(), Preferred: r.Bool(), Abstaining: r.Bool()}
+}
+
+// Snapshot is the body of an install:
+//
+//	| last index, term | configuration's index | configuration | data |
+type Snapshot struct {
+	Last               Position
+	ConfigurationIndex uint64
+	Configuration      raft.Configuration
+	Data               []byte
+}
+
+func readSnapshot(r *codec.Reader) Snapshot {
+	s := Snapshot{Last: readPosition(r), ConfigurationIndex: r.Uint()}
+	s.Configuration = readConfiguration(r, r.Bytes())
+	s.Data = r.Rest()
+	return s
+}

@@ -1,0 +1,53 @@
+package raftstore
+
+import (
+	"context"
+	"io"
+)
+
+// Entry is a committed proposal.
+type Entry struct {
+	Index, Term uint64
+	// Data may be kept but not changed.
+	Data []byte
+	// Result, if Apply sets it, goes to the proposer when that is this replica.
+	Result any
+}
+
+// Machine is the replicated state of a Group. Its methods are never called
+// concurrently. An error from Apply or Restore stops the replica.
+type Machine interface {
+	// Apply takes entries in log order. It must not keep the slice.
+	Apply(entries []Entry) error
+	// Snapshot captures the state quickly, to be saved while Apply goes on.
+	Snapshot() (Snapshot, error)
+	// Restore replaces the state with that of the snapshot taken at index.
+	Restore(index uint64, from io.Reader) error
+}
+
+// Snapshot is a captured state.
+type Snapshot interface {
+	// Save writes the state, and makes durable whatever else it refers to.
+	Save(to io.Writer) error
+	// Done is called last. If saved, the snapshot is durable and older ones are gone.
+	Done(saved bool)
+}
+
+// BulkMachine is a Machine whose snapshots refer to data in files of its own,
+// which a follower must copy before it can restore one. Both methods run
+// concurrently with those of Machine.
+type BulkMachine interface {
+	Machine
+	// Offer keeps the data of one of this replica's snapshots available.
+	Offer(snapshot io.Reader) (Offer, error)
+	// Fetch durably copies what the leader's snapshot needs and this replica
+	// lacks; ask reaches the leader's Offer. It is called again after a failure,
+	// and must leave the replica's own snapshot restorable.
+	Fetch(ctx context.Context, snapshot io.Reader, ask func(request []byte) ([]byte, error)) error
+}
+
+// Offer answers the requests of one Fetch, one at a time.
+type Offer interface {
+	Serve(request []byte) ([]byte, error)
+	Close()
+}
