@@ -196,7 +196,8 @@ func (g *Group) electionIsDue(in *instance) bool {
 	return agreed > len(voters)/2 && g.opinion().Willing
 }
 
-// poll gathers the other voters' opinions. It does not wait for the missing leader.
+// poll gathers the other voters' opinions. It waits for the missing leader's only
+// if the rest make no majority.
 func (g *Group) poll(in *instance, voters []string) (opinions map[string]transport.Opinion, complete bool) {
 	type answer struct {
 		name    string
@@ -211,7 +212,7 @@ func (g *Group) poll(in *instance, voters []string) (opinions map[string]transpo
 		if name == g.self {
 			continue
 		}
-		if name != missing || len(voters) == 2 {
+		if name != missing {
 			awaited++
 		}
 		go func() {
@@ -220,9 +221,9 @@ func (g *Group) poll(in *instance, voters []string) (opinions map[string]transpo
 		}()
 	}
 	opinions, answered := map[string]transport.Opinion{}, 1
-	for awaited > 0 {
+	for left := len(voters) - 1; left > 0 && (awaited > 0 || len(opinions) < len(voters)/2); left-- {
 		a := <-answers
-		if a.name != missing || len(voters) == 2 {
+		if a.name != missing {
 			awaited--
 		}
 		if a.err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
 
@@ -66,10 +67,11 @@ func (g *Group) replaceInstance(s transport.Snapshot) error {
 			_, err := w.Write(s.Data)
 			return err
 		})
-		// Even a failed save may have left the snapshot in place.
-		if fatal = g.restoreNewest(); fatal == nil {
+		if saveErr == nil {
 			g.checkpointer.applied.Store(0)
-			fatal = g.settleBallot()
+			if fatal = g.restoreNewest(); fatal == nil {
+				fatal = g.updateBallot(func(b *boltstore.Ballot) { b.Term = max(b.Term, s.Last.Term) })
+			}
 		}
 	}
 	if fatal == nil {

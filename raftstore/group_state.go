@@ -155,7 +155,7 @@ func (g *Group) publishStates() {
 			continue
 		}
 		// Raft drops proposals for a moment after a failed transfer.
-		if barrierSent != state.Term || retrying && g.Applied() == in.LastIndex() {
+		if barrierSent != state.Term || retrying && g.store.lastBarrier.Load() <= g.Applied() && g.store.writing.elapsed() == 0 {
 			in.Apply(nil, barrierRetry)
 			barrierSent = state.Term
 		}

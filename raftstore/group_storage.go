@@ -44,10 +44,12 @@ func (s *stopwatch) elapsed() time.Duration {
 // other error stops the replica before Raft hears of it.
 type guardedLog struct {
 	entryStore
-	group   *Group
-	last    atomic.Pointer[transport.Position] // Of the log, or else of the snapshot.
-	writing stopwatch
-	err     atomic.Pointer[error]
+	group *Group
+	last  atomic.Pointer[transport.Position] // Of the log, or else of the snapshot.
+	// lastBarrier is the index of the last barrier that was stored.
+	lastBarrier atomic.Uint64
+	writing     stopwatch
+	err         atomic.Pointer[error]
 }
 
 func (s *guardedLog) lastPosition() transport.Position { return *s.last.Load() }
@@ -125,6 +127,11 @@ func (s *guardedLog) StoreLogs(entries []*raft.Log) error {
 	g := s.group
 	if in := g.instance.Load(); in != nil {
 		in.net.SendAhead(entries)
+	}
+	for _, entry := range entries {
+		if entry.Type == raft.LogCommand && len(entry.Data) == 0 {
+			s.lastBarrier.Store(entry.Index)
+		}
 	}
 	began := time.Now()
 	if err := s.persist(func() error { return s.entryStore.StoreLogs(entries) }); err != nil {

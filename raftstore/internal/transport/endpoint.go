@@ -34,6 +34,8 @@ type Endpoint struct {
 	muted   atomic.Bool
 	// reminding is set while a heartbeat is on its way to Raft's loop.
 	reminding atomic.Bool
+	// goal is where the current leader's log ended when it first reached us. Run owns it.
+	goal Position
 
 	mu        sync.Mutex
 	term      uint64
@@ -118,8 +120,12 @@ func (e *Endpoint) Campaign() {
 	r := e.raft.Load()
 	// A candidate ignores TimeoutNow until its own timer fires, so first make it a
 	// follower: a heartbeat does that, though after a TimeoutNow only a newer term's.
-	for bump := uint64(0); bump < 2 && r.State() == raft.Candidate; bump++ {
-		e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(""), Term: r.CurrentTerm() + bump})
+	// It also keeps a follower from becoming a candidate in between.
+	if r.State() != raft.Leader {
+		e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(""), Term: r.CurrentTerm()})
+	}
+	if r.State() == raft.Candidate {
+		e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(""), Term: r.CurrentTerm() + 1})
 	}
 	if r.State() == raft.Follower {
 		e.deliver(&raft.TimeoutNowRequest{RPCHeader: header(e.name)})
@@ -156,12 +162,18 @@ func (e *Endpoint) Voters() []string {
 
 // Muted reports whether the replica has gone silent so that it will be replaced.
 // A leader that waits for its disk cannot step down: Raft's loop is what waits.
-func (e *Endpoint) Muted() bool { return e.muted.Load() }
+func (e *Endpoint) Muted() bool {
+	if !e.muted.Load() {
+		return false
+	}
+	_, stalled := e.replica.Disk()
+	return stalled
+}
 
 // reviewMute silences a stalled leader, but only if the others can do better.
 func (e *Endpoint) reviewMute() {
 	_, mute := e.replica.Disk()
-	if mute && !e.Muted() {
+	if mute && !e.muted.Load() {
 		voters, healthy := e.Voters(), 0
 		for _, name := range voters {
 			if p := e.Progress(name); p.Alive() && !p.Slow && !p.Abstaining {

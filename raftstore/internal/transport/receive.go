@@ -230,7 +230,10 @@ func (e *Endpoint) store(from string, a appendRequest) ([]byte, error) {
 	if !ok {
 		return nil, ErrNoReplica
 	}
-	if response.Success && last >= a.leaderLast {
+	if a.term > e.goal.Term {
+		e.goal = Position{Index: a.leaderLast, Term: a.term}
+	}
+	if response.Success && last >= e.goal.Index {
 		e.replica.CaughtUp()
 	}
 	return e.reply(response.Term, response.Success)
