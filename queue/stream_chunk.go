@@ -13,10 +13,11 @@ import (
 // A native Message keeps entries of the stream protocol in its Body as they were
 // sent, so they can be sent on with no work for each. Its Properties are varints:
 //
-//	version | entries | records | CRC-32 of the body | reference | ids | filter values
+//	version | entries | records | CRC-32 of the body | reference | ids | filter values | [previous id]
 //
-// The last three have a length first. ids are empty without a reference, else each
-// is the difference from the one before. Filter values are empty if no entry has one.
+// Reference, ids and filter values have a length first. ids are empty without a
+// reference, else each is the difference from the one before. Filter values are empty
+// if no entry has one.
 const nativeVersion = 1
 
 // ErrChunkFull means that an entry has to start another chunk.
@@ -29,6 +30,8 @@ type ChunkBuilder struct {
 	records      uint32
 	lastID       uint64
 	tagged       bool
+	follows      bool
+	previous     uint64
 	ids, filters []byte
 	message      Message
 }
@@ -41,6 +44,10 @@ func (b *ChunkBuilder) Reset(reference string) {
 		message: Message{Properties: b.message.Properties[:0], Body: b.message.Body[:0]},
 	}
 }
+
+// Follow has the chunk refused unless the stream has had that id from its reference.
+// A chunk that overtook a lost one would make the retry of that one look a duplicate.
+func (b *ChunkBuilder) Follow(previous uint64) { b.follows, b.previous = true, previous }
 
 // Add copies one entry: a size and a message, or a sub-entry batch.
 func (b *ChunkBuilder) Add(publishingID uint64, filter, entry []byte) error {
@@ -79,6 +86,9 @@ func (b *ChunkBuilder) Message() *Message {
 	} else {
 		head = codec.AppendUint(head, 0)
 	}
+	if b.follows {
+		head = codec.AppendUint(head, b.previous)
+	}
 	m.Native, m.Persistent, m.Properties = true, true, head
 	return m
 }
@@ -89,7 +99,7 @@ type NativeChunk struct {
 	Records uint32
 	CRC     uint32
 
-	reference, ids, filters, body []byte
+	reference, ids, filters, previous, body []byte
 }
 
 // NativeChunk describes a message that a ChunkBuilder made.
@@ -98,8 +108,14 @@ func (m *Message) NativeChunk() (NativeChunk, error) {
 	in.Version("a stream's chunk", nativeVersion)
 	return NativeChunk{
 		Entries: int(in.Uint()), Records: uint32(in.Uint()), CRC: uint32(in.Uint()),
-		reference: in.Bytes(), ids: in.Bytes(), filters: in.Bytes(), body: m.Body,
+		reference: in.Bytes(), ids: in.Bytes(), filters: in.Bytes(), previous: in.Rest(), body: m.Body,
 	}, in.Err()
+}
+
+// leavesGap reports whether the chunk follows an id that the stream has not had.
+func (c *NativeChunk) leavesGap(highest uint64, known bool) bool {
+	previous, size := binary.Uvarint(c.previous)
+	return size > 0 && (!known || highest < previous)
 }
 
 // after drops the entries whose ids are not above all before them, starting from
