@@ -113,6 +113,8 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 		var messages []MessageID
 		codeMessageIDs(c, &messages)
 		s.reply(request, m.onMessages(from, func(q *queue) Reply { return s.take(id, q, messages) }))
+	case opYield:
+		s.consumers[ConsumerID(in.Uint())].yield()
 	case opCancel:
 		request, consumer := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))

@@ -58,6 +58,8 @@ type Subscription struct {
 	Group        string
 	GroupStart   []byte
 	SingleActive bool
+	// Candidacy is for a stream's reader that is in no group.
+	Candidacy Candidacy
 }
 
 func (s *Subscription) code(c *coder) {
@@ -68,6 +70,7 @@ func (s *Subscription) code(c *coder) {
 	c.bools(&s.Exclusive, &s.NoAck, &s.Outbox, &s.SingleActive)
 	c.texts(&s.Group)
 	c.bytes(&s.GroupStart)
+	s.Candidacy.code(c)
 }
 
 // The first byte of each command. The numbers are stored: only add to them.
@@ -88,6 +91,7 @@ const (
 	opDelete
 	opRemove
 	opStream
+	opYield
 )
 
 // Batch is a list of commands from one node. The zero value is empty.

@@ -18,6 +18,7 @@ type consumer struct {
 	timeout, defaultTimeout int64
 	exclusive, noAck, get   bool
 	cancelled, timedOut     bool
+	contender               contender
 
 	joined, turn uint64 // From Machine.counter.
 	lastDelivery uint64
@@ -78,7 +79,7 @@ func (s *session) subscribe(id ConsumerID, f *feed, sub *Subscription) Reply {
 		return Reply{Status: InUse}
 	}
 	c := s.newConsumer(id, f, sub)
-	c.exclusive = exclusive
+	c.exclusive, c.contender.Candidacy = exclusive, sub.Candidacy
 	if !classic || !f.single {
 		c.priority = sub.Priority
 	}

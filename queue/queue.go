@@ -165,6 +165,8 @@ func (q *queue) tick() {
 // afterDispatch deals with what the feed's consumers did not take.
 func (q *queue) afterDispatch(f *feed) {
 	switch {
+	case f.isMain() && q.stream != nil:
+		f.electReaders()
 	case f.isMain():
 		q.dropHead()
 	case f != q.outbox:

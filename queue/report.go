@@ -195,7 +195,7 @@ func (e *Event) code(c *coder) {
 	case Refused:
 		codeUint(c, &e.Sequence)
 		codeInt(c, &e.First, &e.Last)
-	case QueueDeleted, TimedOut, Replaced:
+	case QueueDeleted, TimedOut, Replaced, Activated, Deactivated:
 		codeUint(c, &e.Consumer)
 		codeInt(c, &e.Timeout)
 	default:

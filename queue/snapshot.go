@@ -265,6 +265,7 @@ func (member *consumer) code(c *coder, f *feed) {
 	codeUint(c, &member.prefetch)
 	codeInt(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
 	c.bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
+	member.contender.code(c)
 	held := slices.Collect(member.held.all())
 	codePointers(c, &held, func(h *holding) {
 		h.code(c, f)
