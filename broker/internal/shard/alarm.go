@@ -1,0 +1,59 @@
+package shard
+
+import (
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/clock"
+)
+
+// maxAlarmMillis bounds a wait, because timers do not notice the clock being set.
+const maxAlarmMillis = int64(10 * time.Minute / time.Millisecond)
+
+// alarm rings at the earliest time that it was set to. Ringing early costs only
+// an empty entry, so it is never put back, and a busy shard rarely touches it.
+type alarm struct {
+	clock clock.Clock
+	ring  func()
+
+	mu    sync.Mutex
+	timer clock.Timer
+	at    int64 // Unix milliseconds; 0 if not set.
+}
+
+func (a *alarm) set(at int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.at != 0 && a.at <= at {
+		return
+	}
+	a.clear()
+	if now := a.clock.Now(); at > now.UnixMilli() {
+		a.at = min(at, now.UnixMilli()+maxAlarmMillis)
+		a.timer = a.clock.AfterFunc(time.UnixMilli(a.at).Sub(now), a.fire)
+		// The clock may have jumped between the reading and the timer's start.
+		if a.at > a.clock.Now().UnixMilli() {
+			return
+		}
+		a.clear()
+	}
+	a.ring()
+}
+
+func (a *alarm) fire() {
+	a.stop()
+	a.ring()
+}
+
+func (a *alarm) stop() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.clear()
+}
+
+func (a *alarm) clear() {
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	a.timer, a.at = nil, 0
+}

@@ -1,0 +1,144 @@
+package shard
+
+import "github.com/warrenmq/warren/queue"
+
+// Receiver takes a consumer's deliveries. Its methods must not block.
+type Receiver interface {
+	// Deliver hands over a message. The event and its bytes are valid during the call.
+	Deliver(e *queue.Event)
+	// Flush follows each burst of deliveries, before any later reply or end.
+	Flush()
+	// Ended says that the consumer was stopped from the other side. It is not called
+	// for one whose start failed.
+	Ended(End)
+}
+
+// End says why a consumer was stopped.
+type End struct {
+	// Kind is QueueDeleted, TimedOut or Replaced. If it is 0, the consumer was lost
+	// with its session for the reason in Err, and all that it held is requeued.
+	Kind    queue.EventKind
+	Timeout int64
+	Err     error
+}
+
+// Consumer is a subscription or a get. Its methods are harmless after it has ended.
+type Consumer struct {
+	link     *Link
+	id       queue.ConsumerID
+	receiver Receiver
+}
+
+// NewConsumer returns a consumer, to be started by one of Consume, Get and Take.
+func (l *Link) NewConsumer(r Receiver) *Consumer {
+	return &Consumer{link: l, id: queue.ConsumerID(l.newID()), receiver: r}
+}
+
+// NewPool returns a name for a prefetch bound that several consumers share.
+func (l *Link) NewPool() uint64 { return l.newID() }
+
+func (l *Link) newID() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lastID++
+	return l.lastID
+}
+
+// SetPool buffers a change of a pool's bound. See queue.Batch.SetPool.
+func (l *Link) SetPool(pool uint64, prefetch uint32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.SetPool(pool, prefetch)
+	l.sealIfFull()
+}
+
+// ID returns the consumer's name within this node's session.
+func (c *Consumer) ID() queue.ConsumerID { return c.id }
+
+// Link returns the link that the consumer belongs to.
+func (c *Consumer) Link() *Link { return c.link }
+
+// Consume subscribes. Done is called before the first delivery.
+func (c *Consumer) Consume(q Queue, s *queue.Subscription, done Done) {
+	s.Queue = q.ID
+	c.start(q, request{done: done}, func(b *queue.Batch, id queue.RequestID) { b.Consume(id, c.id, s) })
+}
+
+// Get fetches one message. Done is called after its delivery.
+func (c *Consumer) Get(q Queue, s *queue.Subscription, done Done) {
+	s.Queue = q.ID
+	c.start(q, request{done: done}, func(b *queue.Batch, id queue.RequestID) { b.Get(id, c.id, s) })
+}
+
+// Take fetches those of the named messages that are ready. Done is called after them.
+func (c *Consumer) Take(q Queue, messages []queue.MessageID, done Done) {
+	c.start(q, request{done: done, needsCount: true}, func(b *queue.Batch, id queue.RequestID) {
+		b.Take(id, c.id, q.ID, messages)
+	})
+}
+
+func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.RequestID)) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.configure(&q)
+	l.consumers[c.id], r.starts = c, c
+	build(&l.open.Batch, l.expect(r))
+	l.flush()
+}
+
+// Settle buffers the end of the deliveries numbered first to last, both included.
+func (c *Consumer) Settle(first, last uint64, outcome queue.Outcome) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.Settle(c.id, first, last, outcome)
+	l.sealIfFull()
+}
+
+// Credit buffers an addition to the consumer's byte credit.
+func (c *Consumer) Credit(bytes int64) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.Credit(c.id, bytes)
+	l.sealIfFull()
+}
+
+// Cancel stops deliveries. Done is called after the last one.
+func (c *Consumer) Cancel(done Done) {
+	c.link.Request(Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Cancel(id, c.id) }, done)
+}
+
+// Forget lets go of a get, or of a cancelled consumer, that holds nothing more.
+func (c *Consumer) Forget() {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	delete(c.link.consumers, c.id)
+}
+
+// Close is Link.Close for one consumer.
+func (c *Consumer) Close(seen uint64, outcome queue.Outcome, done Done) {
+	c.link.Close([]Closing{{c, seen, outcome, done}})
+}
+
+// Closing ends a consumer: its deliveries up to Seen take the Outcome, and later
+// ones go back untouched.
+type Closing struct {
+	Consumer *Consumer
+	Seen     uint64
+	Outcome  queue.Outcome
+	Done     Done
+}
+
+// Close buffers the end of consumers, in one batch, so that none is given what
+// another gives back. Deliveries that are being handed over may still arrive.
+func (l *Link) Close(closings []Closing) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range closings {
+		delete(l.consumers, c.Consumer.id)
+		l.open.Close(l.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
+	}
+	l.sealIfFull()
+}

@@ -1,0 +1,66 @@
+// Package shard runs a node's replicas of queue machines, and connects the node
+// to the leader of every shard, wherever that is.
+//
+// A Replica applies a log to a queue.Machine. The log is a Raft group's or, for
+// the node's own classic queues, a plain file. A Link is the node's session with
+// one shard: it numbers batches of commands, and keeps each until a report says
+// that it was applied. The Manager owns both kinds and carries their messages.
+//
+// Invariants: a report leaves a replica only once the entries that it depends on
+// are durable. Within a session each batch is applied once and in order, and each
+// event is handled once and in order, whoever leads. When a session ends, all that
+// was pending in it fails, so no caller waits for ever.
+//
+// Locks, outermost first: Replica.role, then Replica.mu or Link.turn, then
+// Link.mu, then the inbox. Callers' callbacks run under Link.turn alone.
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// ID names a shard: a Raft group, or the classic queues of one node.
+type ID uint32
+
+const localBit = 1 << 31
+
+// Local returns the shard of a node's classic queues.
+func Local(node uint64) ID { return ID(node) | localBit }
+
+func (id ID) classic() bool { return id&localBit != 0 }
+
+// String is also the name of the shard's Raft group.
+func (id ID) String() string {
+	if id.classic() {
+		return "classic-" + strconv.Itoa(int(id&^localBit))
+	}
+	return "shard-" + strconv.Itoa(int(id))
+}
+
+var (
+	// ErrSessionLost fails what was pending when a shard ended this node's session.
+	// It may or may not have taken effect.
+	ErrSessionLost = errors.New("this node lost contact with the queue for too long, or the queue's node restarted")
+	// ErrClosed means that this node, or its replica, has stopped.
+	ErrClosed = errors.New("the node is shutting down")
+)
+
+// UnavailableError says that a shard does not answer. Its text is fit for clients.
+type UnavailableError struct {
+	Shard ID
+	// Node is the home of a classic shard, if that is known.
+	Node string
+}
+
+func (e *UnavailableError) Error() string {
+	switch {
+	case !e.Shard.classic():
+		return fmt.Sprintf("%s has no leader that answers: most of its members are down or inaccessible", e.Shard)
+	case e.Node == "":
+		return "the queue's home node is down or inaccessible"
+	default:
+		return fmt.Sprintf("the queue's home node '%s' is down or inaccessible", e.Node)
+	}
+}

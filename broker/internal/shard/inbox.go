@@ -1,0 +1,182 @@
+package shard
+
+import (
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	// entryBytes is the size at which an entry takes no more items.
+	entryBytes = 256 << 10
+	// maxInboxBytes bounds what waits for a leader. Links' windows keep it far lower,
+	// but they repeat themselves to a leader that is stuck.
+	maxInboxBytes = 64 << 20
+
+	stampRoom = 16 // Before an entry's items, for its version and time.
+	itemRoom  = 64 // For what an item holds besides its commands.
+
+	minSlabBytes = 4 << 10
+	maxSlabBytes = 1 << 20
+	maxFreeSlabs = 8
+)
+
+// inbox packs the items that wait for a leader into entries.
+//
+// Raft keeps each entry for a while, so entries are cut one after another from a
+// slab and left to the collector. A plain log keeps none, and gives them back.
+type inbox struct {
+	ready    chan struct{} // Signalled when there may be something to take.
+	recycles bool
+
+	mu        sync.Mutex
+	accepting bool
+	dropped   bool
+	full      [][]byte
+	current   []byte
+	bytes     int
+	rest      []byte // Of the newest slab.
+	slabBytes int
+	free      [][]byte
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// add lets write append an item with size bytes of commands, and reports whether
+// this replica leads. An item past the limit is dropped.
+func (in *inbox) add(size int, write func([]byte) []byte) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.accepting {
+		return false
+	}
+	if in.bytes > maxInboxBytes {
+		in.dropped = true
+		return true
+	}
+	size += itemRoom
+	if in.current != nil && cap(in.current)-len(in.current) < size {
+		in.finish()
+	}
+	before := len(in.current)
+	if in.current == nil {
+		in.current = in.allocate(stampRoom + size)[:stampRoom]
+	}
+	in.current = write(in.current)
+	in.bytes += len(in.current) - before
+	if len(in.current) >= entryBytes {
+		in.finish()
+	} else if before > 0 {
+		return true // Whoever began the entry has signalled.
+	}
+	signal(in.ready)
+	return true
+}
+
+// poke makes sure that an entry follows, if only to let time pass.
+func (in *inbox) poke() { in.add(0, func(b []byte) []byte { return b }) }
+
+func (in *inbox) finish() {
+	entry := in.current
+	if !in.recycles {
+		entry, in.rest = entry[:len(entry):len(entry)], entry[len(entry):]
+	}
+	in.full, in.current = append(in.full, entry), nil
+}
+
+func (in *inbox) allocate(size int) []byte {
+	if n := len(in.free); n > 0 {
+		in.rest, in.free[n-1], in.free = in.free[n-1], nil, in.free[:n-1]
+	}
+	slab := in.rest
+	in.rest = nil
+	if cap(slab) >= size {
+		return slab
+	}
+	limit := maxSlabBytes
+	if in.recycles {
+		limit = 2 * entryBytes
+	}
+	in.slabBytes = min(max(2*in.slabBytes, minSlabBytes, size), limit)
+	return make([]byte, 0, max(in.slabBytes, size))
+}
+
+// take returns the oldest entry, for stamp, or nil. Unless partial is set, it
+// leaves one that has room for more.
+func (in *inbox) take(partial bool) []byte {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.full) == 0 {
+		if !partial || in.current == nil {
+			return nil
+		}
+		in.finish()
+	}
+	entry := in.full[0]
+	last := copy(in.full, in.full[1:])
+	in.full[last], in.full = nil, in.full[:last]
+	in.bytes -= len(entry)
+	return entry
+}
+
+// stamp turns what take returned into an entry of the given time.
+func stamp(taken []byte, now time.Time) []byte {
+	var room [stampRoom]byte
+	head := queue.StartEntry(room[:0], now.UnixMilli())
+	entry := taken[stampRoom-len(head):]
+	copy(entry, head)
+	return entry
+}
+
+// recycle takes back what take returned.
+func (in *inbox) recycle(taken []byte) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if cap(taken) == in.slabBytes && len(in.free) < maxFreeSlabs {
+		in.free = append(in.free, taken[:0])
+	}
+}
+
+func (in *inbox) empty() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.bytes == 0
+}
+
+// accept opens the inbox, or closes it and drops what waits.
+func (in *inbox) accept(accepting bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.accepting = accepting; !accepting {
+		in.full, in.current, in.bytes = nil, nil, 0
+	}
+}
+
+// noteLoss records that an item, or a report, did not get through.
+func (in *inbox) noteLoss() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.dropped = true
+}
+
+// takeLoss reports a loss once, as soon as there is room to repeat what was lost.
+func (in *inbox) takeLoss() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	lost := in.dropped && in.bytes < maxInboxBytes/2
+	in.dropped = in.dropped && !lost
+	return lost
+}
+
+// trim lets go of spare memory.
+func (in *inbox) trim() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.rest, in.free, in.slabBytes = nil, nil, 0
+}

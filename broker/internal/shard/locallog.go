@@ -1,0 +1,236 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+const (
+	// quiesceAfter is the idle time after which the log records that it is complete.
+	quiesceAfter = 100 * time.Millisecond
+	// fullDiskRetry is how often an entry is offered to a full disk.
+	fullDiskRetry = 100 * time.Millisecond
+	// inlineSyncBytes is the size up to which a lone entry is synced on the spot,
+	// since handing it over would cost more than the overlap gains.
+	inlineSyncBytes = 16 << 10
+	// maxCheckpointsBehind bounds the log while checkpoints are slower than it is.
+	maxCheckpointsBehind = 4
+)
+
+// localLog feeds the replica of this node's classic queues from a log with no Raft.
+// One goroutine appends each entry and applies it at once. Only what the entry says
+// waits for an fsync, if the machine asks for one.
+type localLog struct {
+	replica   *Replica
+	log       *raftstore.Log
+	snapshots *raftstore.Snapshots
+	gate      *gate
+
+	stop, stopped chan struct{}
+}
+
+func openLocal(m *Manager) error {
+	dir := filepath.Join(m.dir, "classic")
+	snapshots, err := raftstore.OpenSnapshots(m.fs, filepath.Join(dir, "snapshots"))
+	if err != nil {
+		return err
+	}
+	r, err := newReplica(m, Local(m.node), filepath.Join(dir, "lanes"))
+	if err != nil {
+		return err
+	}
+	j := &localLog{replica: r, snapshots: snapshots, stop: make(chan struct{}), stopped: make(chan struct{})}
+	r.journal = j
+	if err := j.recover(dir); err != nil {
+		if j.log != nil {
+			err = errors.Join(err, j.log.Close())
+		}
+		return errors.Join(err, r.store.Close())
+	}
+	j.gate = startGate(r, j.log)
+	r.inbox.accept(true)
+	r.inbox.add(0, queue.AppendRecovered)
+	m.replicas.put(r.id, r)
+	r.setRole(true, 0)
+	go j.run()
+	return nil
+}
+
+// recover replays the log over the snapshot. A first start makes the log's directory,
+// then an empty snapshot, and only then entries, so the loss of either is noticed.
+func (j *localLog) recover(dir string) error {
+	r, logDir, snapshotDir := j.replica, filepath.Join(dir, "log"), filepath.Join(dir, "snapshots")
+	_, snapshot, err := j.snapshots.Load()
+	if err != nil {
+		return err
+	}
+	if snapshot == nil {
+		return j.begin(logDir, snapshotDir)
+	}
+	saved, err := r.restore(snapshot)
+	if err = errors.Join(err, snapshot.Close()); err != nil {
+		return fmt.Errorf("cannot restore the snapshot in %s: %w", snapshotDir, err)
+	}
+	if _, err := r.manager.fs.List(logDir); disk.IsMissing(err) {
+		return disk.Corrupt(logDir, "it is missing")
+	}
+	if j.log, err = raftstore.OpenLog(r.manager.fs, logDir); err != nil {
+		return err
+	}
+	err = j.log.Replay(saved.index+1, func(index uint64, entry []byte) error {
+		return r.apply(index, entry, func(queue.Result) error { return nil })
+	})
+	if err != nil {
+		return fmt.Errorf("cannot replay %s: %w", logDir, err)
+	}
+	// A snapshot may be ahead of a log that lost its unsynced tail.
+	return j.log.CutThrough(saved.index)
+}
+
+func (j *localLog) begin(logDir, snapshotDir string) (err error) {
+	r := j.replica
+	if j.log, err = raftstore.OpenLog(r.manager.fs, logDir); err != nil {
+		return err
+	}
+	lanes, err := r.manager.fs.List(r.dir)
+	if err != nil && !disk.IsMissing(err) {
+		return err
+	}
+	if len(lanes) > 0 || j.log.BytesAfter(0) > 0 {
+		return disk.Corrupt(snapshotDir, "its snapshot is missing")
+	}
+	return j.checkpoint()
+}
+
+func (j *localLog) run() {
+	defer close(j.stopped)
+	if err := j.serve(); err != nil && !errors.Is(err, ErrClosed) {
+		j.replica.halt(err)
+	}
+}
+
+func (j *localLog) serve() error {
+	r := j.replica
+	idle := time.NewTimer(quiesceAfter)
+	defer idle.Stop()
+	timing, timedFrom := true, r.Applied()
+	for {
+		select {
+		case <-r.inbox.ready:
+			if err := j.drain(); err != nil {
+				return err
+			}
+		case <-idle.C:
+			timing = false
+			if r.Applied() == timedFrom {
+				if err := j.quiesce(); err != nil {
+					return err
+				}
+				j.gate.syncSoon(r.Applied())
+				timedFrom = r.Applied()
+			}
+		case <-j.stop:
+			if err := j.drain(); err != nil {
+				return err
+			}
+			return j.quiesce()
+		}
+		if !timing && r.Applied() != timedFrom {
+			timing, timedFrom = true, r.Applied()
+			idle.Reset(quiesceAfter)
+		}
+	}
+}
+
+func (j *localLog) quiesce() error {
+	quiet := true
+	err := j.replica.View(func(machine *queue.Machine) error {
+		quiet = machine.Quiet()
+		return nil
+	})
+	if err != nil || quiet {
+		return err
+	}
+	j.replica.inbox.add(0, queue.AppendQuiesce)
+	return j.drain()
+}
+
+// drain logs and applies what waits.
+func (j *localLog) drain() error {
+	r := j.replica
+	for {
+		taken := r.inbox.take(true)
+		if taken == nil {
+			return nil
+		}
+		index, entry := r.Applied()+1, stamp(taken, r.manager.clock.Now())
+		if err := j.append(index, entry); err != nil {
+			return err
+		}
+		err := r.apply(index, entry, func(result queue.Result) error {
+			inline := result.NeedsSync && len(entry) <= inlineSyncBytes && r.inbox.empty()
+			return j.gate.pass(index, result, inline)
+		})
+		if err != nil {
+			return err
+		}
+		r.rest()
+		r.inbox.recycle(taken)
+		j.limitLog()
+	}
+}
+
+// append waits for room on a full disk. Nothing of the entry is applied meanwhile.
+func (j *localLog) append(index uint64, entry []byte) error {
+	r := j.replica
+	for waited := false; ; waited = true {
+		err := j.log.Append(index, entry)
+		if !disk.IsFull(err) || j.log.Err() != nil {
+			return err
+		}
+		if !waited {
+			r.manager.log.Error("the disk is full: classic queues wait until there is room", "error", err)
+		}
+		select {
+		case <-time.After(fullDiskRetry):
+		case <-j.stop:
+			return ErrClosed
+		}
+	}
+}
+
+func (j *localLog) limitLog() {
+	r := j.replica
+	if r.unsaved.Load() >= r.manager.checkpointBytes {
+		r.startCheckpoint()
+	}
+	if r.unsaved.Load() > maxCheckpointsBehind*r.manager.checkpointBytes {
+		r.upkeep.awaitCheckpoint()
+	}
+}
+
+func (j *localLog) checkpoint() error {
+	c, err := j.replica.capture()
+	if err != nil {
+		return err
+	}
+	if err := j.snapshots.Save(c.index, c.Save); err != nil {
+		return err
+	}
+	c.Done(true)
+	return j.log.CutThrough(c.index)
+}
+
+func (j *localLog) close() error {
+	close(j.stop)
+	<-j.stopped
+	j.gate.close()
+	j.replica.upkeep.wait()
+	return j.log.Close()
+}

@@ -1,0 +1,186 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+const (
+	// With this many entries in flight, the next one waits until it is full or one
+	// of them is applied. So the fsync in progress is the only timer.
+	maxPartialInFlight = 2
+	maxEntriesInFlight = 32
+)
+
+// raftLog feeds a replica from a Raft group, and proposes what its inbox holds.
+type raftLog struct {
+	replica  *Replica
+	inFlight atomic.Int32
+	cancel   context.CancelFunc
+	stopped  chan struct{}
+}
+
+var _ raftstore.BulkMachine = (*raftLog)(nil)
+
+func openReplicated(m *Manager, id ID, founders []string, preferred string) error {
+	r, err := newReplica(m, id, m.lanesDir(id))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	j := &raftLog{replica: r, cancel: cancel, stopped: make(chan struct{})}
+	r.journal = j
+	registered := make(chan struct{})
+	var ledTerm uint64
+	group, err := m.host.Open(raftstore.GroupConfig{
+		Name: id.String(), Machine: j, Founders: founders, Preferred: preferred,
+		CheckpointBytes: m.checkpointBytes, RetainBytes: m.retainBytes,
+		OnFatal: func(err error) {
+			<-registered
+			r.halt(err)
+		},
+		OnChange: func(s raftstore.State) {
+			<-registered // This node's link must be able to find the leader that it hears of.
+			if s.Ready && s.Term != ledTerm {
+				ledTerm = s.Term
+				m.meter.Elections.Add(1)
+			}
+			r.setRole(s.Ready, s.Term)
+		},
+	})
+	defer close(registered)
+	if err != nil {
+		cancel()
+		r.retire()
+		return errors.Join(err, r.store.Close())
+	}
+	r.group.Store(group)
+	m.replicas.put(id, r)
+	go j.propose(ctx, group)
+	return nil
+}
+
+func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
+	defer close(j.stopped)
+	r, done := j.replica, j.done
+	for {
+		select {
+		case <-r.inbox.ready:
+		case <-ctx.Done():
+			return
+		}
+		for j.inFlight.Load() < maxEntriesInFlight {
+			taken := r.inbox.take(j.inFlight.Load() < maxPartialInFlight)
+			if taken == nil {
+				break
+			}
+			j.inFlight.Add(1)
+			if err := group.Propose(ctx, stamp(taken, r.manager.clock.Now()), done); err != nil {
+				done(nil, err)
+			}
+		}
+	}
+}
+
+func (j *raftLog) done(_ any, err error) {
+	in := &j.replica.inbox
+	if err != nil {
+		in.noteLoss()
+	}
+	j.inFlight.Add(-1)
+	if !in.empty() {
+		signal(in.ready)
+	}
+}
+
+// Apply implements raftstore.Machine.
+func (j *raftLog) Apply(entries []raftstore.Entry) error {
+	r := j.replica
+	if group := r.Group(); group != nil && r.followed.Load() > 0 {
+		group.AnnounceCommit()
+	}
+	for i := range entries {
+		err := r.apply(entries[i].Index, entries[i].Data, func(result queue.Result) error {
+			r.release(result)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.rest()
+	return nil
+}
+
+// Snapshot implements raftstore.Machine.
+func (j *raftLog) Snapshot() (raftstore.Snapshot, error) {
+	c, err := j.replica.capture()
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Restore implements raftstore.Machine.
+func (j *raftLog) Restore(_ uint64, from io.Reader) error {
+	r := j.replica
+	saved, err := r.restore(from)
+	if err != nil {
+		return fmt.Errorf("%s cannot restore its snapshot over %s: %w", r.id, r.dir, err)
+	}
+	if r.Group() != nil { // A start deletes nothing: it may yet be refused.
+		r.commit(saved)
+	}
+	r.rest()
+	return nil
+}
+
+// Offer implements raftstore.BulkMachine.
+func (j *raftLog) Offer(snapshot io.Reader) (raftstore.Offer, error) {
+	saved, err := readImage(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	files, err := j.replica.store.Offer(saved.store)
+	if err != nil {
+		return nil, err
+	}
+	return offer{files, j.replica}, nil
+}
+
+type offer struct {
+	*queue.Offer
+	replica *Replica
+}
+
+// Serve halts a leader that finds damage, so that a sound replica takes over.
+func (o offer) Serve(request []byte) ([]byte, error) {
+	response, err := o.Offer.Serve(request)
+	o.replica.haltIfDamaged(err)
+	return response, err
+}
+
+// Fetch implements raftstore.BulkMachine. Ask fails once the context has ended.
+func (j *raftLog) Fetch(_ context.Context, snapshot io.Reader, ask func([]byte) ([]byte, error)) error {
+	wanted, err := readImage(snapshot)
+	if err == nil {
+		err = j.replica.store.Fetch(wanted.store, ask)
+	}
+	j.replica.haltIfDamaged(err)
+	return err
+}
+
+func (j *raftLog) checkpoint() error { return j.replica.Group().Checkpoint() }
+
+func (j *raftLog) close() error {
+	j.cancel()
+	err := j.replica.Group().Close()
+	<-j.stopped
+	return err
+}

@@ -1,0 +1,286 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+// journal is the log that feeds a replica: a Raft group's, or a plain one.
+type journal interface {
+	checkpoint() error
+	close() error
+}
+
+// Replica is this node's copy of one shard.
+type Replica struct {
+	manager *Manager
+	id      ID
+	dir     string
+	store   *queue.Store
+	journal journal
+	group   atomic.Pointer[raftstore.Group]
+	inbox   inbox
+	alarm   alarm
+	upkeep  upkeep
+
+	applied atomic.Uint64
+	unsaved atomic.Int64 // Bytes of log that a restart would replay.
+	stopped atomic.Pointer[error]
+	// reporting is set while the machine's last Result is in use.
+	reporting atomic.Bool
+	// followed counts down the ticks for which followers want each commit at once.
+	followed atomic.Int32
+	watched  atomic.Bool
+
+	// role orders the changes of leadership and what is said about them.
+	role    sync.Mutex
+	term    uint64
+	leading atomic.Bool
+
+	// mu guards the machine and the owner's side of the store.
+	mu       sync.Mutex
+	machine  *queue.Machine
+	speaking bool // What the machine was last told of leading.
+	watchers []*watcher
+}
+
+type watcher struct{ see func(*queue.Machine) }
+
+func newReplica(m *Manager, id ID, dir string) (*Replica, error) {
+	store, err := queue.OpenStore(m.fs, dir, m.budget)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{manager: m, id: id, dir: dir, store: store, machine: queue.NewMachine(store)}
+	r.inbox.ready, r.inbox.recycles = make(chan struct{}, 1), id.classic()
+	r.alarm.clock, r.alarm.ring = m.clock, r.inbox.poke
+	return r, nil
+}
+
+// ID returns the replica's shard.
+func (r *Replica) ID() ID { return r.id }
+
+// Leading reports whether the replica serves the shard's links.
+func (r *Replica) Leading() bool { return r.leading.Load() }
+
+// Applied returns the index of the last entry that the machine has had.
+func (r *Replica) Applied() uint64 { return r.applied.Load() }
+
+// Group returns the replica's Raft group, or nil for classic queues.
+func (r *Replica) Group() *raftstore.Group { return r.group.Load() }
+
+// StoreStats describes the memory and files that hold the replica's messages.
+func (r *Replica) StoreStats() queue.StoreStats { return r.store.Stats() }
+
+// Err returns why the replica has stopped, or nil.
+func (r *Replica) Err() error {
+	if err := r.stopped.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// View runs f between two entries, so f should take a millisecond at most. If f
+// returns damage, the replica halts.
+func (r *Replica) View(f func(*queue.Machine) error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.Err(); err != nil {
+		return err
+	}
+	err := f(r.machine)
+	r.haltIfDamaged(err)
+	return err
+}
+
+// Queues visits each queue until visit returns false. Entries are applied in
+// between, so a queue that comes or goes meanwhile may be missed.
+func (r *Replica) Queues(visit func(*queue.Machine, queue.Info) bool) error {
+	const stride = 256
+	return r.View(func(machine *queue.Machine) error {
+		visited := 0
+		for info := range machine.Queues() {
+			if !visit(machine, info) {
+				break
+			}
+			if visited++; visited%stride != 0 {
+				continue
+			}
+			r.letOthersIn()
+			if err := r.Err(); err != nil {
+				return err
+			}
+			if r.machine != machine {
+				return fmt.Errorf("%s was replaced by its leader's copy while it was read", r.id)
+			}
+		}
+		return nil
+	})
+}
+
+func (r *Replica) letOthersIn() {
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	runtime.Gosched()
+}
+
+// Watch calls see, as View would, after each burst of entries. While a follower is
+// watched, its leader tells it of each commit at once.
+func (r *Replica) Watch(see func(*queue.Machine)) (stop func()) {
+	w := &watcher{see}
+	r.mu.Lock()
+	r.watchers = append(r.watchers, w)
+	first := !r.watched.Swap(true)
+	r.mu.Unlock()
+	if first {
+		r.askForCommits()
+	}
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.watchers = slices.DeleteFunc(r.watchers, func(other *watcher) bool { return other == w })
+		r.watched.Store(len(r.watchers) > 0)
+	}
+}
+
+// apply feeds the machine one entry, and passes what it says to report.
+func (r *Replica) apply(index uint64, entry []byte, report func(queue.Result) error) error {
+	defer r.reporting.Store(false)
+	result, err := r.step(index, entry)
+	if err != nil {
+		return err
+	}
+	if err := report(result); err != nil {
+		return err
+	}
+	// Spilling waits until the reports are out, so that confirms do not wait for it.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.store.Maintain()
+}
+
+func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.Err(); err != nil {
+		return queue.Result{}, err
+	}
+	if leading := r.Leading(); leading != r.speaking {
+		r.speaking = leading
+		r.machine.SetLeading(leading)
+	}
+	r.reporting.Store(true)
+	result, err := r.machine.Apply(entry)
+	if err != nil {
+		// The machine is half way through the entry: nobody may read or save it.
+		err = fmt.Errorf("%s cannot apply entry %d of its log to %s: %w", r.id, index, r.dir, err)
+		r.halt(err)
+		return queue.Result{}, err
+	}
+	r.applied.Store(index)
+	r.unsaved.Add(int64(len(entry)))
+	return result, nil
+}
+
+// rest follows a burst of entries.
+func (r *Replica) rest() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Err() != nil {
+		return
+	}
+	r.listSessions()
+	for _, w := range r.watchers {
+		w.see(r.machine)
+	}
+	if r.Leading() && r.manager.timersStarted.Load() {
+		if at, due := r.machine.NextWake(); due {
+			r.alarm.set(at)
+		}
+	}
+}
+
+// release sends out what an entry had to say.
+func (r *Replica) release(result queue.Result) {
+	for _, out := range result.Reports {
+		if !r.manager.report(r.id, out) {
+			r.inbox.noteLoss()
+		}
+	}
+	if len(result.Notices) > 0 {
+		r.manager.observers.notify(r.id, result.Notices)
+	}
+}
+
+// setRole makes the replica serve links, or stop, and tells every node.
+func (r *Replica) setRole(leading bool, term uint64) {
+	r.role.Lock()
+	defer r.role.Unlock()
+	leading = leading && r.Err() == nil
+	was := r.leading.Swap(leading)
+	if was == leading && (!leading || term == r.term) {
+		return
+	}
+	r.term = term
+	r.inbox.accept(leading)
+	if leading {
+		r.manager.announce(r.id, term)
+	} else {
+		r.alarm.stop()
+		r.manager.resign(r.id)
+	}
+	if was != leading {
+		r.manager.observers.setLeading(r.id, leading)
+	}
+}
+
+// ifLeading runs say, which must not block, with the term that the replica leads in.
+func (r *Replica) ifLeading(say func(term uint64)) {
+	r.role.Lock()
+	defer r.role.Unlock()
+	if r.Leading() {
+		say(r.term)
+	}
+}
+
+func (r *Replica) haltIfDamaged(err error) {
+	if errors.Is(err, disk.ErrCorrupt) {
+		r.halt(err)
+	}
+}
+
+// halt stops the replica for good after a fault. The caller may hold any lock.
+func (r *Replica) halt(err error) {
+	if !r.stopped.CompareAndSwap(nil, &err) {
+		return
+	}
+	r.manager.log.Error("a replica has halted", "shard", r.id, "error", err)
+	go func() {
+		r.setRole(false, 0)
+		r.manager.onFault(r, err)
+	}()
+}
+
+func (r *Replica) close() error {
+	err := r.journal.close()
+	r.retire()
+	r.upkeep.wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return errors.Join(err, r.store.Close())
+}
+
+// retire stops the replica without a fault.
+func (r *Replica) retire() {
+	closed := ErrClosed
+	r.stopped.CompareAndSwap(nil, &closed)
+	r.setRole(false, 0)
+}
