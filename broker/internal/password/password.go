@@ -44,3 +44,12 @@ func salted(algorithm string, salt []byte, password string) []byte {
 	h.Write([]byte(password))
 	return h.Sum(slices.Clone(salt))
 }
+
+// Size returns the length of an algorithm's hashes, or 0 if it is unknown.
+func Size(algorithm string) int {
+	return map[string]int{
+		topology.SHA256: saltBytes + sha256.Size,
+		topology.SHA512: saltBytes + sha512.Size,
+		topology.MD5:    saltBytes + md5.Size,
+	}[algorithm]
+}
