@@ -1,0 +1,153 @@
+// Package core is what every protocol shares: logging in, permissions and limits,
+// declaring and deleting, and routing. It acts for a user and refuses with
+// RabbitMQ's codes and texts, as *amqp.Error.
+//
+// Invariant: the topology alone says which queues exist and how they are
+// configured. A shard may lag behind it, and its leader's reconciler closes the gap.
+//
+// Core and Session are safe for concurrent use. A Router belongs to one goroutine.
+package core
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/settings"
+)
+
+// Cluster is this node's part in the replicated topology.
+type Cluster interface {
+	Self() topology.NodeID
+	// Incarnation grows at each start of the node.
+	Incarnation() uint64
+	State() *topology.State
+	// Changed is closed at the next change of State.
+	Changed() <-chan struct{}
+	// Propose returns once every serving node has applied the batch.
+	Propose(context.Context, ...topology.Command) (topology.Result, error)
+}
+
+// Options are the parts of a node that a Core works with.
+type Options struct {
+	Cluster  Cluster
+	Shards   *shard.Manager
+	Mesh     *peer.Mesh // Nil for a node on its own.
+	Settings *settings.Settings
+}
+
+// Core is one node's broker, without any protocol.
+type Core struct {
+	cluster  Cluster
+	shards   *shard.Manager
+	mesh     *peer.Mesh
+	settings *settings.Settings
+	clock    clock.Clock
+	log      *slog.Logger
+
+	sessions registry
+	failures failureCounter
+
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start seeds a new cluster, imports the configured definitions, and begins to
+// reconcile. The topology must be able to commit.
+func Start(ctx context.Context, o Options) (*Core, error) {
+	c := &Core{cluster: o.Cluster, shards: o.Shards, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
+	if err := c.boot(ctx); err != nil {
+		return nil, err
+	}
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	if c.mesh != nil {
+		c.mesh.HandleCall(peer.ServiceCore, c.answerUsage)
+	}
+	c.workers.Go(newReconciler(c).run)
+	c.workers.Go(c.revokeSessions)
+	return c, nil
+}
+
+// Close stops the background work. Sessions should be closed first.
+func (c *Core) Close() {
+	c.end()
+	c.workers.Wait()
+}
+
+// State returns the current topology.
+func (c *Core) State() *topology.State { return c.cluster.State() }
+
+// Commit changes the topology, all or nothing, and checks no permission. A refusal
+// is both the error and the result's Err.
+func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
+	state := c.State()
+	changes, result := state.Check(commands...)
+	// What this node has applied, another may not have yet. Going through the log
+	// makes the answer hold on all of them, even if it changes nothing.
+	if result.Err == nil && (changes || len(state.Layout.Nodes()) > 1) {
+		return c.propose(ctx, commands...)
+	}
+	return result, errorOf(result)
+}
+
+// declare is Commit for what clients repeat all day, and so must cost no fsync
+// when it changes nothing.
+func (c *Core) declare(ctx context.Context, command topology.Command) (topology.Result, error) {
+	if changes, result := c.State().Check(command); !changes {
+		return result, errorOf(result)
+	}
+	return c.propose(ctx, command)
+}
+
+func (c *Core) propose(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
+	result, err := c.cluster.Propose(ctx, commands...)
+	if err != nil {
+		return result, err
+	}
+	return result, errorOf(result)
+}
+
+func errorOf(result topology.Result) error {
+	if result.Err == nil {
+		return nil
+	}
+	return result.Err
+}
+
+// Ref names a queue to its shard, which learns the queue's configuration from it.
+func Ref(q *topology.Queue) shard.Queue {
+	return shard.Queue{ID: q.ID, Version: q.ConfigVersion, Source: q}
+}
+
+// Link returns the link to a queue's shard.
+func (c *Core) Link(q *topology.Queue) *shard.Link { return c.shards.Link(shard.ID(q.Shard)) }
+
+// Unavailable turns the error of a queue's link into one for the client. A classic
+// queue whose node is down closes only the channel, as in RabbitMQ.
+func Unavailable(q *topology.Queue, err error) *amqp.Error {
+	var down *shard.UnavailableError
+	if q.Type == topology.Classic && errors.As(err, &down) {
+		return amqp.Errorf(amqp.NotFound, "home node of %s is down or inaccessible: %s", q, err)
+	}
+	return amqp.Errorf(amqp.InternalError, "%s is unavailable: %s", q, err)
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

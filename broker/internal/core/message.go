@@ -1,0 +1,79 @@
+package core
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	longestExpiration = 315_360_000_000 // Ten years, in milliseconds.
+	longestSchedule   = 366 * 24 * time.Hour
+)
+
+// Describe checks the properties of a message that the session publishes, and
+// sets the fields of m that come from them. m borrows p's bytes.
+func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
+	m.Properties, m.Persistent = p.Raw(), p.Persistent()
+	m.HasPriority, m.Priority = p.Has(amqp.Priority), p.Priority()
+	m.TTL, m.DeliverAt, m.BCC = queue.Limit{}, 0, nil
+	if p.Has(amqp.UserID) && string(p.Text(amqp.UserID)) != s.User() && !s.MayImpersonate() {
+		return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.User())
+	}
+	if p.Has(amqp.Expiration) {
+		if m.TTL, err = parseExpiration(p.Text(amqp.Expiration)); err != nil {
+			return err
+		}
+	}
+	if at, ok := p.Headers().Get("x-deliver-at"); ok {
+		m.DeliverAt, err = parseDeliverAt(at, s.core.clock.Now())
+	}
+	return err
+}
+
+func parseExpiration(text []byte) (queue.Limit, error) {
+	millis, err := strconv.ParseInt(string(text), 10, 64)
+	var reason string
+	switch {
+	case errors.Is(err, strconv.ErrSyntax):
+		reason = "no_integer"
+	case millis < 0:
+		reason = "{value_negative," + string(text) + "}"
+	case millis > longestExpiration:
+		reason = "{value_too_large," + string(text) + "}"
+	default:
+		return queue.Limit{Value: millis, Set: true}, nil
+	}
+	return queue.Limit{}, amqp.Errorf(amqp.PreconditionFailed, "invalid expiration '%s': %s", text, reason)
+}
+
+// parseDeliverAt returns Unix milliseconds. A time in the past means at once.
+func parseDeliverAt(v amqp.Value, now time.Time) (int64, error) {
+	millis, ok := v.Int()
+	if seconds, isTime := v.Timestamp(); isTime {
+		millis, ok = int64(min(uint64(seconds), math.MaxInt64/1000))*1000, true
+	}
+	if !ok {
+		return 0, amqp.Errorf(amqp.PreconditionFailed, "invalid header 'x-deliver-at': expected Unix milliseconds as an integer, or a timestamp, but got a value of type '%s'", v.Kind())
+	}
+	if millis > now.Add(longestSchedule).UnixMilli() {
+		return 0, amqp.Errorf(amqp.PreconditionFailed, "invalid header 'x-deliver-at': %d ms is more than a year ahead", millis)
+	}
+	return max(millis, 0), nil
+}
+
+// HideBCC moves the BCC header out of m's properties, which p indexes, to where
+// only dead-lettering sees it.
+func HideBCC(m *queue.Message, p *amqp.Properties) {
+	keys, _ := p.Headers().Get("BCC")
+	for key := range keys.Items() {
+		if text, ok := key.Text(); ok {
+			m.BCC = append(m.BCC, text)
+		}
+	}
+	m.Properties = p.AppendEdited(nil, amqp.Edit{RemoveHeaders: []string{"BCC"}})
+}

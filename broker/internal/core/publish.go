@@ -1,0 +1,47 @@
+package core
+
+import (
+	"context"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/queue"
+)
+
+// Publish publishes one message and waits until every queue has confirmed it.
+func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Properties, body []byte) (routed bool, err error) {
+	if len(key) > amqp.MaxShortString {
+		return false, amqp.Errorf(amqp.PreconditionFailed, "the routing key is longer than %d bytes", amqp.MaxShortString)
+	}
+	if limit := s.core.settings.Protocol.MaxMessageSize; int64(len(body)) > limit {
+		return false, amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than configured max size %d", len(body), limit)
+	}
+	m := queue.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: body}
+	route, err := s.NewRouter().Route(m.Exchange, m.RoutingKey, &p)
+	if err != nil {
+		return false, err
+	}
+	if err := s.Describe(&m, &p); err != nil {
+		return false, err
+	}
+	if route.HasBCC {
+		HideBCC(&m, &p)
+	}
+	outcomes := make(chan bool, len(route.Targets))
+	publisher := &shard.Publisher{Confirm: func(runs []shard.Run) { outcomes <- runs[0].OK }}
+	for _, t := range route.Targets {
+		t.Link.Publish(publisher, 1, t.Refs, &m)
+		t.Link.Flush()
+	}
+	for range route.Targets {
+		select {
+		case stored := <-outcomes:
+			if !stored {
+				return false, amqp.Errorf(amqp.PreconditionFailed, "Unable to publish message. Check queue limits.")
+			}
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	return route.Queues > 0, nil
+}

@@ -1,0 +1,281 @@
+package core
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"math"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/queue"
+)
+
+// maxAttempts bounds the retries of a request that loses races with deletions.
+const maxAttempts = 10
+
+// QueueSpec is a queue.declare. An empty name asks for a generated one.
+type QueueSpec struct {
+	Name                                    string
+	Passive, Durable, Exclusive, AutoDelete bool
+	Arguments                               amqp.Table
+}
+
+// Declared is the answer to a queue.declare.
+type Declared struct {
+	Queue               *topology.Queue
+	Messages, Consumers uint32
+	Created             bool
+}
+
+func count(n uint64) uint32 { return uint32(min(n, math.MaxUint32)) }
+
+func generatedName() string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// DeclareQueue creates a queue, or checks and counts an existing one.
+func (s *Session) DeclareQueue(ctx context.Context, spec QueueSpec) (Declared, error) {
+	spec.Name = cleanName(spec.Name)
+	for range maxAttempts {
+		var d Declared
+		var err error
+		if spec.Passive {
+			d.Queue, err = s.findQueue(spec.Name, Configure, Write, Read)
+		} else {
+			d, err = s.ensureQueue(ctx, spec)
+		}
+		if err != nil || d.Created {
+			return d, err
+		}
+		if d.Queue == nil {
+			continue
+		}
+		reply, err := s.core.inspect(ctx, d.Queue, true)
+		if err != nil {
+			return Declared{}, Unavailable(d.Queue, err)
+		}
+		if reply.Status == queue.OK {
+			d.Messages, d.Consumers = count(reply.Ready), count(reply.Consumers)
+			return d, nil
+		}
+		if err := s.reapIfDoomed(ctx, d.Queue, reply); err != nil {
+			return Declared{}, err
+		}
+	}
+	return Declared{}, amqp.Errorf(amqp.NotFound, "%s keeps being deleted", topology.DescribeQueue(s.vhost, spec.Name))
+}
+
+// ensureQueue leaves the Queue nil if someone has deleted it already.
+func (s *Session) ensureQueue(ctx context.Context, spec QueueSpec) (Declared, error) {
+	v, err := s.view()
+	if err != nil {
+		return Declared{}, err
+	}
+	d := &topology.DeclareQueue{
+		VHost: s.vhost, Name: spec.Name, Durable: spec.Durable, AutoDelete: spec.AutoDelete, Arguments: spec.Arguments,
+		Origin: s.core.cluster.Self(), DefaultType: s.core.settings.Protocol.DefaultQueueType,
+	}
+	if spec.Name == "" {
+		d.Name, d.ServerNamed = generatedName(), true
+	} else if topology.Reserved(spec.Name) {
+		return Declared{}, amqp.Errorf(amqp.AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
+	}
+	if err := v.checkQueue(d.Name, Configure); err != nil {
+		return Declared{}, err
+	}
+	if v.host.Queue(d.Name) == nil {
+		if err := v.checkDiversion(v.checkQueue, d.Name, spec.Arguments, "x-dead-letter-exchange"); err != nil {
+			return Declared{}, err
+		}
+	}
+	if spec.Exclusive {
+		if d.Owner = s.owner; d.Owner == (topology.Owner{}) {
+			return Declared{}, amqp.Errorf(amqp.PreconditionFailed, "only a connection can declare an exclusive queue")
+		}
+		s.owning.Store(true)
+	}
+	result, err := s.core.declare(ctx, d)
+	if err != nil {
+		return Declared{}, err
+	}
+	s.core.settings.Meter.QueuesDeclared.Add(1)
+	if v, err = s.view(); err != nil {
+		return Declared{}, err
+	}
+	q := v.host.Queue(d.Name)
+	if q == nil || q.Owner != d.Owner {
+		return Declared{}, nil
+	}
+	if result.Created && needsMachine(q) {
+		link := s.core.Link(q)
+		link.Configure(Ref(q))
+		link.Flush()
+	}
+	return Declared{Queue: q, Created: result.Created}, nil
+}
+
+// checkDiversion is for an argument that sends messages on to another exchange,
+// which amounts to reading the one thing and writing the other.
+func (v view) checkDiversion(check func(string, ...Access) error, name string, arguments amqp.Table, argument string) error {
+	value, _ := arguments.Get(argument)
+	target, given := value.Text()
+	if !given {
+		return nil
+	}
+	if err := check(name, Read); err != nil {
+		return err
+	}
+	return v.checkExchange(target, Write)
+}
+
+// Queue returns a queue that the user may use in the given way.
+func (s *Session) Queue(name string, need Access) (*topology.Queue, error) {
+	return s.findQueue(cleanName(name), need)
+}
+
+func (s *Session) findQueue(name string, anyOf ...Access) (*topology.Queue, error) {
+	q, err := s.optionalQueue(name, anyOf...)
+	if err == nil && q == nil {
+		return nil, topology.NoQueue(s.vhost, name)
+	}
+	return q, err
+}
+
+func (s *Session) optionalQueue(name string, anyOf ...Access) (*topology.Queue, error) {
+	v, err := s.view()
+	if err != nil {
+		return nil, err
+	}
+	if err := v.checkQueue(name, anyOf...); err != nil {
+		return nil, err
+	}
+	q := v.host.Queue(name)
+	if err := s.checkOwner(q); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (s *Session) checkOwner(q *topology.Queue) error {
+	if q != nil && q.Exclusive() && q.Owner != s.owner && !s.system {
+		return q.Locked()
+	}
+	return nil
+}
+
+func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply queue.Reply, err error) {
+	for range maxAttempts {
+		reply, err = c.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, q.ID, use) })
+		if !errors.Is(err, shard.ErrSessionLost) {
+			break
+		}
+	}
+	return reply, err
+}
+
+// DeleteQueue deletes a queue, if it exists, and returns its count of ready messages.
+func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint32, error) {
+	q, err := s.optionalQueue(cleanName(name), Configure)
+	if q == nil {
+		return 0, err
+	}
+	var before queue.Reply
+	if (ifUnused || ifEmpty) && q.Type != topology.Stream {
+		if before, err = s.seal(ctx, q, ifUnused, ifEmpty); err != nil {
+			return 0, err
+		}
+	} else if before, err = s.core.inspect(ctx, q, false); err != nil {
+		// A queue that cannot be reached must still be deletable, or its name would
+		// be lost with its node. The shard drops the messages when it is back.
+		return 0, s.Reap(ctx, q)
+	}
+	if err := s.Reap(ctx, q); err != nil {
+		return 0, err
+	}
+	after, err := s.core.Link(q).Call(ctx, shard.Queue{ID: q.ID}, func(b *queue.Batch, r queue.RequestID) { b.Delete(r, q.ID) })
+	if err != nil || after.Status != queue.OK {
+		return count(before.Ready), nil // The reconciler was quicker, or will see to it.
+	}
+	return count(after.Count), nil
+}
+
+func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty bool) (queue.Reply, error) {
+	if q.Type == topology.Quorum {
+		flag := "if-empty"
+		if ifUnused {
+			flag = "if-unused"
+		}
+		return queue.Reply{}, amqp.Errorf(amqp.NotImplemented,
+			"cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues", q, flag)
+	}
+	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Seal(r, q.ID, ifUnused, ifEmpty) })
+	switch {
+	case err != nil:
+		return reply, Unavailable(q, err)
+	case reply.Status == queue.InUse:
+		return reply, amqp.Errorf(amqp.PreconditionFailed, "%s in use", q)
+	case reply.Status == queue.NotEmpty:
+		return reply, amqp.Errorf(amqp.PreconditionFailed, "%s not empty", q)
+	}
+	return reply, nil
+}
+
+// Reap deletes a queue from the topology, whoever asks. It finishes the deletion
+// of one that its shard has reported as doomed.
+func (s *Session) Reap(ctx context.Context, q *topology.Queue) error {
+	_, err := s.core.Commit(ctx, &topology.DeleteQueue{ID: q.ID})
+	return err
+}
+
+func (s *Session) reapIfDoomed(ctx context.Context, q *topology.Queue, reply queue.Reply) error {
+	if reply.Status != queue.Doomed {
+		return nil
+	}
+	return s.Reap(ctx, q)
+}
+
+// PurgeQueue removes the messages that no consumer holds, and returns their count.
+func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
+	q, err := s.Queue(name, Read)
+	if err != nil {
+		return 0, err
+	}
+	if q.Type == topology.Stream {
+		return 0, amqp.Errorf(amqp.NotImplemented, "queue.purge not supported by stream queues %s", q)
+	}
+	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Purge(r, q.ID) })
+	if err != nil {
+		return 0, Unavailable(q, err)
+	}
+	if reply.Status == queue.OK {
+		return count(reply.Count), nil
+	}
+	if err := s.reapIfDoomed(ctx, q, reply); err != nil {
+		return 0, err
+	}
+	return 0, topology.NoQueue(q.VHost, q.Name)
+}
+
+// PauseQueue stops or restarts deliveries. It has taken effect when it returns.
+func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) error {
+	q, err := s.Queue(name, Configure)
+	if err != nil {
+		return err
+	}
+	if _, err := s.core.Commit(ctx, &topology.PauseQueue{ID: q.ID, Paused: paused}); err != nil {
+		return err
+	}
+	if q = s.core.State().QueueByID(q.ID); q == nil {
+		return topology.NoQueue(s.vhost, name)
+	}
+	// Any request carries the new configuration ahead of it.
+	if _, err := s.core.inspect(ctx, q, false); err != nil {
+		return Unavailable(q, err)
+	}
+	return nil
+}

@@ -1,0 +1,247 @@
+package core
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/queue"
+)
+
+// repairInterval is how soon work that failed is tried again.
+const repairInterval = time.Second
+
+// reconciler makes the shards that this node leads agree with the topology. It
+// pushes changed configurations, deletes the queues that the topology no longer
+// has, and deletes from the topology those that a shard has doomed. It also deletes
+// exclusive queues that have outlived their connection to this node.
+//
+// All of it is safe to repeat, so nothing is stored: a new leader, or one whose
+// command was lost, compares the whole shard.
+type reconciler struct {
+	core *Core
+	wake chan struct{}
+
+	mu   sync.Mutex
+	news news
+
+	// These belong to run.
+	seen    *topology.State
+	leading map[shard.ID]bool
+	// removals are the topology commands that are yet to be committed.
+	removals []topology.Command
+}
+
+// news is what the shards have said since run last looked.
+type news struct {
+	leading         map[shard.ID]bool // True asks for a comparison of the whole shard.
+	failed          map[shard.ID]bool
+	doomed, created []placed
+}
+
+type placed struct {
+	shard shard.ID
+	queue queue.ID
+}
+
+func newReconciler(c *Core) *reconciler {
+	r := &reconciler{core: c, wake: make(chan struct{}, 1), seen: c.State(), leading: map[shard.ID]bool{}}
+	r.takeNews()
+	return r
+}
+
+func (r *reconciler) tell(note func(*news)) {
+	r.mu.Lock()
+	note(&r.news)
+	r.mu.Unlock()
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reconciler) takeNews() news {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	taken := r.news
+	r.news = news{leading: map[shard.ID]bool{}, failed: map[shard.ID]bool{}}
+	return taken
+}
+
+func (r *reconciler) notice(id shard.ID, notice queue.Notice) {
+	switch notice.Kind {
+	case queue.QueueDoomed:
+		r.tell(func(n *news) { n.doomed = append(n.doomed, placed{id, notice.Queue}) })
+	case queue.QueueCreated:
+		// A node that has not yet heard of a deletion or a policy can bring back
+		// the queue, or its old configuration.
+		r.tell(func(n *news) { n.created = append(n.created, placed{id, notice.Queue}) })
+	}
+}
+
+func (r *reconciler) run() {
+	defer r.core.shards.Subscribe(shard.Observer{
+		Leading: func(id shard.ID, leading bool) { r.tell(func(n *news) { n.leading[id] = leading }) },
+		Notice:  r.notice,
+	})()
+	repair := time.NewTicker(repairInterval)
+	defer repair.Stop()
+	stale := map[shard.ID]bool{}
+	for repairing := false; ; {
+		changed := r.core.cluster.Changed()
+		n := r.takeNews()
+		maps.Copy(r.leading, n.leading)
+		maps.Copy(stale, n.failed)
+		if repairing {
+			maps.Copy(n.leading, stale)
+			clear(stale)
+		}
+		r.step(n)
+		select {
+		case <-changed:
+			repairing = false
+		case <-r.wake:
+			repairing = false
+		case <-repair.C:
+			repairing = true
+		case <-r.core.life.Done():
+			return
+		}
+	}
+}
+
+func (r *reconciler) step(n news) {
+	state := r.core.State()
+	state.QueueChanges(r.seen, r.follow)
+	r.seen = state
+	for _, p := range n.created {
+		if state.Deleted(p.queue) {
+			r.delete(p)
+		} else if q := state.QueueByID(p.queue); q != nil && q.ConfigVersion > 1 {
+			r.configure(q)
+		}
+	}
+	for _, p := range n.doomed {
+		r.removals = append(r.removals, &topology.DeleteQueue{ID: p.queue})
+	}
+	for id := range n.leading {
+		if r.leading[id] {
+			r.compare(id)
+		}
+	}
+	if r.core.sessions.orphaned.Swap(false) {
+		for q := range state.Queues() {
+			r.checkOwner(q)
+		}
+	}
+	r.commitRemovals()
+}
+
+// needsMachine reports whether a queue must exist in its shard before its first
+// use: to count down to its expiry, or to be read without going through the log.
+func needsMachine(q *topology.Queue) bool { return q.Type == topology.Stream || q.Config().Expires > 0 }
+
+func (r *reconciler) follow(old, now *topology.Queue) {
+	switch {
+	case now == nil:
+		if id := shard.ID(old.Shard); r.leading[id] {
+			r.delete(placed{id, old.ID})
+			countVisible(old, &r.core.settings.Meter.QueuesDeleted)
+		}
+	case old == nil:
+		r.checkOwner(now)
+		if r.leading[shard.ID(now.Shard)] {
+			countVisible(now, &r.core.settings.Meter.QueuesCreated)
+			if now.ConfigVersion > 1 || needsMachine(now) {
+				r.configure(now)
+			}
+		}
+	case now.ConfigVersion != old.ConfigVersion && r.leading[shard.ID(now.Shard)]:
+		r.configure(now)
+	}
+}
+
+func countVisible(q *topology.Queue, counter *atomic.Uint64) {
+	if !q.Relay {
+		counter.Add(1)
+	}
+}
+
+// checkOwner catches a declare that was committed after its connection had closed,
+// and a connection that could not clean up after itself.
+func (r *reconciler) checkOwner(q *topology.Queue) {
+	c := r.core
+	if q.Owner.Node == c.cluster.Self() && (q.Owner.Boot != c.cluster.Incarnation() || !c.sessions.connected(q.Owner.Connection)) {
+		r.removals = append(r.removals, &topology.DeleteQueue{ID: q.ID})
+	}
+}
+
+// compare checks every queue of a shard, in both directions.
+func (r *reconciler) compare(id shard.ID) {
+	replica := r.core.shards.Replica(id)
+	if replica == nil {
+		return
+	}
+	versions := map[queue.ID]uint64{}
+	err := replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
+		if versions[info.ID] = info.Version; info.Doomed {
+			r.removals = append(r.removals, &topology.DeleteQueue{ID: info.ID})
+		}
+		return true
+	})
+	if err != nil {
+		r.failed(id)
+		return
+	}
+	for queueID := range versions {
+		if r.seen.Deleted(queueID) {
+			r.delete(placed{id, queueID})
+		}
+	}
+	for q := range r.seen.Queues() {
+		if shard.ID(q.Shard) != id {
+			continue
+		}
+		if version, exists := versions[q.ID]; exists && version < q.ConfigVersion || !exists && needsMachine(q) {
+			r.configure(q)
+		}
+	}
+}
+
+// configure sends a request only to learn if the configuration before it is lost.
+func (r *reconciler) configure(q *topology.Queue) {
+	r.core.Link(q).Request(Ref(q), func(b *queue.Batch, request queue.RequestID) { b.Inspect(request, q.ID, false) }, r.watch(shard.ID(q.Shard)))
+}
+
+func (r *reconciler) delete(p placed) {
+	r.core.shards.Link(p.shard).Request(shard.Queue{ID: p.queue}, func(b *queue.Batch, request queue.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
+}
+
+func (r *reconciler) watch(id shard.ID) shard.Done {
+	return func(_ queue.Reply, err error) {
+		if err != nil {
+			r.failed(id)
+		}
+	}
+}
+
+// failed does not wake run: the next tick is soon enough, and cannot spin.
+func (r *reconciler) failed(id shard.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.news.failed[id] = true
+}
+
+func (r *reconciler) commitRemovals() {
+	if len(r.removals) == 0 {
+		return
+	}
+	if _, err := r.core.Commit(r.core.life, r.removals...); err == nil {
+		r.removals = nil
+	} else if sleep(r.core.life, repairInterval) {
+		r.core.log.Warn("Expired and abandoned queues cannot be deleted yet", "queues", len(r.removals), "error", err)
+	}
+}
