@@ -60,7 +60,7 @@ func (s *stream) publishChunk(data []byte, msg *Message) bool {
 	}
 	if len(chunk.reference) > 0 {
 		highest, known := s.sequences[string(chunk.reference)]
-		if !known && len(s.sequences) >= maxStreamNames {
+		if chunk.leavesGap(highest, known) || !known && len(s.sequences) >= maxStreamNames {
 			s.queue.counters.Refused += uint64(chunk.Records)
 			return false
 		}

@@ -1,0 +1,149 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/queue"
+)
+
+// ErrDeleted ends the readers of a deleted stream.
+var ErrDeleted = errors.New("the stream was deleted")
+
+var errNotHere = errors.New("this node has no replica of the stream that it can read")
+
+// A reader that finds no replica to read tries again, ever more slowly.
+const (
+	firstPause   = time.Millisecond
+	longestPause = 250 * time.Millisecond
+)
+
+// Reader follows one stream from an offset on.
+type Reader struct {
+	service *Service
+	stream  *topology.Queue
+	next    uint64
+	warned  time.Time
+
+	local   *replicaReader
+	unwatch func()
+	remote  remoteReader
+}
+
+// Open returns a reader for an offset that Batch.Seek gave. One past the end is waited
+// for, and one that retention has passed counts as overtaken.
+func (s *Service) Open(stream *topology.Queue, offset uint64) *Reader {
+	return &Reader{service: s, stream: stream, next: offset}
+}
+
+// Read waits for the next chunks, which are valid until the next call. The very first
+// may begin before the reader's offset. The error is ErrDeleted or that of ctx: a
+// replica that fails is replaced by another.
+func (r *Reader) Read(ctx context.Context) ([]queue.Chunk, error) {
+	for pause := firstPause; ctx.Err() == nil; {
+		chunks, floor, err := r.readOnce(ctx)
+		switch {
+		case len(chunks) > 0:
+			if floor > r.next {
+				r.noteOvertaken(floor)
+			}
+			r.next = chunks[len(chunks)-1].End()
+			return chunks, nil
+		case errors.Is(err, ErrDeleted):
+			return nil, ErrDeleted
+		case err != nil:
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+			}
+			pause = min(2*pause, longestPause)
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// readOnce may return no chunks and no error, after it has waited for some.
+func (r *Reader) readOnce(ctx context.Context) (chunks []queue.Chunk, floor uint64, err error) {
+	if r.local == nil {
+		r.local, err = r.service.openReplica(shard.ID(r.stream.Shard), r.stream.ID)
+		if errors.Is(err, ErrDeleted) {
+			return nil, 0, err
+		} else if err != nil {
+			return r.remote.read(ctx, r.service, r.stream, r.next)
+		}
+		// A watched follower hears of each commit at once, not with the next append.
+		r.remote, r.unwatch = remoteReader{}, r.local.replica.Watch(func(*queue.Machine) {})
+	}
+	if chunks, err = r.local.read(r.next); err != nil {
+		r.Close()
+		return nil, 0, err
+	}
+	if len(chunks) == 0 {
+		r.local.wait(ctx, r.next)
+	}
+	return chunks, r.local.Floor(), nil
+}
+
+func (r *Reader) noteOvertaken(floor uint64) {
+	r.service.overtaken.Add(1)
+	if time.Since(r.warned) > warnEvery {
+		r.warned = time.Now()
+		r.service.log.Warn("Retention overtook a stream reader, which goes on from the oldest message",
+			"vhost", r.stream.VHost, "stream", r.stream.Name, "offset", r.next, "oldest", floor)
+	}
+}
+
+// Close lets go of the replica. It must not overlap a Read.
+func (r *Reader) Close() {
+	if r.local != nil {
+		r.local.Rest()
+		r.unwatch()
+		r.local = nil
+	}
+}
+
+// replicaReader reads a replica on this node.
+type replicaReader struct {
+	*queue.StreamReader
+	replica *shard.Replica
+}
+
+func (s *Service) openReplica(home shard.ID, id queue.ID) (*replicaReader, error) {
+	r := &replicaReader{replica: s.shards.Replica(home)}
+	if r.replica == nil {
+		return nil, errNotHere
+	}
+	err := r.replica.View(func(m *queue.Machine) error {
+		var status queue.Status
+		switch r.StreamReader, status = m.OpenStream(id); status {
+		case queue.OK:
+			return nil
+		case queue.NotFound:
+			return ErrDeleted
+		}
+		return errNotHere
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *replicaReader) read(from uint64) ([]queue.Chunk, error) {
+	chunks, err := r.Read(from)
+	if errors.Is(err, disk.ErrCorrupt) {
+		_ = r.replica.View(func(*queue.Machine) error { return err }) // Halts it, to be rebuilt.
+	}
+	return chunks, err
+}
+
+func (r *replicaReader) wait(ctx context.Context, from uint64) {
+	select {
+	case <-r.Grown(from):
+	case <-ctx.Done():
+	}
+}
