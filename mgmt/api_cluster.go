@@ -1,10 +1,10 @@
 package mgmt
 
 func clusterRoutes() []route {
-	return []route{
+	return append(memberRoutes(),
 		get("cluster-name", management, showClusterName, "Show the cluster's name").returns(clusterName{}),
 		put("cluster-name", administrator, setClusterName, "Rename the cluster").reads(clusterName{}).answers(204),
-	}
+	)
 }
 
 type clusterName struct {

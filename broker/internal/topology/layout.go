@@ -190,6 +190,20 @@ func (l Layout) Replicas(n NodeID) int {
 	return count
 }
 
+// SameMembers reports whether two layouts differ in nothing but queue counts.
+func (l Layout) SameMembers(other Layout) bool {
+	sameNode := func(a, b *Node) bool {
+		counted := *a
+		counted.ClassicQueues = b.ClassicQueues
+		return counted == *b
+	}
+	sameShard := func(a, b *Shard) bool {
+		return a.ID == b.ID && a.Preferred == b.Preferred && slices.Equal(a.Members, b.Members)
+	}
+	return l.Rebalances == other.Rebalances &&
+		slices.EqualFunc(l.nodes, other.nodes, sameNode) && slices.EqualFunc(l.shards, other.shards, sameShard)
+}
+
 func first[T any](list []*T, match func(*T) bool) (*T, bool) {
 	if i := slices.IndexFunc(list, match); i >= 0 {
 		return list[i], true

@@ -83,10 +83,12 @@ func (l *Layout) leastLoaded(origin NodeID, load func(*Node) int) NodeID {
 			best = n
 		}
 	}
-	if best == nil {
-		return origin
+	if best != nil {
+		return best.ID
+	} else if others := l.candidates(origin); len(others) > 0 {
+		return others[0].ID
 	}
-	return best.ID
+	return origin
 }
 
 func (l *Layout) queuesLed(n NodeID) int {

@@ -1,0 +1,277 @@
+// Package cluster makes a data directory a member of a cluster: it owns the
+// node's identity, its replica of the topology, and the decision of which shard
+// replicas run here. A node on its own is a cluster of one, without a mesh.
+//
+// Invariant: once Propose has returned, every node that is Leased has the
+// change in its State. A replica that has lost its files does not run again
+// until its Raft group has let go of it.
+//
+// The topology's Layout says what should be; nothing else is shared. One
+// goroutine makes this node's replicas follow it, and one steward per Raft
+// group does the same for members and leadership wherever that group is led.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+const (
+	raftDirName   = "raft"
+	queuesDirName = "queues"
+	topologyGroup = "topology"
+)
+
+// Cluster is this node's membership. It is safe for concurrent use.
+type Cluster struct {
+	settings *settings.Settings
+	log      *slog.Logger
+	// listed is the operator's list of peers, by name.
+	listed map[string]string
+
+	// These are set by Start, before joined.
+	name, address string
+	self          topology.NodeID
+	incarnation   uint64
+	lock          io.Closer
+	identity      *identityFile
+	mesh          *peer.Mesh // Nil on a node on its own.
+	host          *raftstore.Host
+	shards        *shard.Manager
+	joined        atomic.Bool
+
+	machine *machine
+	group   atomic.Pointer[raftstore.Group]
+	reign   atomic.Pointer[reign]
+	pending sequencer
+	lease   lease
+	grants  grants
+	damage  damageReports
+
+	raftChanged   signal // The topology's leader.
+	layoutChanged signal // Nodes, members, or which shards are led here.
+
+	ctx      context.Context // Ends when the node stops or fails.
+	stop     context.CancelCauseFunc
+	workers  sync.WaitGroup
+	endLease func()
+	failed   chan error
+	failOnce sync.Once
+}
+
+// reign is the time in which one node leads the topology.
+type reign struct {
+	leader string
+	term   uint64
+	ctx    context.Context
+	end    context.CancelFunc
+}
+
+// Start opens the data directory and returns once the node is a member with a
+// current topology and its replicas open. ctx ends the wait for other nodes.
+func Start(ctx context.Context, s *settings.Settings) (*Cluster, error) {
+	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), endLease: func() {}}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.machine = newMachine(c.layoutChanged.raise)
+	c.lease.origin = time.Now()
+	c.reign.Store(&reign{end: func() {}})
+
+	defer context.AfterFunc(ctx, func() { c.stop(ctx.Err()) })()
+	err := c.open()
+	if err == nil {
+		err = c.join(c.ctx)
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(c.ctx), err)
+		_ = c.Close() // The cause matters more than what it made fail.
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) open() (err error) {
+	s := c.settings
+	if c.listed, err = checkSettings(s.Cluster); err != nil {
+		return err
+	}
+	if err := s.FS.Mkdir(s.DataDir); err != nil {
+		return err
+	}
+	if c.lock, err = s.FS.Lock(s.DataDir); err != nil {
+		return err
+	}
+	if c.identity, err = openIdentity(s.FS, s.DataDir, cmp.Or(s.Cluster.Node, settings.DefaultNode)); err != nil {
+		return err
+	}
+	if err := c.takeName(); err != nil {
+		return err
+	}
+	if err := c.openMesh(); err != nil {
+		return err
+	}
+	c.host, err = raftstore.OpenHost(raftstore.HostConfig{
+		Name: c.name, FormerName: c.identity.get().FormerName,
+		FS: s.FS, Dir: filepath.Join(s.DataDir, raftDirName), Mesh: c.mesh, Log: c.log,
+	})
+	return err
+}
+
+func (c *Cluster) join(ctx context.Context) error {
+	founders, err := c.chooseFounders(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.openTopology(ctx, founders); err != nil {
+		return err
+	}
+	if err := c.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := c.announce(ctx); err != nil {
+		return err
+	}
+	if c.mesh != nil {
+		c.mesh.SetCluster(c.State().Layout.ClusterID)
+		c.startLease()
+	}
+	if err := c.startReplicas(); err != nil {
+		return err
+	}
+	// A failure here means that the majority has gone again. The node is then
+	// cut off like any other, and comes back like any other.
+	_ = c.AwaitLease(ctx)
+	// Whoever waits for this start may stop another node next, and count on this one's vote.
+	for c.group.Load().Status().Abstaining && c.Leased() && pause(ctx, retryDelay/10, nil) {
+	}
+	c.joined.Store(true)
+	if c.mesh != nil {
+		c.workers.Go(func() { c.watchSilence(c.ctx) })
+		c.workers.Go(func() { c.stewardTopology(c.ctx) })
+	}
+	return context.Cause(ctx)
+}
+
+func (c *Cluster) startLease() {
+	ctx, cancel := context.WithCancel(c.ctx)
+	var keeper sync.WaitGroup
+	keeper.Go(func() { c.keepLease(ctx) })
+	c.endLease = func() {
+		cancel()
+		keeper.Wait()
+	}
+}
+
+// noteLeader is told of each change in the topology's leadership, in order.
+func (c *Cluster) noteLeader(state raftstore.State) {
+	if old := c.reign.Load(); old.leader != state.Leader || old.term != state.Term {
+		next := &reign{leader: state.Leader, term: state.Term}
+		next.ctx, next.end = context.WithCancel(c.ctx)
+		c.reign.Store(next)
+		old.end()
+		if state.Leader == c.name {
+			c.settings.Meter.Elections.Add(1)
+		}
+	}
+	c.raftChanged.raise()
+	c.layoutChanged.raise()
+}
+
+// Self returns this node's id.
+func (c *Cluster) Self() topology.NodeID { return c.self }
+
+// Name returns this node's name.
+func (c *Cluster) Name() string { return c.name }
+
+// Incarnation grows with each start of this node, across a wiped disk too.
+func (c *Cluster) Incarnation() uint64 { return c.incarnation }
+
+// State returns this node's copy of the topology.
+func (c *Cluster) State() *topology.State { return c.machine.state.Load() }
+
+// Changed returns a channel that the next change of State closes. Take it
+// before reading State.
+func (c *Cluster) Changed() <-chan struct{} { return c.machine.changed.wait() }
+
+// Mesh returns the connections to the other nodes, or nil on a node on its own.
+func (c *Cluster) Mesh() *peer.Mesh { return c.mesh }
+
+// Shards returns this node's replicas and its links to all shards.
+func (c *Cluster) Shards() *shard.Manager { return c.shards }
+
+// Reachable reports whether a node is this one or is connected to it.
+func (c *Cluster) Reachable(id topology.NodeID) bool {
+	n, ok := c.State().Layout.Node(id)
+	return ok && c.connected(n.Name)
+}
+
+func (c *Cluster) connected(name string) bool {
+	return name == c.name || c.mesh != nil && c.mesh.Peer(name).Connected
+}
+
+// Fail reports an error that the node cannot go on after. Only the first counts.
+func (c *Cluster) Fail(err error) {
+	if c.ctx.Err() != nil {
+		return
+	}
+	c.failOnce.Do(func() {
+		c.failed <- err
+		c.stop(err)
+	})
+}
+
+// Failed yields the error given to Fail. The node must then be closed.
+func (c *Cluster) Failed() <-chan error { return c.failed }
+
+// Close stops every replica and releases the data directory.
+func (c *Cluster) Close() error {
+	c.stop(errors.New("the node is stopping"))
+	c.endLease()
+	c.workers.Wait()
+	var errs []error
+	if c.shards != nil {
+		errs = append(errs, c.shards.Close())
+	}
+	if c.host != nil {
+		errs = append(errs, c.host.Close())
+	}
+	if c.mesh != nil {
+		errs = append(errs, c.mesh.Close())
+	} else if l := c.settings.Cluster.Listener; l != nil {
+		_ = l.Close() // It never served.
+	}
+	if c.identity != nil {
+		errs = append(errs, c.identity.close())
+	}
+	if c.lock != nil {
+		errs = append(errs, c.lock.Close())
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("closing %s: %w", c.settings.DataDir, err)
+	}
+	return nil
+}
+
+// checkPresent refuses to begin again, empty, a group that has had files here.
+func (c *Cluster) checkPresent(group string) error {
+	dir := filepath.Join(c.settings.DataDir, raftDirName, group)
+	_, err := c.settings.FS.List(dir)
+	if disk.IsMissing(err) {
+		return disk.Corrupt(dir, "it is missing")
+	}
+	return err
+}

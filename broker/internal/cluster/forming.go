@@ -1,0 +1,310 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+const (
+	// foundingGrace is how long a majority of empty nodes waits for the rest
+	// of the list, any of which may know of a cluster that exists already.
+	foundingGrace = 3 * time.Second
+	helloTimeout  = time.Second
+	// complaintInterval spaces the log lines of a node that cannot start yet.
+	complaintInterval = 5 * time.Second
+)
+
+// ErrRemoved stops a node that is no longer a member.
+var ErrRemoved = errors.New("this node has been removed from the cluster; " +
+	"to bring it back, empty its data directory and run `warren cluster add`")
+
+// hello is what a starting node tells every peer that it knows of.
+type hello struct {
+	Address string `json:"address"`
+}
+
+// welcome is the answer.
+type welcome struct {
+	// ClusterID is empty if the peer has never been part of a cluster.
+	ClusterID string `json:"cluster_id,omitempty"`
+	// Serving is set if the peer is in touch with a majority. Only then are
+	// the other fields filled in.
+	Serving bool              `json:"serving,omitempty"`
+	Nodes   map[string]string `json:"nodes,omitempty"`
+	Removed bool              `json:"removed,omitempty"`
+	Refusal string            `json:"refusal,omitempty"`
+}
+
+func (c *Cluster) answerHello(ctx context.Context, from string, body []byte) ([]byte, error) {
+	var h hello
+	if err := json.Unmarshal(body, &h); err != nil {
+		return nil, err
+	}
+	w := welcome{ClusterID: c.identity.get().ClusterID, Serving: c.joined.Load() && c.Leased()}
+	if !w.Serving {
+		w.ClusterID = max(w.ClusterID, c.State().Layout.ClusterID)
+		return marshal(w), nil
+	}
+	layout := c.State().Layout
+	w.Nodes = addresses(layout)
+	_, member := layout.NodeNamed(from)
+	switch _, listed := c.listed[from]; {
+	case member:
+	case layout.Retired(from):
+		w.Removed = true
+	case !listed:
+		w.Refusal = fmt.Sprintf("this node is not a member yet: run `warren cluster add %s=%s`", from, h.Address)
+	default:
+		if err := c.change(ctx, topology.LayoutChange{Event: topology.NodeAdded, Name: from, Address: h.Address}); err != nil {
+			w.Refusal = err.Error()
+		}
+	}
+	return marshal(w), nil
+}
+
+// survey is what one round of hellos found.
+type survey struct {
+	empty           int // Listed peers that have never been part of a cluster.
+	formed, serving bool
+	removed         bool
+	problems        []string
+}
+
+func (c *Cluster) greetPeers(ctx context.Context) survey {
+	var (
+		s     survey
+		mu    sync.Mutex
+		calls sync.WaitGroup
+	)
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	for _, p := range c.mesh.Peers() {
+		calls.Go(func() {
+			var w welcome
+			answer, err := c.call(ctx, p.Name, callHello, marshal(hello{Address: c.address}))
+			if err == nil {
+				err = json.Unmarshal(answer, &w)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				s.problems = append(s.problems, fmt.Sprintf("%s at %s: %v", p.Name, p.Addr, err))
+				return
+			}
+			if w.Refusal != "" {
+				s.problems = append(s.problems, w.Refusal)
+			}
+			if _, listed := c.listed[p.Name]; listed && w.ClusterID == "" {
+				s.empty++
+			}
+			s.formed, s.serving, s.removed = s.formed || w.ClusterID != "", s.serving || w.Serving, s.removed || w.Removed
+			c.dialPeers(w.Nodes)
+		})
+	}
+	calls.Wait()
+	slices.Sort(s.problems)
+	s.problems = slices.Compact(s.problems)
+	return s
+}
+
+// greetUntil repeats rounds of hellos until done accepts one.
+func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done func(survey) bool) error {
+	complained := time.Now()
+	for {
+		s := c.greetPeers(ctx)
+		if s.removed {
+			return ErrRemoved
+		} else if done(s) {
+			return nil
+		}
+		if time.Since(complained) > complaintInterval {
+			complained = time.Now()
+			c.log.Warn("Waiting for a majority of the cluster", "problems", s.problems)
+		}
+		if !pause(ctx, interval, nil) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// chooseFounders returns the first voters of a new cluster, or nil if this
+// node belongs to one that exists.
+func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err error) {
+	if c.identity.get().ClusterID != "" {
+		return nil, nil
+	} else if len(c.listed) == 0 {
+		return []string{c.name}, nil
+	} else if _, founder := c.listed[c.name]; !founder {
+		return nil, nil
+	}
+	var majoritySince time.Time
+	err = c.greetUntil(ctx, retryDelay, func(s survey) bool {
+		if s.formed {
+			return true
+		}
+		if s.empty+1 <= len(c.listed)/2 {
+			majoritySince = time.Time{}
+			return false
+		} else if majoritySince.IsZero() {
+			majoritySince = time.Now()
+		}
+		if s.empty+1 == len(c.listed) || time.Since(majoritySince) > foundingGrace {
+			founders = slices.Sorted(maps.Keys(c.listed))
+		}
+		return founders != nil
+	})
+	return founders, err
+}
+
+// openTopology starts this node's replica of the topology.
+func (c *Cluster) openTopology(ctx context.Context, founders []string) error {
+	config := raftstore.GroupConfig{
+		Name: topologyGroup, Machine: c.machine, Bolt: true, Founders: founders,
+		OnChange: c.noteLeader,
+		OnFatal:  func(err error) { c.Fail(fmt.Errorf("the topology: %w", err)) },
+	}
+	id := c.identity.get()
+	if id.ClusterID != "" && len(id.Peers) == 0 {
+		if err := c.checkPresent(topologyGroup); err != nil {
+			return err
+		}
+		if c.mesh == nil {
+			config.Founders = []string{c.name} // So that a lost log is refused, not awaited.
+		}
+	}
+	group, err := c.host.Open(config)
+	if errors.Is(err, disk.ErrCorrupt) && len(id.Peers) >= 2 {
+		c.log.Error("The topology is damaged here, and will be copied again once the other nodes serve", "error", err)
+		if waitErr := c.greetUntil(ctx, renewalInterval, func(s survey) bool { return s.serving }); waitErr != nil {
+			return errors.Join(err, waitErr)
+		}
+		if err = c.host.Remove(topologyGroup); err == nil {
+			group, err = c.host.Open(config)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	c.group.Store(group)
+	return nil
+}
+
+// catchUp returns once this node's State is current and names the cluster.
+func (c *Cluster) catchUp(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var greeter sync.WaitGroup
+	defer greeter.Wait()
+	defer cancel(nil)
+	if c.mesh != nil {
+		greeter.Go(func() { cancel(c.greetUntil(ctx, renewalInterval/2, func(survey) bool { return false })) })
+	}
+	for {
+		changed := c.raftChanged.wait()
+		if c.group.Load().State().Ready && c.State().Layout.ClusterID == "" {
+			c.found(ctx)
+		}
+		if _, err := c.askForLease(ctx); err == nil && c.State().Layout.ClusterID != "" {
+			return nil
+		}
+		if !pause(ctx, retryDelay, changed) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// found commits a new cluster's id and first nodes. If it fails, this leader
+// or the next tries again.
+func (c *Cluster) found(ctx context.Context) {
+	group := c.group.Load()
+	change := topology.LayoutChange{Event: topology.ClusterFounded, ClusterID: rand.Text()}
+	for i, m := range group.Status().Members {
+		change.Founders = append(change.Founders, topology.Node{ID: topology.NodeID(i + 1), Name: m.Name, Address: c.listed[m.Name]})
+	}
+	entry := proposal{commands: topology.Encode(&topology.ChangeLayout{Change: change})}.encode()
+	if _, err := group.Commit(ctx, entry); err == nil {
+		group.AnnounceCommit()
+	}
+}
+
+// announce commits this start of the node. If the node has lost its disk, or
+// come back with an old copy of it, its replicas are given up in the same step.
+func (c *Cluster) announce(ctx context.Context) error {
+	id, layout := c.identity.get(), c.State().Layout
+	if id.ClusterID != "" && id.ClusterID != layout.ClusterID {
+		return disk.Corrupt(c.identity.path, "it belongs to another cluster than the topology beside it")
+	}
+	self, member := layout.NodeNamed(c.name)
+	if !member && len(layout.Nodes()) == 1 {
+		self = layout.Nodes()[0] // Renamed.
+	} else if !member {
+		return ErrRemoved
+	}
+	c.self = self.ID
+	c.incarnation = max(id.Incarnation, c.machine.lastIncarnation(self.ID)) + 1
+	var changes []topology.LayoutChange
+	if self.Disk != "" && self.Disk != id.Disk {
+		c.log.Warn("This node's data directory is new: its replicas will be copied from the other nodes, and its classic queues are empty")
+		changes = append(changes, topology.LayoutChange{Event: topology.NodeWiped, Node: c.self, Disk: id.Disk, Address: c.address})
+	} else if self.Incarnation > id.Incarnation {
+		c.log.Warn("This node's data directory is an old copy: its replicas will be copied from the other nodes")
+		for _, s := range layout.Shards() {
+			if m, ok := s.Member(c.self); ok && s.MajorityOf(func(n topology.NodeID) bool { return n != c.self }) {
+				changes = append(changes, topology.LayoutChange{Event: topology.ReplicaDamaged, Shard: s.ID, Node: c.self, Generation: m.Generation})
+			}
+		}
+	}
+	changes = append(changes, topology.LayoutChange{
+		Event: topology.NodeStarted, Node: c.self, Name: c.name, Address: c.address, Disk: id.Disk, Incarnation: c.incarnation,
+	})
+	remember := func() error {
+		return c.identity.update(func(id *identity) { id.ClusterID, id.Incarnation = layout.ClusterID, c.incarnation })
+	}
+	// The incarnation is stored before it is used, so that it is never used
+	// twice; but an old one is the only sign of an old copy, so that goes last.
+	if self.Incarnation <= id.Incarnation {
+		if err := remember(); err != nil {
+			return err
+		}
+	}
+	for {
+		err := c.change(ctx, changes...)
+		if err == nil {
+			return remember()
+		} else if !errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
+			return err
+		}
+		c.log.Warn("Waiting for a majority of the cluster", "problem", err)
+	}
+}
+
+func addresses(layout topology.Layout) map[string]string {
+	book := map[string]string{}
+	for _, n := range layout.Nodes() {
+		book[n.Name] = n.Address
+	}
+	return book
+}
+
+// dialPeers tells the mesh where nodes are. The operator's list has the last
+// word, since it may be all that is right after the addresses have changed.
+func (c *Cluster) dialPeers(book map[string]string) {
+	for name, address := range book {
+		if listed, ok := c.listed[name]; ok {
+			address = listed
+		}
+		if name != c.name && address != "" && c.mesh.Peer(name).Addr != address {
+			c.mesh.SetPeer(name, address)
+		}
+	}
+}

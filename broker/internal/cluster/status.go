@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/raftstore"
+)
+
+// reportTimeout is how long a status waits for a node that is connected but silent.
+const reportTimeout = time.Second
+
+// replicaReport is what a node says of one of its Raft groups.
+type replicaReport struct {
+	Leading   bool   `json:"leading,omitempty"`
+	Term      uint64 `json:"term"`
+	LastIndex uint64 `json:"last_index"`
+	// Voters is filled in by a leader.
+	Voters []string `json:"voters,omitempty"`
+	// Rebuilding is a replica that has no vote yet because it began empty.
+	Rebuilding bool `json:"rebuilding,omitempty"`
+}
+
+// nodeReport holds a node's replicas by shard, the topology's under 0.
+type nodeReport map[topology.ShardID]replicaReport
+
+func (c *Cluster) report() nodeReport {
+	report := nodeReport{}
+	for id, group := range c.groups() {
+		status := group.Status()
+		report[id] = replicaReport{
+			Leading: status.Ready, Term: status.Term, LastIndex: status.LastIndex,
+			Voters: voters(status), Rebuilding: status.Abstaining,
+		}
+	}
+	return report
+}
+
+func voters(status raftstore.Status) (names []string) {
+	for _, m := range status.Members {
+		if m.Voter && status.Ready {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// gather asks every node for its report, and leaves out those that give none.
+func (c *Cluster) gather(ctx context.Context, layout topology.Layout) map[topology.NodeID]nodeReport {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	var (
+		reports = map[topology.NodeID]nodeReport{}
+		mu      sync.Mutex
+		calls   sync.WaitGroup
+	)
+	for _, n := range layout.Nodes() {
+		calls.Go(func() {
+			var report nodeReport
+			if answer, err := c.call(ctx, n.Name, callReport, nil); err == nil && json.Unmarshal(answer, &report) == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				reports[n.ID] = report
+			}
+		})
+	}
+	calls.Wait()
+	return reports
+}
+
+// ClusterStatus describes the cluster as this node sees it. It needs no majority.
+func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
+	layout := c.State().Layout
+	reports := c.gather(ctx, layout)
+	status := admin.ClusterStatus{ID: layout.ClusterID, Node: c.name, Shards: []admin.GroupStatus{}}
+
+	var everyone []topology.Member
+	for _, n := range layout.Nodes() {
+		everyone = append(everyone, topology.Member{Node: n.ID, Role: topology.Voter})
+	}
+	status.Topology = describeGroup(layout, reports, 0, everyone)
+	status.Topology.Name = topologyGroup
+	for _, s := range layout.Shards() {
+		group := describeGroup(layout, reports, s.ID, s.Members)
+		group.Name, group.Queues, group.Preferred = shard.ID(s.ID).String(), s.Queues, names(layout, s.Preferred)[0]
+		status.Shards = append(status.Shards, group)
+	}
+	for _, n := range layout.Nodes() {
+		_, answered := reports[n.ID]
+		node := admin.MemberStatus{
+			Name: n.Name, Address: n.Address, State: nodeState(n, answered),
+			Replicas: layout.Replicas(n.ID), ClassicQueues: n.ClassicQueues,
+		}
+		for _, group := range status.Shards {
+			if group.Leader == n.Name {
+				node.Leads++
+			}
+		}
+		status.Nodes = append(status.Nodes, node)
+	}
+	return status
+}
+
+func nodeState(n *topology.Node, answered bool) string {
+	switch {
+	case n.Leaving:
+		return admin.NodeLeaving
+	case n.Awaited:
+		return admin.NodeAwaited
+	case n.Down:
+		return admin.NodeDown
+	case !answered:
+		return admin.NodeUnreachable
+	case n.Draining:
+		return admin.NodeDrained
+	}
+	return admin.NodeRunning
+}
+
+func describeGroup(layout topology.Layout, reports map[topology.NodeID]nodeReport, id topology.ShardID, members []topology.Member) admin.GroupStatus {
+	var (
+		group  admin.GroupStatus
+		leader replicaReport
+	)
+	for _, m := range members {
+		if r := reports[m.Node][id]; r.Leading && r.Term > leader.Term {
+			leader, group.Leader, group.Term = r, names(layout, m.Node)[0], r.Term
+		}
+	}
+	for _, m := range members {
+		r, online := reports[m.Node][id]
+		replica := admin.ReplicaStatus{Node: names(layout, m.Node)[0], Role: string(m.Role), Online: online}
+		if m.Role == topology.Voter && (r.Rebuilding || leader.Leading && !slices.Contains(leader.Voters, replica.Node)) {
+			replica.Role = string(topology.Joining)
+		}
+		if online && leader.LastIndex > r.LastIndex {
+			replica.Lag = leader.LastIndex - r.LastIndex
+		}
+		group.Members = append(group.Members, replica)
+	}
+	return group
+}

@@ -1,0 +1,79 @@
+package admin
+
+import "context"
+
+// Members changes which nodes make up the cluster and what each of them does.
+// A change returns once it is agreed; ClusterStatus shows how far it has got.
+type Members interface {
+	ClusterStatus(ctx context.Context) ClusterStatus
+	AddNode(ctx context.Context, name, address string) error
+	// RemoveNode refuses to lose messages unless force is set.
+	RemoveNode(ctx context.Context, name string, force bool) error
+	DrainNode(ctx context.Context, name string, drained bool) error
+	Rebalance(ctx context.Context) error
+}
+
+// ClusterStatus is the cluster as one node sees it.
+type ClusterStatus struct {
+	ID string `json:"id"`
+	// Node is the node that answered.
+	Node     string         `json:"node"`
+	Nodes    []MemberStatus `json:"nodes"`
+	Topology GroupStatus    `json:"topology"`
+	Shards   []GroupStatus  `json:"shards"`
+}
+
+// The values of MemberStatus.State.
+const (
+	NodeRunning = "running"
+	// NodeAwaited has been added and has not started yet.
+	NodeAwaited = "awaited"
+	// NodeUnreachable did not answer, and has not been declared down yet.
+	NodeUnreachable = "unreachable"
+	NodeDown        = "down"
+	NodeDrained     = "drained"
+	NodeLeaving     = "leaving"
+)
+
+// MemberStatus describes a node.
+type MemberStatus struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	State   string `json:"state"`
+	// Replicas and Leads count shards.
+	Replicas      int `json:"replicas"`
+	Leads         int `json:"leads"`
+	ClassicQueues int `json:"classic_queues"`
+}
+
+// GroupStatus describes a Raft group: a shard, or the topology.
+type GroupStatus struct {
+	Name string `json:"name"`
+	// Leader is empty while there is none.
+	Leader string `json:"leader"`
+	// Preferred is the member that leads whenever it can.
+	Preferred string          `json:"preferred,omitempty"`
+	Term      uint64          `json:"term"`
+	Queues    int             `json:"queues"`
+	Members   []ReplicaStatus `json:"members"`
+}
+
+// ReplicaStatus describes one member of a Raft group.
+type ReplicaStatus struct {
+	Node string `json:"node"`
+	// Role is voter, joining, leaving or lost.
+	Role   string `json:"role"`
+	Online bool   `json:"online"`
+	// Lag is how many log entries the member is behind its leader.
+	Lag uint64 `json:"lag"`
+}
+
+// Settled reports whether the group has a leader and no member is on its way in or out.
+func (g GroupStatus) Settled() bool {
+	for _, m := range g.Members {
+		if m.Role != "voter" {
+			return false
+		}
+	}
+	return g.Leader != ""
+}
