@@ -43,6 +43,10 @@ type GroupConfig struct {
 	// be added. Several found the group once a majority is blank and none within
 	// reach has data; a single founder does so at once.
 	Founders []string
+	// NeverRan is the caller's word that this founder has never been part of the
+	// group, so that being blank is no reason to abstain. If that is false,
+	// committed entries can be lost.
+	NeverRan bool
 	// Preferred is the first to campaign when the replicas start.
 	Preferred string
 	// CheckpointBytes of log lead to a checkpoint. Zero means 64 MiB, or 1 MiB with Bolt.

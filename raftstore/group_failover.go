@@ -172,14 +172,14 @@ func (g *Group) electionIsDue(in *instance) bool {
 		return false
 	}
 	opinions, complete := g.poll(in, voters)
-	// Blank replicas may be new or wiped. They count only if nobody has any data,
+	// Blank abstainers may be new or wiped. They count only if nobody has any data,
 	// and those out of reach get a moment to say that they do.
 	_, age := g.failover.times()
 	founding := own.Last == foundingEntry() && (complete || age >= leaderSilence)
 	for _, o := range opinions {
 		founding = founding && !o.Last.After(foundingEntry())
 	}
-	if !founding && (own.Abstaining || own.Last == foundingEntry()) {
+	if own.Abstaining && !founding {
 		return false
 	}
 	agreed := 1

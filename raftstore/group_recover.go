@@ -96,8 +96,8 @@ func (g *Group) settleBallot() error {
 	found := false
 	switch {
 	case last.Index == 0 && ballot.Term <= 1:
-		// Nothing tells a new replica from one whose disk was wiped.
-		found, ballot.Abstaining = founder, !founder || len(founders) > 1
+		// Only the caller can tell a new replica from one whose disk was wiped.
+		found, ballot.Abstaining = founder, !founder || len(founders) > 1 && !g.config.NeverRan
 	case last.Index == 0:
 		if founder && len(founders) == 1 && !ballot.Abstaining {
 			return disk.Corrupt(g.dir(), "its log is gone, though the group reached term %d", ballot.Term)

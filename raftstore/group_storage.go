@@ -56,8 +56,8 @@ func (s *guardedLog) lastPosition() transport.Position { return *s.last.Load() }
 
 // span returns the first and last index, both 0 for an empty log.
 func (s *guardedLog) span() (first, last uint64) {
-	first, firstErr := s.entryStore.FirstIndex()
-	last, lastErr := s.entryStore.LastIndex()
+	first, firstErr := s.FirstIndex()
+	last, lastErr := s.LastIndex()
 	if err := errors.Join(firstErr, lastErr); err != nil {
 		s.fail(err)
 	}

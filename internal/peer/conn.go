@@ -83,7 +83,7 @@ func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...
 	switch {
 	case c.ctx.Err() != nil:
 		return 0, ErrUnreachable
-	case c.out.size >= maxQueuedBytes, answered != nil && len(c.calls) >= maxPendingCalls:
+	case c.out.size >= maxQueuedBytes && !f.kind.answers(), c.out.size >= maxQueuedAnswers, answered != nil && len(c.calls) >= maxPendingCalls:
 		return 0, ErrBusy
 	case answered != nil:
 		c.lastCall++

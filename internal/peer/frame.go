@@ -35,6 +35,8 @@ const (
 	kindNoService
 )
 
+func (k kind) answers() bool { return k == kindAnswer || k == kindFailure || k == kindNoService }
+
 type frame struct {
 	kind    kind
 	service Service

@@ -58,6 +58,7 @@ const (
 	MaxMessage = 544 << 20
 
 	maxQueuedBytes   = 64 << 20
+	maxQueuedAnswers = 1 << 30 // An answer cannot be refused, so past this the connection ends.
 	maxPendingCalls  = 16384
 	maxRunningCalls  = 4096
 	maxHandshakes    = 256

@@ -21,6 +21,18 @@ func TestFoundersStartInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestFounderThatNeverRanVotesAtOnce(t *testing.T) {
+	c := parallelCluster(t, 3)
+	c.group.NeverRan = true
+	c.nodes[0].start()
+	c.nodes[1].start()
+	leader := c.leader()
+	leader.commit("a")
+	leader.kill()
+	c.nodes[2].start()
+	c.want("a")
+}
+
 func TestLostLeaderIsReplacedByTheHint(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*node){"killed": (*node).kill, "silent": (*node).isolate} {
