@@ -104,7 +104,11 @@ func Bool(v bool) Value {
 }
 
 // Int64 returns a value of KindInt64.
-func Int64(v int64) Value { return Integer(KindInt64, v) }
+func Int64(v int64) Value {
+	data := make([]byte, 8) // Inlined, this stays on the caller's stack.
+	binary.BigEndian.PutUint64(data, uint64(v))
+	return Value{KindInt64, data}
+}
 
 // Int32 returns a value of KindInt32.
 func Int32(v int32) Value { return Integer(KindInt32, int64(v)) }

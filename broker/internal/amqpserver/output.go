@@ -1,0 +1,126 @@
+package amqpserver
+
+import (
+	"time"
+
+	"github.com/warrenmq/warren/amqp"
+)
+
+// maxWaitingReplies bounds the output that a client's own requests have caused
+// and that it has not read. Past it, its requests are not read either.
+const maxWaitingReplies = 4 << 20
+
+// output is the frames that wait for the socket. The connection's lock guards it.
+type output struct {
+	conn    *conn
+	waiting *[]byte // Nil when there is nothing.
+	// delivered and direct are the parts of waiting that consumers' credit and
+	// maxWaitingDirect bound. The rest is replies.
+	delivered, direct int
+	// carried lists the consumers that have deliveries in waiting.
+	carried, spare []*consumer
+	writing        bool
+	broken         bool // A write has failed.
+	sealed         bool // The connection's last frame has been added.
+	written        uint64
+}
+
+// buffer returns where to append frames. Call wake afterwards.
+func (o *output) buffer() *[]byte {
+	if o.waiting == nil {
+		o.waiting = o.conn.server.buffers.borrow()
+	}
+	return o.waiting
+}
+
+func (o *output) add(frames []byte) {
+	if !o.sealed {
+		b := o.buffer()
+		*b = append(*b, frames...)
+		o.wake()
+	}
+}
+
+func (o *output) method(channel uint16, m amqp.Method) {
+	if !o.sealed {
+		b := o.buffer()
+		*b = amqp.AppendMethod(*b, channel, m)
+		o.wake()
+	}
+}
+
+func (o *output) wake() {
+	if o.waiting != nil && !o.writing {
+		o.writing = true
+		go o.conn.write()
+	}
+}
+
+func (o *output) congested() bool {
+	return o.waiting != nil && len(*o.waiting)-o.delivered-o.direct > maxWaitingReplies
+}
+
+// send writes a method on channel 0.
+func (c *conn) send(m amqp.Method) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.method(0, m)
+}
+
+func (c *conn) awaitRoom() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.out.congested() && c.ctx.Err() == nil {
+		c.changed.Wait()
+	}
+}
+
+// write is the writer. All that gathers during one write goes out in the next.
+func (c *conn) write() {
+	defer c.survivePanic()
+	for {
+		frames, carried := c.takeOutput()
+		if frames == nil {
+			return
+		}
+		began := time.Now()
+		n, err := c.socket.Write(*frames)
+		c.server.buffers.giveBack(frames)
+		c.wrote(n, err, carried, time.Since(began))
+	}
+}
+
+func (c *conn) takeOutput() (frames *[]byte, carried []*consumer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := &c.out
+	c.changed.Broadcast()
+	frames, o.waiting, o.delivered, o.direct = o.waiting, nil, 0, 0
+	if frames == nil || o.broken {
+		o.writing = false
+		return nil, nil
+	}
+	carried, o.carried, o.spare = o.carried, o.spare, nil
+	for _, cons := range carried {
+		cons.beginWrite()
+	}
+	return frames, carried
+}
+
+func (c *conn) wrote(n int, err error, carried []*consumer, took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.written += uint64(n)
+	if err != nil {
+		c.out.broken = true
+		// The reader gets a moment for the acks and publishes that did arrive.
+		time.AfterFunc(closeTimeout, func() { c.abort(err) })
+		return
+	}
+	for _, cons := range carried {
+		cons.endWrite(took)
+	}
+	c.links.flush()
+	clear(carried)
+	c.out.spare = carried[:0]
+}

@@ -1,0 +1,92 @@
+package amqpserver
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/queue"
+)
+
+// globalPrefetch is the limit that a channel's consumers share. Each shard keeps
+// to it by itself; what several shards send beyond it is held back here, where
+// the consumers' credit bounds it. The connection's lock guards it.
+type globalPrefetch struct {
+	limit uint16
+	used  int
+	pools map[*shard.Link]uint64
+	held  []heldDelivery
+}
+
+type heldDelivery struct {
+	consumer *consumer
+	event    *queue.Event
+}
+
+func (g *globalPrefetch) full() bool { return g.limit > 0 && g.used >= int(g.limit) }
+
+// join returns the pool for a consumer that is about to start on link.
+func (g *globalPrefetch) join(link *shard.Link) uint64 {
+	pool, ok := g.pools[link]
+	if !ok {
+		if g.pools == nil {
+			g.pools = map[*shard.Link]uint64{}
+		}
+		pool = link.NewPool()
+		g.pools[link] = pool
+	}
+	return pool
+}
+
+func (ch *channel) qos(m *amqp.BasicQos) error {
+	if m.PrefetchSize != 0 {
+		return amqp.Errorf(amqp.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
+	}
+	c, g := ch.conn, &ch.global
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	limit := m.PrefetchCount
+	if !m.Global {
+		ch.prefetch, limit = m.PrefetchCount, 0
+	}
+	if limit != g.limit {
+		g.limit = limit
+		for cons := range ch.members {
+			if cons.pooled {
+				cons.link.SetPool(g.pools[cons.link], uint32(limit))
+				c.links.add(cons.link)
+			}
+		}
+	}
+	ch.sendLocked(&amqp.BasicQosOK{})
+	ch.releaseHeld()
+	return nil
+}
+
+func cloneEvent(e *queue.Event) *queue.Event {
+	clone := *e
+	clone.Message = cloneMessage(&e.Message)
+	return &clone
+}
+
+// releaseHeld delivers what now fits the global limit. It needs the lock.
+func (ch *channel) releaseHeld() {
+	g := &ch.global
+	for len(g.held) > 0 && !g.full() {
+		next := g.held[0]
+		g.held[0], g.held = heldDelivery{}, g.held[1:]
+		next.consumer.deliver(next.event)
+		ch.conn.out.wake()
+	}
+}
+
+// returnHeld gives back what was held for a consumer that has stopped. It needs the lock.
+func (ch *channel) returnHeld(cons *consumer) {
+	ch.global.held = slices.DeleteFunc(ch.global.held, func(h heldDelivery) bool {
+		if h.consumer == cons {
+			ch.extendSettleRun(cons, h.event.Delivery, queue.Untouched)
+		}
+		return h.consumer == cons
+	})
+	ch.endSettleRun()
+}

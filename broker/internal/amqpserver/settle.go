@@ -1,0 +1,88 @@
+package amqpserver
+
+import (
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
+)
+
+// settleRun gathers a consumer's adjoining deliveries that have one outcome, so
+// that acking one by one costs the shard a single command.
+type settleRun struct {
+	consumer    *consumer
+	first, last uint64
+	outcome     queue.Outcome
+}
+
+// settle carries out an ack, a nack or a reject.
+func (ch *channel) settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	from, end := ch.unacked.head, len(ch.unacked.entries)
+	if tag != 0 || !multiple {
+		at, found := ch.unacked.find(tag)
+		if !found {
+			return amqp.Errorf(amqp.PreconditionFailed, "unknown delivery tag %d", tag)
+		}
+		if end = at + 1; !multiple {
+			from = at
+		}
+	}
+	ch.unacked.take(from, end, func(d delivery) {
+		if ch.tx != nil {
+			ch.tx.settles = append(ch.tx.settles, stagedSettle{d, outcome})
+		} else {
+			ch.finishDelivery(d, outcome)
+		}
+	})
+	ch.releaseHeld()
+	return nil
+}
+
+func (ch *channel) recover(requeue, answer bool) error {
+	if !requeue {
+		return amqp.Errorf(amqp.NotImplemented, "requeue=false")
+	}
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	ch.unacked.take(ch.unacked.head, len(ch.unacked.entries), func(d delivery) { ch.finishDelivery(d, queue.Requeue) })
+	ch.endSettleRun()
+	if answer {
+		ch.sendLocked(&amqp.BasicRecoverOK{})
+	}
+	ch.releaseHeld()
+	return nil
+}
+
+// finishDelivery settles a delivery that has left the unacked list. It needs the lock.
+func (ch *channel) finishDelivery(d delivery, outcome queue.Outcome) {
+	cons := d.consumer
+	if outcome == queue.Ack {
+		ch.tally.kinds[cons.kind].Acked++
+	}
+	if cons.retired {
+		return
+	}
+	ch.extendSettleRun(cons, d.number, outcome)
+	if cons.unsettled--; cons.pooled {
+		ch.global.used--
+	}
+	cons.retireIfSpent()
+}
+
+func (ch *channel) extendSettleRun(cons *consumer, number uint64, outcome queue.Outcome) {
+	run := &ch.settling
+	if run.consumer != cons || run.outcome != outcome || run.last+1 != number {
+		ch.endSettleRun()
+		*run = settleRun{consumer: cons, first: number, outcome: outcome}
+	}
+	run.last = number
+}
+
+// endSettleRun hands the run to its link, which still has to be flushed. It needs the lock.
+func (ch *channel) endSettleRun() {
+	if run := &ch.settling; run.consumer != nil {
+		run.consumer.feed.Settle(run.first, run.last, run.outcome)
+		ch.conn.links.add(run.consumer.link)
+		run.consumer = nil
+	}
+}
