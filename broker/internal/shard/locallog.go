@@ -54,8 +54,6 @@ func openLocal(m *Manager) error {
 		return errors.Join(err, r.store.Close())
 	}
 	j.gate = startGate(r, j.log)
-	r.inbox.accept(true)
-	r.inbox.add(0, queue.AppendRecovered)
 	m.replicas.put(r.id, r)
 	r.setRole(true, 0)
 	go j.run()
@@ -117,13 +115,17 @@ func (j *localLog) run() {
 
 func (j *localLog) serve() error {
 	r := j.replica
+	// Nothing may come first: a Quiesce would forget what the lost tail delivered.
+	if err := j.commitItem(queue.AppendRecovered); err != nil {
+		return err
+	}
 	idle := time.NewTimer(quiesceAfter)
 	defer idle.Stop()
 	timing, timedFrom := true, r.Applied()
 	for {
 		select {
 		case <-r.inbox.ready:
-			if err := j.drain(); err != nil {
+			if err := j.commitNext(); err != nil {
 				return err
 			}
 		case <-idle.C:
@@ -136,9 +138,7 @@ func (j *localLog) serve() error {
 				timedFrom = r.Applied()
 			}
 		case <-j.stop:
-			if err := j.drain(); err != nil {
-				return err
-			}
+			r.setRole(false, 0) // This node's link has drained; others must not keep it busy.
 			return j.quiesce()
 		}
 		if !timing && r.Applied() != timedFrom {
@@ -157,33 +157,43 @@ func (j *localLog) quiesce() error {
 	if err != nil || quiet {
 		return err
 	}
-	j.replica.inbox.add(0, queue.AppendQuiesce)
-	return j.drain()
+	return j.commitItem(queue.AppendQuiesce)
 }
 
-// drain logs and applies what waits.
-func (j *localLog) drain() error {
+// commitItem commits an entry of the replica's own, ahead of the inbox.
+func (j *localLog) commitItem(item func([]byte) []byte) error {
+	return j.commit(item(queue.StartEntry(nil, j.replica.manager.clock.Now().UnixMilli())))
+}
+
+// commitNext takes one entry from the inbox, and signals again if more wait.
+func (j *localLog) commitNext() error {
 	r := j.replica
-	for {
-		taken := r.inbox.take(true)
-		if taken == nil {
-			return nil
-		}
-		index, entry := r.Applied()+1, stamp(taken, r.manager.clock.Now())
-		if err := j.append(index, entry); err != nil {
-			return err
-		}
-		err := r.apply(index, entry, func(result queue.Result) error {
-			inline := result.NeedsSync && len(entry) <= inlineSyncBytes && r.inbox.empty()
-			return j.gate.pass(index, result, inline)
-		})
-		if err != nil {
-			return err
-		}
-		r.rest()
-		r.inbox.recycle(taken)
-		j.limitLog()
+	taken := r.inbox.take(true)
+	if taken == nil {
+		return nil
 	}
+	if err := j.commit(stamp(taken, r.manager.clock.Now())); err != nil {
+		return err
+	}
+	r.inbox.recycle(taken)
+	if !r.inbox.empty() {
+		signal(r.inbox.ready)
+	}
+	j.limitLog()
+	return nil
+}
+
+func (j *localLog) commit(entry []byte) error {
+	r := j.replica
+	index := r.Applied() + 1
+	if err := j.append(index, entry); err != nil {
+		return err
+	}
+	defer r.rest()
+	return r.apply(index, entry, func(result queue.Result) error {
+		inline := result.NeedsSync && len(entry) <= inlineSyncBytes && r.inbox.empty()
+		return j.gate.pass(index, result, inline)
+	})
 }
 
 // append waits for room on a full disk. Nothing of the entry is applied meanwhile.

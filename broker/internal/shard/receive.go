@@ -134,7 +134,7 @@ func (l *Link) replied(e *queue.Event) {
 func (l *Link) ended(e *queue.Event) {
 	l.mu.Lock()
 	c := l.consumers[e.Consumer]
-	if e.Kind != queue.TimedOut {
+	if e.Kind == queue.QueueDeleted || e.Kind == queue.Replaced {
 		delete(l.consumers, e.Consumer)
 	}
 	l.mu.Unlock()
