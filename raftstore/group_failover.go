@@ -116,9 +116,12 @@ func (f *failover) times() (missed, age time.Duration) {
 func (g *Group) opinion() transport.Opinion {
 	in := g.instance.Load()
 	missed, age := g.failover.times()
-	slow, _ := g.diskHealth()
+	// A replica that is writing may be storing a vote. Another election would
+	// undo that one, and on slow disks none would ever finish.
+	busy, _ := g.diskHealth()
+	busy = busy || g.store.writing.elapsed() > 0
 	o := transport.Opinion{Last: g.store.lastPosition(), Preferred: g.config.Preferred == g.self, Abstaining: g.failover.abstaining.Load()}
-	o.Leaderless = missed >= 0 && !slow && in.ctx.Err() == nil && in.State() != raft.Leader && (!o.Abstaining || o.Last == foundingEntry())
+	o.Leaderless = missed >= 0 && !busy && in.ctx.Err() == nil && in.State() != raft.Leader && (!o.Abstaining || o.Last == foundingEntry())
 	voters := in.net.Voters()
 	givesWay := age < leaderSilence && !o.Preferred && slices.Contains(voters, g.config.Preferred)
 	o.Willing = o.Leaderless && !givesWay && slices.Contains(voters, g.self)

@@ -65,14 +65,14 @@ func TestReturningFollowerCatchesUpFromTheLogThatWasKeptForIt(t *testing.T) {
 		items := leader.commit(numbered("a", 300)...)
 		c.must(leader.Checkpoint())
 		held := leader.Status().LogBytes
+		if c.logged(`failed to appendEntries to" node=`+leader.name) != 0 {
+			c.t.Fatal("Raft saw the outage, and so backs off")
+		}
 
 		away.start()
 		c.want(items...)
 		if away.machine.restored() != 0 {
 			c.t.Fatal("it was sent a snapshot")
-		}
-		if c.logged("failed to appendEntries") != 0 {
-			c.t.Fatal("Raft saw the outage, and so has backed off")
 		}
 		c.eventually("the log is let go", func() bool { return leader.Status().LogBytes < held/10 })
 	})

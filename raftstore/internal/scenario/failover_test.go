@@ -53,6 +53,24 @@ func TestLostLeaderIsReplacedByTheHint(t *testing.T) {
 	}
 }
 
+func TestElectionOnSlowDisksIsLeftToFinish(t *testing.T) {
+	c := parallelCluster(t, 3)
+	old, followers := c.start()
+	term := old.State().Term
+	for _, f := range followers {
+		f.disk.Inject(func(op crashdisk.Op, _ string) error {
+			if op == crashdisk.OpGuard {
+				time.Sleep(220 * time.Millisecond) // Two of these outlast the leader's silence.
+			}
+			return nil
+		})
+	}
+	old.kill()
+	if got := c.leader().State().Term; got > term+2 {
+		t.Fatalf("it took %d elections", got-term)
+	}
+}
+
 func TestOneFollowerThatMissesTheLeaderDeposesNobody(t *testing.T) {
 	c := parallelCluster(t, 3)
 	leader, followers := c.start()
