@@ -33,6 +33,7 @@ func queryParameters() map[string][2]string {
 		"download":            {"string", "File name for a browser to save the reply under"},
 		"dry_run":             {"boolean", "Check and report, but change nothing"},
 		"report":              {"boolean", "Answer 200 with warnings and counts instead of 204"},
+		"force":               {"boolean", "Remove the node even if messages are lost with it"},
 		"seconds":             {"number", "Length of a CPU profile or a trace"},
 		"debug":               {"integer", "1 or 2 for text"},
 	}

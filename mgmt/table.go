@@ -14,6 +14,7 @@ func allRoutes() []route {
 		permissionRoutes(),
 		limitRoutes(),
 		queueRoutes(),
+		groupRoutes(),
 		messageRoutes(),
 		exchangeRoutes(),
 		bindingRoutes(),

@@ -85,7 +85,6 @@ type VHost struct {
 	ClusterState map[string]string `json:"cluster_state"`
 	Limits       map[string]int64  `json:"-"`
 	*Depth
-	*Traffic
 	Flow Flow `json:"message_stats,omitempty"`
 }
 

@@ -1,6 +1,12 @@
 package admin
 
-import "context"
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"strings"
+	"time"
+)
 
 // Clients shows and closes what applications have open.
 type Clients interface {
@@ -53,8 +59,23 @@ type Connection struct {
 	ChannelCount     int    `json:"channels"`
 	Traffic
 
-	// Channels is never shown as part of a connection.
-	Channels []Channel `json:"channel_list,omitempty"`
+	Channels []Channel `json:"-"`
+}
+
+// SetSocket fills in the addresses and, unless state is nil, what TLS agreed on.
+func (c *Connection) SetSocket(local, peer net.Addr, state *tls.ConnectionState) {
+	c.Host, c.Port = HostAndPort(local)
+	c.PeerHost, c.PeerPort = HostAndPort(peer)
+	if c.TLS = state != nil; !c.TLS {
+		return
+	}
+	c.TLSVersion = strings.Replace(tls.VersionName(state.Version), "TLS ", "tlsv", 1)
+	c.TLSCipher = tls.CipherSuiteName(state.CipherSuite)
+	if len(state.PeerCertificates) > 0 {
+		cert := state.PeerCertificates[0]
+		c.CertificateSubject, c.CertificateIssuer = cert.Subject.String(), cert.Issuer.String()
+		c.CertificateValid = cert.NotBefore.Format(time.RFC3339) + " - " + cert.NotAfter.Format(time.RFC3339)
+	}
 }
 
 // Channel is a channel of an AMQP connection.
@@ -67,13 +88,15 @@ type Channel struct {
 	State      string            `json:"state"`
 	Connection ConnectionDetails `json:"connection_details"`
 
-	Confirm        bool `json:"confirm"`
-	Transactional  bool `json:"transactional"`
-	Prefetch       int  `json:"prefetch_count"`
-	GlobalPrefetch int  `json:"global_prefetch_count"`
-	ConsumerCount  int  `json:"consumer_count"`
-	Unacked        int  `json:"messages_unacknowledged"`
-	Unconfirmed    int  `json:"messages_unconfirmed"`
+	Confirm         bool `json:"confirm"`
+	Transactional   bool `json:"transactional"`
+	Prefetch        int  `json:"prefetch_count"`
+	GlobalPrefetch  int  `json:"global_prefetch_count"`
+	ConsumerCount   int  `json:"consumer_count"`
+	Unacked         int  `json:"messages_unacknowledged"`
+	Unconfirmed     int  `json:"messages_unconfirmed"`
+	Uncommitted     int  `json:"messages_uncommitted"`
+	AcksUncommitted int  `json:"acks_uncommitted"`
 
 	Flow      Flow       `json:"message_stats,omitempty"`
 	Consumers []Consumer `json:"consumer_details"`
@@ -94,11 +117,14 @@ type Consumer struct {
 	AckRequired bool   `json:"ack_required"`
 	Exclusive   bool   `json:"exclusive"`
 	Prefetch    int    `json:"prefetch_count"`
+	Unacked     int    `json:"messages_unacknowledged"`
 	Timeout     int64  `json:"consumer_timeout"`
 	Active      bool   `json:"active"`
 	// Status is "up", "single_active" or "waiting".
 	Status  string         `json:"activity_status"`
 	Channel ChannelDetails `json:"channel_details"`
+	// ID tells the consumer from the others of its node and shard.
+	ID uint64 `json:"id"`
 }
 
 // ChannelDetails names a consumer's channel.

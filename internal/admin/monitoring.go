@@ -167,6 +167,8 @@ type Metrics struct {
 	QueueCount  int
 	QueueTotals QueueMetrics
 	Queues      iter.Seq[QueueMetrics]
+	// Groups are the consumer groups of the streams among them.
+	Groups []GroupMetrics
 }
 
 // ProtocolMetrics counts the clients of one protocol and their messages.
@@ -201,4 +203,10 @@ type QueueMetrics struct {
 
 	Published, Delivered, Acked, Redelivered int64
 	DeadLettered, Dropped                    int64
+}
+
+// GroupMetrics is a reading of one consumer group.
+type GroupMetrics struct {
+	Stream Ref
+	StreamGroup
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
 )
 
 // Queues manages queues and streams.
@@ -14,6 +15,10 @@ type Queues interface {
 	Queue(ctx context.Context, ref Ref, history History) (Queue, error)
 	DeclareQueue(ctx context.Context, by Actor, spec QueueSpec) (created bool, err error)
 	DeleteQueue(ctx context.Context, by Actor, ref Ref, ifUnused, ifEmpty bool) error
+
+	StreamGroups(ctx context.Context, stream Ref) ([]StreamGroup, error)
+	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to queue.Start) error
+	DeleteStreamGroup(ctx context.Context, by Actor, stream Ref, group string) error
 }
 
 // QueueQuery selects a page of queues. Unlike other lists, this one is paged
@@ -86,7 +91,7 @@ type QueueStats struct {
 	Consumers    int64 `json:"consumers"`
 	// OldestAge is 0 for an empty queue.
 	OldestAge int64 `json:"oldest_message_age_ms"`
-	// DrainTime is how long the queue needs to empty at the last minute's pace,
+	// DrainTime is how long the queue needs to empty at its present pace,
 	// or null if it is not shrinking.
 	DrainTime *int64 `json:"drain_time_ms"`
 	Flow      Flow   `json:"message_stats,omitempty"`
@@ -106,4 +111,15 @@ type Setting struct {
 	Value any    `json:"value"`
 	// Source is "argument", "policy", "operator_policy" or "default".
 	Source string `json:"source"`
+}
+
+// StreamGroup is a consumer group's position in a stream.
+type StreamGroup struct {
+	Name string `json:"name"`
+	// Offset is that of the oldest message which the group has not acknowledged.
+	Offset     uint64  `json:"offset"`
+	Lag        uint64  `json:"lag"`
+	LagSeconds float64 `json:"lag_seconds"`
+	Unacked    uint64  `json:"messages_unacknowledged"`
+	Consumers  int     `json:"consumers"`
 }

@@ -55,12 +55,20 @@ type Settings struct {
 	// ConfigFiles are the files that these settings were read from, for reports.
 	ConfigFiles []string
 
+	Storage Storage
+
 	Logger *slog.Logger
 	// Meter receives the node's counters. No two running nodes share one.
 	Meter *meter.Node
 	// FS and Clock are the real ones except in tests.
 	FS    disk.FS
 	Clock clock.Clock
+}
+
+// Storage sizes a shard's files and buffers. Only tests set it, to reach in a
+// few messages what otherwise takes gigabytes. Zero is the default.
+type Storage struct {
+	CheckpointBytes, RetainBytes, MemoryBytes int64
 }
 
 // Listeners are the HOST:PORT addresses of one protocol. With none, the

@@ -18,6 +18,11 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 		s.identity(m, "aggregated")
 		s.queue(m.QueueTotals)
 	}
+	for _, g := range m.Groups {
+		labels := []string{"vhost", g.Stream.VHost, "queue", g.Stream.Name, "group", g.Name}
+		s.value("warren_stream_group_lag_messages", "Messages that a consumer group has yet to acknowledge", float64(g.Lag), labels...)
+		s.value("warren_stream_group_lag_seconds", "Age of the oldest message that a consumer group has yet to acknowledge", g.LagSeconds, labels...)
+	}
 	s.value("erlang_uptime_seconds", "Time since the node started", m.Uptime.Seconds())
 	s.count("queues", "Queues that this node leads", int64(m.QueueCount))
 	s.value("queues_declared_total", "Queue declarations", float64(m.Meter.QueuesDeclared.Load()))

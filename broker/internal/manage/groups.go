@@ -1,0 +1,69 @@
+package manage
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/queue"
+)
+
+// StreamGroups implements admin.Queues.
+func (m *Manager) StreamGroups(ctx context.Context, stream admin.Ref) ([]admin.StreamGroup, error) {
+	q, err := m.findQueue(stream)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := m.callStream(ctx, q, func(b *queue.Batch, r queue.RequestID) { b.DescribeStream(r, q.ID) })
+	if err != nil {
+		return nil, err
+	}
+	info, err := queue.ParseStreamInfo(reply.Data)
+	return groupsOf(info), err
+}
+
+func groupsOf(info queue.StreamInfo) (groups []admin.StreamGroup) {
+	for _, g := range info.Groups {
+		groups = append(groups, admin.StreamGroup{
+			Name: g.Name, Offset: g.Offset, Lag: g.Lag, LagSeconds: float64(g.LagMillis) / 1000, Unacked: g.Unacked, Consumers: g.Consumers,
+		})
+	}
+	return groups
+}
+
+// ResetStreamGroup implements admin.Queues.
+func (m *Manager) ResetStreamGroup(ctx context.Context, by admin.Actor, stream admin.Ref, group string, to queue.Start) error {
+	q, err := m.readableQueue(by, stream)
+	if err == nil {
+		_, err = m.callStream(ctx, q, func(b *queue.Batch, r queue.RequestID) { b.ResetGroup(r, q.ID, group, to) })
+	}
+	return err
+}
+
+// DeleteStreamGroup implements admin.Queues.
+func (m *Manager) DeleteStreamGroup(ctx context.Context, by admin.Actor, stream admin.Ref, group string) error {
+	q, err := m.readableQueue(by, stream)
+	if err == nil {
+		_, err = m.callStream(ctx, q, func(b *queue.Batch, r queue.RequestID) { b.DeleteGroup(r, q.ID, group) })
+	}
+	return err
+}
+
+func (m *Manager) callStream(ctx context.Context, q *topology.Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
+	if q.Type != topology.Stream {
+		return queue.Reply{}, amqp.Errorf(amqp.PreconditionFailed, "%s is not a stream", q)
+	}
+	reply, err := m.core.Link(q).Call(ctx, core.Ref(q), build)
+	switch {
+	case err != nil:
+		return reply, fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
+	case reply.Status == queue.InUse:
+		return reply, amqp.Errorf(amqp.PreconditionFailed, "the group still has consumers")
+	case reply.Status != queue.OK:
+		return reply, admin.ErrNotFound
+	}
+	return reply, nil
+}

@@ -1,0 +1,172 @@
+package manage
+
+import (
+	"context"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/amqpserver"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/queue"
+)
+
+// scrapeTimeout is how long a scrape waits for shards. A stalled disk is when
+// the other metrics are needed most.
+const scrapeTimeout = 3 * time.Second
+
+// Metrics implements admin.Monitoring.
+func (m *Manager) Metrics() admin.Metrics {
+	state := m.core.State()
+	metrics := admin.Metrics{
+		Node: m.NodeName(), ClusterName: m.ClusterName(), ClusterID: state.Layout.ClusterID, Uptime: m.now().Sub(m.started),
+		Resources: m.alarms.Resources(), Blocked: len(m.alarms.Alarms()) > 0, Replicas: m.replicas(),
+		Meter: m.settings.Meter, Protocols: m.protocols(),
+	}
+	for _, n := range state.Layout.Nodes() {
+		if !m.cluster.Reachable(n.ID) {
+			metrics.UnreachablePeers++
+		}
+	}
+	led := m.readLedShards()
+	for _, part := range led {
+		metrics.Groups = append(metrics.Groups, part.groups...)
+	}
+	var total queueRow
+	var oldest int64
+	for q := range state.Queues() {
+		if part := led[shard.ID(q.Shard)]; part != nil && !q.Relay {
+			metrics.QueueCount++
+			if r := part.queues[q.ID]; r != nil {
+				oldest = max(oldest, r.age)
+				for column, value := range r.row[:colPublish] {
+					total[column] += value
+				}
+			}
+		}
+	}
+	m.queues.mu.Lock()
+	copy(total[colPublish:], m.queues.led[colPublish:])
+	m.queues.mu.Unlock()
+	metrics.QueueTotals = queueMetrics(admin.Ref{}, &agedRow{total, oldest})
+	metrics.Queues = func(yield func(admin.QueueMetrics) bool) {
+		for q := range state.Queues() {
+			part := led[shard.ID(q.Shard)]
+			if part != nil && !q.Relay && !yield(queueMetrics(admin.Ref{Name: q.Name, VHost: q.VHost}, part.queues[q.ID])) {
+				return
+			}
+		}
+	}
+	return metrics
+}
+
+// agedRow has an age of 0 for a stream, whose old messages wait for nobody.
+type agedRow struct {
+	row queueRow
+	age int64
+}
+
+type ledShard struct {
+	id     shard.ID
+	queues map[queue.ID]*agedRow
+	groups []admin.GroupMetrics
+}
+
+// readLedShards leaves out the shards that cannot be read in time.
+func (m *Manager) readLedShards() map[shard.ID]*ledShard {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	leading := m.cluster.Shards().Leading()
+	parts := make(chan *ledShard, len(leading))
+	for _, id := range leading {
+		go func() {
+			part := &ledShard{id: id, queues: map[queue.ID]*agedRow{}}
+			if m.withTracker(ctx, id, func(t *queueTracker) error { return m.readLedShard(t, part) }) != nil {
+				part = nil
+			}
+			parts <- part
+		}()
+	}
+	led := map[shard.ID]*ledShard{}
+	for range leading {
+		select {
+		case part := <-parts:
+			if part != nil {
+				led[part.id] = part
+			}
+		case <-ctx.Done():
+			return led
+		}
+	}
+	return led
+}
+
+func (m *Manager) readLedShard(t *queueTracker, part *ledShard) error {
+	if err := m.refresh(t); err != nil {
+		return err
+	}
+	state, now := m.core.State(), m.now()
+	for id := range t.queues.Keys() {
+		q, r := state.QueueByID(id), new(agedRow)
+		if q == nil {
+			continue
+		}
+		part.queues[id] = r
+		t.queues.Values(id, r.row[:])
+		var err error
+		if q.Type != topology.Stream {
+			r.age, err = t.oldestAge(id, r.row[:], now)
+		} else {
+			err = t.replica.View(func(machine *queue.Machine) error {
+				info, _, err := machine.StreamInfo(id, now.UnixMilli())
+				for _, group := range groupsOf(info) {
+					part.groups = append(part.groups, admin.GroupMetrics{Stream: admin.Ref{Name: q.Name, VHost: q.VHost}, StreamGroup: group})
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queueMetrics takes nil for a queue that has never been used.
+func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
+	if r == nil {
+		return admin.QueueMetrics{Ref: ref}
+	}
+	row := &r.row
+	return admin.QueueMetrics{
+		Ref: ref, Ready: row[colReady], Unacked: row[colUnacked], Delayed: row[colDelayed], DeadLetters: row[colOutbox],
+		ReadyBytes: row[colReadyBytes], UnackedBytes: row[colUnackedBytes], Consumers: row[colConsumers],
+		OldestAge: time.Duration(r.age) * time.Millisecond,
+		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],
+		DeadLettered: row[colDeadLetter], Dropped: row[colDrop],
+	}
+}
+
+func (m *Manager) protocols() []admin.ProtocolMetrics {
+	t := m.amqp.Totals()
+	deliveries := func(n amqpserver.DeliveryCounts) admin.DeliveryMetrics {
+		return admin.DeliveryMetrics{
+			ConsumeManualAck: int64(n.Delivered), ConsumeAutoAck: int64(n.DeliveredNoAck), GetManualAck: int64(n.Got), GetAutoAck: int64(n.GotNoAck),
+			GetEmpty: int64(n.GotEmpty), Redelivered: int64(n.Redelivered), Acked: int64(n.Acked),
+		}
+	}
+	protocols := []admin.ProtocolMetrics{{
+		Protocol: "amqp091", ConnectionsOpened: int64(t.ConnectionsOpened), ConnectionsClosed: int64(t.ConnectionsClosed),
+		ChannelsOpened: int64(t.ChannelsOpened), ChannelsClosed: int64(t.ChannelsClosed),
+		Publishers: int64(t.Publishers), Consumers: int64(t.Consumers), BytesReceived: int64(t.BytesIn), BytesSent: int64(t.BytesOut),
+		Received: int64(t.Published), ReceivedInConfirmMode: int64(t.Confirmable), Routed: int64(t.Routed), Confirmed: int64(t.Confirmed),
+		UnroutableDropped: int64(t.Dropped), UnroutableReturned: int64(t.Returned), Sizes: t.Sizes,
+		Deliveries: map[string]admin.DeliveryMetrics{
+			topology.Classic: deliveries(t.ByKind[queue.Classic]), topology.Quorum: deliveries(t.ByKind[queue.Quorum]), topology.Stream: deliveries(t.ByKind[queue.Stream]),
+		},
+	}}
+	if m.streams != nil {
+		protocols = append(protocols, m.streams.Metrics())
+	}
+	return protocols
+}

@@ -1,0 +1,131 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+)
+
+// presence is what a node says of one of its replicas.
+type presence struct {
+	Leading bool   `json:"leading"`
+	Term    uint64 `json:"term"`
+	Applied uint64 `json:"applied"`
+}
+
+// outranks reports whether p is the better source of counts.
+func (p presence) outranks(other presence) bool {
+	if p.Leading != other.Leading {
+		return p.Leading
+	}
+	return cmp.Or(cmp.Compare(p.Term, other.Term), cmp.Compare(p.Applied, other.Applied)) > 0
+}
+
+func askPresence() question[struct{}, map[shard.ID]presence] {
+	return question[struct{}, map[shard.ID]presence]{"presence", func(m *Manager, _ context.Context, _ struct{}) map[shard.ID]presence {
+		replicas := map[shard.ID]presence{}
+		for _, r := range m.cluster.Shards().Replicas() {
+			p := presence{Leading: r.Leading(), Applied: r.Applied()}
+			if group := r.Group(); group != nil {
+				p.Term = group.State().Term
+			}
+			if r.Err() == nil {
+				replicas[r.ID()] = p
+			}
+		}
+		return replicas
+	}}
+}
+
+// survey says who answers, and who speaks for each shard, during one request.
+// A silent node thus costs a request one short wait, however much it asks.
+type survey struct {
+	layout topology.Layout
+	nodes  map[string]map[shard.ID]presence
+	places map[shard.ID]*place
+}
+
+// place is where a shard's queues are, and how they fare.
+type place struct {
+	// source has the best counts: the leader, or else the replica that is furthest on.
+	source          string
+	state           string
+	node, leader    string
+	members, online []string
+}
+
+func (m *Manager) survey(ctx context.Context) *survey {
+	s := &survey{layout: m.core.State().Layout, places: map[shard.ID]*place{}}
+	requests := map[string]struct{}{m.NodeName(): {}}
+	for _, n := range s.layout.Nodes() {
+		if !n.Down && m.cluster.Reachable(n.ID) {
+			requests[n.Name] = struct{}{}
+		}
+	}
+	s.nodes = askPresence().ask(ctx, m, surveyTimeout, requests)
+	return s
+}
+
+func (s *survey) place(of topology.ShardID) *place {
+	id := shard.ID(of)
+	if p := s.places[id]; p != nil {
+		return p
+	}
+	p := &place{state: "down"}
+	s.places[id] = p
+	owner, local := of.Local()
+	members := []topology.NodeID{owner}
+	if replicated, exists := s.layout.Shard(of); exists {
+		members, owner = replicated.Nodes(), replicated.Preferred
+	}
+	var best presence
+	for _, member := range members {
+		n, exists := s.layout.Node(member)
+		if !exists {
+			continue
+		}
+		if p.members = append(p.members, n.Name); member == owner {
+			p.node = n.Name
+		}
+		if replica, online := s.nodes[n.Name][id]; online {
+			if p.online = append(p.online, n.Name); p.source == "" || replica.outranks(best) {
+				p.source, best = n.Name, replica
+			}
+		}
+	}
+	slices.Sort(p.members)
+	slices.Sort(p.online)
+	switch {
+	case best.Leading:
+		p.state, p.node, p.leader = "running", p.source, p.source
+	case len(p.online) > len(p.members)/2:
+		p.state = "running" // An election is under way.
+	case p.source != "":
+		p.state = "minority"
+	}
+	if local {
+		p.leader, p.members, p.online = "", nil, nil
+	}
+	return p
+}
+
+// sources returns the shards that each node speaks for.
+func (s *survey) sources() map[string][]shard.ID {
+	var all []topology.ShardID
+	for _, n := range s.layout.Nodes() {
+		all = append(all, topology.LocalShard(n.ID))
+	}
+	for _, replicated := range s.layout.Shards() {
+		all = append(all, replicated.ID)
+	}
+	sources := map[string][]shard.ID{}
+	for _, id := range all {
+		if node := s.place(id).source; node != "" {
+			sources[node] = append(sources[node], shard.ID(id))
+		}
+	}
+	return sources
+}

@@ -1,0 +1,69 @@
+// Package stats remembers the recent past of many rows of numbers, to give
+// their rates and samples.
+//
+// Time is cut into ticks. A row keeps its present values, and one point for
+// each tick after which it changed, so a row that stands still costs no time
+// and next to no memory. Points are thinned to one a minute after ten minutes,
+// and dropped after an hour or when the History's budget is spent.
+//
+// A History is safe for concurrent use. Each Table belongs to its caller's lock.
+package stats
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Interval is the time between ticks.
+	Interval = 5 * time.Second
+	// Retention is how far back samples go.
+	Retention = time.Hour
+
+	fineAge    = 10 * time.Minute
+	coarseStep = time.Minute
+)
+
+// History is the time line and the memory budget that tables share.
+type History struct {
+	ticks  atomic.Pointer[ticks]
+	began  int64
+	budget int64
+	points atomic.Int64
+}
+
+// ticks are the two latest, in Unix milliseconds.
+type ticks struct{ previous, last int64 }
+
+// NewHistory returns a history that keeps about budget points, beyond the two
+// that each row needs for its rates.
+func NewHistory(now time.Time, budget int64) *History {
+	h := &History{began: now.UnixMilli(), budget: budget}
+	h.ticks.Store(&ticks{h.began, h.began})
+	return h
+}
+
+// Tick records that every table is up to date. One goroutine calls it, soon
+// after each multiple of Interval.
+func (h *History) Tick(now time.Time) {
+	// If the clock was set back, rates read 0 until it has caught up.
+	if last, at := h.ticks.Load().last, now.Truncate(Interval).UnixMilli(); at > last {
+		h.ticks.Store(&ticks{last, at})
+	}
+}
+
+// Points returns how many points are kept.
+func (h *History) Points() int64 { return h.points.Load() }
+
+// Times returns when to sample for the last age in steps, newest first, in Unix milliseconds.
+func Times(now time.Time, age, step time.Duration) []int64 {
+	if step <= 0 {
+		return nil
+	}
+	var times []int64
+	newest := now.Truncate(step)
+	for back := time.Duration(0); back <= min(age, Retention); back += step {
+		times = append(times, newest.Add(-back).UnixMilli())
+	}
+	return times
+}

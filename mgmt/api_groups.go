@@ -1,0 +1,77 @@
+package mgmt
+
+import (
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/queue"
+)
+
+func groupRoutes() []route {
+	const groups = "queues/{vhost}/{queue}/groups"
+	return []route{
+		get(groups, management, listGroups, "List a stream's consumer groups, with their lag").returns([]admin.StreamGroup{}),
+		put(groups+"/{group}", management, resetGroup, "Move a consumer group to an offset or a time").reads(groupReset{}).answers(204),
+		remove(groups+"/{group}", management, deleteGroup, "Forget a consumer group that has no members"),
+	}
+}
+
+func listGroups(c *call) (any, error) {
+	groups, err := c.service.StreamGroups(c.ctx, c.queue())
+	if err != nil {
+		return nil, err
+	}
+	return list(c, groups)
+}
+
+// groupReset holds exactly one of its fields.
+type groupReset struct {
+	// Offset is a number, "first", "last" or "next".
+	Offset json.RawMessage `json:"offset,omitempty"`
+	// Timestamp is Unix milliseconds, or RFC 3339 text.
+	Timestamp json.RawMessage `json:"timestamp,omitempty"`
+}
+
+func (r groupReset) start() (queue.Start, error) {
+	from, raw := queue.FromOffset, r.Offset
+	if r.Timestamp != nil {
+		from, raw = queue.FromTime, r.Timestamp
+	}
+	if (r.Offset == nil) == (r.Timestamp == nil) {
+		return queue.Start{}, badRequest("give either offset or timestamp")
+	}
+	text := string(raw)
+	_ = json.Unmarshal(raw, &text) // A number stays as it was written.
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && n >= 0 {
+		return queue.Start{From: from, Value: n}, nil
+	}
+	if from == queue.FromTime {
+		at, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return queue.Start{}, badRequest("timestamp must be Unix milliseconds, or a time such as 2030-01-31T09:00:00Z")
+		}
+		return queue.Start{From: from, Value: at.UnixMilli()}, nil
+	}
+	if from, known := map[string]queue.StartKind{"first": queue.FromFirst, "last": queue.FromLast, "next": queue.FromNext}[text]; known {
+		return queue.Start{From: from}, nil
+	}
+	return queue.Start{}, badRequest("offset must be a number from 0, first, last or next")
+}
+
+func resetGroup(c *call) (any, error) {
+	body, err := decode[groupReset](c)
+	if err != nil {
+		return nil, err
+	}
+	start, err := body.start()
+	if err != nil {
+		return nil, err
+	}
+	return done(c.service.ResetStreamGroup(c.ctx, c.actor(), c.queue(), c.param("group"), start))
+}
+
+func deleteGroup(c *call) (any, error) {
+	return done(c.service.DeleteStreamGroup(c.ctx, c.actor(), c.queue(), c.param("group")))
+}
