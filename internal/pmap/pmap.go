@@ -1,9 +1,9 @@
 // Package pmap is a persistent hash map: a change returns a new map that shares
 // all but a few nodes with the old one, which stays valid.
 //
-// Invariant: no node is written after it is reachable from a Map, so any number
-// of goroutines may read without locks. The order of iteration differs between
-// processes, and replicated state must never depend on it.
+// Invariant: outside a Draft, no node is written after it is reachable from a Map,
+// so any number of goroutines may read without locks. The order of iteration
+// differs between processes, and replicated state must never depend on it.
 package pmap
 
 import (
@@ -34,6 +34,7 @@ type node[K comparable, V any] struct {
 	entrySlots, childSlots uint16
 	entries                []entry[K, V]
 	children               []*node[K, V]
+	draft                  *Draft // That which made the node, if any.
 }
 
 type entry[K comparable, V any] struct {
@@ -66,8 +67,16 @@ func (m Map[K, V]) At(key K) V {
 }
 
 // Set returns a map in which key has the given value.
-func (m Map[K, V]) Set(key K, value V) Map[K, V] {
-	root, added := m.root.set(entry[K, V]{key, value}, hashOf(key), 0)
+func (m Map[K, V]) Set(key K, value V) Map[K, V] { return m.SetIn(nil, key, value) }
+
+// A Draft makes a long run of changes cheap, by letting each overwrite the nodes
+// that earlier ones made. Only the latest map of the run stays valid, and once that
+// has been shared the Draft must not be used again.
+type Draft struct{ _ byte } // Not empty, so that each has an address of its own.
+
+// SetIn is Set as part of a draft.
+func (m Map[K, V]) SetIn(d *Draft, key K, value V) Map[K, V] {
+	root, added := m.root.set(d, entry[K, V]{key, value}, hashOf(key), 0)
 	if added {
 		m.size++
 	}
@@ -133,14 +142,11 @@ func (n *node[K, V]) child(slot uint16) *node[K, V] {
 	return n.children[indexOf(n.childSlots, slot)]
 }
 
-func (n *node[K, V]) set(e entry[K, V], hash uint64, shift uint) (next *node[K, V], added bool) {
-	next = new(node[K, V])
-	if n != nil {
-		*next = *n
-	}
+func (n *node[K, V]) set(d *Draft, e entry[K, V], hash uint64, shift uint) (next *node[K, V], added bool) {
+	next = n.writable(d)
 	if shift >= hashBits {
 		if i := next.collision(e.key); i >= 0 {
-			next.entries = replaced(next.entries, i, e)
+			next.entries = replaced(d, next.entries, i, e)
 			return next, false
 		}
 		next.entries = inserted(next.entries, 0, e)
@@ -150,20 +156,20 @@ func (n *node[K, V]) set(e entry[K, V], hash uint64, shift uint) (next *node[K, 
 	at, childAt := indexOf(next.entrySlots, slot), indexOf(next.childSlots, slot)
 	switch {
 	case next.childSlots&slot != 0:
-		child, added := next.children[childAt].set(e, hash, shift+levelBits)
-		next.children = replaced(next.children, childAt, child)
+		child, added := next.children[childAt].set(d, e, hash, shift+levelBits)
+		next.children = replaced(d, next.children, childAt, child)
 		return next, added
 	case next.entrySlots&slot == 0:
 		next.entrySlots |= slot
 		next.entries = inserted(next.entries, at, e)
 	case next.entries[at].key == e.key:
-		next.entries = replaced(next.entries, at, e)
+		next.entries = replaced(d, next.entries, at, e)
 		return next, false
 	default:
 		var child *node[K, V]
 		resident := next.entries[at]
-		child, _ = child.set(resident, hashOf(resident.key), shift+levelBits)
-		child, _ = child.set(e, hash, shift+levelBits)
+		child, _ = child.set(d, resident, hashOf(resident.key), shift+levelBits)
+		child, _ = child.set(d, e, hash, shift+levelBits)
 		next.entrySlots &^= slot
 		next.entries = removed(next.entries, at)
 		next.childSlots |= slot
@@ -172,31 +178,45 @@ func (n *node[K, V]) set(e entry[K, V], hash uint64, shift uint) (next *node[K, 
 	return next, true
 }
 
+// writable returns a node like n whose fields may be set. With a draft, so may
+// the items of its slices.
+func (n *node[K, V]) writable(d *Draft) *node[K, V] {
+	switch {
+	case n == nil:
+		return &node[K, V]{draft: d}
+	case d == nil:
+		return &node[K, V]{n.entrySlots, n.childSlots, n.entries, n.children, nil}
+	case n.draft == d:
+		return n
+	}
+	return &node[K, V]{n.entrySlots, n.childSlots, slices.Clone(n.entries), slices.Clone(n.children), d}
+}
+
 // delete removes a key that is present.
 func (n *node[K, V]) delete(key K, hash uint64, shift uint) *node[K, V] {
-	next := *n
+	next := n.writable(nil)
 	if shift >= hashBits {
 		next.entries = removed(n.entries, n.collision(key))
-		return &next
+		return next
 	}
 	slot := slotOf(hash, shift)
 	at, childAt := indexOf(n.entrySlots, slot), indexOf(n.childSlots, slot)
 	if n.entrySlots&slot != 0 {
 		next.entrySlots &^= slot
 		next.entries = removed(n.entries, at)
-		return &next
+		return next
 	}
 	child := n.children[childAt].delete(key, hash, shift+levelBits)
 	if len(child.children) > 0 || len(child.entries) > 1 {
-		next.children = replaced(n.children, childAt, child)
-		return &next
+		next.children = replaced(nil, n.children, childAt, child)
+		return next
 	}
 	// A lone entry moves up, so that churn leaves no chains behind.
 	next.childSlots &^= slot
 	next.children = removed(n.children, childAt)
 	next.entrySlots |= slot
 	next.entries = inserted(n.entries, at, child.entries[0])
-	return &next
+	return next
 }
 
 func (n *node[K, V]) each(yield func(K, V) bool) bool {
@@ -216,8 +236,10 @@ func (n *node[K, V]) each(yield func(K, V) bool) bool {
 	return true
 }
 
-func replaced[T any](list []T, i int, v T) []T {
-	list = slices.Clone(list)
+func replaced[T any](d *Draft, list []T, i int, v T) []T {
+	if d == nil {
+		list = slices.Clone(list)
+	}
 	list[i] = v
 	return list
 }

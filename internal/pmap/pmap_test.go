@@ -11,6 +11,7 @@ import (
 func TestEveryVersionKeepsItsContentsAndDiffsExactly(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var m, old pmap.Map[int, int]
+	var draft *pmap.Draft
 	model, oldModel := map[int]int{}, map[int]int{}
 	for step := 1; step <= 30000; step++ {
 		key := random.IntN(2000)
@@ -19,7 +20,7 @@ func TestEveryVersionKeepsItsContentsAndDiffsExactly(t *testing.T) {
 			m = m.Delete(key)
 			delete(model, key)
 		} else {
-			m = m.Set(key, step)
+			m = m.SetIn(draft, key, step)
 			model[key] = step
 		}
 		if got := m.At(key); got != model[key] || m.Len() != len(model) {
@@ -42,6 +43,6 @@ func TestEveryVersionKeepsItsContentsAndDiffsExactly(t *testing.T) {
 		if !maps.Equal(oldModel, model) {
 			t.Fatalf("step %d: the diff missed a change", step)
 		}
-		old = m
+		old, draft = m, []*pmap.Draft{nil, new(pmap.Draft)}[random.IntN(2)]
 	}
 }

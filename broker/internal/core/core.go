@@ -31,6 +31,8 @@ type Cluster interface {
 	State() *topology.State
 	// Changed is closed at the next change of State.
 	Changed() <-chan struct{}
+	// AwaitLease returns once State has every change that any node has answered.
+	AwaitLease(context.Context) error
 	// Propose returns once every serving node has applied the batch.
 	Propose(context.Context, ...topology.Command) (topology.Result, error)
 }
@@ -88,6 +90,9 @@ func (c *Core) State() *topology.State { return c.cluster.State() }
 // Commit changes the topology, all or nothing, and checks no permission. A refusal
 // is both the error and the result's Err.
 func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
+	if err := c.cluster.AwaitLease(ctx); err != nil {
+		return topology.Result{}, err
+	}
 	state := c.State()
 	changes, result := state.Check(commands...)
 	// What this node has applied, another may not have yet. Going through the log

@@ -23,6 +23,9 @@ type ImportReport struct {
 // Import merges a definitions file into the topology, all or nothing. It checks no
 // permission. A refusal is a 406 that names the entries at fault.
 func (c *Core) Import(ctx context.Context, file []byte, o ImportOptions) (ImportReport, error) {
+	if err := c.cluster.AwaitLease(ctx); err != nil {
+		return ImportReport{}, err
+	}
 	state := c.State()
 	if o.VHost != "" && state.VHost(o.VHost) == nil {
 		return ImportReport{}, topology.NoVHost(o.VHost)

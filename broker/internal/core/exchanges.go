@@ -17,6 +17,9 @@ type ExchangeSpec struct {
 
 // DeclareExchange creates an exchange, or checks an existing one.
 func (s *Session) DeclareExchange(ctx context.Context, spec ExchangeSpec) (created bool, err error) {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return false, err
+	}
 	v, err := s.view()
 	if err != nil {
 		return false, err
@@ -57,7 +60,7 @@ func (s *Session) DeleteExchange(ctx context.Context, name string, ifUnused bool
 
 // Bind adds a binding. When it returns, every node routes by it.
 func (s *Session) Bind(ctx context.Context, b topology.Binding) error {
-	if err := s.checkBinding(&b); err != nil {
+	if err := s.checkBinding(ctx, &b); err != nil {
 		return err
 	}
 	if !b.Destination.Exchange && isReplyAddress(b.Destination.Name+".") {
@@ -69,7 +72,7 @@ func (s *Session) Bind(ctx context.Context, b topology.Binding) error {
 
 // Unbind removes a binding, if it exists.
 func (s *Session) Unbind(ctx context.Context, b topology.Binding) error {
-	if err := s.checkBinding(&b); err != nil {
+	if err := s.checkBinding(ctx, &b); err != nil {
 		return err
 	}
 	_, err := s.core.Commit(ctx, &topology.Unbind{VHost: s.vhost, Binding: b})
@@ -77,7 +80,10 @@ func (s *Session) Unbind(ctx context.Context, b topology.Binding) error {
 }
 
 // checkBinding also cleans the binding's names.
-func (s *Session) checkBinding(b *topology.Binding) error {
+func (s *Session) checkBinding(ctx context.Context, b *topology.Binding) error {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return err
+	}
 	b.Source, b.Destination.Name = cleanName(b.Source), cleanName(b.Destination.Name)
 	v, err := s.view()
 	if err != nil {

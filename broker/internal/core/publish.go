@@ -16,6 +16,9 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Prop
 	if limit := s.core.settings.Protocol.MaxMessageSize; int64(len(body)) > limit {
 		return false, amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than configured max size %d", len(body), limit)
 	}
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return false, err
+	}
 	m := queue.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: body}
 	route, err := s.NewRouter().Route(m.Exchange, m.RoutingKey, &p)
 	if err != nil {

@@ -40,6 +40,9 @@ func generatedName() string {
 
 // DeclareQueue creates a queue, or checks and counts an existing one.
 func (s *Session) DeclareQueue(ctx context.Context, spec QueueSpec) (Declared, error) {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return Declared{}, err
+	}
 	spec.Name = cleanName(spec.Name)
 	for range maxAttempts {
 		var d Declared
@@ -135,7 +138,13 @@ func (v view) checkDiversion(check func(string, ...Access) error, name string, a
 
 // Queue returns a queue that the user may use in the given way.
 func (s *Session) Queue(name string, need Access) (*topology.Queue, error) {
-	return s.findQueue(cleanName(name), need)
+	name = cleanName(name)
+	q, err := s.findQueue(name, need)
+	// This node may not have heard yet of a queue that another has declared.
+	if err != nil && s.core.cluster.AwaitLease(s.core.life) == nil {
+		return s.findQueue(name, need)
+	}
+	return q, err
 }
 
 func (s *Session) findQueue(name string, anyOf ...Access) (*topology.Queue, error) {
@@ -180,6 +189,9 @@ func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply 
 
 // DeleteQueue deletes a queue, if it exists, and returns its count of ready messages.
 func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint32, error) {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return 0, err
+	}
 	q, err := s.optionalQueue(cleanName(name), Configure)
 	if q == nil {
 		return 0, err
@@ -241,6 +253,9 @@ func (s *Session) reapIfDoomed(ctx context.Context, q *topology.Queue, reply que
 
 // PurgeQueue removes the messages that no consumer holds, and returns their count.
 func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return 0, err
+	}
 	q, err := s.Queue(name, Read)
 	if err != nil {
 		return 0, err
@@ -263,6 +278,9 @@ func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
 
 // PauseQueue stops or restarts deliveries. It has taken effect when it returns.
 func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) error {
+	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+		return err
+	}
 	q, err := s.Queue(name, Configure)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/pmap"
 )
 
 // Limits that keep one client from growing the topology without end.
@@ -41,6 +42,7 @@ type Result struct {
 type txn struct {
 	State
 	changed, created bool
+	draft            *pmap.Draft       // For the maps of queues, which one batch may rewrite whole.
 	private          map[string]*VHost // Copies that may be written.
 	stalePolicies    map[string]bool   // Virtual hosts whose policies must be matched again.
 
@@ -51,18 +53,19 @@ type txn struct {
 // Apply runs the commands as one batch, all or nothing. It returns s itself if
 // the batch is refused or changes nothing.
 func (s *State) Apply(commands ...Command) (*State, Result) {
-	return s.run(&txn{State: *s}, commands)
+	return s.run(commands, time.Time{})
 }
 
 // Check tries a batch before it is proposed. Beyond what Apply refuses, it
 // refuses one whose policy patterns are so slow that replicas could disagree on
 // them, or stall.
 func (s *State) Check(commands ...Command) (changes bool, result Result) {
-	next, result := s.run(&txn{State: *s, checkUntil: time.Now().Add(maxMatchTime)}, commands)
+	next, result := s.run(commands, time.Now().Add(maxMatchTime))
 	return next != s, result
 }
 
-func (s *State) run(t *txn, commands []Command) (*State, Result) {
+func (s *State) run(commands []Command, checkUntil time.Time) (*State, Result) {
+	t := &txn{State: *s, draft: new(pmap.Draft), checkUntil: checkUntil}
 	t.Version++
 	for i, c := range commands {
 		t.created = false

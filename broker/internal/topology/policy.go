@@ -156,7 +156,7 @@ func (t *txn) matchPoliciesAgain(vhost string) {
 	if v == nil {
 		return
 	}
-	for old := range v.Queues() {
+	for _, old := range slices.Collect(v.Queues()) {
 		if policy, operator := t.queuePolicies(v, old); policy != old.policy || operator != old.operatorPolicy {
 			q := *old
 			if q.follow(policy, operator); q.Config() != old.Config() {

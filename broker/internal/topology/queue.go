@@ -197,13 +197,13 @@ func (t *txn) addQueue(q *Queue, p Placement) {
 }
 
 func (t *txn) putQueue(q *Queue) {
-	t.queues, t.changed = t.queues.Set(q.ID, q), true
+	t.queues, t.changed = t.queues.SetIn(t.draft, q.ID, q), true
 	if q.Exclusive() {
 		t.owned = addTo(t.owned, q.Owner, q.ID)
 	}
 	if !q.Relay {
 		v := t.edit(q.VHost)
-		v.queues = v.queues.Set(q.Name, q)
+		v.queues = v.queues.SetIn(t.draft, q.Name, q)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/pmap"
 )
 
 const snapshotVersion = 1
@@ -86,7 +87,7 @@ func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *amqp.Error)
 func Restore(snapshot []byte) (*State, error) {
 	r := codec.NewReader(snapshot)
 	r.Version("the topology snapshot", snapshotVersion)
-	t, c := new(txn), &coder{in: &r}
+	t, c := &txn{draft: new(pmap.Draft)}, &coder{in: &r}
 	t.Layout = ReadLayout(&r)
 	t.fields(c)
 	readAll(c, (*User).fields, func(u *User) *amqp.Error {
