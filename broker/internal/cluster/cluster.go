@@ -152,6 +152,9 @@ func (c *Cluster) join(ctx context.Context) error {
 	if err := c.startReplicas(); err != nil {
 		return err
 	}
+	if err := c.identity.update(func(id *identity) { id.FormerName = "" }); err != nil {
+		return err
+	}
 	// A failure here means that the majority has gone again. The node is then
 	// cut off like any other, and comes back like any other.
 	_ = c.AwaitLease(ctx)

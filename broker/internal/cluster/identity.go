@@ -35,7 +35,7 @@ const (
 // identity is what a node must know before it can read the topology.
 type identity struct {
 	Name string `json:"name"`
-	// FormerName is the name that the node had while it was on its own.
+	// FormerName is set until every Raft group here has taken the new Name.
 	FormerName string `json:"former_name,omitempty"`
 	// Disk is random, and tells this data directory from any other.
 	Disk        string `json:"disk"`

@@ -75,6 +75,9 @@ func (c *Cluster) takeName() error {
 	if len(id.Peers) > 0 {
 		return fmt.Errorf("%s belongs to node %q of a cluster, not to %q", c.settings.DataDir, id.Name, c.name)
 	}
+	if id.FormerName != "" && id.ClusterID != "" {
+		return fmt.Errorf("%s is half-way to being renamed %q: start it once under that name", c.settings.DataDir, id.Name)
+	}
 	return c.identity.update(func(id *identity) { id.FormerName, id.Name = id.Name, c.name })
 }
 
