@@ -1,0 +1,70 @@
+package protocol_test
+
+import (
+	"testing"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/brokertest"
+)
+
+func transactional(t *testing.T, b *brokertest.Node) *raw {
+	t.Helper()
+	c := connect(t, b)
+	call[*amqp.TxSelectOK](c, &amqp.TxSelect{})
+	return c
+}
+
+func TestPublishesAndReturnsWaitForTheCommit(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		c := transactional(t, b)
+		c.publish(message{key: "q", body: "rolled back"})
+		call[*amqp.TxRollbackOK](c, &amqp.TxRollback{})
+		c.bind("q", "amq.direct", "k")
+		persistent := new(amqp.Properties).AppendEdited(nil, amqp.Edit{Set: []amqp.Setting{{Property: amqp.DeliveryMode, Number: 2}}})
+		c.publish(message{exchange: "amq.direct", key: "k", properties: persistent, body: "routed when published"}, message{key: "none", mandatory: true, body: "returned"})
+		call[*amqp.QueueUnbindOK](c, &amqp.QueueUnbind{Queue: "q", Exchange: "amq.direct", RoutingKey: "k"})
+		c.wantDepth("q", 0)
+
+		call[*amqp.BasicReturn](c, &amqp.TxCommit{})
+		equal(t, "the returned body", c.content().body, "returned")
+		next[*amqp.TxCommitOK](c)
+		brokertest.Must(t, c.socket.Close())
+		b.LosePower()
+		b.Restart()
+		b.WantMessages("q", "routed when published")
+	})
+}
+
+func TestAcksAndPrefetchWaitForTheCommit(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		b.PublishConfirmed("q", "a", "b", "c")
+		c := transactional(t, b)
+		c.qos(2, false)
+		c.consume("q", "c")
+		c.wantDeliveries("a", "b")
+		c.send(&amqp.BasicReject{DeliveryTag: 2, Requeue: true}, &amqp.BasicAck{DeliveryTag: 1})
+		call[*amqp.TxRollbackOK](c, &amqp.TxRollback{})
+		c.send(&amqp.BasicAck{DeliveryTag: 1})
+		c.wantDepth("q", 1)
+
+		call[*amqp.TxCommitOK](c, &amqp.TxCommit{})
+		c.wantDeliveries("c")
+		c.send(&amqp.BasicAck{DeliveryTag: 3, Multiple: true})
+		call[*amqp.ChannelCloseOK](c, &amqp.ChannelClose{})
+		b.WantMessages("q", "b", "c")
+	})
+}
+
+func TestRefusedPublishFailsTheCommitAndKeepsItsInput(t *testing.T) {
+	b := start(t)
+	b.Declare("input")
+	b.Declare("full", brokertest.Classic(), brokertest.MaxLength(0), rejectWhenFull())
+	b.PublishConfirmed("input", "order")
+	c := transactional(t, b)
+	call[*amqp.BasicGetOK](c, &amqp.BasicGet{Queue: "input"})
+	c.send(&amqp.BasicAck{DeliveryTag: 1})
+	c.publish(message{key: "full"})
+	c.send(&amqp.TxCommit{})
+	c.wantClose(amqp.PreconditionFailed, amqp.TxCommitID, "partial tx completion")
+	b.WantMessages("input", "order")
+}
