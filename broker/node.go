@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/forward"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -22,6 +23,7 @@ type Broker struct {
 	settings      *settings.Settings
 	cluster       *cluster.Cluster
 	core          *core.Core
+	streams       *streams.Service
 	amqp          *amqpserver.Server
 	amqpListeners []settings.Listener
 
@@ -64,7 +66,9 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	b.stops = append(b.stops, b.core.Close, forwarder.Close, c.HandOver)
 	c.Shards().StartTimers()
 
-	b.amqp = amqpserver.New(amqpserver.Options{Core: b.core, Lease: c, Mesh: c.Mesh(), Settings: *s})
+	b.streams = streams.New(streams.Options{Shards: c.Shards(), Mesh: c.Mesh(), Log: s.Logger})
+	b.stops = append(b.stops, b.streams.Close)
+	b.amqp = amqpserver.New(amqpserver.Options{Streams: b.streams, Core: b.core, Lease: c, Mesh: c.Mesh(), Settings: *s})
 	b.stops = append(b.stops, b.amqp.Close)
 	c.OnIsolated(func(reason string) { b.amqp.CloseConnections(reason, nil) })
 	if b.amqpListeners, err = s.Listen("amqp", s.AMQP); err != nil {

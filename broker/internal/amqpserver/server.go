@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
 )
@@ -26,8 +27,9 @@ type Lease interface {
 
 // Options is what a Server needs from its node.
 type Options struct {
-	Core  *core.Core
-	Lease Lease
+	Core    *core.Core
+	Lease   Lease
+	Streams *streams.Service
 	// Mesh carries direct replies to other nodes. It is nil on a lone node.
 	Mesh     *peer.Mesh
 	Settings settings.Settings
@@ -37,6 +39,7 @@ type Options struct {
 type Server struct {
 	core     *core.Core
 	lease    Lease
+	streams  *streams.Service
 	settings settings.Settings
 	log      *slog.Logger
 
@@ -56,7 +59,7 @@ type Server struct {
 
 // New returns a server that has no listener yet.
 func New(o Options) *Server {
-	s := &Server{core: o.Core, lease: o.Lease, settings: o.Settings, log: o.Settings.Logger, conns: map[*conn]struct{}{}}
+	s := &Server{core: o.Core, lease: o.Lease, streams: o.Streams, settings: o.Settings, log: o.Settings.Logger, conns: map[*conn]struct{}{}}
 	if s.settings.Protocol.FrameMax == 0 {
 		s.settings.Protocol.FrameMax = settings.Default().Protocol.FrameMax
 	}
