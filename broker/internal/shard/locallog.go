@@ -61,7 +61,7 @@ func openLocal(m *Manager) error {
 }
 
 // recover replays the log over the snapshot. A first start makes the log's directory,
-// then an empty snapshot, and only then entries, so the loss of either is noticed.
+// then an empty snapshot, and only then other files, so the loss of either is noticed.
 func (j *localLog) recover(dir string) error {
 	r, logDir, snapshotDir := j.replica, filepath.Join(dir, "log"), filepath.Join(dir, "snapshots")
 	_, snapshot, err := j.snapshots.Load()
@@ -103,7 +103,7 @@ func (j *localLog) begin(logDir, snapshotDir string) (err error) {
 	if len(lanes) > 0 || j.log.BytesAfter(0) > 0 {
 		return disk.Corrupt(snapshotDir, "its snapshot is missing")
 	}
-	return j.checkpoint()
+	return j.snapshots.Save(0, image{}.writeTo)
 }
 
 func (j *localLog) run() {

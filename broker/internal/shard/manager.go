@@ -122,7 +122,8 @@ func (m *Manager) onFault(r *Replica, err error) {
 func (m *Manager) lanesDir(id ID) string { return filepath.Join(m.dir, fmt.Sprintf("lanes-%d", id)) }
 
 // Open starts this node's replica of a Raft shard, unless it runs already. Founders
-// and preferred are those of raftstore.GroupConfig.
+// and preferred are those of raftstore.GroupConfig. Several founders may be given only
+// to a replica that has never run: one that has lost its files must not vote at once.
 func (m *Manager) Open(id ID, founders []string, preferred string) error {
 	m.lifecycle.Lock()
 	defer m.lifecycle.Unlock()

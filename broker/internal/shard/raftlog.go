@@ -39,7 +39,7 @@ func openReplicated(m *Manager, id ID, founders []string, preferred string) erro
 	registered := make(chan struct{})
 	var ledTerm uint64
 	group, err := m.host.Open(raftstore.GroupConfig{
-		Name: id.String(), Machine: j, Founders: founders, Preferred: preferred,
+		Name: id.String(), Machine: j, Founders: founders, NeverRan: len(founders) > 1, Preferred: preferred,
 		CheckpointBytes: m.checkpointBytes, RetainBytes: m.retainBytes,
 		OnFatal: func(err error) {
 			<-registered

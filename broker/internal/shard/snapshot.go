@@ -11,11 +11,22 @@ import (
 // A replica's snapshot is small: it names the messages, which stay in the store.
 //
 //	version | index of the last entry | store's snapshot length+bytes | machine's snapshot
+//
+// Both parts are empty in the one that a plain log starts from.
 const snapshotVersion = 1
 
 type image struct {
 	index          uint64
 	store, machine []byte
+}
+
+func (i image) writeTo(w io.Writer) error {
+	head := codec.AppendUint(codec.AppendUint(nil, snapshotVersion), i.index)
+	if _, err := w.Write(codec.AppendBytes(head, i.store)); err != nil {
+		return err
+	}
+	_, err := w.Write(i.machine)
+	return err
 }
 
 func readImage(from io.Reader) (image, error) {
@@ -55,11 +66,7 @@ func (c *capture) Save(w io.Writer) (err error) {
 		c.replica.haltIfDamaged(err)
 		return err
 	}
-	head := codec.AppendUint(codec.AppendUint(nil, snapshotVersion), c.index)
-	if _, err = w.Write(codec.AppendBytes(head, c.store)); err == nil {
-		_, err = w.Write(c.machine)
-	}
-	return err
+	return c.writeTo(w)
 }
 
 // Done gives back the files that only older snapshots needed.
@@ -80,7 +87,7 @@ func (r *Replica) commit(durable image) {
 // restore replaces the replica's state with a snapshot's.
 func (r *Replica) restore(from io.Reader) (image, error) {
 	saved, err := readImage(from)
-	if err != nil {
+	if err != nil || len(saved.store) == 0 {
 		return image{}, err
 	}
 	err = r.View(func(*queue.Machine) error {
