@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/forward"
+	"github.com/warrenmq/warren/broker/internal/manage"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/settings"
 )
@@ -25,6 +26,7 @@ type Broker struct {
 	core          *core.Core
 	streams       *streams.Service
 	amqp          *amqpserver.Server
+	manager       *manage.Manager
 	amqpListeners []settings.Listener
 
 	// stops holds what ends each part, in the order in which they started.
@@ -71,7 +73,8 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	b.amqp = amqpserver.New(amqpserver.Options{Streams: b.streams, Core: b.core, Lease: c, Mesh: c.Mesh(), Settings: *s})
 	b.stops = append(b.stops, b.amqp.Close)
 	c.OnIsolated(func(reason string) { b.amqp.CloseConnections(reason, nil) })
-	if b.amqpListeners, err = s.Listen("amqp", s.AMQP); err != nil {
+	b.startManagement(nil)
+	if b.amqpListeners, err = b.listen("amqp", s.AMQP); err != nil {
 		return err
 	}
 	for _, l := range b.amqpListeners {
