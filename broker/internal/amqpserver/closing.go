@@ -120,22 +120,25 @@ func (c *conn) release(reason error) {
 		return
 	}
 
-	departures := c.detachChannels(outcome)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
+	departures, done := c.detachChannels(outcome), make(chan struct{})
 	go func() {
-		defer cancel()
+		defer close(done)
 		defer c.survivePanic()
+		// A node that stops does not wait here: its shards drain their links.
+		ctx, cancel := context.WithTimeout(c.server.life, patience)
+		defer cancel()
 		for _, d := range departures {
 			d.await(ctx, c.session)
 		}
 		c.session.Close()
 	}()
 	select {
-	case <-ctx.Done():
+	case <-done:
 	case <-c.ctx.Done():
-		time.AfterFunc(closeTimeout, cancel)
-		<-ctx.Done()
+		select {
+		case <-done:
+		case <-time.After(closeTimeout):
+		}
 	}
 }
 

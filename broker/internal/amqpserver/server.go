@@ -48,6 +48,8 @@ type Server struct {
 	replies   *replyTable
 	exchanges exchangeTable
 	running   sync.WaitGroup
+	life      context.Context // Ends with Close.
+	end       context.CancelFunc
 
 	mu        sync.Mutex
 	closed    bool
@@ -63,6 +65,7 @@ func New(o Options) *Server {
 	if s.settings.Protocol.FrameMax == 0 {
 		s.settings.Protocol.FrameMax = settings.Default().Protocol.FrameMax
 	}
+	s.life, s.end = context.WithCancel(context.Background())
 	s.history.vhosts = map[string]*tally{}
 	s.exchanges.init(o.Core)
 	s.replies = newReplyTable(o.Mesh, s.log)
@@ -156,6 +159,7 @@ func (s *Server) Close() {
 	for _, c := range conns {
 		c.abort(forced("broker forced connection closure with reason 'shutdown'"))
 	}
+	s.end()
 	s.running.Wait()
 }
 
