@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/forward"
 	"github.com/warrenmq/warren/broker/internal/manage"
 	"github.com/warrenmq/warren/broker/internal/streams"
+	"github.com/warrenmq/warren/broker/internal/streamserver"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -73,7 +74,15 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	b.amqp = amqpserver.New(amqpserver.Options{Streams: b.streams, Core: b.core, Lease: c, Mesh: c.Mesh(), Settings: *s})
 	b.stops = append(b.stops, b.amqp.Close)
 	c.OnIsolated(func(reason string) { b.amqp.CloseConnections(reason, nil) })
-	b.startManagement(nil)
+	native := streamserver.New(streamserver.Options{Core: b.core, Cluster: c, Streams: b.streams, Settings: s})
+	b.stops = append(b.stops, native.Close)
+	c.OnIsolated(func(reason string) { native.CloseConnections(reason, nil) })
+	b.startManagement(native)
+	streamListeners, err := b.listen("stream", s.Stream)
+	if err != nil {
+		return err
+	}
+	native.Serve(streamListeners)
 	if b.amqpListeners, err = b.listen("amqp", s.AMQP); err != nil {
 		return err
 	}

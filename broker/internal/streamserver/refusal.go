@@ -1,0 +1,46 @@
+package streamserver
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/core"
+)
+
+// refusal is a code that says all there is to say.
+type refusal code
+
+func (r refusal) Error() string { return fmt.Sprintf("response code %#02x", uint16(r)) }
+
+func invalid(format string, args ...any) error {
+	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+}
+
+// codeOf returns the answer to a request. Responses carry no text, so the log gets
+// the reason wherever the code does not give it.
+func (c *conn) codeOf(r *request, err error) code {
+	if err == nil {
+		return codeOK
+	} else if plain, ok := errors.AsType[refusal](err); ok {
+		return code(plain)
+	} else if errors.Is(err, core.ErrSuperStreamExists) {
+		return codeStreamExists
+	}
+	outcome := codeStreamUnavailable
+	if refused, ok := errors.AsType[*amqp.Error](err); ok {
+		switch refused.Code {
+		case amqp.NotFound, amqp.ResourceLocked:
+			return codeNoStream
+		case amqp.AccessRefused:
+			outcome = codeAccessRefused
+		case amqp.InternalError:
+		default:
+			outcome = codePreconditionFailed
+		}
+	}
+	if c.ctx.Err() == nil {
+		c.log.Warn("Refusing a stream command", "command", uint16(r.key), "user", c.client.user, "reason", fmt.Sprintf("%.1000s", err))
+	}
+	return outcome
+}
