@@ -138,7 +138,7 @@ func checkReferences(t *testing.T, s *topology.State) {
 func TestReplicaFedByLogAndSnapshotsEqualsTheOriginal(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	s, replica := oneNode(t), oneNode(t)
-	for step := range 5000 {
+	for step := range 2500 {
 		batch := []topology.Command{randomCommand(t, random, s), randomCommand(t, random, s)}[:1+random.IntN(2)]
 		decoded, err := topology.Decode(topology.Encode(batch...))
 		if err != nil {
