@@ -33,7 +33,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.AddCommand(serveCommand(), versionCommand())
+	root.AddCommand(serveCommand(), clusterCommand(), versionCommand())
 	return root
 }
 

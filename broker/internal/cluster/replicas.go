@@ -19,10 +19,9 @@ import (
 type follower struct {
 	*Cluster
 	// running holds, for each replica that has been opened, what stops its steward.
-	running map[topology.ShardID]func()
+	running   map[topology.ShardID]func()
 	inService bool
 }
-
 
 // damageReports holds the errors of halted replicas until they are dealt with.
 type damageReports struct {
@@ -52,6 +51,7 @@ func (c *Cluster) startReplicas() (err error) {
 		FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Mesh: c.mesh,
 		Members: c.hosts, OnFault: c.noteFault,
 		Clock: s.Clock, Log: c.log, Meter: s.Meter,
+		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
 	if err != nil {
 		return err

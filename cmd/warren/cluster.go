@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
+)
+
+func clusterCommand() *cobra.Command {
+	target := new(apiclient.Target)
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Show the cluster, and change its nodes",
+		Long: "Show the cluster, and change its nodes.\n\n" +
+			"A change returns once the cluster has agreed to it, and goes on by itself.\n" +
+			"Watch it with `warren cluster status`.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	target.AddFlags(cmd)
+	cmd.AddCommand(clusterStatusCommand(target), addNodeCommand(target), removeNodeCommand(target), drainCommand(target), rebalanceCommand(target))
+	return cmd
+}
+
+// clusterChange is a request to the cluster, and what to say once it is agreed.
+type clusterChange struct {
+	method, path string
+	body         any
+	node, agreed string
+}
+
+func (c clusterChange) send(cmd *cobra.Command, target *apiclient.Target) error {
+	client, err := target.Connect()
+	if err != nil {
+		return err
+	}
+	err = client.Do(cmd.Context(), c.method, c.path, c.body, nil)
+	if refusal, ok := errors.AsType[*apiclient.Refusal](err); ok && refusal.Status == http.StatusNotFound && c.node != "" {
+		return fmt.Errorf("the cluster has no node named %q", c.node)
+	} else if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), c.agreed)
+	return err
+}
+
+func nodePath(name string) string { return "cluster/nodes/" + url.PathEscape(name) }
+
+func addNodeCommand(target *apiclient.Target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "add NAME=HOST:PORT",
+		Short: "Admit a node, which gets its vote and replicas once it has started",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, address, _ := strings.Cut(strings.Join(args, "="), "=")
+			if name == "" || address == "" {
+				return fmt.Errorf("%q is not NAME=HOST:PORT", args[0])
+			}
+			return clusterChange{
+				method: http.MethodPut, path: nodePath(name), body: map[string]string{"address": address},
+				agreed: fmt.Sprintf("Added %s. Start it with --node %[1]s, --cluster, the secret, and a member in --peers.", name),
+			}.send(cmd, target)
+		},
+	}
+}
+
+func removeNodeCommand(target *apiclient.Target) *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Move a node's replicas to the others, then forget it",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return clusterChange{
+				method: http.MethodDelete, path: fmt.Sprintf("%s?force=%t", nodePath(args[0]), force), node: args[0],
+				agreed: fmt.Sprintf("Removing %s. It is done when `warren cluster status` no longer lists it.", args[0]),
+			}.send(cmd, target)
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "also if messages that only this node has are lost with it")
+	return cmd
+}
+
+func drainCommand(target *apiclient.Target) *cobra.Command {
+	var undo bool
+	cmd := &cobra.Command{
+		Use:   "drain NAME",
+		Short: "Move clients and leaders off a node until it restarts",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			change := clusterChange{method: http.MethodPut, path: nodePath(args[0]) + "/drained", node: args[0], agreed: "Draining " + args[0] + "."}
+			if undo {
+				change.method, change.agreed = http.MethodDelete, args[0]+" is back in service."
+			}
+			return change.send(cmd, target)
+		},
+	}
+	cmd.Flags().BoolVar(&undo, "undo", false, "put the node back in service")
+	return cmd
+}
+
+func rebalanceCommand(target *apiclient.Target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "rebalance",
+		Short: "Spread replicas and leaders evenly over the nodes",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return clusterChange{method: http.MethodPost, path: "cluster/rebalance", agreed: "Rebalancing."}.send(cmd, target)
+		},
+	}
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the nodes and shards; fails if the node sees no majority",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := target.Connect()
+			if err != nil {
+				return err
+			}
+			var status admin.ClusterStatus
+			if err := client.Do(cmd.Context(), http.MethodGet, "cluster", nil, &status); err != nil {
+				return err
+			}
+			if asJSON {
+				err = json.NewEncoder(cmd.OutOrStdout()).Encode(status)
+			} else {
+				err = printClusterStatus(cmd.OutOrStdout(), status)
+			}
+			if err == nil && status.Topology.Leader == "" {
+				err = fmt.Errorf("node %s is not in touch with a majority of the cluster", status.Node)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printClusterStatus(out io.Writer, status admin.ClusterStatus) error {
+	text := fmt.Appendf(nil, "Cluster %s, as %s sees it\n\nNODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n", status.ID, status.Node)
+	for _, n := range status.Nodes {
+		text = fmt.Appendf(text, "%s\t%s\t%s\t%d\t%d\t%d\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues)
+	}
+	text = fmt.Appendf(text, "\nGROUP\tLEADER\tTERM\tQUEUES\tMEMBERS\n")
+	for _, g := range append([]admin.GroupStatus{status.Topology}, status.Shards...) {
+		members := make([]string, len(g.Members))
+		for i, m := range g.Members {
+			members[i] = describeMember(m)
+		}
+		text = fmt.Appendf(text, "%s\t%s\t%d\t%d\t%s\n", g.Name, cmp.Or(g.Leader, "none"), g.Term, g.Queues, strings.Join(members, ", "))
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if _, err := table.Write(text); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+// describeMember names a member, and whatever keeps it from being a full, current one.
+func describeMember(m admin.ReplicaStatus) string {
+	var notes []string
+	if m.Role != "voter" {
+		notes = append(notes, m.Role)
+	}
+	if !m.Online {
+		notes = append(notes, "offline")
+	}
+	if m.Lag > 0 {
+		notes = append(notes, fmt.Sprintf("%d behind", m.Lag))
+	}
+	if len(notes) == 0 {
+		return m.Node
+	}
+	return fmt.Sprintf("%s (%s)", m.Node, strings.Join(notes, ", "))
+}

@@ -1,0 +1,121 @@
+// Package apiclient is how Warren's commands call a node's management API.
+package apiclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/internal/localapi"
+	"github.com/warrenmq/warren/internal/settings"
+)
+
+const (
+	requestTimeout  = time.Minute
+	maxRefusalBytes = 64 << 10
+)
+
+// Target is the node to call: the one at URL, or else the one that runs on DataDir.
+type Target struct {
+	DataDir, URL string
+}
+
+// AddFlags gives a command and its subcommands the flags that choose the target.
+func (t *Target) AddFlags(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.StringVar(&t.DataDir, "data", "", "data `directory` of a node on this machine, which needs no password (default $WARREN_DATA, or ./data)")
+	flags.StringVar(&t.URL, "url", "", "any node's management address, as `http://USER:PASSWORD@HOST:15672` (default $WARREN_URL)")
+}
+
+// Client calls one node.
+type Client struct {
+	http *http.Client
+	base string
+	user *url.Userinfo
+}
+
+// Connect returns a client for the target. A flag of either kind beats both variables.
+func (t Target) Connect() (*Client, error) {
+	if t.URL == "" && t.DataDir == "" {
+		t.URL, t.DataDir = os.Getenv("WARREN_URL"), os.Getenv("WARREN_DATA")
+	}
+	if t.URL == "" {
+		local, err := localapi.Client(cmp.Or(t.DataDir, settings.Default().DataDir))
+		if err != nil {
+			return nil, fmt.Errorf("%w: name a node with --data or --url", err)
+		}
+		return &Client{http: local, base: localapi.BaseURL}, nil
+	}
+	// The parser's own error would repeat the password.
+	u, err := url.Parse(t.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("--url must look like http://USER:PASSWORD@HOST:15672")
+	}
+	user := u.User
+	u.User = nil
+	return &Client{http: new(http.Client), base: strings.TrimSuffix(u.String(), "/"), user: user}, nil
+}
+
+// Refusal is an answer other than success.
+type Refusal struct {
+	Status int
+	Reason string `json:"reason"`
+}
+
+func (r *Refusal) Error() string {
+	if r.Status == http.StatusUnauthorized {
+		return "not authorised: " + cmp.Or(r.Reason, "put a user and password into --url")
+	}
+	return cmp.Or(r.Reason, fmt.Sprintf("the node answered %d %s", r.Status, http.StatusText(r.Status)))
+}
+
+// Do sends body as JSON to an escaped path below /api/, and decodes the answer
+// into reply. Either may be nil.
+func (c *Client) Do(ctx context.Context, method, path string, body, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var content bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&content).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/"+path, &content)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.user != nil {
+		password, _ := c.user.Password()
+		request.SetBasicAuth(c.user.Username(), password)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return cmp.Or(errors.Unwrap(err), err) // Without the method and path, which the user did not type.
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		refusal := new(Refusal)
+		_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusalBytes)).Decode(refusal) // Not every refusal has a body.
+		refusal.Status = response.StatusCode
+		return refusal
+	}
+	if reply == nil {
+		return nil
+	}
+	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
+		return fmt.Errorf("reading the node's answer: %w", err)
+	}
+	return nil
+}
