@@ -59,7 +59,7 @@ func (cons *consumer) invalidArgument(name, why string) error {
 func (cons *consumer) streamStart() (queue.Start, error) {
 	v, present := cons.arguments.Get(offsetHeader)
 	if seconds, ok := v.Timestamp(); ok {
-		return queue.Start{From: queue.FromTime, Value: int64(min(seconds, math.MaxInt64/1000)) * 1000}, nil
+		return queue.Start{From: queue.FromTime, Value: min(max(seconds, 0), math.MaxInt64/1000) * 1000}, nil
 	}
 	if offset, ok := v.Int(); ok {
 		return queue.Start{From: queue.FromOffset, Value: offset}, nil

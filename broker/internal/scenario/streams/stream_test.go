@@ -127,16 +127,16 @@ func TestStreamRefusals(t *testing.T) {
 		{"x-stream-group": "g", "x-stream-filter": "a"}, {"x-stream-group": "g", "x-single-active-consumer": 1},
 	} {
 		_, err := tryRead(t, b, 1, arguments)
-		brokertest.WantCode(t, err, amqp.PreconditionFailed)
+		_ = brokertest.WantCode(t, err, amqp.PreconditionFailed)
 	}
 	_, err := tryRead(t, b, 0, nil)
-	brokertest.WantCode(t, err, amqp.PreconditionFailed)
+	_ = brokertest.WantCode(t, err, amqp.PreconditionFailed)
 	_, err = b.Channel().Consume(name, "", true, false, false, false, nil)
-	brokertest.WantCode(t, err, amqp.NotImplemented)
+	_ = brokertest.WantCode(t, err, amqp.NotImplemented)
 	_, _, err = b.Channel().Get(name, false)
-	brokertest.WantCode(t, err, amqp.NotImplemented)
+	_ = brokertest.WantCode(t, err, amqp.NotImplemented)
 	_, err = b.Channel().QueuePurge(name, false)
-	brokertest.WantCode(t, err, amqp.NotImplemented)
+	_ = brokertest.WantCode(t, err, amqp.NotImplemented)
 }
 
 func TestSettlingOnlyMakesRoomAndDeletingCancels(t *testing.T) {
@@ -273,7 +273,7 @@ func TestSingleActiveMemberReadsInOrder(t *testing.T) {
 	b.Declare(name, brokertest.Stream())
 	active, standby, idle := read(t, b, 2, group("g", true)), read(t, b, 9, group("g", true)), read(t, b, 9, group("g", true))
 	_, err := tryRead(t, b, 1, group("g", false))
-	brokertest.WantCode(t, err, amqp.AccessRefused)
+	_ = brokertest.WantCode(t, err, amqp.AccessRefused)
 	b.PublishConfirmed(name, brokertest.Numbered("m", 6)...)
 	active.want(0, 1)
 	brokertest.Must(t, active.channel.Close())
