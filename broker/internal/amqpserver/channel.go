@@ -65,14 +65,16 @@ func (c *conn) openChannel(f amqp.Frame) error {
 }
 
 func (c *conn) addChannel(number uint16) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if limit := int(c.client.channelMax); limit > 0 && len(c.channels) >= limit {
-		return amqp.Errorf(amqp.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), limit)
+	if limit, open := int32(c.client.channelMax), c.live.Load(); limit > 0 && open >= limit {
+		return amqp.Errorf(amqp.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", open, limit)
 	}
+	c.flushChannels() // The user's limit may need a word with other nodes.
 	if err := c.session.OpenChannel(); err != nil {
 		return err
 	}
+	c.live.Add(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.channels[number] = &channel{conn: c, number: number}
 	c.opened++
 	c.out.method(number, &amqp.ChannelOpenOK{})
@@ -107,10 +109,15 @@ func (ch *channel) handle(f amqp.Frame) error {
 		return e
 	}
 	ch.flush()
+	ch.logFailure(e)
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
 	ch.fail(e)
 	return nil
+}
+
+func (ch *channel) logFailure(e *amqp.Error) {
+	ch.conn.server.log.Info("closing AMQP channel", "connection", ch.conn.name, "channel", ch.number, "reason", e.Error())
 }
 
 // handleWhileClosing discards all but the end of the closing handshake.
@@ -148,14 +155,8 @@ func (ch *channel) flush() {
 
 // fail closes the channel from our side. Any goroutine may call it, with the lock.
 func (ch *channel) fail(e *amqp.Error) {
-	if ch.closed.Load() {
-		return
-	}
-	c := ch.conn
-	c.out.method(ch.number, &amqp.ChannelClose{Code: e.Code, Text: e.ReplyText(), Cause: e.Cause})
+	ch.sendLocked(&amqp.ChannelClose{Code: e.Code, Text: e.ReplyText(), Cause: e.Cause})
 	ch.detach(queue.RequeueFailed)
-	// A slow log must not hold the lock, which shards wait for.
-	go c.server.log.Info("closing AMQP channel", "connection", c.name, "channel", ch.number, "reason", e.Error())
 }
 
 // close answers channel.close, once the queues know.
@@ -196,13 +197,16 @@ func (ch *channel) remove() {
 		c.past = new(tally)
 	}
 	c.past.add(&ch.tally)
-	c.session.CloseChannel()
 }
 
 // detach ends the channel's consumers and gives back what they hold, in one
 // batch for each shard so that it keeps its order. It needs the lock.
 func (ch *channel) detach(outcome queue.Outcome) departure {
-	ch.closed.Store(true)
+	if !ch.closed.Swap(true) {
+		// Not at its close-ok, which the client's next channel.open can overtake.
+		ch.conn.live.Add(-1)
+		ch.conn.session.CloseChannel()
+	}
 	ch.endSettleRun()
 	d := make(departure, len(ch.members))
 	closings := map[*shard.Link][]shard.Closing{}

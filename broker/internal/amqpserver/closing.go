@@ -106,7 +106,8 @@ func (c *conn) release(reason error) {
 	defer c.server.retire(c)
 	c.flushChannels()
 	patience, outcome := drainTimeout, queue.RequeueFailed
-	if e, ok := errors.AsType[*amqp.Error](reason); ok {
+	e, refused := errors.AsType[*amqp.Error](reason)
+	if refused {
 		patience = closeTimeout
 		if e.Code == amqp.ConnectionForced {
 			outcome = queue.Requeue // The message is not to blame.
@@ -120,7 +121,7 @@ func (c *conn) release(reason error) {
 		return
 	}
 
-	departures, done := c.detachChannels(outcome), make(chan struct{})
+	departures, done := c.detachChannels(outcome, !refused && !errors.Is(reason, errClientClosed)), make(chan struct{})
 	go func() {
 		defer close(done)
 		defer c.survivePanic()
@@ -142,9 +143,10 @@ func (c *conn) release(reason error) {
 	}
 }
 
-func (c *conn) detachChannels(outcome queue.Outcome) []departure {
+func (c *conn) detachChannels(outcome queue.Outcome, clientGone bool) []departure {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.out.broken = c.out.broken || clientGone
 	var departures []departure
 	for _, ch := range c.channels {
 		departures = append(departures, ch.detach(outcome))

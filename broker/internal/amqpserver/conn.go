@@ -45,6 +45,7 @@ type conn struct {
 
 	bytesIn   atomic.Uint64
 	listening atomic.Bool  // The reader is waiting for the client.
+	live      atomic.Int32 // Channels that are open and not closing.
 	throttled atomic.Int32 // Channels that wait for a shard to take more.
 	staged    atomic.Int64 // Bytes in unfinished messages and transactions.
 
@@ -77,7 +78,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.changed.L, c.out.conn = &c.mu, c
-	c.in = input{buffer: make([]byte, idleReadSize), maxPayload: int(s.settings.Protocol.FrameMax)}
+	c.in = input{buffer: make([]byte, idleReadSize), maxPayload: largestLoginFrame}
 	return c
 }
 

@@ -225,8 +225,10 @@ func (cons *consumer) tellOfEnd(end shard.End) {
 	lost, timedOut := end.Kind == 0, end.Kind == queue.TimedOut
 	switch {
 	case timedOut && (cons.isGet || !c.client.wantsCancel):
-		ch.fail(amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
-			"This timeout value can be configured, see consumers doc guide to learn more", ch.number, end.Timeout))
+		e := amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+			"This timeout value can be configured, see consumers doc guide to learn more", ch.number, end.Timeout)
+		go ch.logFailure(e) // A slow log must not hold up the shard.
+		ch.fail(e)
 	case cons.stopped || cons.isGet:
 	case lost && (cons.kind != queue.Classic || !c.client.wantsCancel):
 		// The queue lives on. Clients recover from a lost connection, but few from a cancel.

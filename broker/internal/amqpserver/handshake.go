@@ -16,6 +16,8 @@ import (
 
 const (
 	smallestFrameMax = 8192
+	// largestLoginFrame bounds what a client that has not logged in can make us keep.
+	largestLoginFrame = 16 << 10
 	// silentRefusalDelay slows down a client that is dropped without a reason.
 	silentRefusalDelay = 3 * time.Second
 )

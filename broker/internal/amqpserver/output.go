@@ -20,7 +20,7 @@ type output struct {
 	// carried lists the consumers that have deliveries in waiting.
 	carried, spare []*consumer
 	writing        bool
-	broken         bool // A write has failed.
+	broken         bool // The client is gone, so what waits is never written.
 	sealed         bool // The connection's last frame has been added.
 	written        uint64
 }

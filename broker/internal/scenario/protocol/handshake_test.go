@@ -2,6 +2,7 @@ package protocol_test
 
 import (
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/version"
 )
 
-func shortHandshake(s *settings.Settings) { s.Protocol.HandshakeTimeout = time.Second }
+func shortHandshake(s *settings.Settings) { s.Protocol.HandshakeTimeout = 3 * time.Second }
 
 func TestBrokerIntroducesItselfAsRabbitMQ(t *testing.T) {
 	c := dial(t, start(t))
@@ -107,6 +108,11 @@ func TestConnectionIsRefusedAtOpen(t *testing.T) {
 		c.tune(h)
 		c.wantClose(amqp.NotAllowed, amqp.ConnectionOpenID, text)
 	}
+	bloated, h := dial(t, b), usualHello()
+	h.response = strings.Repeat("p", 16<<10)
+	bloated.logIn(h)
+	bloated.wantClose(amqp.FrameError, 0, "...")
+
 	early := dial(t, b)
 	early.logIn(usualHello())
 	early.send(&amqp.ChannelOpen{})
@@ -115,7 +121,10 @@ func TestConnectionIsRefusedAtOpen(t *testing.T) {
 
 func TestChannelMaxLimitsTheCountNotTheNumbers(t *testing.T) {
 	c := connect(t, start(t), func(h *hello) { h.tune.ChannelMax = 2 })
-	c.sendOn(60000, &amqp.ChannelOpen{})
+	c.sendOn(60000, &amqp.ChannelOpen{}, &amqp.TxCommit{})
+	next[*amqp.ChannelOpenOK](c)
+	next[*amqp.ChannelClose](c) // One that is closing no longer counts.
+	c.sendOn(60001, &amqp.ChannelOpen{})
 	next[*amqp.ChannelOpenOK](c)
 	c.sendOn(2, &amqp.ChannelOpen{})
 	c.wantClose(amqp.NotAllowed, amqp.ChannelOpenID, "number of channels opened (2) has reached the negotiated channel_max (2)")

@@ -1,7 +1,9 @@
 package protocol_test
 
 import (
+	"context"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 func frame(kind amqp.FrameType, channel uint16, payload string) []byte {
@@ -110,4 +113,28 @@ func TestDamagedConversationsNeverFaultTheBroker(t *testing.T) {
 	}
 	b.Declare("after")
 	b.PublishConfirmed("after", "m")
+}
+
+// faultyLog stands in for a bug in the handling of a frame.
+type faultyLog struct{ slog.Handler }
+
+func (l faultyLog) Handle(ctx context.Context, r slog.Record) error {
+	if r.Message == "closing AMQP channel" {
+		panic("a bug")
+	}
+	return l.Handler.Handle(ctx, r)
+}
+
+func TestPanicClosesOnlyItsConnection(t *testing.T) {
+	b := start(t, func(s *settings.Settings) { s.Logger = slog.New(faultyLog{s.Logger.Handler()}) })
+	b.Declare("q")
+	b.PublishConfirmed("q", "held")
+	for _, onReaderThenOnWorker := range []amqp.Method{&amqp.BasicAck{DeliveryTag: 9}, &amqp.TxCommit{}} {
+		c := connect(t, b)
+		c.consume("q", "c")
+		c.wantDeliveries("held")
+		c.send(onReaderThenOnWorker)
+		c.wantClose(amqp.InternalError, 0, "the broker met a bug; its log has the details")
+	}
+	b.WantMessages("q", "held")
 }

@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
@@ -67,4 +68,16 @@ func TestRefusedPublishFailsTheCommitAndKeepsItsInput(t *testing.T) {
 	c.send(&amqp.TxCommit{})
 	c.wantClose(amqp.PreconditionFailed, amqp.TxCommitID, "partial tx completion")
 	b.WantMessages("input", "order")
+}
+
+func TestEndlessTransactionIsRefused(t *testing.T) {
+	b := start(t)
+	b.Declare("q", brokertest.Classic())
+	c := transactional(t, b)
+	wire := message{key: "q", body: strings.Repeat("m", 1<<20)}.frames(1, c.frameMax)
+	for range 256 {
+		c.write(wire)
+	}
+	c.wantClose(amqp.ResourceError, amqp.BasicPublishID, "unfinished messages and uncommitted transactions exceed the connection's limit of 268435456 bytes")
+	b.WantEmpty("q")
 }
