@@ -85,7 +85,7 @@ func (r *rig) wantExchange(name string, exists bool) {
 
 func (r *rig) define(file string) {
 	r.t.Helper()
-	_, err := r.Broker.Admin().Import(r.t.Context(), "/", []byte(file), false)
+	_, err := r.Admin().Import(r.t.Context(), "/", []byte(file), false)
 	brokertest.Must(r.t, err)
 }
 

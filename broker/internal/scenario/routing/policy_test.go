@@ -21,7 +21,7 @@ func TestPolicyTrimsAnIdleQueueAtOnceAndStopsWhenCleared(t *testing.T) {
 		 "definition": {"max-length": 1, "dead-letter-exchange": "", "dead-letter-routing-key": "dead"}}]}`)
 	// Nothing has touched the two queues since the policy was set.
 	r.WantMessages("dead", "old", "old")
-	brokertest.Must(t, r.Broker.Admin().ClearPolicy(t.Context(), "/", "tight", false))
+	brokertest.Must(t, r.Admin().ClearPolicy(t.Context(), "/", "tight", false))
 	for _, name := range r.queues[:2] {
 		r.PublishConfirmed(name, "newer")
 		r.WantMessages(name, "new", "newer")
