@@ -1,6 +1,6 @@
 # Only Go is needed, except for lint. Options for `make run` go in ARGS.
 
-.PHONY: build run test cluster lint bench
+.PHONY: build run test cluster lint bench chaos sabotage
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
@@ -19,3 +19,11 @@ lint:
 
 bench:
 	go test -p 1 -run '^$$' -bench . -benchmem ./...
+
+# The fault test takes its options in ARGS too: see docs/testing.md.
+chaos:
+	go run ./internal/chaos $(ARGS)
+
+sabotage:
+	go run ./internal/chaos -sabotage fsync -nodes 3 -faults 12 -round 3
+	go run ./internal/chaos -sabotage majority -nodes 3 -faults 12 -round 3

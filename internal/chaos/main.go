@@ -1,0 +1,173 @@
+//go:build unix
+
+// Chaos is Warren's fault test. It runs real nodes and clients, harms the nodes
+// on a seeded schedule, and accounts for every message. See docs/testing.md.
+package main
+
+import (
+	"cmp"
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/warrenmq/warren/internal/chaos/ledger"
+)
+
+type options struct {
+	seed                        uint64
+	total, perRound, size, rate int
+	duration, maxPause          time.Duration
+	faultList, workloadList     string
+	sabotage, logLevel          string
+	shipped, race               bool
+}
+
+// tally sums up the rounds.
+type tally struct {
+	faults               map[string]int
+	pauses               map[string][]time.Duration
+	findings             map[ledger.Kind]int
+	confirmed, delivered int
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "of the first round; each later round takes the next number")
+	flag.IntVar(&o.total, "faults", 200, "how many faults in all")
+	flag.IntVar(&o.perRound, "round", len(faults()), "how many faults each cluster suffers before it is audited")
+	flag.DurationVar(&o.duration, "duration", 0, "start no fault after this long; 0 is no limit")
+	flag.IntVar(&o.size, "nodes", 0, "cluster size; 0 is three for an even seed and five for an odd one")
+	flag.IntVar(&o.rate, "rate", 50, "messages a second from each publisher")
+	flag.StringVar(&o.faultList, "only", "", "use only these faults, with commas between")
+	flag.StringVar(&o.workloadList, "workloads", "", "use only these workloads, with commas between")
+	flag.DurationVar(&o.maxPause, "max-pause", 0, "fail if a leader's crash or freeze pauses confirms for longer; for a quiet machine")
+	flag.BoolVar(&o.shipped, "shipped", false, "run the unchanged binary on the real disk, without the faults that need more")
+	flag.BoolVar(&o.race, "race", false, "build the nodes with the race detector")
+	flag.StringVar(&o.sabotage, "sabotage", "", "take the `fsync` or the majority wait out, and pass only if messages are found lost")
+	flag.StringVar(&o.logLevel, "log-level", "info", "of the nodes: info or debug")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
+		os.Exit(1)
+	}
+}
+
+// deck returns the faults that the options allow.
+func (o options) deck() ([]fault, error) {
+	list := o.faultList
+	if o.sabotage != "" {
+		s, known := sabotages()[o.sabotage]
+		if !known {
+			return nil, fmt.Errorf("-sabotage is fsync or majority, not %q", o.sabotage)
+		}
+		list = cmp.Or(list, s.faults)
+	}
+	deck := slices.DeleteFunc(faults(), func(f fault) bool { return f.rigged && o.shipped })
+	if list == "" {
+		return deck, nil
+	}
+	var chosen []fault
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(deck, func(f fault) bool { return f.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("-only: no fault %q can be done here", name)
+		}
+		chosen = append(chosen, deck[i])
+	}
+	return chosen, nil
+}
+
+func (o options) check() error {
+	switch {
+	case o.size != 0 && o.size < 3:
+		return errors.New("-nodes must be at least 3")
+	case o.total < 1 || o.perRound < 1:
+		return errors.New("-faults and -round must be at least 1")
+	case o.workloadList != "" && len(chooseWorkloads(o.workloadList)) != strings.Count(o.workloadList, ",")+1:
+		return fmt.Errorf("-workloads: %q names one that does not exist", o.workloadList)
+	}
+	return nil
+}
+
+func run(ctx context.Context, o options) error {
+	deck, err := o.deck()
+	if err = errors.Join(err, o.check()); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "warren-chaos-")
+	if err != nil {
+		return err
+	}
+	binary, err := build(ctx, o, dir)
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	t := &tally{faults: map[string]int{}, pauses: map[string][]time.Duration{}, findings: map[ledger.Kind]int{}}
+	defer t.print()
+	began, left := time.Now(), o.total
+	more := func() bool { return left > 0 && (o.duration == 0 || time.Since(began) < o.duration) }
+	for seed := o.seed; more(); seed++ {
+		r := &round{
+			options: o, binary: binary, dir: filepath.Join(dir, fmt.Sprint(seed)), secret: cryptorand.Text(),
+			tally: t, random: rand.New(rand.NewPCG(seed, 0)),
+		}
+		size := cmp.Or(o.size, 3+2*int(seed%2))
+		fmt.Printf("seed %d, %d nodes\n", seed, size)
+		order := rand.New(rand.NewPCG(seed, 1)).Perm(len(deck))
+		problems, err := r.play(ctx, size, func(yield func(fault) bool) {
+			for i := 0; i < o.perRound && more(); i++ {
+				if left--; !yield(deck[order[i%len(deck)]]) {
+					return
+				}
+			}
+		})
+		for _, problem := range problems {
+			fmt.Println("  FAILED:", problem)
+		}
+		switch {
+		case err != nil:
+			return err
+		case o.sabotage != "" && t.findings[ledger.Lost] > 0:
+			fmt.Printf("Without the %s, the test fails as it should.\n", o.sabotage)
+			return os.RemoveAll(dir)
+		case len(problems) > 0 && o.sabotage == "" || ctx.Err() != nil:
+			return fmt.Errorf("failed with -seed %d -nodes %d; logs and data are in %s", seed, size, r.dir)
+		}
+		if err := os.RemoveAll(r.dir); err != nil {
+			return err
+		}
+	}
+	if o.sabotage != "" {
+		err = fmt.Errorf("no message was found lost without the %s", o.sabotage)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+func (t *tally) print() {
+	total := 0
+	for count := range maps.Values(t.faults) {
+		total += count
+	}
+	fmt.Printf("%d faults: %v\n", total, strings.TrimPrefix(fmt.Sprint(t.faults), "map"))
+	fmt.Printf("%d messages confirmed, %d deliveries, findings: %v\n", t.confirmed, t.delivered, strings.TrimPrefix(fmt.Sprint(t.findings), "map"))
+	for _, how := range slices.Sorted(maps.Keys(t.pauses)) {
+		pauses := slices.Sorted(slices.Values(t.pauses[how]))
+		fmt.Printf("pause in confirms after a %s: median %v, longest %v, of %d\n",
+			how, pauses[len(pauses)/2].Round(time.Millisecond), pauses[len(pauses)-1].Round(time.Millisecond), len(pauses))
+	}
+}

@@ -1,0 +1,272 @@
+//go:build unix
+
+package main
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/chaos/ledger"
+)
+
+// workload is some queues, the clients that use them, and what they are promised.
+type workload struct {
+	name   string
+	rules  ledger.Rules
+	queues []queueSpec
+	// wire declares exchanges and bindings.
+	wire func(*visit) error
+
+	exchange, key string
+	// keys, if set, paces the publisher and gives each message its routing key.
+	keys       chan string
+	publishers int
+	lanes      int
+	maxHold    time.Duration
+	dress      func(p *amqp.Publishing, lane int, hold time.Duration)
+	// resend publishes again whatever was not confirmed.
+	resend bool
+
+	consumers []consumer
+	// operator is a further client, which works until the queues are drained.
+	operator func(*visit) error
+
+	classic bool
+	home    *node // Of its classic queue.
+	ledger  *ledger.Ledger
+}
+
+type queueSpec struct {
+	name      string
+	arguments amqp.Table
+}
+
+// quorum describes a queue whose messages survive any number of lost consumers.
+func quorum(name string, arguments amqp.Table) queueSpec {
+	all := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1_000_000}
+	maps.Copy(all, arguments)
+	return queueSpec{name, all}
+}
+
+func (v *visit) declare(q queueSpec) error {
+	_, err := v.QueueDeclare(q.name, true, false, false, false, q.arguments)
+	return err
+}
+
+// simple is a workload of one quorum queue, with consumers that requeue now and then.
+func simple(name string, rules ledger.Rules, arguments amqp.Table) *workload {
+	c := consumer{queue: name, decide: requeueOneIn(30)}
+	return &workload{
+		name: name, rules: rules, key: name, publishers: 1,
+		queues: []queueSpec{quorum(name, arguments)}, consumers: []consumer{c, c},
+	}
+}
+
+func workloads() []*workload {
+	shared := simple("shared", ledger.Rules{}, nil)
+	shared.publishers = 2
+	return []*workload{
+		shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
+		deadLetters(), delayed(), stream(), streamGroup(), freshBindings(),
+		scheduled(), deduplicated(), grouped(), backoff(), aging(),
+	}
+}
+
+// ordered has one active consumer, since what another gives back comes out of turn.
+func ordered(name string) *workload {
+	w := simple(name, ledger.Rules{Ordered: true}, amqp.Table{"x-single-active-consumer": true})
+	w.publishers = 2
+	return w
+}
+
+func classic(name string) *workload {
+	w := ordered(name)
+	w.classic, w.publishers = true, 1
+	w.queues[0].arguments = amqp.Table{"x-queue-type": "classic", "x-single-active-consumer": true}
+	return w
+}
+
+// deadLetters sends messages down a chain of queues, which are led by different
+// nodes. They expire in or are rejected from the first, expire in the second, and
+// use up their deliveries in the third.
+func deadLetters() *workload {
+	link := func(name, next string, arguments amqp.Table) queueSpec {
+		q := quorum(name, arguments)
+		q.arguments["x-dead-letter-exchange"], q.arguments["x-dead-letter-routing-key"] = "", next
+		return q
+	}
+	always := func(answer ledger.Answer) func(int, *amqp.Delivery) ledger.Answer {
+		return func(int, *amqp.Delivery) ledger.Answer { return answer }
+	}
+	diedIn := func(queues ...string) func(int, *amqp.Delivery) bool {
+		return func(_ int, d *amqp.Delivery) bool { return slices.Equal(deaths(d), queues) }
+	}
+	return &workload{
+		name: "dead-letters", rules: ledger.Rules{Repeats: true}, key: "chain-1", publishers: 1, lanes: 3,
+		dress: func(p *amqp.Publishing, lane int, _ time.Duration) { p.Expiration = []string{"", "0", "50"}[lane] },
+		queues: []queueSpec{
+			link("chain-1", "chain-2", nil),
+			link("chain-2", "chain-3", amqp.Table{"x-message-ttl": 300, "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"}),
+			link("chain-3", "chain-4", amqp.Table{"x-delivery-limit": 1}),
+			quorum("chain-4", nil),
+		},
+		consumers: []consumer{
+			{queue: "chain-1", decide: always(ledger.PassedOn), admits: diedIn(), naps: true},
+			{queue: "chain-3", decide: always(ledger.Requeued), admits: diedIn("chain-2", "chain-1")},
+			{queue: "chain-4", admits: diedIn("chain-3", "chain-2", "chain-1")},
+		},
+	}
+}
+
+// deaths lists the queues in x-death, the latest first.
+func deaths(d *amqp.Delivery) (queues []string) {
+	entries, _ := d.Headers["x-death"].([]any)
+	for _, entry := range entries {
+		table, _ := entry.(amqp.Table)
+		name, _ := table["queue"].(string)
+		queues = append(queues, name)
+	}
+	return queues
+}
+
+func delayed() *workload {
+	w := simple("delayed", ledger.Rules{Repeats: true}, nil)
+	w.exchange, w.maxHold = "later", 1500*time.Millisecond
+	w.dress = func(p *amqp.Publishing, _ int, hold time.Duration) {
+		p.Headers = amqp.Table{"x-delay": hold.Milliseconds()}
+	}
+	w.wire = func(v *visit) error {
+		if err := v.ExchangeDeclare(w.exchange, "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}); err != nil {
+			return err
+		}
+		return v.QueueBind(w.name, w.key, w.exchange, false, nil)
+	}
+	return w
+}
+
+func stream() *workload {
+	return &workload{
+		name: "stream", rules: ledger.Rules{Stream: true, Ordered: true}, key: "stream", publishers: 2,
+		queues: []queueSpec{{"stream", amqp.Table{"x-queue-type": "stream"}}},
+	}
+}
+
+func streamGroup() *workload {
+	w := simple("stream-group", ledger.Rules{}, nil)
+	w.queues[0].arguments = amqp.Table{"x-queue-type": "stream"}
+	for i := range w.consumers {
+		w.consumers[i].arguments = amqp.Table{"x-stream-group": "workers", "x-stream-offset": "first"}
+	}
+	return w
+}
+
+// freshBindings routes each message by a binding that was answered just before,
+// usually on another node. One that is not in force yet loses its message.
+func freshBindings() *workload {
+	w := simple("bindings", ledger.Rules{}, nil)
+	w.exchange, w.keys = "amq.direct", make(chan string)
+	count := 0
+	w.operator = func(v *visit) error {
+		for ; v.ctx.Err() == nil; sleep(v.ctx, 100*time.Millisecond) {
+			count++
+			if err := v.QueueBind(w.name, strconv.Itoa(count), w.exchange, false, nil); err != nil {
+				return err
+			}
+			select {
+			case w.keys <- strconv.Itoa(count):
+			case <-v.ctx.Done():
+			}
+		}
+		return nil
+	}
+	return w
+}
+
+func scheduled() *workload {
+	w := simple("scheduled", ledger.Rules{}, nil)
+	w.maxHold = 1500 * time.Millisecond
+	w.dress = func(p *amqp.Publishing, _ int, hold time.Duration) {
+		p.Headers = amqp.Table{"x-deliver-at": time.Now().Add(hold).UnixMilli()}
+	}
+	return w
+}
+
+func deduplicated() *workload {
+	w := simple("deduplicated", ledger.Rules{}, amqp.Table{"x-deduplication-window": time.Hour.Milliseconds()})
+	w.publishers, w.resend = 2, true
+	return w
+}
+
+func grouped() *workload {
+	w := simple("groups", ledger.Rules{Grouped: true}, amqp.Table{"x-message-groups": true})
+	w.lanes = 40
+	w.dress = func(p *amqp.Publishing, lane int, _ time.Duration) {
+		p.Headers = amqp.Table{"x-group-id": strconv.Itoa(lane)}
+	}
+	return w
+}
+
+func backoff() *workload {
+	rules := ledger.Rules{MinBackoff: 100 * time.Millisecond, MaxBackoff: 400 * time.Millisecond}
+	w := simple("backoff", rules, amqp.Table{
+		"x-delayed-retry-type": "all", "x-delayed-retry-backoff": "exponential",
+		"x-delayed-retry-min": rules.MinBackoff.Milliseconds(), "x-delayed-retry-max": rules.MaxBackoff.Milliseconds(),
+	})
+	w.consumers = []consumer{{queue: w.name, decide: requeueOneIn(3)}}
+	return w
+}
+
+func aging() *workload {
+	rules := ledger.Rules{Ordered: true, Aging: 50 * time.Millisecond}
+	w := simple("aging", rules, amqp.Table{"x-priority-aging": rules.Aging.Milliseconds(), "x-single-active-consumer": true})
+	w.lanes, w.consumers = 4, []consumer{{queue: w.name, naps: true}}
+	// The client library leaves a priority of 0 out, which would rank as 4.
+	w.dress = func(p *amqp.Publishing, lane int, _ time.Duration) { p.Priority = uint8(lane + 1) }
+	return w
+}
+
+// chooseWorkloads keeps those in a list with commas, or all if it is empty.
+func chooseWorkloads(list string) []*workload {
+	return slices.DeleteFunc(workloads(), func(w *workload) bool {
+		return list != "" && !slices.Contains(strings.Split(list, ","), w.name)
+	})
+}
+
+func (w *workload) declareOn(n *node) {
+	w.home = n
+	n.once("declaring "+w.name, func(v *visit) error {
+		for _, q := range w.queues {
+			if err := v.declare(q); err != nil {
+				return err
+			}
+		}
+		if w.wire == nil {
+			return nil
+		}
+		return w.wire(v)
+	})
+}
+
+func (r *round) startClients(w *workload) {
+	perBurst := max(1, int(float64(r.rate)*burstInterval.Seconds()))
+	for range w.publishers {
+		p := &publisher{workload: w, perBurst: perBurst}
+		r.run(r.publishersRun, &client{name: w.name + " publisher", unreplicated: w.classic, visit: p.visit})
+	}
+	for _, c := range w.consumers {
+		r.run(r.clientsRun, &client{name: c.queue + " consumer", unreplicated: w.classic, visit: w.consume(c)})
+	}
+	if w.rules.Stream {
+		for range 2 {
+			r.run(r.clientsRun, &client{name: w.name + " reader", visit: w.readStream()})
+		}
+	}
+	if w.operator != nil {
+		r.run(r.clientsRun, &client{name: w.name + " operator", visit: w.operator})
+	}
+}
