@@ -3,6 +3,7 @@ package brokertest
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"sync"
 	"testing"
 	"time"
@@ -87,4 +88,13 @@ func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
+}
+
+// RunWaitingTests is the TestMain of a package whose parallel tests mostly wait
+// for real timeouts, and so need no processor each.
+func RunWaitingTests(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }

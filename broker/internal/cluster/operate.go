@@ -52,7 +52,7 @@ func (c *Cluster) RemoveNode(ctx context.Context, name string, force bool) error
 	if err := c.checkRemoval(layout, node, force); err != nil {
 		return err
 	}
-	return c.order(ctx, topology.LayoutChange{Event: topology.NodeLeaving, Node: node.ID})
+	return c.order(ctx, topology.LayoutChange{Event: topology.NodeLeaving, Node: node.ID, Force: force})
 }
 
 func (c *Cluster) checkRemoval(layout topology.Layout, node *topology.Node, force bool) error {
@@ -76,7 +76,7 @@ func (c *Cluster) checkRemoval(layout topology.Layout, node *topology.Node, forc
 		if _, member := s.Member(node.ID); !member || !node.Down || s.Queues == 0 || s.MajorityOf(remains) {
 			continue
 		}
-		if len(s.Members) > 1 {
+		if s.Voters() > 1 {
 			return refuse("%s has no majority without %s: bring a member back, or delete its %d queues", shard.ID(s.ID), node.Name, s.Queues)
 		} else if !force {
 			return refuse("%s is down and has the only copy of %d queues; --force removes it and leaves them empty", node.Name, s.Queues)

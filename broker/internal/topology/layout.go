@@ -125,17 +125,24 @@ func (s *Shard) Nodes() []NodeID {
 // MajorityOf reports whether the members that satisfy able, and have their
 // files, are enough to elect a leader.
 func (s *Shard) MajorityOf(able func(NodeID) bool) bool {
-	var voters, votes int
+	votes := 0
 	for _, m := range s.Members {
-		if m.Role == Joining {
-			continue
-		}
-		voters++
-		if m.Role != Lost && able(m.Node) {
+		if m.Role != Joining && m.Role != Lost && able(m.Node) {
 			votes++
 		}
 	}
-	return votes > voters/2
+	return votes > s.Voters()/2
+}
+
+// Voters counts the members that the Raft group takes its majority from.
+func (s *Shard) Voters() int {
+	voters := 0
+	for _, m := range s.Members {
+		if m.Role != Joining {
+			voters++
+		}
+	}
+	return voters
 }
 
 // Layout says which nodes and shards exist and where each shard's replicas

@@ -33,7 +33,8 @@ const (
 	// NodeDrained and NodeRevived set and clear Draining. [Node]
 	NodeDrained Event = "node-drained"
 	NodeRevived Event = "node-revived"
-	// NodeLeaving begins to move a node's replicas to the others. [Node]
+	// NodeLeaving begins to move a node's replicas to the others. With Force,
+	// a node that is down takes the shards that only it has with it. [Node, Force]
 	NodeLeaving Event = "node-leaving"
 	// NodeLeft forgets a leaving node that holds no replica. [Node]
 	NodeLeft Event = "node-left"
@@ -57,6 +58,7 @@ type LayoutChange struct {
 	Incarnation uint64  `json:"incarnation,omitempty"`
 	Shard       ShardID `json:"shard,omitempty"`
 	Generation  uint64  `json:"generation,omitempty"`
+	Force       bool    `json:"force,omitempty"`
 	ClusterID   string  `json:"cluster_id,omitempty"`
 	Founders    []Node  `json:"founders,omitempty"`
 }
@@ -159,7 +161,7 @@ func (l *Layout) changeNode(c LayoutChange) (Departure, error) {
 		if n.Incarnation == c.Incarnation {
 			n.Down = true
 			if n.Leaving {
-				l.loseReplicas(n.ID)
+				l.release(n, false)
 			}
 			return Departure{n.ID, ScopeExclusive}, nil
 		}
@@ -168,7 +170,7 @@ func (l *Layout) changeNode(c LayoutChange) (Departure, error) {
 	case NodeDrained, NodeRevived:
 		n.Draining = c.Event == NodeDrained
 	case NodeLeaving:
-		return Departure{}, l.dismiss(n)
+		return Departure{}, l.dismiss(n, c.Force)
 	case NodeLeft:
 		if n.Leaving && l.Replicas(n.ID) == 0 {
 			l.nodes = slices.DeleteFunc(l.nodes, func(other *Node) bool { return other == n })
@@ -203,23 +205,28 @@ func (l *Layout) loseReplicas(n NodeID) {
 
 func (l *Layout) lose(m *Member) { m.Role, m.Generation = Lost, l.nextGeneration() }
 
-func (l *Layout) dismiss(n *Node) error {
+func (l *Layout) dismiss(n *Node, force bool) error {
 	if !slices.ContainsFunc(l.nodes, func(other *Node) bool { return other != n && other.holdsReplicas() }) {
 		return errors.New("the last node of a cluster cannot be removed")
 	}
 	n.Leaving = true
-	if n.Down {
-		l.loseReplicas(n.ID)
-		return nil
-	}
+	l.release(n, force)
+	return nil
+}
+
+// release starts a leaving node's members on their way out. One that is down is
+// not waited for, unless the shard cannot do without it.
+func (l *Layout) release(n *Node, force bool) {
 	for _, s := range l.shards {
-		if m := s.member(n.ID); m != nil && m.Role == Voter {
-			m.Role = Leaving
-		} else if m != nil && m.Role == Joining {
+		spare := s.MajorityOf(func(other NodeID) bool { return other != n.ID }) || force && s.Voters() == 1
+		switch m := s.member(n.ID); {
+		case m == nil || m.Role == Lost:
+		case m.Role == Joining || n.Down && spare:
 			l.lose(m)
+		default:
+			m.Role = Leaving
 		}
 	}
-	return nil
 }
 
 func (l *Layout) changeReplica(c LayoutChange) error {

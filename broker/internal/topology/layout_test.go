@@ -146,6 +146,25 @@ func TestDamageIsAcceptedOnlyWhileAMajorityHasItsFiles(t *testing.T) {
 	}
 }
 
+func TestOnlyCopyOnALeavingNodeIsKeptUntilForced(t *testing.T) {
+	s := newSite(t, 3)
+	shard := s.declare(topology.Placement{Origin: 1, Members: 1, ClientLocal: true})
+	kept := func() bool {
+		now, _ := s.Shard(shard.ID)
+		return now.Founded == shard.Founded
+	}
+	s.must(topology.LayoutChange{Event: topology.NodeLeaving, Node: 1})
+	s.must(topology.LayoutChange{Event: topology.NodeSilent, Node: 1})
+	s.must(topology.LayoutChange{Event: topology.NodeLeaving, Node: 1})
+	if !kept() {
+		t.Fatal("the only copy was given up because its node went down during the move")
+	}
+	s.must(topology.LayoutChange{Event: topology.NodeLeaving, Node: 1, Force: true})
+	if kept() {
+		t.Fatal("force did not give up the only copy")
+	}
+}
+
 func TestRebalanceGivesNewNodesTheirShare(t *testing.T) {
 	s := newSite(t, 3)
 	for range 3 {

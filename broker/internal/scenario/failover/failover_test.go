@@ -11,6 +11,8 @@ import (
 	"github.com/warrenmq/warren/internal/brokertest"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 func TestClientsElsewhereSeeNoErrorWhenTheLeaderFails(t *testing.T) {
 	t.Parallel()
 	for name, fail := range map[string]func(*brokertest.Cluster, *brokertest.Node){

@@ -14,6 +14,8 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 func TestMajorityFormsTheClusterAndTheRestJoinLater(t *testing.T) {
 	t.Parallel()
 	c := brokertest.NewCluster(t, 3)

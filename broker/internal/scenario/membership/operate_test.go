@@ -13,6 +13,8 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 func TestLoneNodeWithDataGrowsIntoThree(t *testing.T) {
 	t.Parallel()
 	c := brokertest.NewCluster(t, 1)
