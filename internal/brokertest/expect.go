@@ -39,14 +39,17 @@ func Receive[T any](t testing.TB, from <-chan T) T {
 	}
 }
 
+// Refusal is what the broker said, for a test that wants to look closer.
+type Refusal struct{ Reason string }
+
 // WantCode ends the test unless err is the broker's refusal with that reply code.
-func WantCode(t testing.TB, err error, code int) *amqp.Error {
+func WantCode(t testing.TB, err error, code int) Refusal {
 	t.Helper()
 	refusal, _ := errors.AsType[*amqp.Error](err)
 	if refusal == nil || refusal.Code != code {
 		t.Fatalf("got %v, want a refusal with code %d", err, code)
 	}
-	return refusal
+	return Refusal{Reason: refusal.Reason}
 }
 
 // Eventually waits until holds reports true.
