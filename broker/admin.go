@@ -9,7 +9,7 @@ import (
 // startManagement runs before the listeners open, so that a node that starts
 // short of disk takes no message. streams is nil without a stream listener.
 func (b *Broker) startManagement(streams manage.StreamServer) {
-	b.manager = manage.Start(manage.Options{Settings: b.settings, Cluster: b.cluster, Core: b.core, AMQP: b.amqp, Streams: streams})
+	b.manager = manage.Start(manage.Options{Settings: b.settings, Cluster: b.cluster, Core: b.core, AMQP: b.amqp, Readers: b.streams, Streams: streams})
 	b.stops = append(b.stops, b.manager.Close)
 }
 

@@ -19,6 +19,7 @@ func allRoutes() []route {
 		exchangeRoutes(),
 		bindingRoutes(),
 		clientRoutes(),
+		streamRoutes(),
 		policyRoutes(),
 		parameterRoutes(),
 		definitionRoutes(),

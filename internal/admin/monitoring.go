@@ -87,17 +87,19 @@ type Node struct {
 // NodeStats is what a running node says about itself.
 type NodeStats struct {
 	Resources
-	Version         string     `json:"warren_version"`
-	RabbitMQVersion string     `json:"rabbitmq_version"`
-	ProcessID       string     `json:"os_pid"`
-	Uptime          int64      `json:"uptime"`
-	Processors      int        `json:"processors"`
-	Goroutines      int        `json:"proc_used"`
-	DataDir         string     `json:"db_dir"`
-	ConfigFiles     []string   `json:"config_files"`
-	Connections     int64      `json:"sockets_used"`
-	Listeners       []Listener `json:"listeners"`
-	Replicas        []Replica  `json:"shards"`
+	Version         string `json:"warren_version"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	ProcessID       string `json:"os_pid"`
+	Uptime          int64  `json:"uptime"`
+	// SampledAt is when the node last took the samples that rates come from.
+	SampledAt   int64      `json:"sampled_at"`
+	Processors  int        `json:"processors"`
+	Goroutines  int        `json:"proc_used"`
+	DataDir     string     `json:"db_dir"`
+	ConfigFiles []string   `json:"config_files"`
+	Connections int64      `json:"sockets_used"`
+	Listeners   []Listener `json:"listeners"`
+	Replicas    []Replica  `json:"shards"`
 }
 
 // Resources is a node's use of memory, disk and files. -1 means unknown.
@@ -169,6 +171,8 @@ type Metrics struct {
 	Queues      iter.Seq[QueueMetrics]
 	// Groups are the consumer groups of the streams among them.
 	Groups []GroupMetrics
+	// ReadersOvertaken counts the times that retention passed a reader on this node.
+	ReadersOvertaken uint64
 }
 
 // ProtocolMetrics counts the clients of one protocol and their messages.

@@ -11,9 +11,7 @@ package admin
 
 import (
 	"errors"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
 )
@@ -28,6 +26,7 @@ type Service interface {
 	Monitoring
 	Queues
 	Routing
+	Streams
 }
 
 var (
@@ -68,31 +67,10 @@ type Ref struct {
 // Object is a JSON object: arguments, headers or a policy's definition.
 type Object = map[string]any
 
-// ObjectOf converts a table for display. JSON has no NaN or infinity, so those
-// become text: one client's odd header must not break a listing for everyone.
+// ObjectOf converts a table for display. The result is never nil.
 func ObjectOf(table amqp.Table) Object {
-	object := table.Map()
-	if object == nil {
+	if len(table) == 0 {
 		return Object{}
 	}
-	finite(object)
-	return object
-}
-
-func finite(value any) any {
-	switch value := value.(type) {
-	case float64:
-		if math.IsNaN(value) || math.IsInf(value, 0) {
-			return strconv.FormatFloat(value, 'g', -1, 64)
-		}
-	case Object:
-		for name, item := range value {
-			value[name] = finite(item)
-		}
-	case []any:
-		for i, item := range value {
-			value[i] = finite(item)
-		}
-	}
-	return value
+	return table.Map()
 }

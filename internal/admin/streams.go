@@ -10,8 +10,8 @@ import (
 type Streams interface {
 	// StreamClients heeds the query's Scope, Name and User.
 	StreamClients(ctx context.Context, query ClientQuery) []StreamClient
-	// DeclareSuperStream reports whether it is new. One that exists must have the same partitions.
-	DeclareSuperStream(ctx context.Context, by Actor, spec SuperStreamSpec) (created bool, err error)
+	// DeclareSuperStream accepts one that exists with the same partitions.
+	DeclareSuperStream(ctx context.Context, by Actor, spec SuperStreamSpec) error
 	DeleteSuperStream(ctx context.Context, by Actor, ref Ref) error
 }
 

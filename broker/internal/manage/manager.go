@@ -21,6 +21,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/settings"
@@ -38,6 +39,7 @@ type Options struct {
 	Cluster  *cluster.Cluster
 	Core     *core.Core
 	AMQP     *amqpserver.Server
+	Readers  *streams.Service
 	// Streams may be nil.
 	Streams StreamServer
 }
@@ -46,6 +48,7 @@ type Options struct {
 type StreamServer interface {
 	// Connections leaves the node's name and the rates to the caller.
 	Connections() []admin.Connection
+	Clients() []admin.StreamClient
 	CloseConnections(reason string, match func(admin.Connection) bool) int
 	SetBlocked(reason string)
 	Metrics() admin.ProtocolMetrics
@@ -60,6 +63,7 @@ type Manager struct {
 	core     *core.Core
 	amqp     *amqpserver.Server
 	streams  StreamServer
+	readers  *streams.Service
 	alarms   *alarm.Monitor
 	started  time.Time
 	stop     context.CancelFunc
@@ -80,7 +84,7 @@ func Start(o Options) *Manager {
 	ctx, stop := context.WithCancel(context.Background())
 	now := o.Settings.Clock.Now()
 	m := &Manager{
-		Members: o.Cluster, settings: o.Settings, cluster: o.Cluster, core: o.Core, amqp: o.AMQP, streams: o.Streams,
+		Members: o.Cluster, settings: o.Settings, cluster: o.Cluster, core: o.Core, amqp: o.AMQP, streams: o.Streams, readers: o.Readers,
 		started: now, stop: stop, history: stats.NewHistory(now, historyPoints),
 	}
 	m.alarms = alarm.Start(m.NodeName(), o.Settings, o.Cluster.Mesh(), m.block)
@@ -99,8 +103,8 @@ func Start(o Options) *Manager {
 			case <-due:
 			}
 			now := o.Settings.Clock.Now()
+			timer.Reset(untilTick(now))
 			m.sample(ctx, now, tick%ticksPerThin == 0)
-			timer.Reset(now.Add(untilTick(now)).Sub(o.Settings.Clock.Now()))
 		}
 	}()
 	return m

@@ -21,7 +21,7 @@ func (m *Manager) Metrics() admin.Metrics {
 	metrics := admin.Metrics{
 		Node: m.NodeName(), ClusterName: m.ClusterName(), ClusterID: state.Layout.ClusterID, Uptime: m.now().Sub(m.started),
 		Resources: m.alarms.Resources(), Blocked: len(m.alarms.Alarms()) > 0, Replicas: m.replicas(),
-		Meter: m.settings.Meter, Protocols: m.protocols(),
+		Meter: m.settings.Meter, Protocols: m.protocols(), ReadersOvertaken: m.readers.Overtaken(),
 	}
 	for _, n := range state.Layout.Nodes() {
 		if !m.cluster.Reachable(n.ID) {

@@ -71,7 +71,7 @@ func askNode() question[struct{}, *admin.NodeStats] {
 		return &admin.NodeStats{
 			Resources: m.alarms.Resources(), Version: version.Warren, RabbitMQVersion: version.RabbitMQ,
 			ProcessID: strconv.Itoa(os.Getpid()), Uptime: max(m.now().Sub(m.started).Milliseconds(), 0),
-			Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
+			SampledAt: m.history.LastTick(), Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
 			DataDir: dataDir, ConfigFiles: orEmpty(m.settings.ConfigFiles), Connections: m.connectionCount(),
 			Listeners: m.localListeners(), Replicas: m.replicas(),
 		}
@@ -136,7 +136,7 @@ func (m *Manager) QuorumCritical(ctx context.Context) (critical []admin.Critical
 			if !exists || id == self {
 				return false
 			}
-			_, online := s.nodes[n.Name][shard.ID(replicated.ID)]
+			_, online := s.replica(n.Name, shard.ID(replicated.ID))
 			return online
 		})
 	}

@@ -54,7 +54,7 @@ func (m *Manager) answerPeers() {
 	}
 	questions := []answerer{
 		askPresence(), askNode(), askResourceLimits(), askTotals(), askQueueRows(), askQueueColumn(),
-		askConnections(), askToClose(), askExchanges(),
+		askConnections(), askToClose(), askStreamClients(), askExchanges(),
 	}
 	mesh.HandleCall(peer.ServiceManage, func(ctx context.Context, _ string, request []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, answerTimeout)

@@ -4,16 +4,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
+
+// openingWait bounds the wait for the replicas of a new shard.
+const openingWait = time.Second
 
 // presence is what a node says of one of its replicas.
 type presence struct {
 	Leading bool   `json:"leading"`
 	Term    uint64 `json:"term"`
 	Applied uint64 `json:"applied"`
+	Halted  bool   `json:"halted,omitempty"`
 }
 
 // outranks reports whether p is the better source of counts.
@@ -28,13 +33,11 @@ func askPresence() question[struct{}, map[shard.ID]presence] {
 	return question[struct{}, map[shard.ID]presence]{"presence", func(m *Manager, _ context.Context, _ struct{}) map[shard.ID]presence {
 		replicas := map[shard.ID]presence{}
 		for _, r := range m.cluster.Shards().Replicas() {
-			p := presence{Leading: r.Leading(), Applied: r.Applied()}
+			p := presence{Leading: r.Leading(), Applied: r.Applied(), Halted: r.Err() != nil}
 			if group := r.Group(); group != nil {
 				p.Term = group.State().Term
 			}
-			if r.Err() == nil {
-				replicas[r.ID()] = p
-			}
+			replicas[r.ID()] = p
 		}
 		return replicas
 	}}
@@ -65,8 +68,34 @@ func (m *Manager) survey(ctx context.Context) *survey {
 			requests[n.Name] = struct{}{}
 		}
 	}
-	s.nodes = askPresence().ask(ctx, m, surveyTimeout, requests)
-	return s
+	for deadline := time.Now().Add(openingWait); ; time.Sleep(openingWait / 50) {
+		s.nodes = askPresence().ask(ctx, m, surveyTimeout, requests)
+		if !s.opening() || time.Now().After(deadline) {
+			return s
+		}
+	}
+}
+
+// opening reports whether a node has yet to open a replica that it was given.
+// The first queue of a shard is declared just before, and must not show as down.
+func (s *survey) opening() bool {
+	for _, replicated := range s.layout.Shards() {
+		for _, member := range replicated.Members {
+			if n, exists := s.layout.Node(member.Node); exists && member.Role == topology.Voter {
+				replicas, answered := s.nodes[n.Name]
+				if _, open := replicas[shard.ID(replicated.ID)]; answered && !open {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// replica returns what a node said of its replica, and whether that is at work.
+func (s *survey) replica(node string, id shard.ID) (presence, bool) {
+	p, open := s.nodes[node][id]
+	return p, open && !p.Halted
 }
 
 func (s *survey) place(of topology.ShardID) *place {
@@ -90,7 +119,7 @@ func (s *survey) place(of topology.ShardID) *place {
 		if p.members = append(p.members, n.Name); member == owner {
 			p.node = n.Name
 		}
-		if replica, online := s.nodes[n.Name][id]; online {
+		if replica, online := s.replica(n.Name, id); online {
 			if p.online = append(p.online, n.Name); p.source == "" || replica.outranks(best) {
 				p.source, best = n.Name, replica
 			}

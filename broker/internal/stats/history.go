@@ -52,6 +52,9 @@ func (h *History) Tick(now time.Time) {
 	}
 }
 
+// LastTick returns the time of the latest tick, in Unix milliseconds.
+func (h *History) LastTick() int64 { return h.ticks.Load().last }
+
 // Points returns how many points are kept.
 func (h *History) Points() int64 { return h.points.Load() }
 
