@@ -20,13 +20,34 @@ func (g *Group) openStorage() (err error) {
 	if g.snapshots, err = OpenSnapshots(fsys, filepath.Join(g.dir(), "snapshots")); err != nil {
 		return err
 	}
-	g.store = &guardedLog{group: g}
+	logName := "log"
 	if g.config.Bolt {
-		g.store.entryStore, err = boltstore.OpenLog(fsys, filepath.Join(g.dir(), "log.db"))
+		logName = "log.db"
+	}
+	if err := g.checkLogIsPresent(logName); err != nil {
+		return err
+	}
+	g.store = &guardedLog{group: g}
+	if path := filepath.Join(g.dir(), logName); g.config.Bolt {
+		g.store.entryStore, err = boltstore.OpenLog(fsys, path)
 	} else {
-		g.store.entryStore, err = OpenLog(fsys, filepath.Join(g.dir(), "log"))
+		g.store.entryStore, err = OpenLog(fsys, path)
 	}
 	return err
+}
+
+// checkLogIsPresent refuses a snapshot without a log, which is made before any
+// snapshot. A new, empty log would hide the loss of all that came after it.
+func (g *Group) checkLogIsPresent(name string) error {
+	snapshots, err := g.snapshots.List()
+	if err != nil || len(snapshots) == 0 {
+		return err
+	}
+	entries, err := g.host.config.FS.List(g.dir())
+	if err != nil || slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == name }) {
+		return err
+	}
+	return disk.Corrupt(filepath.Join(g.dir(), name), "it is missing")
 }
 
 // recoverState makes the machine, the log and the ballot agree before Raft sees them.

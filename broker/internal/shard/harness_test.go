@@ -108,7 +108,7 @@ func (c *cluster) roles() (leader *node, followers []*node) {
 func (n *node) start() {
 	c := n.cluster
 	c.t.Helper()
-	log := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("node", n.name)
+	log := slog.New(slog.DiscardHandler)
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	must(c.t, err)
 	n.mesh, err = peer.New(peer.Options{

@@ -132,7 +132,6 @@ func TestFailedFsyncHaltsTheReplicaAndConfirmsNothing(t *testing.T) {
 		if err := <-n.faults; !errors.Is(err, broken) {
 			t.Fatalf("the fault is %v", err)
 		}
-		n.kill()
 		if s.awaitAnswers()[0] {
 			t.Fatal("the publish was confirmed")
 		}
@@ -195,8 +194,11 @@ func TestClassicShardOfADeadNodeFailsQuicklyAndReturns(t *testing.T) {
 
 	home.start()
 	eventually(t, "the shard is back", func() bool { return q.link.Err() == nil })
-	if ready := q.ready(); ready != 2 {
-		t.Fatalf("%d messages are ready, want 2", ready)
+	if s.send(1, 10); !s.awaitAnswers()[3] {
+		t.Fatal("the first publish after the outage was nacked")
+	}
+	if ready := q.ready(); ready != 3 {
+		t.Fatalf("%d messages are ready, want 3", ready)
 	}
 }
 

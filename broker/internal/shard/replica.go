@@ -251,6 +251,8 @@ func (r *Replica) ifLeading(say func(term uint64)) {
 	}
 }
 
+func (r *Replica) onlyCopy() bool { return r.id.classic() || len(r.manager.members(r.id)) <= 1 }
+
 func (r *Replica) haltIfDamaged(err error) {
 	if errors.Is(err, disk.ErrCorrupt) {
 		r.halt(err)
@@ -265,6 +267,9 @@ func (r *Replica) halt(err error) {
 	r.manager.log.Error("a replica has halted", "shard", r.id, "error", err)
 	go func() {
 		r.setRole(false, 0)
+		if r.onlyCopy() {
+			r.manager.Link(r.id).giveUp()
+		}
 		r.manager.onFault(r, err)
 	}()
 }

@@ -55,6 +55,19 @@ func (l *Link) lostLeader(name string) {
 	defer l.mu.Unlock()
 	if l.leader == name {
 		l.leader = ""
+		if l.shard.classic() {
+			l.renewIfUnused()
+		}
+	}
+}
+
+// renewIfUnused leaves a session that has nothing to lose and that the shard may be
+// about to end. Otherwise the first publish after the outage could be nacked with it.
+func (l *Link) renewIfUnused() {
+	unused := len(l.pending)+l.open.Len()+len(l.requests)+len(l.consumers) == 0
+	if l.established && unused && l.turn.TryLock() { // Not while a report is being handled.
+		l.session = l.newSession(l.id + 1)
+		l.turn.Unlock()
 	}
 }
 
@@ -106,7 +119,7 @@ func (l *Link) tick() {
 	// Nobody else can take over from an only replica on this node, or judge this
 	// node silent, so its clients are better off waiting for the disk.
 	r := l.manager.Replica(l.shard)
-	alone := r != nil && r.Err() == nil && (l.shard.classic() || len(members) <= 1)
+	alone := r != nil && r.Err() == nil && r.onlyCopy()
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -119,6 +132,9 @@ func (l *Link) tick() {
 	if l.leader == "" || l.stalled%ticksPerSecond == 0 {
 		l.manager.askWhoLeads(l.shard, members)
 	}
+	if l.leader == "" && l.stalled > ticksPerSecond {
+		l.renewIfUnused()
+	}
 	if repeatDue(l.stalled) {
 		l.resume()
 	}
@@ -126,7 +142,20 @@ func (l *Link) tick() {
 	if l.shard.classic() && l.leader == "" {
 		patience = homeTicks
 	}
-	if l.stalled > patience && l.err == nil && !alone {
+	if l.stalled > patience && !alone {
+		l.markUnavailable()
+	}
+}
+
+// giveUp fails what is pending without waiting for a leader that cannot come.
+func (l *Link) giveUp() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.markUnavailable()
+}
+
+func (l *Link) markUnavailable() {
+	if l.err == nil {
 		l.err = l.unavailable()
 		l.manager.log.Warn("a shard is unavailable", "shard", l.shard, "error", l.err)
 		l.failSoon()
