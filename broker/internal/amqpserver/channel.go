@@ -207,6 +207,9 @@ func (ch *channel) detach(outcome queue.Outcome) departure {
 		ch.conn.live.Add(-1)
 		ch.conn.session.CloseChannel()
 	}
+	if len(ch.members) > 1 {
+		ch.requeueInOrder(outcome)
+	}
 	ch.endSettleRun()
 	d := make(departure, len(ch.members))
 	closings := map[*shard.Link][]shard.Closing{}

@@ -20,29 +20,32 @@ func (cons *consumer) properties(e *queue.Event) []byte {
 		return raw
 	}
 	var (
-		fields  [3]amqp.Field
+		fields  [3]amqp.Field // Filled by index: append would move the values to the heap.
+		set     int
 		counted = [...]string{acquiredHeader, failedHeader}
 		edit    amqp.Edit
 	)
-	set := fields[:0]
 	if e.Counted {
 		if e.Acquired > 0 {
-			set = append(set, amqp.Field{Name: acquiredHeader, Value: amqp.Int64(int64(e.Acquired))})
+			fields[set] = amqp.Field{Name: acquiredHeader, Value: amqp.Int64(int64(e.Acquired))}
+			set++
 		}
 		if e.Failed > 0 {
-			set = append(set, amqp.Field{Name: failedHeader, Value: amqp.Int64(int64(e.Failed))})
+			fields[set] = amqp.Field{Name: failedHeader, Value: amqp.Int64(int64(e.Failed))}
+			set++
 		}
 		if claimsCounts(p.Headers()) {
 			edit.RemoveHeaders = counted[:]
 		}
 	}
 	if stream {
-		set = append(set, amqp.Field{Name: offsetHeader, Value: amqp.Int64(int64(e.ID))})
+		fields[set] = amqp.Field{Name: offsetHeader, Value: amqp.Int64(int64(e.ID))}
+		set++
 	}
-	if len(set) == 0 && edit.RemoveHeaders == nil {
+	if set == 0 && edit.RemoveHeaders == nil {
 		return raw
 	}
-	edit.SetHeaders = set
+	edit.SetHeaders = fields[:set]
 	c := cons.channel.conn
 	edited := p.AppendEdited(c.scratch[:0], edit)
 	if cap(edited) <= largestKeptHead {

@@ -53,6 +53,19 @@ func (ch *channel) recover(requeue, answer bool) error {
 	return nil
 }
 
+// requeueInOrder gives back what several consumers and gets hold in the order
+// that the client got it, which a quorum queue then keeps. It needs the lock.
+func (ch *channel) requeueInOrder(outcome queue.Outcome) {
+	if ch.tx != nil {
+		ch.unstageSettles()
+	}
+	ch.unacked.take(ch.unacked.head, len(ch.unacked.entries), func(d delivery) {
+		if !d.consumer.retired {
+			ch.extendSettleRun(d.consumer, d.number, outcome)
+		}
+	})
+}
+
 // finishDelivery settles a delivery that has left the unacked list. It needs the lock.
 func (ch *channel) finishDelivery(d delivery, outcome queue.Outcome) {
 	cons := d.consumer

@@ -144,13 +144,18 @@ func (ch *channel) rollback() error {
 		return errNotTransactional()
 	}
 	tx.dropPublishes(ch.conn)
+	ch.unstageSettles()
+	return nil
+}
+
+func (ch *channel) unstageSettles() {
+	tx := ch.tx
 	restored := make([]delivery, len(tx.settles))
 	for i, s := range tx.settles {
 		restored[i] = s.delivery
 	}
 	ch.unacked.restore(restored)
 	tx.settles = nil
-	return nil
 }
 
 func (tx *transaction) dropPublishes(c *conn) {

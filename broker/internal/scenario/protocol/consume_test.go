@@ -32,6 +32,30 @@ func TestGetAndDeliverShareTheChannelsTags(t *testing.T) {
 	})
 }
 
+func TestWhatSeveralConsumersHeldComesBackInDeliveryOrder(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		bodies := brokertest.Numbered("m", 30)
+		b.PublishConfirmed("q", bodies[:10]...)
+		c := transactional(t, b)
+		for range 10 {
+			call[*amqp.BasicGetOK](c, &amqp.BasicGet{Queue: "q"})
+			c.content()
+		}
+		for _, tag := range []string{"first", "second", "third"} {
+			c.consume("q", tag)
+		}
+		b.PublishConfirmed("q", bodies[10:]...)
+		c.wantDeliveries(bodies[10:]...)
+		c.send(&amqp.BasicAck{DeliveryTag: 3}, &amqp.BasicAck{DeliveryTag: 15}) // Never committed.
+		call[*amqp.ChannelCloseOK](c, &amqp.ChannelClose{})
+		for _, again := range b.WantMessages("q", bodies...) {
+			if count := again.Headers["x-delivery-count"]; !again.Redelivered || count != nil && count != int64(1) {
+				t.Errorf("%s has redelivered=%v and x-delivery-count %v", again.Body, again.Redelivered, count)
+			}
+		}
+	})
+}
+
 func TestSettlingInAnyOrderLeavesExactlyTheRest(t *testing.T) {
 	eachKind(t, func(t *testing.T, b *brokertest.Node) {
 		bodies := brokertest.Numbered("m", 1000)

@@ -16,6 +16,8 @@ import (
 	"github.com/warrenmq/warren/internal/brokertest"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 const defaultFrameMax = 128 << 10
 
 // raw is a client that sends exactly the frames it is told to, and sees each

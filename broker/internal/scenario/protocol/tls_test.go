@@ -55,7 +55,7 @@ func TestTLSAndLoginByCertificate(t *testing.T) {
 	equal(t, "the offer without TLS", dial(t, b).logIn(usualHello()).Mechanisms, "PLAIN")
 
 	_, err := amqp091.DialTLS_ExternalAuth(url, &tls.Config{RootCAs: trusted})
-	brokertest.WantCode(t, err, 403)
+	equal(t, "the login without a certificate", err, error(amqp091.ErrCredentials))
 	byPassword, err := amqp091.DialTLS(url, &tls.Config{RootCAs: trusted})
 	brokertest.Must(t, err)
 	brokertest.Must(t, byPassword.Close())
