@@ -16,6 +16,8 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 func consume(t *testing.T, ch *amqp.Channel, prefetch int) <-chan amqp.Delivery {
 	t.Helper()
 	brokertest.Must(t, ch.Qos(prefetch, 0, false))

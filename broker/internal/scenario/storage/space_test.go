@@ -19,6 +19,8 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 )
 
+func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
+
 // kind is a queue type, and where a lone node keeps its files.
 type kind struct{ name, log, snapshots, lanes string }
 
