@@ -50,17 +50,16 @@ func (r *round) wipe() {
 	r.meddle(victim)
 }
 
-// damage overwrites the start of one file of a shard's log or snapshot.
+// damage overwrites the start of one file of a Raft group's log or snapshot.
 func (r *round) damage() {
 	victim := r.anyBut()
 	r.kill(victim)
 	files, err := filepath.Glob(filepath.Join(victim.dir(), "raft", "shard-*", "*", "*"))
 	r.must(err)
-	choice := r.random.Uint64()
-	if len(files) == 0 {
-		return // A node that has just joined may have no replica.
+	path := filepath.Join(victim.dir(), "raft", "topology", "log.db")
+	if choice := r.random.Uint64(); len(files) > 0 && !r.oneIn(3) {
+		path = files[choice%uint64(len(files))]
 	}
-	path := files[choice%uint64(len(files))]
 	r.note("damage %s", path)
 	victim.damaged.Store(true)
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)

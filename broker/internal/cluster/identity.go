@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/boltcheck"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
 )
@@ -106,6 +107,9 @@ func (f *identityFile) create(id identity) error {
 }
 
 func (f *identityFile) load() (err error) {
+	if err := boltcheck.Verify(f.path); err != nil {
+		return err
+	}
 	// bbolt trusts the pages that it maps, and panics or faults on bad ones.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

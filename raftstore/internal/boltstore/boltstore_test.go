@@ -104,6 +104,27 @@ func TestDamagedLogIsRefusedByName(t *testing.T) {
 	}
 }
 
+func TestDamagedMetaPageIsNotMistakenForAnOlderState(t *testing.T) {
+	logPath, log := writeLog(t, 3)
+	must(t, log.Close())
+	votesPath := filepath.Join(t.TempDir(), "votes.db")
+	votes, err := boltstore.OpenVotes(disk.OS{}, votesPath)
+	must(t, err)
+	must(t, votes.Update("g", func(b *boltstore.Ballot) { b.Term = 7 }))
+	must(t, votes.Close())
+
+	for page := range 2 {
+		flip := func(b []byte) []byte { b[page*os.Getpagesize()+40] ^= 1; return b }
+		if log, err := openChanged(t, logPath, flip, boltstore.OpenLog); err == nil {
+			last, _ := log.LastIndex()
+			t.Errorf("with meta page %d damaged, the log opened with %d of 3 entries", page, last)
+		}
+		if votes, err := openChanged(t, votesPath, flip, boltstore.OpenVotes); err == nil {
+			t.Errorf("with meta page %d damaged, the votes opened at term %d of 7", page, votes.Get("g").Term)
+		}
+	}
+}
+
 func TestVotesSurviveAndAreChecked(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "votes.db")
 	votes, err := boltstore.OpenVotes(disk.OS{}, path)

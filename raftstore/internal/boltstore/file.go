@@ -19,6 +19,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/warrenmq/warren/internal/boltcheck"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
@@ -48,6 +49,8 @@ func openFile(fsys disk.FS, path string, fill func(*raftboltdb.BoltStore) error)
 			err = create(path, fill)
 		} else if err == nil && info.Size() == 0 {
 			err = disk.Corrupt(path, "it is empty") // bbolt would start afresh.
+		} else if err == nil {
+			err = boltcheck.Verify(path)
 		}
 		if err != nil {
 			return err

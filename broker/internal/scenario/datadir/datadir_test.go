@@ -79,6 +79,8 @@ func TestUnusableDirectoryIsRefusedByNameAndLeftAsItWas(t *testing.T) {
 		"garbled identity": {"node.db", "damaged", overwrite(bytes.Repeat([]byte("garbage "), 4096))},
 		"changed identity": {"node.db", "checksum", replace(`"disk":"`, `"dusk":"`)},
 		"cut identity":     {"node.db", "damaged", func(path string) error { return os.Truncate(path, 8192) }},
+		"first meta page":  {"node.db", "meta page", flipByte(40)},
+		"second meta page": {"node.db", "meta page", flipByte(os.Getpagesize() + 40)},
 		"missing identity": {"node.db", "missing", os.Remove},
 		"missing topology": {"raft/topology", "missing", os.RemoveAll},
 		"missing shard":    {"raft/shard-1", "missing", os.RemoveAll},
@@ -100,6 +102,17 @@ func TestUnusableDirectoryIsRefusedByNameAndLeftAsItWas(t *testing.T) {
 				t.Error("the refusal changed the directory")
 			}
 		})
+	}
+}
+
+func flipByte(offset int) func(path string) error {
+	return func(path string) error {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		data[offset] ^= 1
+		return os.WriteFile(path, data, 0o600)
 	}
 }
 

@@ -100,3 +100,26 @@ func TestWipedMajorityDoesNotFoundASecondClusterBesideASurvivor(t *testing.T) {
 		}
 	}
 }
+
+// Of five nodes, the topology keeps its majority when a shard has lost its own.
+func TestTwoWipedMembersDoNotBeginTheirShardAgain(t *testing.T) {
+	t.Parallel()
+	c := brokertest.StartCluster(t, 5)
+	c.Nodes[0].Declare("orders")
+	c.Nodes[0].PublishConfirmed("orders", "order-17")
+	members := c.Nodes[0].WantSettled().Shards[0].Members
+	survivor := c.Named(members[0].Node)
+	survivor.Kill()
+	for _, m := range members[1:] {
+		wiped := c.Named(m.Node)
+		wiped.Wipe()
+		wiped.Restart()
+	}
+
+	// A node has opened all the replicas that it is going to before it serves.
+	for _, m := range c.Named(members[1].Node).Status().Shards[0].Members[1:] {
+		if m.Online || m.Role != "lost" {
+			t.Errorf("%+v, while the shard's only data is on %s, which is down", m, survivor.Name)
+		}
+	}
+}
