@@ -82,8 +82,8 @@ func diskUse(t *testing.T, dir string) (total int64) {
 
 func TestAckedMessagesGiveTheirDiskBackDespiteOneThatIsHeld(t *testing.T) {
 	forEachKind(t, func(t *testing.T, k kind) {
-		// A Raft log keeps its newest entry, and with it one segment.
-		const backlog, logSegment = 32 << 20, 16 << 20
+		// A Raft log keeps its newest entry, and with it one segment, beside its manifest.
+		const backlog, keptLog = 32 << 20, 16<<20 + 4096
 		b := k.start(t, smallStorage)
 		bodies := orders(backlog>>14, 1<<14)
 		b.PublishConfirmed("orders", bodies...)
@@ -94,9 +94,14 @@ func TestAckedMessagesGiveTheirDiskBackDespiteOneThatIsHeld(t *testing.T) {
 		_, _, err := b.Channel().Get("orders", false)
 		brokertest.Must(t, err)
 		b.WantMessages("orders", bodies[1:]...)
+		defer func() {
+			if t.Failed() {
+				t.Logf("the files are %v", files(t, b.DataDir))
+			}
+		}()
 		brokertest.Eventually(t, "the space is given back", func() bool {
 			log := diskUse(t, filepath.Join(b.DataDir, k.log))
-			return log <= logSegment && diskUse(t, b.DataDir)-log < backlog/16
+			return log <= keptLog && diskUse(t, b.DataDir)-log < backlog/16
 		})
 
 		b.LosePower()
