@@ -31,6 +31,17 @@ func (s *session) run(commands []byte) {
 				c.credit += bytes
 				c.reopen()
 			}
+		case opReserve:
+			if c, messages := s.consumers[ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
+				c.setReserve(messages)
+			}
+		case opRecall:
+			request, c, seen := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())], in.Uint()
+			if c != nil {
+				c.reserve = 0
+				c.settle(seen+1, c.lastDelivery, Untouched)
+			}
+			s.reply(request, Reply{})
 		case opClose:
 			request, c, seen, outcome := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())], in.Uint(), Outcome(in.Uint())
 			s.reply(request, c.leave(func() { c.close(seen, outcome) }))

@@ -92,6 +92,8 @@ const (
 	opRemove
 	opStream
 	opYield
+	opReserve
+	opRecall
 )
 
 // Batch is a list of commands from one node. The zero value is empty.
@@ -168,6 +170,18 @@ func (b *Batch) Credit(consumer ConsumerID, bytes int64) {
 // The reply's status is Doomed if an auto-delete queue lost its last consumer.
 func (b *Batch) Close(request RequestID, consumer ConsumerID, seen uint64, outcome Outcome) {
 	b.add(opClose, uint64(request), uint64(consumer), seen, uint64(outcome))
+}
+
+// Reserve lets a consumer hold that many messages beyond its prefetch, for its node
+// to pass on as acks arrive. A queue whose order or length they would upset ignores it.
+func (b *Batch) Reserve(consumer ConsumerID, messages uint32) {
+	b.add(opReserve, uint64(consumer), uint64(messages))
+}
+
+// Recall ends a consumer's reserve: its deliveries after seen go back Untouched. The
+// reply comes after the last of those, and before any new one.
+func (b *Batch) Recall(request RequestID, consumer ConsumerID, seen uint64) {
+	b.add(opRecall, uint64(request), uint64(consumer), seen)
 }
 
 // Configure creates the queue, or updates it if version is above its own.

@@ -12,7 +12,7 @@ type consumer struct {
 	feed    *feed
 	pool    *pool
 
-	prefetch                uint32
+	prefetch, reserve       uint32
 	credit                  int64
 	priority                int64
 	timeout, defaultTimeout int64
@@ -40,7 +40,19 @@ func bySeniority(a, b *consumer) int {
 }
 
 func (c *consumer) hasRoom() bool {
-	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)) && (c.pool == nil || c.pool.hasRoom())
+	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.reserve)) && (c.pool == nil || c.pool.hasRoom())
+}
+
+// setReserve grants a reserve only where waiting on the consumer's node is as good as
+// waiting in the queue: no message can outrank, expire or displace another.
+func (c *consumer) setReserve(messages uint32) {
+	f, config := c.feed, &c.feed.queue.config
+	if len(f.levels) > 1 || len(f.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
+		config.MaxLength.Set || config.MaxLengthBytes.Set {
+		messages = 0
+	}
+	c.reserve = messages
+	c.reopen()
 }
 
 // reopen is called whenever the consumer may have gained room.

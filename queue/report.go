@@ -132,6 +132,7 @@ type Event struct {
 	// Cost is what the delivery took from the consumer's byte credit.
 	Cost    int64
 	Message Message
+	encoded []byte // All of the delivery but its kind, for Deliveries.
 
 	Request RequestID
 	Reply   Reply
@@ -169,6 +170,7 @@ func appendDelivery(b []byte, consumer ConsumerID, h *holding, counted bool, mes
 }
 
 func (e *Event) readDelivery(in *codec.Reader) {
+	rest := *in
 	head := in.Take(deliveryHeaderSize - 1)
 	if head == nil {
 		return
@@ -179,6 +181,7 @@ func (e *Event) readDelivery(in *codec.Reader) {
 	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
 	e.Redelivered, e.Counted = head[40]&1 != 0, head[40]&2 != 0
 	message := in.Take(uint64(le.Uint32(head[41:])))
+	e.encoded = rest.Take(uint64(len(head) + len(message)))
 	e.Cost = int64(len(message)) + deliveryOverhead
 	if err := e.Message.Decode(message); err != nil {
 		in.Fail(err)

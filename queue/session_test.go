@@ -239,3 +239,28 @@ func BenchmarkPublishDeliverAck(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*perEntry), "ns/msg")
 }
+
+func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{Kind: queue.Quorum, DeliveryLimit: queue.Limit{Value: 20, Set: true}})
+	r.send(func(b *queue.Batch) { publish(b, true, "a", "b", "c", "d") })
+	wantDeliveries(t, r.send(consume(1, 1<<20)), "a")
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Reserve(1, 2) }), "b", "c")
+	r.twin.reopen()
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) {
+		b.Recall(0, 1, 1)
+		b.Settle(1, 1, 1, queue.Requeue)
+	}), "a*")
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Settle(1, 4, 4, queue.Ack) }), "b")
+}
+
+func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
+	r := newRig(t)
+	r.create(queue.Config{MaxLength: queue.Limit{Value: 5, Set: true}})
+	r.send(func(b *queue.Batch) { publish(b, true, "a", "b") })
+	r.send(consume(1, 1<<20))
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Reserve(1, 2) }))
+}

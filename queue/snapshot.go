@@ -262,7 +262,7 @@ func (member *consumer) code(c *coder, f *feed) {
 	}
 	codeUint(c, &member.id)
 	codeUint(c, &node, &poolID, &member.joined, &member.turn, &member.lastDelivery)
-	codeUint(c, &member.prefetch)
+	codeUint(c, &member.prefetch, &member.reserve)
 	codeInt(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
 	c.bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
 	member.contender.code(c)

@@ -38,6 +38,7 @@ type channel struct {
 	members   map[*consumer]struct{} // Also gets and cancelled ones that still hold messages.
 	lastTag   uint64
 	unacked   unackedList
+	drawing   []*consumer // Have a reserve, and have settled since the last flush.
 	settling  settleRun
 	prefetch  uint16
 	global    globalPrefetch
@@ -146,6 +147,7 @@ func (ch *channel) flush() {
 	c := ch.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	ch.drawOnReserves()
 	ch.endSettleRun()
 	if p := ch.publisher; p != nil {
 		p.endBatch()

@@ -128,7 +128,11 @@ func (cons *consumer) subscribe(s *queue.Subscription, done shard.Done) error {
 		cons.pooled, s.Pool, s.PoolPrefetch = true, global.join(cons.link), uint32(global.limit)
 	}
 	remote := cons.link.NewConsumer(cons)
-	cons.feed = remote
+	config := cons.queue.Config()
+	cons.feed, cons.unhurried = remote, !config.MessageGroups && !config.SingleActive
+	if cons.prefetch > 0 {
+		cons.reserve.remote = remote
+	}
 	remote.Consume(core.Ref(cons.queue), s, done)
 	return nil
 }
@@ -230,6 +234,7 @@ func (cons *consumer) cancel() <-chan queue.Status {
 		replied <- queue.OK
 		return replied
 	}
+	cons.endReserve()
 	// It fails only with the shard's session, which takes the consumer with it.
 	cons.feed.Cancel(func(reply queue.Reply, _ error) {
 		defer c.survivePanic()

@@ -45,11 +45,16 @@ type consumer struct {
 	arguments amqp.Table
 
 	// Guarded by the connection's lock.
-	pooled    bool         // Its deliveries count against the global prefetch.
-	stopped   bool         // It takes no more deliveries.
-	retired   bool         // Its feed has nothing more to hear from it.
-	unsettled int          // Deliveries that the client has yet to settle.
-	got       *queue.Event // A get's message, until the reply comes.
+	pooled    bool // Its deliveries count against the global prefetch.
+	stopped   bool // It takes no more deliveries.
+	retired   bool // Its feed has nothing more to hear from it.
+	unsettled int  // Deliveries that the client has yet to settle.
+	reserve   reserve
+	// unhurried says that its acks free nothing but its own prefetch; unreported counts
+	// those that were left to wait for company.
+	unhurried  bool
+	unreported int
+	got        *queue.Event // A get's message, until the reply comes.
 
 	// Delivery numbers: the last put in the output, the last that the writer has
 	// taken, and the last that the socket has accepted.
@@ -68,6 +73,7 @@ func (cons *consumer) Deliver(e *queue.Event) {
 	defer ch.conn.mu.Unlock()
 	switch {
 	case cons.retired: // Its close covers this delivery.
+	case cons.intercept(e):
 	case cons.stopped:
 		cons.feed.Settle(e.Delivery, e.Delivery, queue.Untouched)
 		cons.link.Flush()
@@ -135,8 +141,7 @@ func (cons *consumer) endWrite(took time.Duration) {
 	}
 	c := cons.channel.conn
 	if cons.noAck {
-		cons.feed.Settle(cons.written+1, cons.taken, queue.Ack)
-		c.links.add(cons.link)
+		cons.report(cons.written+1, cons.taken, queue.Ack)
 	}
 	cons.written = cons.taken
 	if window := firstWindow + cons.growth; !cons.stopped && cons.owed >= window/4 {
@@ -166,6 +171,7 @@ func (cons *consumer) closing(outcome queue.Outcome) shard.Closing {
 // stop frees the consumer's tag. What the client holds can still be settled.
 func (cons *consumer) stop() {
 	ch := cons.channel
+	cons.endReserve()
 	if !cons.stopped && ch.consumers[cons.tag] == cons {
 		delete(ch.consumers, cons.tag)
 	}

@@ -53,6 +53,7 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 		g.limit = limit
 		for cons := range ch.members {
 			if cons.pooled {
+				cons.recall()
 				cons.link.SetPool(g.pools[cons.link], uint32(limit))
 				c.links.add(cons.link)
 			}

@@ -75,6 +75,7 @@ func (ch *channel) finishDelivery(d delivery, outcome queue.Outcome) {
 	if cons.retired {
 		return
 	}
+	cons.noteSettle(outcome)
 	ch.extendSettleRun(cons, d.number, outcome)
 	if cons.unsettled--; cons.pooled {
 		ch.global.used--
@@ -94,8 +95,17 @@ func (ch *channel) extendSettleRun(cons *consumer, number uint64, outcome queue.
 // endSettleRun hands the run to its link, which still has to be flushed. It needs the lock.
 func (ch *channel) endSettleRun() {
 	if run := &ch.settling; run.consumer != nil {
-		run.consumer.feed.Settle(run.first, run.last, run.outcome)
-		ch.conn.links.add(run.consumer.link)
+		run.consumer.report(run.first, run.last, run.outcome)
 		run.consumer = nil
+	}
+}
+
+// report passes a settle on to the feed. It needs the lock.
+func (cons *consumer) report(first, last uint64, outcome queue.Outcome) {
+	cons.feed.Settle(first, last, outcome)
+	if outcome == queue.Ack && cons.canWait(int(last-first+1)) {
+		cons.link.FlushSoon()
+	} else {
+		cons.channel.conn.links.add(cons.link)
 	}
 }

@@ -105,6 +105,24 @@ func (c *Consumer) Credit(bytes int64) {
 	l.sealIfFull()
 }
 
+// Reserve buffers a change of the consumer's reserve. See queue.Batch.Reserve.
+func (c *Consumer) Reserve(messages uint32) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.Reserve(c.id, messages)
+	l.sealIfFull()
+}
+
+// Recall buffers the end of the consumer's reserve. Deliveries that arrive before done
+// is called have gone back too. See queue.Batch.Recall.
+func (c *Consumer) Recall(seen uint64, done Done) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.Recall(l.expect(request{done: done}), c.id, seen)
+}
+
 // Cancel stops deliveries. Done is called after the last one.
 func (c *Consumer) Cancel(done Done) {
 	c.link.Request(Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Cancel(id, c.id) }, done)

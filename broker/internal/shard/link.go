@@ -54,6 +54,7 @@ type Link struct {
 	lastID uint64 // Of consumers, requests and pools, across sessions.
 	ids    []queue.ID
 	item   []byte
+	lazy   lazyFlush
 }
 
 // session is all that ends when the shard, or this node, gives up.
@@ -232,7 +233,7 @@ func (l *Link) flush() {
 	if b.Publishes() > 0 {
 		b.sealed = time.Now()
 	}
-	l.open = l.newBatch()
+	l.open, l.lazy.waiting = l.newBatch(), false
 	l.pending = append(l.pending, b)
 	l.unapplied += b.Len()
 	if l.established {
