@@ -25,5 +25,6 @@ chaos:
 	go run ./internal/chaos $(ARGS)
 
 sabotage:
-	go run ./internal/chaos -sabotage fsync -nodes 3 -faults 12 -round 3
+	go run ./internal/chaos -sabotage fsync -nodes 3 -faults 12 -round 1
+	go run ./internal/chaos -sabotage classic-fsync -nodes 3 -faults 12 -round 1
 	go run ./internal/chaos -sabotage majority -nodes 3 -faults 12 -round 3

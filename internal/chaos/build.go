@@ -33,10 +33,13 @@ type sabotage struct {
 
 func sabotages() map[string]sabotage {
 	return map[string]sabotage{
-		// The mark goes too, or the log would report the missing entries itself.
 		"fsync": {patch{
-			"raftstore/internal/seglog/append.go",
-			"if err = tail.file.Sync(); err == nil {", "if false {",
+			"raftstore/log.go",
+			"_, err := l.entries.Sync()", "var err error",
+		}, "power-all"},
+		"classic-fsync": {patch{
+			"raftstore/log.go",
+			"return l.entries.Sync()", "return l.LastIndex()",
 		}, "power-all"},
 		"majority": {patch{
 			"raftstore/internal/transport/replicate.go",

@@ -14,9 +14,9 @@ import (
 
 const (
 	prefetch = 64
-	// Answers wait this long, so that a fault finds messages in consumers' hands.
-	answerInterval = 30 * time.Millisecond
-	maxNap         = 600 * time.Millisecond
+	// Answers wait up to this long, because the loss of an acked message cannot be seen.
+	answerInterval = 400 * time.Millisecond
+	maxNap         = 2500 * time.Millisecond
 )
 
 // consumer reads one of a workload's queues.

@@ -16,6 +16,7 @@ const (
 	minShortFault, maxShortFault = 100 * time.Millisecond, 2500 * time.Millisecond
 	// dismissalLimit is how long a node without a majority may keep its clients.
 	dismissalLimit = 15 * time.Second
+	calmSpell      = 15 * time.Second
 )
 
 // fault harms a cluster that is whole. The round undoes whatever it leaves.
@@ -46,6 +47,24 @@ func faults() []fault {
 		{"replace-dead", (*round).replaceDead, false},
 		{"grow-shrink", (*round).growAndShrink, false},
 	}
+}
+
+// calm is no fault. With a high rate, it shows that load alone deposes no leader.
+func calm() fault {
+	return fault{name: "calm", strike: func(r *round) {
+		terms := func() (sum uint64) {
+			r.awaitWhole()
+			for _, group := range append(r.lastStatus.Shards, r.lastStatus.Topology) {
+				sum += group.Term
+			}
+			return sum
+		}
+		before := terms()
+		r.notePause("calm spell", r.spare(nil, func() { r.sleep(calmSpell) }))
+		if after := terms(); after != before {
+			r.complain("a healthy cluster held %d elections", after-before)
+		}
+	}}
 }
 
 func (r *round) between(least, most time.Duration) time.Duration {
@@ -86,7 +105,7 @@ func (r *round) spare(victim *node, harm func()) (pause time.Duration) {
 	}
 	for _, d := range r.disturbancesSince(began) {
 		if d.node != victim && !d.client.unreplicated {
-			r.complain("with only %s in trouble, the %s on %s saw: %v", victim, d.client.name, d.node, d.err)
+			r.complain("with only %v in trouble, the %s on %s saw: %v", victim, d.client.name, d.node, d.err)
 		}
 	}
 	return pause

@@ -54,7 +54,7 @@ func main() {
 	flag.DurationVar(&o.maxPause, "max-pause", 0, "fail if a leader's crash or freeze pauses confirms for longer; for a quiet machine")
 	flag.BoolVar(&o.shipped, "shipped", false, "run the unchanged binary on the real disk, without the faults that need more")
 	flag.BoolVar(&o.race, "race", false, "build the nodes with the race detector")
-	flag.StringVar(&o.sabotage, "sabotage", "", "take the `fsync` or the majority wait out, and pass only if messages are found lost")
+	flag.StringVar(&o.sabotage, "sabotage", "", "leave out the fsync, classic-fsync or majority wait, and pass only if messages are found lost")
 	flag.StringVar(&o.logLevel, "log-level", "info", "of the nodes: info or debug")
 	flag.Parse()
 
@@ -73,7 +73,7 @@ func (o options) deck() ([]fault, error) {
 	if o.sabotage != "" {
 		s, known := sabotages()[o.sabotage]
 		if !known {
-			return nil, fmt.Errorf("-sabotage is fsync or majority, not %q", o.sabotage)
+			return nil, fmt.Errorf("-sabotage is fsync, classic-fsync or majority, not %q", o.sabotage)
 		}
 		list = cmp.Or(list, s.faults)
 	}
@@ -82,6 +82,7 @@ func (o options) deck() ([]fault, error) {
 		return deck, nil
 	}
 	var chosen []fault
+	deck = append(deck, calm())
 	for name := range strings.SplitSeq(list, ",") {
 		i := slices.IndexFunc(deck, func(f fault) bool { return f.name == name })
 		if i < 0 {
@@ -143,7 +144,7 @@ func run(ctx context.Context, o options) error {
 		case err != nil:
 			return err
 		case o.sabotage != "" && t.findings[ledger.Lost] > 0:
-			fmt.Printf("Without the %s, the test fails as it should.\n", o.sabotage)
+			fmt.Printf("With -sabotage %s, the test finds lost messages, as it should.\n", o.sabotage)
 			return os.RemoveAll(dir)
 		case len(problems) > 0 && o.sabotage == "" || ctx.Err() != nil:
 			return fmt.Errorf("failed with -seed %d -nodes %d; logs and data are in %s", seed, size, r.dir)
@@ -153,7 +154,7 @@ func run(ctx context.Context, o options) error {
 		}
 	}
 	if o.sabotage != "" {
-		err = fmt.Errorf("no message was found lost without the %s", o.sabotage)
+		err = fmt.Errorf("no message was found lost with -sabotage %s", o.sabotage)
 	}
 	return errors.Join(err, os.RemoveAll(dir))
 }
