@@ -126,7 +126,9 @@ func (g *Group) saveSnapshot(meta raft.SnapshotMeta, write func(io.Writer) error
 // trimLog drops entries before the snapshot's and the floor's. Those two stay, as
 // Raft needs their terms to send what follows.
 func (g *Group) trimLog() {
-	keepFrom := g.checkpointer.index.Load()
+	// After an install that came to nothing, Raft is behind the machine. It reads
+	// those entries again, and panics if one is gone.
+	keepFrom := min(g.checkpointer.index.Load(), g.instance.Load().AppliedIndex())
 	if !g.checkpointer.needRoom.Load() {
 		if g.instance.Load().State() == raft.Leader {
 			keepFrom = min(keepFrom, g.followersFloor())

@@ -86,11 +86,29 @@ func (g *Group) reconfigure(ctx context.Context, change func(*instance) (raft.Fu
 
 // TransferLeadership hands over to the named voter, or to the most up to date if
 // the name is empty. Pending proposals are committed first, and new ones refused.
+// If ctx ends first, the transfer may still happen.
 func (g *Group) TransferLeadership(ctx context.Context, to string) error {
 	if err := g.takeTurn(ctx, g.handingOver); err != nil {
 		return err
 	}
-	defer func() { <-g.handingOver }()
+	done := make(chan error, 1)
+	go func() {
+		err := g.handOver(ctx, to)
+		<-g.handingOver
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// handOver keeps proposals and Raft's transfer apart, even after ctx has ended. Raft
+// drops those that it meets during one, and if the transfer then fails, no change of
+// leader would ever answer them.
+func (g *Group) handOver(ctx context.Context, to string) error {
 	in, term, err := g.ready()
 	if err != nil || to == g.self {
 		return err
@@ -110,10 +128,17 @@ func (g *Group) TransferLeadership(ctx context.Context, to string) error {
 
 	g.setTransferring(true)
 	defer g.setTransferring(false)
-	if err := g.awaitStep(ctx, in, term, func() bool { return len(g.leadership.slots) == 0 }); err != nil {
+	drained := false
+	if err := g.awaitStep(ctx, in, term, func() bool {
+		drained = len(g.leadership.slots) == 0
+		return drained
+	}); err != nil {
 		return err
 	}
-	if err := in.wait(ctx, func() (raft.Future, error) {
+	if !drained {
+		return fmt.Errorf("group %s has not committed its pending proposals within %v", g.config.Name, handOverWait)
+	}
+	if err := in.wait(in.ctx, func() (raft.Future, error) {
 		return in.LeadershipTransferToServer(raft.ServerID(successor), raft.ServerAddress(successor)), nil
 	}); err != nil {
 		return err

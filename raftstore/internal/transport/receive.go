@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -123,11 +124,12 @@ func (e *Endpoint) receiveHeartbeat(from string, beat heartbeat) ([]byte, error)
 func (e *Endpoint) receiveVote(from string, vote voteRequest, preVote bool) ([]byte, error) {
 	term := e.raft.Load().CurrentTerm()
 	granted := e.replica.Vote(vote.last, vote.forced, preVote, func() (granted bool) {
+		candidate := e.candidateHeader(from, vote.last)
 		var command any = &raft.RequestVoteRequest{
-			RPCHeader: header(from), Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term, LeadershipTransfer: vote.forced,
+			RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term, LeadershipTransfer: vote.forced,
 		}
 		if preVote {
-			command = &raft.RequestPreVoteRequest{RPCHeader: header(from), Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term}
+			command = &raft.RequestPreVoteRequest{RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term}
 		}
 		switch response := e.deliver(command).(type) {
 		case *raft.RequestVoteResponse:
@@ -138,6 +140,18 @@ func (e *Endpoint) receiveVote(from string, vote voteRequest, preVote bool) ([]b
 		return granted
 	})
 	return e.reply(term, granted)
+}
+
+// candidateHeader lets a voter that has missed a change of members vote for a
+// newcomer, without which a living majority could stay leaderless. Raft refuses a
+// candidate whose ID is not one of its voters, but gives the vote to the Addr. A
+// member that was removed has no longer log to show, and is still refused.
+func (e *Endpoint) candidateHeader(from string, last Position) raft.RPCHeader {
+	h, voters := header(from), e.Voters()
+	if len(voters) > 0 && !slices.Contains(voters, from) && last.After(e.replica.Opinion().Last) {
+		h.ID = []byte(voters[0])
+	}
+	return h
 }
 
 func (e *Endpoint) receiveTimeoutNow(term uint64) ([]byte, error) {

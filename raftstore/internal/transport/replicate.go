@@ -140,7 +140,9 @@ func (e *Endpoint) announce(f *follower) {
 // frame builds the next request of a stream, unless the replica must not send.
 func (e *Endpoint) frame(f *follower, s *stream, entries []*raft.Log) (appendRequest, bool) {
 	r := e.raft.Load()
-	request := appendRequest{term: f.term, previous: s.sent, commit: r.CommitIndex(), leaderLast: r.LastIndex(), entries: entries}
+	// A follower that was wiped must regain what it acknowledged ahead of our fsync too.
+	leaderLast := max(r.LastIndex(), s.sent.Index)
+	request := appendRequest{term: f.term, previous: s.sent, commit: r.CommitIndex(), leaderLast: leaderLast, entries: entries}
 	return request, e.mesh != nil && e.leads(f.term) && !e.Muted()
 }
 
