@@ -115,10 +115,12 @@ func startFurnished(t *testing.T) (*api, map[string]string) {
 	a.want(201, "PUT global-parameters/it", `{"value":1}`)
 	a.want(204, "PUT vhost-limits/%2F/max-queues", `{"value":9}`)
 	a.want(204, "PUT user-limits/it/max-channels", `{"value":9}`)
+	a.Declare("dead")
+	transfer := strings.Trim(a.want(200, "POST queues/%2F/dead/redrive").at("id"), `"`)
 	connection := strings.Trim(a.get("connections").at("0.name"), `"`)
 	return a, map[string]string{
 		"vhost": "/", "node": "warren", "connection": connection, "channel": strings.Trim(a.get("channels").at("0.name"), `"`),
-		"port": "1", "protocols": "amqp", "within": "1", "unit": "days", "profile": "heap",
+		"port": "1", "protocols": "amqp", "within": "1", "unit": "days", "profile": "heap", "transfer": transfer,
 	}
 }
 
@@ -137,6 +139,7 @@ func TestEveryDescribedOperationIsServedGuardedAndShapedAsDescribed(t *testing.T
 			}
 			return "it"
 		})
+		path = strings.Replace(path, "it/transfers", "dead/transfers", 1) // A stream has none.
 		for method, operation := range operations {
 			request := strings.ToUpper(method) + " " + path
 			for _, p := range operation.Parameters {

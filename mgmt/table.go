@@ -16,6 +16,8 @@ func allRoutes() []route {
 		queueRoutes(),
 		groupRoutes(),
 		messageRoutes(),
+		browseRoutes(),
+		transferRoutes(),
 		exchangeRoutes(),
 		bindingRoutes(),
 		clientRoutes(),

@@ -129,7 +129,7 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	case opCancel:
 		request, consumer := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
-	case opInspect, opPurge, opSeal, opDelete, opRemove, opStream:
+	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream:
 		request, id := RequestID(in.Uint()), ID(in.Uint())
 		s.reply(request, m.runOnQueue(op, id, in))
 	default:
@@ -155,6 +155,9 @@ func (m *Machine) runOnQueue(op byte, id ID, in *codec.Reader) Reply {
 	case opRemove:
 		message := MessageID(in.Uint())
 		return m.onMessages(id, func(q *queue) Reply { return q.remove(message) })
+	case opImport:
+		parcel := in.Bytes()
+		return m.onQueue(id, func(q *queue) Reply { return q.importParcel(parcel) })
 	case opStream:
 		command := in.Bytes()
 		return m.onQueue(id, func(q *queue) Reply {

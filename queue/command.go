@@ -94,6 +94,7 @@ const (
 	opYield
 	opReserve
 	opRecall
+	opImport
 )
 
 // Batch is a list of commands from one node. The zero value is empty.

@@ -204,6 +204,8 @@ type QueueMetrics struct {
 	Ready, Unacked, Delayed, DeadLetters int64
 	ReadyBytes, UnackedBytes, Consumers  int64
 	OldestAge                            time.Duration
+	// DrainSeconds is infinite for a queue that is not shrinking.
+	DrainSeconds float64
 
 	Published, Delivered, Acked, Redelivered int64
 	DeadLettered, Dropped                    int64

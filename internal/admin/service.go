@@ -24,6 +24,7 @@ type Service interface {
 	Configuration
 	Messages
 	Monitoring
+	Operations
 	Queues
 	Routing
 	Streams

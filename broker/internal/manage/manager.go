@@ -23,6 +23,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/broker/internal/transfer"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/settings"
 )
@@ -68,6 +69,8 @@ type Manager struct {
 	started  time.Time
 	stop     context.CancelFunc
 
+	transfers *transfer.Board
+
 	history *stats.History
 	queues  queueTrackers
 	clients clientTracker
@@ -88,6 +91,7 @@ func Start(o Options) *Manager {
 		started: now, stop: stop, history: stats.NewHistory(now, historyPoints),
 	}
 	m.alarms = alarm.Start(m.NodeName(), o.Settings, o.Cluster.Mesh(), m.block)
+	m.transfers = transfer.NewBoard(o.Core, m.NodeName(), o.Settings.Clock, o.Settings.Logger)
 	m.clients.init(m.history)
 	m.takeBaseline(ctx)
 	m.answerPeers()
@@ -117,6 +121,7 @@ func untilTick(now time.Time) time.Duration {
 // Close does not wait for the sampling, which may hang with a shard's disk.
 func (m *Manager) Close() {
 	m.stop()
+	m.transfers.Close()
 	m.alarms.Close()
 }
 

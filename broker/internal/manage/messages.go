@@ -22,8 +22,8 @@ func (m *Manager) Publish(ctx context.Context, by admin.Actor, exchange admin.Re
 	if _, err := m.Exchange(exchange); err != nil {
 		return false, err
 	}
-	if alarms := m.alarms.Alarms(); len(alarms) > 0 {
-		return false, fmt.Errorf("%w: publishers are blocked, because node %s is low on %s", admin.ErrUnavailable, alarms[0].Node, alarms[0].Resource)
+	if err := m.checkAlarms(); err != nil {
+		return false, err
 	}
 	if err := m.cluster.AwaitLease(ctx); err != nil {
 		return false, failure(err)

@@ -2,6 +2,7 @@ package manage
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/amqpserver"
@@ -33,12 +34,12 @@ func (m *Manager) Metrics() admin.Metrics {
 		metrics.Groups = append(metrics.Groups, part.groups...)
 	}
 	var total queueRow
-	var oldest int64
+	var oldest, slowest int64
 	for q := range state.Queues() {
 		if part := led[shard.ID(q.Shard)]; part != nil && !q.Relay {
 			metrics.QueueCount++
 			if r := part.queues[q.ID]; r != nil {
-				oldest = max(oldest, r.age)
+				oldest, slowest = max(oldest, r.age), max(slowest, r.drain)
 				for column, value := range r.row[:colPublish] {
 					total[column] += value
 				}
@@ -48,7 +49,7 @@ func (m *Manager) Metrics() admin.Metrics {
 	m.queues.mu.Lock()
 	copy(total[colPublish:], m.queues.led[colPublish:])
 	m.queues.mu.Unlock()
-	metrics.QueueTotals = queueMetrics(admin.Ref{}, &agedRow{total, oldest})
+	metrics.QueueTotals = queueMetrics(admin.Ref{}, &agedRow{total, oldest, slowest})
 	metrics.Queues = func(yield func(admin.QueueMetrics) bool) {
 		for q := range state.Queues() {
 			part := led[shard.ID(q.Shard)]
@@ -60,10 +61,10 @@ func (m *Manager) Metrics() admin.Metrics {
 	return metrics
 }
 
-// agedRow has an age of 0 for a stream, whose old messages wait for nobody.
+// agedRow has an age and a drain time of 0 for a stream, whose old messages wait for nobody.
 type agedRow struct {
-	row queueRow
-	age int64
+	row        queueRow
+	age, drain int64
 }
 
 type ledShard struct {
@@ -106,6 +107,7 @@ func (m *Manager) readLedShard(t *queueTracker, part *ledShard) error {
 		return err
 	}
 	state, now := m.core.State(), m.now()
+	var scratch queueRow
 	for id := range t.queues.Keys() {
 		q, r := state.QueueByID(id), new(agedRow)
 		if q == nil {
@@ -115,6 +117,7 @@ func (m *Manager) readLedShard(t *queueTracker, part *ledShard) error {
 		t.queues.Values(id, r.row[:])
 		var err error
 		if q.Type != topology.Stream {
+			r.drain = drainTime(r.row[colMessages], t.queues.Rate(id, colMessages, now, scratch[:]))
 			r.age, err = t.oldestAge(id, r.row[:], now)
 		} else {
 			err = t.replica.View(func(machine *queue.Machine) error {
@@ -137,11 +140,14 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 	if r == nil {
 		return admin.QueueMetrics{Ref: ref}
 	}
-	row := &r.row
+	row, drain := &r.row, float64(r.drain)/1000
+	if r.drain == never {
+		drain = math.Inf(1)
+	}
 	return admin.QueueMetrics{
 		Ref: ref, Ready: row[colReady], Unacked: row[colUnacked], Delayed: row[colDelayed], DeadLetters: row[colOutbox],
 		ReadyBytes: row[colReadyBytes], UnackedBytes: row[colUnackedBytes], Consumers: row[colConsumers],
-		OldestAge: time.Duration(r.age) * time.Millisecond,
+		OldestAge: time.Duration(r.age) * time.Millisecond, DrainSeconds: drain,
 		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],
 		DeadLettered: row[colDeadLetter], Dropped: row[colDrop],
 	}

@@ -52,6 +52,7 @@ func (s *scrape) depth(q admin.QueueMetrics, labels []string) {
 	s.count("queue_messages_ready", "Messages ready for delivery", q.Ready, labels...)
 	s.count("queue_messages_unacked", "Messages delivered and not yet acknowledged", q.Unacked, labels...)
 	s.value("warren_queue_oldest_message_age_seconds", "Age of the oldest ready or unacknowledged message", q.OldestAge.Seconds(), labels...)
+	s.value("warren_queue_drain_time_seconds", "Time to empty at the present pace; +Inf if not shrinking", q.DrainSeconds, labels...)
 }
 
 func (s *scrape) consumers(q admin.QueueMetrics, labels []string) {

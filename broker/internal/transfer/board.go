@@ -1,0 +1,157 @@
+package transfer
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/clock"
+)
+
+const (
+	maxRunning = 16
+	// An ended transfer is shown for keepFor, unless maxKept later ones push it out.
+	maxKept = 1000
+	keepFor = time.Hour
+	// stopGrace lets a stopping node finish its batches, each of which would otherwise be repeated.
+	stopGrace = 2 * time.Second
+	idLength  = 12
+)
+
+var errStopping = errors.New("the node was stopped")
+
+// Board runs and remembers the transfers of one node.
+type Board struct {
+	core  *core.Core
+	node  string
+	clock clock.Clock
+	log   *slog.Logger
+
+	hard    context.Context
+	abandon context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	jobs    []*job // Oldest first.
+	running int
+	closed  bool
+}
+
+// NewBoard returns a board with no transfer.
+func NewBoard(c *core.Core, node string, clock clock.Clock, log *slog.Logger) *Board {
+	hard, abandon := context.WithCancelCause(context.Background())
+	return &Board{core: c, node: node, clock: clock, log: log, hard: hard, abandon: abandon}
+}
+
+// Start begins a transfer, and returns its progress once it or ctx has ended.
+func (b *Board) Start(ctx context.Context, user string, plan Plan) (admin.Transfer, error) {
+	j, err := b.start(user, plan)
+	if err != nil {
+		return admin.Transfer{}, err
+	}
+	select {
+	case <-j.ended:
+	case <-ctx.Done():
+	}
+	return j.snapshot(), nil
+}
+
+func (b *Board) start(user string, plan Plan) (*job, error) {
+	spans, total := plan.scope()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, fmt.Errorf("%w: %w", admin.ErrUnavailable, errStopping)
+	} else if b.running == maxRunning {
+		return nil, fmt.Errorf("%w: this node is running %d moves and redrives, which is the most that it may", admin.ErrUnavailable, maxRunning)
+	}
+	ctx, cancel := context.WithCancelCause(b.hard)
+	j := &job{Plan: plan, core: b.core, cancel: cancel, ended: make(chan struct{}), progress: admin.Transfer{
+		ID: strings.ToLower(rand.Text()[:idLength]), Kind: "move", VHost: plan.Source.VHost, Queue: plan.Source.Name, Destination: plan.Destination,
+		User: user, Node: b.node, State: admin.TransferRunning, Total: total, StartedAt: b.clock.Now().UnixMilli(),
+	}}
+	if plan.Destination == "" {
+		j.progress.Kind = "redrive"
+	}
+	b.forgetOld()
+	b.jobs, b.running = append(b.jobs, j), b.running+1
+	b.workers.Go(func() {
+		defer cancel(nil)
+		err := j.run(ctx, b.hard, spans)
+		b.mu.Lock()
+		b.running--
+		b.mu.Unlock()
+		j.end(err, b.clock.Now().UnixMilli())
+		t := j.snapshot()
+		b.log.Info("A "+t.Kind+" has ended", "vhost", t.VHost, "queue", t.Queue, "user", t.User, "state", t.State, "moved", t.Moved, "skipped", t.Skipped, "error", t.Error)
+	})
+	return j, nil
+}
+
+func (b *Board) forgetOld() {
+	excess, oldest := len(b.jobs)-maxKept, b.clock.Now().Add(-keepFor).UnixMilli()
+	b.jobs = slices.DeleteFunc(b.jobs, func(j *job) bool {
+		t := j.snapshot()
+		forget := t.State != admin.TransferRunning && (excess > 0 || t.EndedAt < oldest)
+		if forget {
+			excess--
+		}
+		return forget
+	})
+}
+
+func (b *Board) of(source admin.Ref) (jobs []*job) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.forgetOld()
+	for _, j := range slices.Backward(b.jobs) {
+		if j.Source.VHost == source.VHost && j.Source.Name == source.Name {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
+}
+
+// List returns the transfers from a queue, the newest first.
+func (b *Board) List(source admin.Ref) (list []admin.Transfer) {
+	for _, j := range b.of(source) {
+		list = append(list, j.snapshot())
+	}
+	return list
+}
+
+// Cancel ends a transfer after its present batch, and reports whether this node has it.
+func (b *Board) Cancel(ctx context.Context, source admin.Ref, id string) bool {
+	for _, j := range b.of(source) {
+		if j.snapshot().ID == id {
+			j.cancel(errCancelled)
+			select {
+			case <-j.ended:
+			case <-ctx.Done():
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// Close ends every transfer.
+func (b *Board) Close() {
+	b.mu.Lock()
+	b.closed = true
+	for _, j := range b.jobs {
+		j.cancel(errStopping)
+	}
+	b.mu.Unlock()
+	timer := time.AfterFunc(stopGrace, func() { b.abandon(errStopping) })
+	defer timer.Stop()
+	b.workers.Wait()
+}

@@ -1,0 +1,139 @@
+package mgmt
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/mgmt/internal/shape"
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	// In seconds.
+	defaultTransferWait = 10
+	maxTransferWait     = 25
+	maxTransferIDs      = 10_000
+)
+
+func transferRoutes() []route {
+	const path = "queues/{vhost}/{queue}/"
+	starts := func(r route, body any) route {
+		return r.reads(body).returns(admin.Transfer{}).answers(http.StatusOK, http.StatusAccepted).takes("wait")
+	}
+	return []route{
+		starts(post(path+"redrive", management, redrive, "Send dead letters back to the queues that they died in"), redriveBody{}),
+		starts(post(path+"move", management, move, "Move messages to another queue"), moveBody{}),
+		get(path+"transfers", management, listTransfers, "List a queue's recent moves and redrives").returns([]admin.Transfer{}),
+		get(path+"transfers/{transfer}", management, showTransfer, "Show the progress of a move or a redrive").returns(admin.Transfer{}),
+		remove(path+"transfers/{transfer}", management, cancelTransfer, "Stop a move or a redrive"),
+	}
+}
+
+// messageID is an id as text, or as a number.
+type messageID queue.MessageID
+
+func (id *messageID) UnmarshalJSON(raw []byte) error {
+	parsed, err := parseMessageID("ids", string(bytes.Trim(raw, `"`)))
+	if *id = messageID(parsed); err != nil {
+		return wrongType[string](raw)
+	}
+	return nil
+}
+
+// Schema implements shape.Described.
+func (messageID) Schema() shape.Schema { return shape.Schema{"type": "string"} }
+
+type redriveBody struct {
+	IDs   []messageID `json:"ids,omitempty"`
+	Count *integer    `json:"count,omitempty"`
+}
+
+type moveBody struct {
+	Destination string      `json:"destination"`
+	IDs         []messageID `json:"ids,omitempty"`
+	Count       *integer    `json:"count,omitempty"`
+}
+
+// decodeExactly refuses a field that it does not know. A misspelt "ids" would otherwise mean every message.
+func decodeExactly[T any](c *call, known ...string) (body T, err error) {
+	raw, err := c.readBody(defaultBodyLimit)
+	if err != nil {
+		return body, err
+	}
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(bytes.TrimPrefix(raw, []byte("\uFEFF")), &fields) // decode says what is wrong with it.
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains(known, name) {
+			return body, badRequest("%.40q is not a field of this request", name)
+		}
+	}
+	c.r.Body = io.NopCloser(bytes.NewReader(raw))
+	return decode[T](c)
+}
+
+func redrive(c *call) (any, error) {
+	body, err := decodeExactly[redriveBody](c, "ids", "count")
+	if err != nil {
+		return nil, err
+	}
+	return c.startTransfer(moveBody{IDs: body.IDs, Count: body.Count})
+}
+
+func move(c *call) (any, error) {
+	body, err := decodeExactly[moveBody](c, "destination", "ids", "count")
+	if err != nil {
+		return nil, err
+	}
+	return c.startTransfer(body)
+}
+
+func (c *call) startTransfer(body moveBody) (any, error) {
+	wait, err := c.bounded("wait", defaultTransferWait, 0, maxTransferWait)
+	spec := admin.TransferSpec{Queue: c.queue(), Destination: body.Destination}
+	switch {
+	case err != nil:
+		return nil, err
+	case body.IDs != nil && body.Count != nil:
+		return nil, badRequest("give ids or count, not both")
+	case body.IDs != nil && (len(body.IDs) == 0 || len(body.IDs) > maxTransferIDs):
+		return nil, badRequest("ids must name from 1 to %d messages", maxTransferIDs)
+	case body.Count != nil && *body.Count < 1:
+		return nil, badRequest("count must be at least 1")
+	case body.Count != nil:
+		spec.Count = int64(*body.Count)
+	}
+	for _, id := range body.IDs {
+		spec.IDs = append(spec.IDs, queue.MessageID(id))
+	}
+	t, err := c.service.StartTransfer(c.ctx, c.actor(), spec, time.Duration(wait)*time.Second)
+	if err != nil || t.State != admin.TransferRunning {
+		return t, err
+	}
+	return responder(func(w http.ResponseWriter) { _ = writeJSON(w, http.StatusAccepted, t) }), nil // It always encodes.
+}
+
+func listTransfers(c *call) (any, error) {
+	transfers, err := c.service.Transfers(c.ctx, c.actor(), c.queue())
+	if err != nil {
+		return nil, err
+	}
+	return list(c, transfers)
+}
+
+func showTransfer(c *call) (any, error) {
+	transfers, err := c.service.Transfers(c.ctx, c.actor(), c.queue())
+	if err != nil {
+		return nil, err
+	}
+	return only(filter(transfers, func(t admin.Transfer) bool { return t.ID == c.param("transfer") }))
+}
+
+func cancelTransfer(c *call) (any, error) {
+	return done(c.service.CancelTransfer(c.ctx, c.actor(), c.queue(), c.param("transfer")))
+}

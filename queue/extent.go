@@ -1,0 +1,38 @@
+package queue
+
+import "github.com/warrenmq/warren/queue/internal/lane"
+
+// Span is the message ids from From up to, but not including, To.
+type Span struct{ From, To MessageID }
+
+// Extent returns ascending spans that cover every message now in a queue, and none
+// that arrives later. An id is never used twice, so work bounded by them ends.
+func (m *Machine) Extent(id ID) (spans []Span) {
+	q := m.living(id)
+	if q == nil {
+		return nil
+	}
+	if s := q.stream; s != nil {
+		if s.first() < s.lane.Next() {
+			spans = append(spans, Span{MessageID(s.first()), MessageID(s.lane.Next())})
+		}
+		return spans
+	}
+	cover := func(slot uint16, l *lane.Lane) {
+		if l.Len() > 0 {
+			spans = append(spans, Span{messageID(slot, l.First()), messageID(slot, l.Next())})
+		}
+	}
+	for _, l := range q.main.levels {
+		cover(l.slot, l.lane)
+	}
+	if q.schedule != nil {
+		cover(scheduleSlot, q.schedule.lane)
+	}
+	if q.outbox != nil {
+		for _, l := range q.outbox.levels {
+			cover(l.slot, l.lane)
+		}
+	}
+	return spans
+}

@@ -1,0 +1,143 @@
+package queue
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/lane"
+)
+
+// Import adds a parcel's messages to a queue of the kind that exported it, with their times
+// and counts, and regardless of its limits. Those that were held count as given back.
+// Reply.Count says how many of a stream's found their offset taken, and got a later one.
+// A malformed parcel is Unsupported, and changes nothing.
+func (b *Batch) Import(request RequestID, id ID, parcel []byte) {
+	b.add(opImport, uint64(request), uint64(id))
+	b.data = codec.AppendBytes(b.data, parcel)
+}
+
+// importer applies one parcel.
+type importer struct {
+	*queue
+	latest    map[*lane.Lane]int64
+	displaced uint64
+}
+
+func (q *queue) importParcel(parcel []byte) Reply {
+	fits := true
+	p, err := openParcel(parcel, func(s *storedMessage, msg *Message) {
+		if q.stream != nil {
+			fits = fits && s.id.slot() == streamSlot
+		} else {
+			fits = fits && !msg.Native
+		}
+	})
+	if err != nil || !fits || p != nil && q.stream == nil {
+		return Reply{Status: Unsupported}
+	}
+	q.needSync()
+	im := importer{queue: q, latest: map[*lane.Lane]int64{}}
+	_, _ = openParcel(parcel, im.add) // It has just been checked.
+	if p != nil {
+		q.stream.resumeAt(p)
+	}
+	q.tick()
+	return Reply{Count: im.displaced}
+}
+
+// add stores a message as if it were the time of its arrival, which its TTL, its age and
+// a stream's retention go by. Nothing is delivered until the clock is right again.
+func (im *importer) add(s *storedMessage, msg *Message) {
+	m, now := im.machine, im.machine.now
+	defer func() { m.now = now }()
+	switch {
+	case im.stream != nil:
+		m.now = im.arrival(im.stream.lane, s)
+		im.addToStream(s, msg)
+	case s.id.slot() == scheduleSlot:
+		m.now = im.arrival(im.lane(scheduleSlot), s)
+		im.scheduleAt(s.due, s.data, len(msg.Body))
+	case s.state == Forwarding || im.config.Relay:
+		im.sendOut(s.data, len(msg.Body))
+	default:
+		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)
+		im.addToQueue(s, msg)
+	}
+}
+
+// arrival keeps a lane's times in order, also if a client has published meanwhile.
+func (im *importer) arrival(l *lane.Lane, s *storedMessage) int64 {
+	latest, known := im.latest[l]
+	if last := l.Next() - 1; !known && l.Next() > 0 && l.FirstFrom(last) == last {
+		record, err := l.Read(last)
+		im.machine.check(err)
+		latest = record.At
+	}
+	im.latest[l] = min(max(latest, s.arrived), im.machine.now)
+	return im.latest[l]
+}
+
+func (im *importer) addToQueue(s *storedMessage, msg *Message) {
+	f, m := &im.main, im.machine
+	if s.state == Unacked {
+		s.acquired++
+	}
+	if im.config.Kind == Quorum {
+		msg.acquired, msg.failed = s.acquired, s.failed
+	}
+	m.scratch = msg.Append(m.scratch[:0])
+	var r ref
+	l := f.store(&r, m.scratch, msg)
+	if s.due == 0 {
+		// A classic queue has no room for a flag on a waiting message, but has one mark for all before it.
+		if s.acquired > 0 && im.config.Kind == Classic {
+			l.suspect = r.id.seq() + 1
+		}
+		f.wait(l, &r)
+		return
+	}
+	r.acquired, r.failed = s.acquired, s.failed
+	if m.loaded = *msg; im.config.MessageGroups {
+		if r.group = f.groupOfLoaded(); r.group != nil {
+			r.group.holders++
+		}
+	}
+	f.setAside(r, s.due)
+}
+
+func (im *importer) addToStream(stored *storedMessage, msg *Message) {
+	s := im.stream
+	s.skipTo(uint64(stored.id))
+	offset := s.append(stored.data, stored.span)
+	if offset != uint64(stored.id) {
+		im.displaced += uint64(stored.span)
+	}
+	if im.config.CompactionKey != "" && !msg.Native {
+		s.supersede(offset, len(stored.data), msg)
+	}
+}
+
+// skipTo uses up the offsets that retention or compaction had emptied.
+func (s *stream) skipTo(offset uint64) {
+	for from := s.lane.Next(); from < offset; from = s.lane.Next() {
+		filler := Message{Properties: []byte{0, 0}}
+		s.lane.AppendSpan(s.queue.machine.now, uint32(min(offset-from, math.MaxInt32)), filler.Append(nil))
+		s.lane.ReleaseRange(from, s.lane.Next())
+	}
+}
+
+func (s *stream) resumeAt(p *positions) {
+	s.skipTo(p.next)
+	s.sequences, s.offsets = p.sequences, p.offsets
+	for _, name := range slices.Sorted(maps.Keys(p.groups)) {
+		i, found := s.findGroup(name)
+		if !found && len(s.groups) >= maxConsumerGroups {
+			continue
+		} else if !found {
+			s.groups = slices.Insert(s.groups, i, s.newGroup(name))
+		}
+		s.groups[i].moveTo(p.groups[name])
+	}
+}

@@ -1,0 +1,181 @@
+package queue
+
+import (
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// A parcel carries some of a queue's contents to another cluster, through a backup:
+//
+//	version | has positions u8 | [next | groups | sequences | offsets] | stored message...
+//	stored message: id | span | state | arrived | due | acquired | failed | length + Message
+//
+// Numbers are varints. Only a stream has positions.
+const parcelVersion = 1
+
+// A parcel ends at either of these, so that neither making nor applying it stalls a shard.
+const (
+	parcelMessages = 4096
+	parcelBytes    = 1 << 20
+)
+
+type storedMessage struct {
+	id               MessageID
+	span             uint32
+	state            State
+	arrived, due     int64
+	acquired, failed uint32
+	data             []byte
+}
+
+func (s *storedMessage) code(c *coder) {
+	codeUint(c, &s.id)
+	codeUint(c, &s.span)
+	codeUint(c, &s.state)
+	codeInt(c, &s.arrived, &s.due)
+	codeUint(c, &s.acquired, &s.failed)
+	if c.reading() {
+		s.data = c.in.Bytes()
+	} else {
+		c.out = codec.AppendBytes(c.out, s.data)
+	}
+}
+
+// positions is how far a stream, and each of its readers and publishers, has got.
+type positions struct {
+	next               uint64
+	groups             map[string]uint64
+	sequences, offsets map[string]uint64
+}
+
+func (p *positions) code(c *coder) {
+	codeUint(c, &p.next)
+	codeNames(c, &p.groups)
+	codeNames(c, &p.sequences)
+	codeNames(c, &p.offsets)
+	c.require(p.next < 1<<seqBits && len(p.groups) <= maxConsumerGroups && max(len(p.sequences), len(p.offsets)) <= maxStreamNames)
+}
+
+func newParcel(p *positions) *coder {
+	c := new(coder)
+	c.version("a parcel", parcelVersion)
+	if c.present(p != nil) {
+		p.code(c)
+	}
+	return c
+}
+
+// openParcel calls visit with each message, having checked it, and returns the positions.
+func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (p *positions, err error) {
+	in := codec.NewReader(parcel)
+	c := &coder{in: &in}
+	c.version("a backup's messages", parcelVersion)
+	if c.present(false) {
+		p = new(positions)
+		p.code(c)
+	}
+	var stored storedMessage
+	var msg Message
+	for in.Len() > 0 && !c.failed() {
+		stored.code(c)
+		c.require(!c.failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
+		if !c.failed() {
+			visit(&stored, &msg)
+		}
+	}
+	return p, in.Err()
+}
+
+// latestTime is so far off that adding any TTL or delay to it cannot overflow.
+const latestTime = 1 << 60
+
+func (s *storedMessage) plausible(msg *Message) bool {
+	if min(s.arrived, s.due, msg.TTL.Value) < 0 || max(s.due, msg.TTL.Value) > latestTime {
+		return false
+	}
+	if !msg.Native {
+		return s.span == 1 && new(amqp.Properties).Parse(msg.Properties) == nil
+	}
+	chunk, err := msg.NativeChunk()
+	var cursor entryCursor
+	for err == nil && cursor.next(&chunk) {
+		chunk.Entries--
+	}
+	return err == nil && chunk.Entries == 0 && s.span > 0 && s.span == chunk.Records && s.span == cursor.first+cursor.records
+}
+
+// CheckParcel returns how many messages a parcel holds, or why no queue would take it.
+func CheckParcel(parcel []byte) (messages int64, err error) {
+	_, err = openParcel(parcel, func(s *storedMessage, _ *Message) { messages += int64(s.span) })
+	return messages, err
+}
+
+// Export returns a parcel of the first messages within a span, in whatever state they
+// are, or nil if there are none. The rest of the span starts at next. It changes nothing.
+func (m *Machine) Export(id ID, span Span) (parcel []byte, next MessageID, err error) {
+	q, c := m.living(id), newParcel(nil)
+	empty := len(c.out)
+	if q != nil && q.stream != nil {
+		next, err = q.stream.export(c, span)
+	} else {
+		next, err = m.exportQueue(c, id, span)
+	}
+	if err != nil || len(c.out) == empty {
+		return nil, next, err
+	}
+	return c.out, next, nil
+}
+
+func (m *Machine) exportQueue(c *coder, id ID, span Span) (MessageID, error) {
+	var data []byte
+	query := BrowseQuery{States: Ready | Unacked | Delayed | Forwarding, From: span.From, Limit: int(min(span.To-span.From, parcelMessages))}
+	next, more, err := m.Browse(id, query, func(b *Browsed) bool {
+		if b.ID >= span.To {
+			return false
+		}
+		data = b.Message.Append(data[:0])
+		(&storedMessage{b.ID, 1, b.State, b.Arrived, b.Due, b.Acquired, b.Failed, data}).code(c)
+		return len(c.out) < parcelBytes
+	})
+	if !more {
+		return span.To, err
+	}
+	return min(next, span.To), err
+}
+
+// export keeps native chunks whole, as they were sent.
+func (s *stream) export(c *coder, span Span) (MessageID, error) {
+	offset := max(uint64(span.From), s.floor)
+	for count := 0; count < parcelMessages && len(c.out) < parcelBytes; count++ {
+		if offset = s.lane.FirstFrom(offset); offset >= min(uint64(span.To), s.lane.Next()) {
+			return span.To, nil
+		}
+		record, err := s.lane.Read(offset)
+		if err != nil {
+			return 0, err
+		}
+		(&storedMessage{id: MessageID(record.Seq), span: record.Span, state: Ready, arrived: record.At, data: record.Data}).code(c)
+		offset = record.End()
+	}
+	return MessageID(offset), nil
+}
+
+// ExportPositions returns a parcel of a stream's next offset, the places of its groups and
+// readers, and its publishers' ids, or nil for any other queue. It is to be imported after
+// the messages of the Extent that was taken with it.
+func (m *Machine) ExportPositions(id ID) ([]byte, error) {
+	q := m.living(id)
+	if q == nil || q.stream == nil {
+		return nil, nil
+	}
+	s := q.stream
+	p := &positions{next: s.lane.Next(), sequences: s.sequences, offsets: s.offsets}
+	for _, g := range s.groups {
+		info, err := g.info(m.now)
+		if err != nil {
+			return nil, err
+		}
+		setName(&p.groups, g.name, info.Offset)
+	}
+	return newParcel(p).out, nil
+}
