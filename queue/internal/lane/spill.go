@@ -3,6 +3,8 @@ package lane
 import (
 	"cmp"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/disk"
 )
 
 const (
@@ -62,9 +64,20 @@ func (s *Store) spill(lanes []*Lane) error {
 			short = append(short, l)
 		} else if err := s.writeTails(&l.own, l); err != nil {
 			return err
+		} else if l.shared && l.own != nil {
+			s.writeBack(l.own)
 		}
 	}
 	return s.writeTails(&s.spiller.common, short...)
+}
+
+// writeBack is for a stream, whose bytes the next checkpoint is sure to sync. Left
+// until then they would reach the disk in one burst, which holds up the log's syncs.
+func (s *Store) writeBack(f *file) {
+	_ = s.files.use(f, func(handle disk.File) error { // It is only a hint.
+		disk.StartWriteBack(handle)
+		return nil
+	})
 }
 
 func (l *Lane) wantsOwnFile() bool {
