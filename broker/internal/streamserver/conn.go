@@ -44,6 +44,7 @@ type conn struct {
 
 	listening         atomic.Bool // Whether silence counts against the client.
 	blocked           atomic.Bool
+	warnedAt          atomic.Int64 // In Unix milliseconds.
 	bytesIn, bytesOut atomic.Uint64
 
 	mu            sync.Mutex
@@ -204,6 +205,9 @@ func (c *conn) handle(r *request) error {
 		return c.credit(r)
 	case keyHeartbeat:
 		return nil
+	}
+	if len(r.rest) > offeredFrameMax {
+		return &farewell{codeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
 	}
 	// The rest may depend on what was published before it.
 	if err := c.flushChunk(); err != nil {

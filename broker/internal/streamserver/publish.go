@@ -36,7 +36,6 @@ type publisher struct {
 	target  []shard.Queue
 	lastTag uint64
 	highest uint64 // Of the ids that it has passed on, if lastTag is not 0.
-	warned  bool
 
 	// These are guarded by conn.mu.
 	inFlight [][]byte // The ids of each unanswered chunk, as on the wire.
@@ -187,7 +186,7 @@ func (c *conn) findPublisher(id uint8) (*publisher, code) {
 	return p, codeOK
 }
 
-// accepts logs the first entry that it refuses, since the client hears only a code.
+// accepts logs why it refuses an entry, since the client hears only a code.
 func (p *publisher) accepts(filter []byte, entry streamentry.Entry) bool {
 	var why string
 	switch limit := p.conn.server.Settings.Protocol.MaxMessageSize; {
@@ -204,10 +203,7 @@ func (p *publisher) accepts(filter []byte, entry streamentry.Entry) bool {
 	default:
 		return true
 	}
-	if !p.warned {
-		p.warned = true
-		p.conn.log.Warn("Refusing a stream publish", "vhost", p.stream.VHost, "stream", p.stream.Name, "reason", why)
-	}
+	p.conn.warn("Refusing a stream publish", "vhost", p.stream.VHost, "stream", p.stream.Name, "reason", why)
 	return false
 }
 

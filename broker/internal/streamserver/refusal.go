@@ -3,6 +3,7 @@ package streamserver
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
@@ -15,6 +16,14 @@ func (r refusal) Error() string { return fmt.Sprintf("response code %#02x", uint
 
 func invalid(format string, args ...any) error {
 	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+}
+
+// warn logs a refusal, at most ten a second, so that no client can flood the log.
+func (c *conn) warn(message string, attributes ...any) {
+	const millisApart = 100
+	if now, last := time.Now().UnixMilli(), c.warnedAt.Load(); now-last >= millisApart && c.warnedAt.CompareAndSwap(last, now) {
+		c.log.Warn(message, attributes...)
+	}
 }
 
 // codeOf returns the answer to a request. Responses carry no text, so the log gets
@@ -40,7 +49,7 @@ func (c *conn) codeOf(r *request, err error) code {
 		}
 	}
 	if c.ctx.Err() == nil {
-		c.log.Warn("Refusing a stream command", "command", uint16(r.key), "user", c.client.user, "reason", fmt.Sprintf("%.1000s", err))
+		c.warn("Refusing a stream command", "command", uint16(r.key), "user", c.client.user, "reason", fmt.Sprintf("%.1000s", err))
 	}
 	return outcome
 }

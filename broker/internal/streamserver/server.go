@@ -89,6 +89,7 @@ func (s *Server) Serve(listeners []settings.Listener) {
 		s.running.Go(func() { s.watchDeletions(ctx, known) })
 	}
 	for _, l := range listeners {
+		limitSegments(l.Listener)
 		s.running.Go(func() { s.accept(l) })
 	}
 }

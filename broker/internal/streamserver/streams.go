@@ -121,7 +121,7 @@ func (c *conn) storeOffset(r *request) error {
 	store := func(b *queue.Batch, id queue.RequestID) { b.StoreOffset(id, stream.ID, reference, offset) }
 	c.server.Core.Link(stream).Request(core.Ref(stream), store, func(reply queue.Reply, _ error) {
 		if <-c.storing; reply.Status == queue.TooMany {
-			c.log.Warn("Not storing an offset: the stream has too many names", "vhost", stream.VHost, "stream", name, "name", reference)
+			c.warn("Not storing an offset: the stream has too many names", "vhost", stream.VHost, "stream", name, "name", reference)
 		}
 	})
 	return nil

@@ -100,6 +100,8 @@ func TestFramesOfAnySizeMayArriveInAnyPieces(t *testing.T) {
 	r.publish(0, 0, many...)
 	r.expect(ok, subscribe, uint8(0), "s", first, uint16(1000))
 	r.wantMessages(0, slices.Concat(bodies, bodies, bodies, many)...)
+	r.send(metadata, 1, make([]string, 1<<19))
+	r.wantClose(frameTooLarge)
 }
 
 func TestASilentClientIsDropped(t *testing.T) {
