@@ -284,7 +284,7 @@ func (c *consumer) timeLimit() int64 {
 	if c.noAck || !c.feed.counted() {
 		return 0
 	}
-	return cmp.Or(c.timeout, c.feed.queue.config.ConsumerTimeout, c.defaultTimeout)
+	return min(cmp.Or(c.timeout, c.feed.queue.config.ConsumerTimeout, c.defaultTimeout), longestWait)
 }
 
 func (f *feed) timeOutConsumers() {

@@ -37,6 +37,8 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 	}
 	if q.wake <= q.machine.now {
 		q.tick() // A TTL of 0 ends as soon as no consumer has taken the message.
+		// A pool that this has given room must reopen before the publish's next queue looks.
+		q.machine.dispatchDirty()
 	}
 	return true
 }

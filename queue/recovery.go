@@ -50,7 +50,9 @@ func (m *Machine) recover() {
 		m.sessions[node].end(shardRestarted)
 	}
 	for _, id := range slices.Sorted(maps.Keys(m.queues)) {
-		if q := m.queues[id]; q.config.Durable {
+		q := m.queues[id]
+		q.use() // Nobody could while the node was down.
+		if q.config.Durable {
 			q.main.dropTransient()
 		} else {
 			q.purge()

@@ -89,9 +89,7 @@ func (q *queue) releaseScheduled() {
 		}
 		msg, data := m.loaded, record.Data
 		m.effort -= len(data) / bytesPerEffort
-		if msg.Persistent {
-			q.needSync() // Or a crash could hide that it was delivered.
-		}
+		q.needSync() // Or a crash could hide that it was delivered.
 		if q.config.Relay {
 			data = m.withDelaySpent(&msg)
 		}

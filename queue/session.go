@@ -198,7 +198,7 @@ func (s *session) end(why ending) {
 		if timeout := c.feed.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.feed.isMain() {
 			c.release(0, c.lastDelivery, func(r *ref) {
 				r.acquired++
-				c.feed.setAside(*r, s.machine.now+timeout)
+				c.feed.setAside(*r, s.machine.now+min(timeout, longestWait))
 			})
 		}
 		if why == shardRestarted {

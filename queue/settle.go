@@ -110,7 +110,7 @@ func (f *feed) requeue(r ref, failed, chosen bool) {
 	if r.acquired++; failed {
 		r.failed++
 	}
-	delay := q.retryDelay(&r, failed)
+	delay := min(q.retryDelay(&r, failed), longestWait)
 	switch {
 	case failed && f.counted() && q.config.DeliveryLimit.exceededBy(int64(r.failed)):
 		f.kill(r, DeliveryLimit)
@@ -144,6 +144,10 @@ func (f *feed) sendToBack(r ref) {
 	f.markDirty()
 }
 
+// longestWait stands in for any longer timeout or delay, which could overflow a time:
+// a hundred years.
+const longestWait = 10 * maxDelay
+
 // defaultBackoffLimit caps an exponential delay that was given no maximum: one hour.
 const defaultBackoffLimit = 3_600_000
 
@@ -170,7 +174,7 @@ func (q *queue) retryDelay(r *ref, failed bool) int64 {
 	// The jitter is a hash, so replicas agree. It adds up to a quarter, or at the limit
 	// takes it off, and so never leaves the range that was asked for.
 	jitter := int64(mix(uint64(r.id)^uint64(r.acquired)<<32^uint64(q.machine.now)) % uint64(delay/4+1))
-	if delay+jitter <= limit {
+	if jitter <= limit-delay {
 		return delay + jitter
 	}
 	return max(limit-jitter, min(config.RetryMin, limit))

@@ -45,6 +45,9 @@ func (s *stream) publish(data []byte, msg *Message) bool {
 	if msg.Native {
 		return s.publishChunk(data, msg)
 	}
+	if !s.hasOffsetsFor(1) {
+		return false
+	}
 	offset := s.append(data, 1)
 	if s.queue.config.CompactionKey != "" {
 		s.supersede(offset, len(data), msg)
@@ -55,7 +58,7 @@ func (s *stream) publish(data []byte, msg *Message) bool {
 
 func (s *stream) publishChunk(data []byte, msg *Message) bool {
 	chunk, err := msg.NativeChunk()
-	if err != nil {
+	if err != nil || !s.hasOffsetsFor(chunk.Records) {
 		return false
 	}
 	if len(chunk.reference) > 0 {
@@ -79,6 +82,12 @@ func (s *stream) publishChunk(data []byte, msg *Message) bool {
 		s.retain()
 	}
 	return true
+}
+
+// hasOffsetsFor keeps offsets within a MessageID. Only batches that claim far more
+// records than they hold can use them up.
+func (s *stream) hasOffsetsFor(records uint32) bool {
+	return s.lane.Next()+uint64(records) < 1<<seqBits
 }
 
 func (s *stream) append(data []byte, records uint32) (offset uint64) {

@@ -1,5 +1,5 @@
 // Package seqset is a set of sequence numbers. An unbroken run at the top costs no
-// memory, and anything below it about two bits a number.
+// memory, a long one below it 16 bytes, and anything else about two bits a number.
 package seqset
 
 import (
@@ -13,16 +13,17 @@ import (
 
 // Set is a set of sequence numbers. The zero value is empty.
 type Set struct {
-	words    []word // Ascending, all below from; the first is never empty.
-	empty    int    // Words without a bit, swept out when they are half of all.
-	inWords  uint64
-	from, to uint64 // The run: every number from here up to, not including, there.
+	words           []word // Ascending, all below from; the first is never empty.
+	empty           int    // Words without a bit, swept out when they are half of all.
+	long            []span // Ascending, all below from, and sharing no number with words.
+	inWords, inLong uint64
+	from, to        uint64 // The run: every number from here up to, not including, there.
 }
 
 type word struct{ index, bits uint64 }
 
 // Len returns how many numbers the set holds.
-func (s *Set) Len() uint64 { return s.inWords + s.to - s.from }
+func (s *Set) Len() uint64 { return s.inWords + s.inLong + s.to - s.from }
 
 // Add inserts seq.
 func (s *Set) Add(seq uint64) {
@@ -32,7 +33,7 @@ func (s *Set) Add(seq uint64) {
 	case seq > s.to:
 		s.AddRange(seq, seq+1)
 	case seq < s.from:
-		s.set(seq/64, 1<<(seq%64))
+		s.keep(seq, seq+1)
 	}
 }
 
@@ -42,10 +43,10 @@ func (s *Set) AddRange(from, to uint64) {
 		return
 	}
 	if from > s.to {
-		s.spread(s.from, s.to)
+		s.keep(s.from, s.to)
 		s.from = from
 	}
-	s.spread(from, min(to, s.from))
+	s.keep(from, min(to, s.from))
 	s.to = max(s.to, to)
 }
 
@@ -56,14 +57,14 @@ func (s *Set) Remove(seq uint64) bool {
 			return false
 		}
 		if seq > s.from {
-			s.spread(s.from, seq)
+			s.keep(s.from, seq)
 		}
 		s.from = seq + 1
 		return true
 	}
 	i, found := s.find(seq / 64)
 	if !found || s.words[i].bits&(1<<(seq%64)) == 0 {
-		return false
+		return s.removeLong(seq)
 	}
 	s.clear(i, 1<<(seq%64))
 	s.sweep()
@@ -80,6 +81,7 @@ func (s *Set) RemoveBelow(limit uint64) {
 		s.clear(i, mask)
 	}
 	s.sweep()
+	s.removeLongBelow(limit)
 	s.from = max(s.from, min(limit, s.to))
 }
 
@@ -89,31 +91,41 @@ func (s *Set) Has(seq uint64) bool {
 		return seq < s.to
 	}
 	i, found := s.find(seq / 64)
-	return found && s.words[i].bits&(1<<(seq%64)) != 0
+	return found && s.words[i].bits&(1<<(seq%64)) != 0 || s.nextLong(seq) == seq
 }
 
 // Next returns the lowest number at or above seq.
 func (s *Set) Next(seq uint64) (uint64, bool) {
-	if len(s.words) > 0 && seq < s.from {
-		i, _ := s.find(seq / 64)
-		for _, w := range s.words[i:] {
-			if w.index == seq/64 {
-				w.bits &^= 1<<(seq%64) - 1
-			}
-			if w.bits != 0 {
-				return w.index*64 + uint64(bits.TrailingZeros64(w.bits)), true
-			}
+	if seq < s.from && s.inWords+s.inLong > 0 {
+		if next := min(s.nextBit(seq), s.nextLong(seq)); next != none {
+			return next, true
 		}
 	}
 	seq = max(seq, s.from)
 	return seq, seq < s.to
 }
 
+// none is above every number in words and long.
+const none = ^uint64(0)
+
+func (s *Set) nextBit(seq uint64) uint64 {
+	i, _ := s.find(seq / 64)
+	for _, w := range s.words[i:] {
+		if w.index == seq/64 {
+			w.bits &^= 1<<(seq%64) - 1
+		}
+		if w.bits != 0 {
+			return w.index*64 + uint64(bits.TrailingZeros64(w.bits))
+		}
+	}
+	return none
+}
+
 // Ranges yields the set as ascending, maximal half-open ranges.
 func (s *Set) Ranges() iter.Seq2[uint64, uint64] {
 	return func(yield func(from, to uint64) bool) {
 		var from, to uint64
-		extend := func(start, end uint64) bool {
+		join := func(start, end uint64) bool {
 			if start != to {
 				if from < to && !yield(from, to) {
 					return false
@@ -122,6 +134,15 @@ func (s *Set) Ranges() iter.Seq2[uint64, uint64] {
 			}
 			to = end
 			return true
+		}
+		long := s.long
+		extend := func(start, end uint64) bool {
+			for ; len(long) > 0 && long[0].from < start; long = long[1:] {
+				if !join(long[0].from, long[0].to) {
+					return false
+				}
+			}
+			return join(start, end)
 		}
 		for _, w := range s.words {
 			for w.bits != 0 {
@@ -150,9 +171,6 @@ func (s *Set) Append(b []byte) []byte {
 	return append(b, 0, 0)
 }
 
-// maxSpread bounds the memory that a damaged encoding can claim: 1 GiB.
-const maxSpread = 1 << 32
-
 // Read replaces the set with what Append encoded.
 func (s *Set) Read(r *codec.Reader) {
 	*s = Set{}
@@ -162,7 +180,7 @@ func (s *Set) Read(r *codec.Reader) {
 		if to == from {
 			return
 		}
-		if from < s.to || to < from || s.Len() > maxSpread {
+		if from < s.to || to < from {
 			r.Fail(codec.ErrMalformed)
 			return
 		}

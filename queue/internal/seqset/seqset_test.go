@@ -54,3 +54,57 @@ func TestSetAgreesWithAMap(t *testing.T) {
 		}
 	}
 }
+
+func TestLongRunsAgreeWithAList(t *testing.T) {
+	const size = 20_000
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var set seqset.Set
+		var model [size + 1]bool
+		for step := range 100 {
+			seq := random.Uint64N(size)
+			if next, ok := set.Next(seq); ok && random.IntN(2) == 0 {
+				seq = next
+			}
+			switch random.IntN(10) {
+			case 0, 1:
+				to := min(seq+random.Uint64N(5000), size)
+				set.AddRange(seq, to)
+				for n := seq; n < to; n++ {
+					model[n] = true
+				}
+			case 2:
+				set.Add(seq)
+				model[seq] = true
+			case 3:
+				set.RemoveBelow(seq / 2)
+				clear(model[:seq/2])
+			case 4:
+				r := codec.NewReader(set.Append(nil))
+				set.Read(&r)
+			default:
+				if set.Remove(seq) != model[seq] {
+					t.Fatalf("seed %d step %d: Remove(%d) is wrong", seed, step, seq)
+				}
+				model[seq] = false
+			}
+			var listed [size + 1]bool
+			var count uint64
+			for from, to := range set.Ranges() {
+				if from > 0 && model[from-1] || model[to] {
+					t.Fatalf("seed %d step %d: %d to %d is not maximal", seed, step, from, to)
+				}
+				for count += to - from; from < to; from++ {
+					listed[from] = true
+				}
+			}
+			probe := random.IntN(size)
+			ahead := slices.Index(model[probe:], true)
+			next, ok := set.Next(uint64(probe))
+			if listed != model || set.Len() != count || set.Has(uint64(probe)) != model[probe] ||
+				ok != (ahead >= 0) || ok && next != uint64(probe+ahead) {
+				t.Fatalf("seed %d step %d: the set differs from the list", seed, step)
+			}
+		}
+	}
+}
