@@ -174,7 +174,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 	if c.pool != nil {
 		c.pool.held++
 	}
-	if s.reporting {
+	if s.says(h.event) {
 		s.report = appendDelivery(s.report, c.id, h, f.counted(), data)
 	}
 	if f == f.queue.outbox {

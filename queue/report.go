@@ -18,6 +18,8 @@ const (
 	// Reset says that the session is over, and the fate of its unapplied batches
 	// unknown. Report.Applied then holds the highest session id that the node has used.
 	Reset
+	// Partial says that the report was full before its end: handle it, and resume.
+	Partial
 )
 
 // Report is what one entry has to say to one session.

@@ -22,7 +22,12 @@ type session struct {
 	reporting bool
 	header    Report
 	report    []byte
+	unsaid    uint64 // The first event that it had no room for, or 0.
 }
+
+// maxReportBytes is the size at which a report takes no more events. One entry can
+// deliver a large message to many consumers, more than a peer message could carry.
+const maxReportBytes = 32 << 20
 
 type keptEvent struct {
 	number uint64
@@ -114,8 +119,11 @@ func (m *Machine) resume(from Session, applied, seen uint64) {
 		}
 	}
 	slices.SortFunc(events, func(a, b unseen) int { return cmp.Compare(a.number, b.number) })
-	s.header.Standing, s.header.After, s.report = InStep, seen, s.report[:reportHeaderSize]
+	s.header.Standing, s.header.After, s.report, s.unsaid = InStep, seen, s.report[:reportHeaderSize], 0
 	for _, e := range events {
+		if !s.says(e.number) {
+			break
+		}
 		if e.consumer == nil {
 			s.report = append(s.report, e.data...)
 		} else if data, ok := e.consumer.feed.load(e.holding.id); ok {
@@ -129,10 +137,18 @@ func (s *session) startReport() {
 	if s.reporting || !s.machine.leading {
 		return
 	}
-	s.reporting = true
+	s.reporting, s.unsaid = true, 0
 	s.header = Report{Session: s.ID, After: s.lastEvent}
 	s.report = append(s.report[:0], make([]byte, reportHeaderSize)...)
 	s.machine.reporting = append(s.machine.reporting, s)
+}
+
+// says reports whether the event goes into the report. If not, a resume brings it.
+func (s *session) says(event uint64) bool {
+	if s.reporting && s.unsaid == 0 && len(s.report) >= maxReportBytes {
+		s.unsaid = event
+	}
+	return s.reporting && s.unsaid == 0
 }
 
 func (m *Machine) finishReports() {
@@ -143,6 +159,10 @@ func (m *Machine) finishReports() {
 			continue
 		}
 		s.header.Applied, s.header.Through = s.applied, s.lastEvent
+		if s.unsaid != 0 && s.header.Standing == InStep {
+			// It confirms nothing, since a refusal may be among what it leaves out.
+			s.header.Standing, s.header.Applied, s.header.Through = Partial, 0, s.unsaid-1
+		}
 		s.header.putHeader(s.report)
 		m.result.Reports = append(m.result.Reports, Outgoing{s.Node, s.report})
 	}
@@ -165,7 +185,7 @@ func (s *session) emit(event *Event) {
 	c := coder{out: []byte{byte(event.Kind)}}
 	event.code(&c)
 	s.kept = append(s.kept, keptEvent{event.Number, c.out})
-	if s.reporting {
+	if s.says(event.Number) {
 		s.report = append(s.report, c.out...)
 	}
 }

@@ -44,6 +44,7 @@ func (l *Link) admit(report *queue.Report) (seen uint64, usable bool) {
 	case report.Standing == queue.Reset:
 		l.id = max(l.id, report.Applied) + 1
 		l.resume()
+	case report.Standing == queue.Partial && report.Through <= l.seen: // The rest has been asked for.
 	case report.Standing == queue.Gap || report.After > l.seen:
 		// All that was in flight behind a loss says the same: resume only once.
 		if !l.resuming {
@@ -165,6 +166,10 @@ func (l *Link) advance(report *queue.Report) {
 	if !l.established {
 		l.established = true
 		l.sendPending()
+	}
+	if report.Standing == queue.Partial {
+		l.stalled = 0
+		l.resume()
 	}
 	if l.flushDue {
 		l.flush()

@@ -1,0 +1,30 @@
+package shard_test
+
+import (
+	"testing"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/queue"
+)
+
+func TestFanOutLargerThanOneReportArrivesOnceAndIsConfirmed(t *testing.T) {
+	t.Parallel()
+	_, followers := startCluster(t, 2).roles()
+	var queues []shard.Queue
+	var takers []*taker
+	for i := range 18 {
+		q := followers[0].on(replicated)
+		q.queue.ID += queue.ID(i)
+		queues, takers = append(queues, q.queue), append(takers, q.consume(0, true))
+	}
+
+	s := followers[0].on(replicated).sender()
+	s.sent++
+	s.link.Publish(&s.publisher, s.sent, queues, &queue.Message{RoutingKey: []byte("1"), Properties: []byte{0, 0}, Body: make([]byte, 4<<20)})
+	s.link.Flush()
+
+	s.wantAllConfirmed()
+	for _, k := range takers {
+		k.want(1, 1, 0)
+	}
+}
