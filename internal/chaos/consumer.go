@@ -124,10 +124,11 @@ func (w *workload) answer(v *visit, held []heldDelivery) error {
 	return v.Ack(lastAcked, true)
 }
 
-func requeueOneIn(n int) func(int, *amqp.Delivery) ledger.Answer {
+// answerOneIn acks all other deliveries.
+func answerOneIn(n int, answer ledger.Answer) func(int, *amqp.Delivery) ledger.Answer {
 	return func(int, *amqp.Delivery) ledger.Answer {
 		if rand.N(n) == 0 {
-			return ledger.Requeued
+			return answer
 		}
 		return ledger.Acked
 	}

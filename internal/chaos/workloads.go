@@ -60,7 +60,7 @@ func (v *visit) declare(q queueSpec) error {
 
 // simple is a workload of one quorum queue, with consumers that requeue now and then.
 func simple(name string, rules ledger.Rules, arguments amqp.Table) *workload {
-	c := consumer{queue: name, decide: requeueOneIn(30)}
+	c := consumer{queue: name, decide: answerOneIn(30, ledger.Requeued)}
 	return &workload{
 		name: name, rules: rules, key: name, publishers: 1,
 		queues: []queueSpec{quorum(name, arguments)}, consumers: []consumer{c, c},
@@ -73,7 +73,7 @@ func workloads() []*workload {
 	return []*workload{
 		shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
 		deadLetters(), delayed(), stream(), streamGroup(), freshBindings(),
-		scheduled(), deduplicated(), grouped(), backoff(), aging(),
+		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(),
 	}
 }
 
@@ -217,7 +217,7 @@ func backoff() *workload {
 		"x-delayed-retry-type": "all", "x-delayed-retry-backoff": "exponential",
 		"x-delayed-retry-min": rules.MinBackoff.Milliseconds(), "x-delayed-retry-max": rules.MaxBackoff.Milliseconds(),
 	})
-	w.consumers = []consumer{{queue: w.name, decide: requeueOneIn(3)}}
+	w.consumers = []consumer{{queue: w.name, decide: answerOneIn(3, ledger.Requeued)}}
 	return w
 }
 

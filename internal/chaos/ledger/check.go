@@ -124,9 +124,15 @@ func (c *checker) checkRepeats(id int) {
 
 func (c *checker) checkWaits(id int) {
 	m, deliveries := c.Messages[id], c.byMessage[id]
+	due := m.Sent + m.Hold
+	for _, pause := range c.Pauses {
+		if pause.From < m.Sent {
+			due = max(due, pause.To)
+		}
+	}
 	for i, d := range deliveries {
-		if d.Received+clockSlack < m.Sent+m.Hold {
-			c.report(Early, id, "was due at %v and came at %v", m.Sent+m.Hold, d.Received)
+		if d.Received+clockSlack < due {
+			c.report(Early, id, "was due at %v and came at %v", due, d.Received)
 		}
 		// A requeue is known to have arrived only if its subscription lived on.
 		backoff := c.MinBackoff
@@ -134,8 +140,8 @@ func (c *checker) checkWaits(id int) {
 			if backoff == 0 || earlier.Subscription != d.Subscription || earlier.Answer != Requeued {
 				continue
 			}
-			if due := earlier.Answered + max(c.MinBackoff, backoff*3/4); d.Received+clockSlack < due {
-				c.report(Early, id, "was to be retried at %v and came at %v", due, d.Received)
+			if retry := earlier.Answered + max(c.MinBackoff, backoff*3/4); d.Received+clockSlack < retry {
+				c.report(Early, id, "was to be retried at %v and came at %v", retry, d.Received)
 			}
 			backoff = min(2*backoff, c.MaxBackoff)
 		}

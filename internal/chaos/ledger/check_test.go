@@ -130,6 +130,20 @@ func TestOnlyMessagesSentBeforeAnExcuseMayBeLost(t *testing.T) {
 	}
 }
 
+func TestWhatIsSentDuringAPauseWaitsForItsEnd(t *testing.T) {
+	h := History{
+		Messages:   []Message{confirmed(1, 0, 1, 2), confirmed(1, 0, 20, 21), confirmed(1, 0, 22, 23)},
+		Opened:     []Time{ms},
+		Deliveries: []Delivery{first(0, 0, 30, Acked), first(1, 0, 30, Acked), first(2, 0, 101, Acked)},
+		Pauses:     []Span{{From: 10 * ms, To: 100 * ms}},
+	}
+	findings := Check(Rules{}, h)
+	wantKinds(t, findings, Early)
+	if findings[0].Message != 1 {
+		t.Fatalf("blamed message %d, want 1", findings[0].Message)
+	}
+}
+
 func TestLedgerOwesAMessageFromItsConfirmToItsAck(t *testing.T) {
 	l := New(Rules{})
 	id := l.Send(l.OpenChannel(), 0, 0)

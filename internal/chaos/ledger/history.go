@@ -39,10 +39,15 @@ type History struct {
 	Opened []Time
 	// Deliveries are in the order in which each subscription received them.
 	Deliveries []Delivery
+	// Pauses are the spans in which the queue was certainly paused, in order.
+	Pauses []Span
 	// Excused is the time before which messages may be gone, because the only
 	// disk that held them was destroyed.
 	Excused Time
 }
+
+// Span is a stretch of time.
+type Span struct{ From, To Time }
 
 // Message is a publish. It may have been enqueued even if it was never confirmed.
 type Message struct {

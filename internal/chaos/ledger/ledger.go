@@ -75,6 +75,16 @@ func (l *Ledger) Answer(delivery int, answer Answer) {
 	}
 }
 
+// Pause notes that the queue is paused. Call end before asking to resume it.
+func (l *Ledger) Pause() (end func()) {
+	from := l.now()
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.history.Pauses = append(l.history.Pauses, Span{from, l.now()})
+	}
+}
+
 // Excuse lets all that has been sent so far be lost.
 func (l *Ledger) Excuse() {
 	l.mu.Lock()
@@ -94,6 +104,6 @@ func (l *Ledger) History() History {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.history
-	h.Messages, h.Opened, h.Deliveries = slices.Clone(h.Messages), slices.Clone(h.Opened), slices.Clone(h.Deliveries)
+	h.Messages, h.Deliveries = slices.Clone(h.Messages), slices.Clone(h.Deliveries) // The rest only grows.
 	return h
 }
