@@ -19,7 +19,7 @@ import (
 // misses it too and none of those has a better claim. A wrong hint costs an
 // election and nothing else, and Raft's timers remain as the fallback.
 const (
-	leaderSilence = 400 * time.Millisecond // Heartbeats come every 100 to 200 ms.
+	leaderSilence = 450 * time.Millisecond // Heartbeats come every 250 ms.
 	pollTimeout   = 100 * time.Millisecond
 	minPollDelay  = 5 * time.Millisecond
 	maxPollDelay  = 200 * time.Millisecond

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -254,7 +256,7 @@ func (m *Mesh) liveConns() []*conn {
 }
 
 func (m *Mesh) tickLoop() {
-	for pause(m.ctx, tickInterval, nil) {
+	for pause(m.ctx, clock.UntilBeat(tickInterval), nil) {
 		for _, c := range m.liveConns() {
 			c.tick()
 		}

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 // All of these count from the moment that a node asked for its last lease.
 const (
-	renewalInterval = 400 * time.Millisecond
+	renewalInterval = 2 * clock.Beat
 	// leaseTime is how long the node may route by its own copy of the topology.
 	leaseTime = 2 * time.Second
 	// leaseMargin covers clocks that run at different rates.
@@ -132,7 +133,7 @@ func (c *Cluster) keepLease(ctx context.Context) {
 		changed := c.raftChanged.wait()
 		delay := retryDelay
 		if asked, err := c.askForLease(ctx); err == nil {
-			delay = renewalInterval
+			delay = clock.UntilBeat(renewalInterval)
 			if n, member := c.State().Layout.Node(c.self); member && n.Down {
 				c.cutOff()
 			}

@@ -214,11 +214,9 @@ func (m *Manager) StartTimers() {
 
 func (m *Manager) tick() {
 	defer close(m.stopped)
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-time.After(clock.UntilBeat(tickInterval)):
 		case <-m.stop:
 			return
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
 )
@@ -187,6 +188,18 @@ func (e *Endpoint) reviewMute() {
 	}
 }
 
+// heartbeatOnBeat holds Raft's heartbeats, which it asks for every 100 to 200 ms at
+// random, until the next beat, so that those of all groups share a wake-up and a write.
+func (e *Endpoint) heartbeatOnBeat(to string, term uint64) (reply, error) {
+	if e.Progress(to).Alive() {
+		select {
+		case <-time.After(clock.UntilBeat(clock.Beat)):
+		case <-e.ctx.Done():
+		}
+	}
+	return e.sendHeartbeat(e.ctx, to, term)
+}
+
 func (e *Endpoint) sendHeartbeat(ctx context.Context, to string, term uint64) (reply, error) {
 	if !e.leads(term) {
 		return reply{}, ErrDeposed
@@ -200,6 +213,9 @@ func (e *Endpoint) sendHeartbeat(ctx context.Context, to string, term uint64) (r
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.noteReply(a)
+		if f.settled = 0; a.commit == a.lastIndex {
+			f.settled = a.commit
+		}
 		if a.commit < e.raft.Load().CommitIndex() {
 			e.announce(f)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
 )
 
@@ -39,6 +40,8 @@ type follower struct {
 	Progress
 	stream *stream // Nil after any failure, until Raft says where to go on.
 	loan   *loan
+	// settled is its commit index as of the last heartbeat, if that was also its last index.
+	settled uint64
 }
 
 // stream is a run of frames, each of which follows the one before.
@@ -203,7 +206,7 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	var a reply
 	var err error
 	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
-		a, err = e.sendHeartbeat(e.ctx, string(id), req.Term)
+		a, err = e.heartbeatOnBeat(string(id), req.Term)
 	} else {
 		a, err = e.replicate(e.follower(string(id), req.Term), req)
 	}
@@ -238,7 +241,12 @@ func (e *Endpoint) follow(f *follower, req *raft.AppendEntriesRequest) (ended *s
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.stream
-	// An empty request is how an idle leader finds out that a follower has lost its log.
+	// An empty request is how an idle leader finds out that a follower has lost its log,
+	// unless the last heartbeat has shown that it has not.
+	if len(req.Entries) == 0 && s != nil && s.accepted && s.acked == last && f.settled == last &&
+		!f.Abstaining && time.Since(f.Contact) < 2*clock.Beat {
+		return nil, false, nil
+	}
 	if s == nil || s.sent.Index < previous.Index || len(req.Entries) == 0 && s.sent == previous {
 		s, own = &stream{sent: previous}, true
 		if f.stream = s; len(req.Entries) == 0 {
