@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/queue"
 )
@@ -205,11 +206,16 @@ func (l *Link) abandonAndUnlock(cause error, above uint64) {
 }
 
 // failSoon has what is buffered for an unavailable shard fail, on another
-// goroutine, because the caller may hold locks that its callbacks take.
+// goroutine, because the caller may hold locks that its callbacks take. It waits a
+// moment first: a node that has just come back may serve before this one hears of it.
 func (l *Link) failSoon() {
-	if !l.failing {
-		l.failing = true
+	if l.failing {
+		return
+	}
+	if l.failing = true; l.closed {
 		go l.failIfUnavailable()
+	} else {
+		time.AfterFunc(comebackGrace, l.failIfUnavailable)
 	}
 }
 

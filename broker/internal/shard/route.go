@@ -15,6 +15,8 @@ const (
 	patienceTicks = 10 * ticksPerSecond
 	// homeTicks is how long it waits for the connection to a classic queue's node.
 	homeTicks = 2 * ticksPerSecond
+	// comebackGrace is how long a command waits for a shard that is known to be away.
+	comebackGrace = 500 * time.Millisecond
 )
 
 // route is what a link knows of the shard's leader.
