@@ -107,7 +107,7 @@ type Notice struct {
 	Kind        NoticeKind
 	Queue       ID
 	VHost, Name string
-	Relay bool
+	Relay       bool
 	Reason      Reason
 	Count       int
 }

@@ -138,7 +138,7 @@ func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
 type Outbox struct {
 	Queue       ID
 	VHost, Name string
-	Relay bool
+	Relay       bool
 }
 
 // Outboxes lists the outboxes that have messages or a consumer.

@@ -54,7 +54,7 @@ func delayOf(msg *Message) int64 {
 }
 
 func propertiesOf(msg *Message) (p amqp.Properties) {
-	p.Index(msg.Properties)
+	_ = p.Index(msg.Properties) // The publisher's node checked them; bad ones read as none.
 	return p
 }
 

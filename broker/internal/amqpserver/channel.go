@@ -78,7 +78,7 @@ func (c *conn) addChannel(number uint16) error {
 	defer c.mu.Unlock()
 	c.channels[number] = &channel{conn: c, number: number}
 	c.opened++
-	c.out.method(number, &amqp.ChannelOpenOK{})
+	c.out.stage(number, &amqp.ChannelOpenOK{})
 	return nil
 }
 

@@ -182,7 +182,7 @@ func decodeOwn(f amqp.Frame) (amqp.Method, error) {
 	}
 }
 
-// flushChannels sends the shards what the reader has gathered.
+// flushChannels sends the shards what the reader has gathered, and the client what it has staged.
 func (c *conn) flushChannels() {
 	for _, ch := range c.dirty {
 		if ch.listed = false; !ch.busy.Load() {
@@ -191,6 +191,7 @@ func (c *conn) flushChannels() {
 	}
 	clear(c.dirty)
 	c.dirty = c.dirty[:0]
+	c.writeNow()
 }
 
 // linkSet is the links that hold unflushed commands. It is rarely above one or two.

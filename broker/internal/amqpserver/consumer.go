@@ -13,7 +13,7 @@ import (
 // what it can cost in memory by not reading. It grows while the socket keeps up.
 const (
 	firstWindow   = 256 << 10
-	largestWindow = 4 << 20
+	largestWindow = 16 << 20
 	// maxGrowth bounds the growth of all windows of one connection.
 	maxGrowth   = 16 << 20
 	promptWrite = 100 * time.Millisecond

@@ -10,6 +10,9 @@ import (
 // and that it has not read. Past it, its requests are not read either.
 const maxWaitingReplies = 4 << 20
 
+// largestReaderWrite keeps a reader from leaving its socket unread for long.
+const largestReaderWrite = 32 << 10
+
 // output is the frames that wait for the socket. The connection's lock guards it.
 type output struct {
 	conn    *conn
@@ -41,12 +44,16 @@ func (o *output) add(frames []byte) {
 	}
 }
 
-func (o *output) method(channel uint16, m amqp.Method) {
+func (o *output) stage(channel uint16, m amqp.Method) {
 	if !o.sealed {
 		b := o.buffer()
 		*b = amqp.AppendMethod(*b, channel, m)
-		o.wake()
 	}
+}
+
+func (o *output) method(channel uint16, m amqp.Method) {
+	o.stage(channel, m)
+	o.wake()
 }
 
 func (o *output) wake() {
@@ -60,11 +67,36 @@ func (o *output) congested() bool {
 	return o.waiting != nil && len(*o.waiting)-o.delivered-o.direct > maxWaitingReplies
 }
 
-// send writes a method on channel 0.
+// send is for the reader: it adds a method on channel 0, to be written by writeNow.
 func (c *conn) send(m amqp.Method) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.out.method(0, m)
+	c.out.stage(0, m)
+}
+
+// writeNow writes what the reader has staged. If the socket takes it at once, which is
+// usual, that saves a writer and the wake-up of a thread.
+func (c *conn) writeNow() {
+	c.mu.Lock()
+	idle := c.out.waiting != nil && !c.out.writing
+	c.out.writing = c.out.writing || idle
+	c.mu.Unlock()
+	if !idle {
+		return
+	}
+	frames, carried := c.takeOutput()
+	done := 0
+	if frames != nil && len(*frames) <= largestReaderWrite {
+		if done = writeWithoutWaiting(c.socket, *frames); done == len(*frames) {
+			c.server.buffers.giveBack(frames)
+			c.wrote(done, nil, carried, 0)
+			frames, carried = c.takeOutput()
+			done = 0
+		}
+	}
+	if frames != nil {
+		go c.writeFrom(frames, done, carried)
+	}
 }
 
 func (c *conn) awaitRoom() {
@@ -77,16 +109,19 @@ func (c *conn) awaitRoom() {
 
 // write is the writer. All that gathers during one write goes out in the next.
 func (c *conn) write() {
+	frames, carried := c.takeOutput()
+	c.writeFrom(frames, 0, carried)
+}
+
+// writeFrom starts with frames, of which the first done bytes are written already.
+func (c *conn) writeFrom(frames *[]byte, done int, carried []*consumer) {
 	defer c.survivePanic()
-	for {
-		frames, carried := c.takeOutput()
-		if frames == nil {
-			return
-		}
+	for ; frames != nil; frames, carried = c.takeOutput() {
 		began := time.Now()
-		n, err := c.socket.Write(*frames)
+		n, err := c.socket.Write((*frames)[done:])
 		c.server.buffers.giveBack(frames)
-		c.wrote(n, err, carried, time.Since(began))
+		c.wrote(done+n, err, carried, time.Since(began))
+		done = 0
 	}
 }
 

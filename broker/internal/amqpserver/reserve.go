@@ -80,7 +80,9 @@ func (ch *channel) drawOnReserves() {
 			r.held.Pop(&e)
 			cons.deliver(&e)
 		}
-		ch.conn.out.wake()
+		if ch.busy.Load() {
+			ch.conn.out.wake() // Otherwise this is the reader, which writes next.
+		}
 	}
 	clear(ch.drawing)
 	ch.drawing = ch.drawing[:0]

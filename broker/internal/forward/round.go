@@ -113,7 +113,7 @@ func (c *courier) plan(atLeastOnce bool) (attempts []attempt) {
 // route returns the parcel's targets, or why there is none.
 func (c *courier) route(p *parcel) (targets []*topology.Queue, missing string) {
 	var properties amqp.Properties
-	properties.Index(p.message.Properties)
+	_ = properties.Index(p.message.Properties) // Checked when it was published.
 	exchange := string(p.message.Exchange)
 	if c.outbox.Relay {
 		exchange = c.outbox.Name

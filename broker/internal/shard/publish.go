@@ -9,7 +9,7 @@ import (
 
 // windowBytes is how much a link has in flight before publishers take turns. It
 // never has more than twice that, plus one message for each publisher.
-const windowBytes = 4 << 20
+const windowBytes = 8 << 20
 
 // Run is the outcome of the publishes tagged First to Last, both included.
 type Run struct {
