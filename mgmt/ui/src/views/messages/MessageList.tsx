@@ -1,0 +1,59 @@
+import type { Bound } from "../../components/Fields";
+import { Badge } from "../../components/Text";
+import { bytes, clockTime, count, dateTime } from "../../lib/format";
+import { setQuery } from "../../lib/router";
+import { causeOf, deathsOf, type Message, movable, stateNames, textOf } from "./message";
+
+interface Props {
+  messages: Message[];
+  open: string;
+  selection?: Bound<string[]>;
+}
+
+function Summary({ message }: { message: Message }) {
+  const [death] = deathsOf(message);
+  return (
+    <>
+      <span class="message-line">
+        {message.offset !== undefined && <span class="faint">#{count(message.offset)}</span>}
+        <strong class="grow">{message.routing_key || "(no routing key)"}</strong>
+        {death && <Badge tone="critical">{causeOf(death)}</Badge>}
+        {message.state !== "ready" && <Badge tone="accent">{stateNames[message.state]}</Badge>}
+        <time class="faint" title={dateTime(message.arrived_at)}>
+          {clockTime(message.arrived_at)}
+        </time>
+      </span>
+      <code class="faint">
+        {message.payload_bytes === 0 ? "(empty)" : (textOf(message) ?? `(${bytes(message.payload_bytes)} of binary data)`)}
+      </code>
+    </>
+  );
+}
+
+export function MessageList({ messages, open, selection }: Props) {
+  return (
+    <ul class="message-list" aria-label="Messages">
+      {messages.map((message, i) => (
+        <li key={message.id} class={message.id === open ? "open" : ""}>
+          {selection && (
+            <input
+              type="checkbox"
+              aria-label={`Select message ${i + 1}`}
+              disabled={!movable(message)}
+              checked={selection.value.includes(message.id)}
+              onChange={(event) =>
+                selection.onChange([
+                  ...selection.value.filter((id) => id !== message.id),
+                  ...(event.currentTarget.checked ? [message.id] : []),
+                ])
+              }
+            />
+          )}
+          <button type="button" aria-current={message.id === open} onClick={() => setQuery({ id: message.id })}>
+            <Summary message={message} />
+          </button>
+        </li>
+      ))}
+    </ul>
+  );
+}
