@@ -60,6 +60,9 @@ func (c *conn) wakeWaiters() {
 	c.changed.Broadcast()
 }
 
+// hangUpTimeout is how long a client that has had its close-ok gets to close the socket.
+const hangUpTimeout = time.Second
+
 // kill closes the socket at once.
 func (c *conn) kill() {
 	c.cancel()
@@ -91,6 +94,11 @@ func (c *conn) finish(reason error) {
 	} else if errors.Is(reason, errClientClosed) {
 		limit.Reset(drainTimeout) // The answer may be behind deliveries.
 		c.sendLast(&amqp.ConnectionCloseOK{})
+		c.awaitWriter()
+		// Hanging up first would race with the client's handling of close-ok, and
+		// some then report a clean close as a lost connection.
+		c.readUntil(time.Now().Add(hangUpTimeout))
+		_, _ = io.Copy(io.Discard, c.socket) // It ends with the client's close or the deadline.
 	} else if !errors.Is(reason, errWrongProtocol) {
 		return
 	}
