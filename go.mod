@@ -2,6 +2,8 @@ module github.com/warrenmq/warren
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/dlclark/regexp2 v1.12.0
 	github.com/hashicorp/go-hclog v1.6.2
