@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/manage"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/streamserver"
+	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -42,11 +44,14 @@ type Broker struct {
 // StartNode is Start for Warren's own command, whose settings are not public.
 // ctx ends the wait for the other nodes of a cluster.
 func StartNode(ctx context.Context, s settings.Settings) (*Broker, error) {
+	ballast := disk.WithBallast(s.FS, filepath.Join(s.DataDir, "ballast"))
+	s.FS = ballast
 	c, err := cluster.Start(ctx, &s)
 	if err != nil {
 		return nil, err
 	}
 	b := &Broker{settings: &s, cluster: c, failed: make(chan error, 1), closing: make(chan struct{})}
+	b.stops = append(b.stops, ballast.Close)
 	if err := b.start(ctx); err != nil {
 		select {
 		case err = <-c.Failed():

@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/host"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
@@ -126,6 +127,7 @@ func (m *Monitor) check(ctx context.Context) time.Duration {
 	if bytes, err := m.settings.FS.FreeSpace(m.settings.DataDir); err == nil {
 		free = int64(min(bytes, 1<<62))
 	}
+	defer m.keepBallast() // Outside the lock, as the disk may hang.
 	m.checking.Lock()
 	defer m.checking.Unlock()
 	if ctx.Err() != nil {
@@ -162,6 +164,17 @@ func (m *Monitor) check(ctx context.Context) time.Duration {
 		return maxInterval / 4
 	}
 	return max(minInterval, time.Duration(headroom)*maxInterval/fastestFill)
+}
+
+// keepBallast holds room for consumers while the disk alarm stands, in case something
+// else goes on to fill the disk.
+func (m *Monitor) keepBallast() {
+	if ballast, ok := m.settings.FS.(*disk.Ballast); ok {
+		m.mu.Lock()
+		low := m.local.disk
+		m.mu.Unlock()
+		_ = ballast.Keep(m.settings.DataDir, low) // The next check tries again.
+	}
 }
 
 func slack(raised bool, limit int64) int64 {
