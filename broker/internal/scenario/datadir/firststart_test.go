@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
 )
@@ -17,7 +19,7 @@ func TestPowerLossAtAnyPointOfAFirstStartLeavesADirectoryThatStarts(t *testing.T
 			b.Disk.LosePowerAfter(calls, uint64(calls))
 			err := b.TryStart()
 			if err == nil {
-				err = b.TryDeclare("orders")
+				err = tryFirstDeclare(b)
 			}
 			_, probe := b.Disk.List(b.DataDir)
 			if lost = errors.Is(probe, crashdisk.ErrPowerLost); !lost {
@@ -29,4 +31,18 @@ func TestPowerLossAtAnyPointOfAFirstStartLeavesADirectoryThatStarts(t *testing.T
 			b.PublishConfirmed("orders", "order-17")
 		})
 	}
+}
+
+// tryFirstDeclare may fail at any step: a node that has lost its disk stops itself.
+func tryFirstDeclare(b *brokertest.Node) error {
+	conn, err := amqp.Dial(b.URL())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	ch, err := conn.Channel()
+	if err == nil {
+		_, err = ch.QueueDeclare("orders", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	}
+	return err
 }
