@@ -25,6 +25,7 @@ func allRoutes() []route {
 		policyRoutes(),
 		parameterRoutes(),
 		definitionRoutes(),
+		backupRoutes(),
 		debugRoutes(),
 	)
 }

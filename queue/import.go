@@ -12,7 +12,8 @@ import (
 // Import adds a parcel's messages to a queue of the kind that exported it, with their times
 // and counts, and regardless of its limits. Those that were held count as given back.
 // Reply.Count says how many of a stream's found their offset taken, and got a later one.
-// A malformed parcel is Unsupported, and changes nothing.
+// With an origin, Reply.Data holds the next offset that is wanted from it, as a varint.
+// A parcel that is malformed, or is for another kind of queue, is Unsupported and changes nothing.
 func (b *Batch) Import(request RequestID, id ID, parcel []byte) {
 	b.add(opImport, uint64(request), uint64(id))
 	b.data = codec.AppendBytes(b.data, parcel)
@@ -23,28 +24,40 @@ type importer struct {
 	*queue
 	latest    map[*lane.Lane]int64
 	displaced uint64
+	wanted    uint64 // The stream has had the origin's offsets below it.
 }
 
 func (q *queue) importParcel(parcel []byte) Reply {
 	fits := true
-	p, err := openParcel(parcel, func(s *storedMessage, msg *Message) {
+	l, err := openParcel(parcel, func(s *storedMessage, msg *Message) {
 		if q.stream != nil {
 			fits = fits && s.id.slot() == streamSlot
 		} else {
 			fits = fits && !msg.Native
 		}
 	})
-	if err != nil || !fits || p != nil && q.stream == nil {
+	if err != nil || !fits || l != (label{}) && q.stream == nil {
 		return Reply{Status: Unsupported}
 	}
 	q.needSync()
 	im := importer{queue: q, latest: map[*lane.Lane]int64{}}
+	if l.origin != "" {
+		known := false
+		if im.wanted, known = q.stream.sequences[l.origin]; !known && len(q.stream.sequences) >= maxStreamNames {
+			return Reply{Status: TooMany}
+		}
+	}
 	_, _ = openParcel(parcel, im.add) // It has just been checked.
-	if p != nil {
-		q.stream.resumeAt(p)
+	if l.positions != nil {
+		q.stream.resumeAt(l.positions)
 	}
 	q.tick()
-	return Reply{Count: im.displaced}
+	reply := Reply{Count: im.displaced}
+	if l.origin != "" {
+		setName(&q.stream.sequences, l.origin, im.wanted)
+		reply.Data = codec.AppendUint(nil, im.wanted)
+	}
+	return reply
 }
 
 // add stores a message as if it were the time of its arrival, which its TTL, its age and
@@ -108,6 +121,10 @@ func (im *importer) addToQueue(s *storedMessage, msg *Message) {
 }
 
 func (im *importer) addToStream(stored *storedMessage, msg *Message) {
+	if uint64(stored.id) < im.wanted {
+		return
+	}
+	im.wanted = uint64(stored.id) + uint64(stored.span)
 	s := im.stream
 	s.skipTo(uint64(stored.id))
 	offset := s.append(stored.data, stored.span)

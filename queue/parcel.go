@@ -1,16 +1,18 @@
 package queue
 
 import (
+	"cmp"
+
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
 )
 
-// A parcel carries some of a queue's contents to another cluster, through a backup:
+// A parcel carries some of a queue's contents to another cluster:
 //
-//	version | has positions u8 | [next | groups | sequences | offsets] | stored message...
+//	version | origin | has positions u8 | [next | groups | sequences | offsets] | stored message...
 //	stored message: id | span | state | arrived | due | acquired | failed | length + Message
 //
-// Numbers are varints. Only a stream has positions.
+// Numbers are varints. Only a stream has positions. For origin, see NewParcel.
 const parcelVersion = 1
 
 // A parcel ends at either of these, so that neither making nor applying it stalls a shard.
@@ -56,41 +58,69 @@ func (p *positions) code(c *coder) {
 	c.require(p.next < 1<<seqBits && len(p.groups) <= maxConsumerGroups && max(len(p.sequences), len(p.offsets)) <= maxStreamNames)
 }
 
-func newParcel(p *positions) *coder {
-	c := new(coder)
-	c.version("a parcel", parcelVersion)
-	if c.present(p != nil) {
-		p.code(c)
+// label is what comes before a parcel's messages.
+type label struct {
+	origin    string
+	positions *positions
+}
+
+func (l *label) code(c *coder) {
+	c.version("a parcel of messages", parcelVersion)
+	c.texts(&l.origin)
+	c.require(len(l.origin) <= amqp.MaxShortString)
+	if c.present(l.positions != nil) {
+		l.positions = cmp.Or(l.positions, new(positions))
+		l.positions.code(c)
 	}
+}
+
+func newParcel(l label) *coder {
+	c := new(coder)
+	l.code(c)
 	return c
 }
 
-// openParcel calls visit with each message, having checked it, and returns the positions.
-func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (p *positions, err error) {
+// Parcel gathers messages from another broker for Batch.Import.
+type Parcel struct {
+	coder   *coder
+	scratch []byte
+}
+
+// NewParcel returns an empty parcel. origin is for a stream, and names where its messages
+// come from: the stream takes each offset of an origin once, however often it is sent.
+func NewParcel(origin string) *Parcel { return &Parcel{coder: newParcel(label{origin: origin})} }
+
+// Add copies a message, with its offset in a stream or its counts of deliveries. It arrives when it is imported.
+func (p *Parcel) Add(m *Message, offset uint64, acquired, failed uint32) {
+	p.scratch = m.Append(p.scratch[:0])
+	(&storedMessage{MessageID(offset), 1, Ready, never, 0, acquired, failed, p.scratch}).code(p.coder)
+}
+
+// Bytes returns the parcel as it stands.
+func (p *Parcel) Bytes() []byte { return p.coder.out }
+
+// openParcel calls visit with each message, having checked it.
+func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (l label, err error) {
 	in := codec.NewReader(parcel)
 	c := &coder{in: &in}
-	c.version("a backup's messages", parcelVersion)
-	if c.present(false) {
-		p = new(positions)
-		p.code(c)
-	}
+	l.code(c)
 	var stored storedMessage
 	var msg Message
-	for in.Len() > 0 && !c.failed() {
+	for count := 1; in.Len() > 0 && !c.failed(); count++ {
 		stored.code(c)
-		c.require(!c.failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
+		c.require(count <= parcelMessages && !c.failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
 		if !c.failed() {
 			visit(&stored, &msg)
 		}
 	}
-	return p, in.Err()
+	return l, in.Err()
 }
 
 // latestTime is so far off that adding any TTL or delay to it cannot overflow.
 const latestTime = 1 << 60
 
 func (s *storedMessage) plausible(msg *Message) bool {
-	if min(s.arrived, s.due, msg.TTL.Value) < 0 || max(s.due, msg.TTL.Value) > latestTime {
+	if min(s.arrived, s.due, msg.TTL.Value, msg.DeliverAt) < 0 || max(s.due, msg.TTL.Value) > latestTime {
 		return false
 	}
 	if !msg.Native {
@@ -113,7 +143,7 @@ func CheckParcel(parcel []byte) (messages int64, err error) {
 // Export returns a parcel of the first messages within a span, in whatever state they
 // are, or nil if there are none. The rest of the span starts at next. It changes nothing.
 func (m *Machine) Export(id ID, span Span) (parcel []byte, next MessageID, err error) {
-	q, c := m.living(id), newParcel(nil)
+	q, c := m.living(id), newParcel(label{})
 	empty := len(c.out)
 	if q != nil && q.stream != nil {
 		next, err = q.stream.export(c, span)
@@ -177,5 +207,5 @@ func (m *Machine) ExportPositions(id ID) ([]byte, error) {
 		}
 		setName(&p.groups, g.name, info.Offset)
 	}
-	return newParcel(p).out, nil
+	return newParcel(label{positions: p}).out, nil
 }

@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(serveCommand(), clusterCommand(), versionCommand())
+	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrateCommand())
 	return root
 }
 

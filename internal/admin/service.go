@@ -19,6 +19,7 @@ import (
 // Service is everything that an operator can see and do.
 type Service interface {
 	Access
+	Backups
 	Cluster
 	Clients
 	Configuration

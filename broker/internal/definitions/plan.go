@@ -27,6 +27,8 @@ type Options struct {
 	// Origin is the importing node, and DefaultQueueType its setting.
 	Origin           topology.NodeID
 	DefaultQueueType string
+	// Restoring takes queues that a broker had named too, because their messages follow.
+	Restoring bool
 }
 
 // Plan is a file as commands.

@@ -47,7 +47,7 @@ func (p *planner) queue(entry *object) bool {
 	given, _ := q.Arguments.Get("x-queue-type")
 	queueType, _ := given.Text()
 	switch {
-	case topology.Reserved(q.Name):
+	case topology.Reserved(q.Name) && !p.Restoring:
 		p.declared[r] = false
 		return p.warn("left out, because names that start with amq. are the broker's")
 	case queueType == "rabbit_mqtt_qos0_queue":

@@ -70,6 +70,7 @@ type Manager struct {
 	stop     context.CancelFunc
 
 	transfers *transfer.Board
+	restoring sync.Mutex
 
 	history *stats.History
 	queues  queueTrackers

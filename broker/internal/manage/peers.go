@@ -55,7 +55,7 @@ func (m *Manager) answerPeers() {
 	questions := []answerer{
 		askPresence(), askNode(), askResourceLimits(), askTotals(), askQueueRows(), askQueueColumn(),
 		askConnections(), askToClose(), askStreamClients(), askExchanges(),
-		askPage(), askContents(), askReady(), askTransfers(), askToCancel(),
+		askPage(), askContents(), askReady(), askTransfers(), askToCancel(), askMarks(), askParcel(),
 	}
 	mesh.HandleCall(peer.ServiceManage, func(ctx context.Context, _ string, request []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, answerTimeout)

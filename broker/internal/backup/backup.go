@@ -1,0 +1,185 @@
+// Package backup copies a running cluster's definitions and messages to a file, and
+// such a file into an empty cluster.
+//
+// A backup stops nothing, so it is not of one instant. Its first pass copies every
+// message that is there at the start and still there when it is reached. One that has
+// gone elsewhere by then, as a dead letter does, has a new id there, and further passes
+// copy the new ids until there are none. So a message may be in the file twice, and is
+// missing only if it was consumed, or changed places during the last pass.
+//
+// Both directions hold a few parcels at a time, on the caller's goroutine.
+package backup
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/backupfile"
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	// maxPasses ends a backup whose publishers never rest.
+	maxPasses = 5
+	// marksAtOnce is how many queues of a shard are asked about together.
+	marksAtOnce = 256
+)
+
+// Mark is what a queue holds at one moment.
+type Mark struct {
+	Spans     []queue.Span `json:",omitempty"`
+	Positions []byte       `json:",omitempty"`
+}
+
+// ReadMarks returns a Mark for each of the queues.
+func ReadMarks(r *shard.Replica, queues []queue.ID) ([]Mark, error) {
+	marks := make([]Mark, len(queues))
+	return marks, r.View(func(m *queue.Machine) (err error) {
+		for i := 0; i < len(queues) && err == nil; i++ {
+			marks[i].Spans = m.Extent(queues[i])
+			marks[i].Positions, err = m.ExportPositions(queues[i])
+		}
+		return err
+	})
+}
+
+// ParcelQuery asks for the first messages of a span.
+type ParcelQuery struct {
+	Queue queue.ID
+	Span  queue.Span
+}
+
+// Parcel answers a ParcelQuery. The rest of the span starts at Next.
+type Parcel struct {
+	Data []byte
+	Next queue.MessageID
+}
+
+// ReadParcel changes nothing.
+func ReadParcel(r *shard.Replica, q ParcelQuery) (p Parcel, err error) {
+	err = r.View(func(m *queue.Machine) error {
+		p.Data, p.Next, err = m.Export(q.Queue, q.Span)
+		return err
+	})
+	return p, err
+}
+
+// Source is a cluster to copy. Its functions ask the leader of the queue's shard.
+type Source struct {
+	Taken       time.Time
+	Definitions []byte
+	Queues      []*topology.Queue
+	Marks       func(context.Context, *topology.Queue, []queue.ID) ([]Mark, error)
+	Parcel      func(context.Context, *topology.Queue, ParcelQuery) (Parcel, error)
+}
+
+// QueuesOf returns the queues that a backup holds, shard by shard. An exclusive one
+// would have no connection to belong to.
+func QueuesOf(state *topology.State) []*topology.Queue {
+	queues := slices.DeleteFunc(slices.Collect(state.Queues()), (*topology.Queue).Exclusive)
+	// Streams go first, so that no restored dead letter takes an offset of theirs.
+	rank := func(q *topology.Queue) int {
+		if q.Type == topology.Stream {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(queues, func(a, b *topology.Queue) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Shard, b.Shard), cmp.Compare(a.ID, b.ID))
+	})
+	return queues
+}
+
+// copied is how much of a queue the file has.
+type copied struct {
+	named     bool
+	spans     []queue.Span
+	positions [sha256.Size]byte
+}
+
+type copier struct {
+	Source
+	file  *backupfile.Writer
+	done  []copied
+	found bool // This pass has met a new id.
+}
+
+// Write writes the file. If it fails, the file ends with the reason.
+func (s Source) Write(ctx context.Context, out io.Writer) (err error) {
+	c := &copier{Source: s, file: backupfile.NewWriter(out, s.Taken, s.Definitions), done: make([]copied, len(s.Queues)), found: true}
+	for pass := 0; pass < maxPasses && c.found && err == nil; pass++ {
+		c.found = false
+		err = c.pass(ctx)
+	}
+	return cmp.Or(err, c.file.End(err))
+}
+
+func (c *copier) pass(ctx context.Context) error {
+	for first := 0; first < len(c.Queues); {
+		var ids []queue.ID
+		for _, q := range c.Queues[first:min(first+marksAtOnce, len(c.Queues))] {
+			if q.Shard != c.Queues[first].Shard {
+				break
+			}
+			ids = append(ids, q.ID)
+		}
+		marks, err := c.Marks(ctx, c.Queues[first], ids)
+		for i := 0; i < len(marks) && err == nil; i++ {
+			err = c.copyQueue(ctx, c.Queues[first+i], marks[i], &c.done[first+i])
+		}
+		if err != nil {
+			return err
+		}
+		first += len(ids)
+	}
+	return nil
+}
+
+func (c *copier) copyQueue(ctx context.Context, q *topology.Queue, mark Mark, done *copied) error {
+	fresh, positions := without(mark.Spans, done.spans), sha256.Sum256(mark.Positions)
+	moved := mark.Positions != nil && positions != done.positions
+	if len(fresh) == 0 && !moved && (done.named || !q.Paused) {
+		return nil
+	}
+	*done = copied{true, mark.Spans, positions}
+	if err := c.file.Queue(backupfile.Queue{VHost: q.VHost, Name: q.Name, Relay: q.Relay, Paused: q.Paused}); err != nil {
+		return err
+	}
+	for _, span := range fresh {
+		for c.found = true; span.From < span.To; {
+			parcel, err := c.Parcel(ctx, q, ParcelQuery{q.ID, span})
+			if err == nil && parcel.Data != nil {
+				err = c.file.Parcel(parcel.Data)
+			}
+			if err != nil {
+				return err
+			}
+			span.From = parcel.Next
+		}
+	}
+	if moved {
+		return c.file.Parcel(mark.Positions)
+	}
+	return nil
+}
+
+// without returns what an extent has beyond an earlier one of the same queue.
+func without(spans, earlier []queue.Span) (fresh []queue.Span) {
+	for _, span := range spans {
+		for _, old := range earlier {
+			if old.From <= span.From && span.From < old.To {
+				span.From = old.To
+			}
+		}
+		if span.From < span.To {
+			fresh = append(fresh, span)
+		}
+	}
+	return fresh
+}

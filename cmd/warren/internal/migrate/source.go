@@ -1,0 +1,232 @@
+package migrate
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/amqp"
+)
+
+const (
+	// patience bounds each wait for the source that should be short.
+	patience = 30 * time.Second
+	// maxFrame is generous, because RabbitMQ never splits a large header frame.
+	maxFrame   = 16 << 20
+	maxMessage = 512 << 20
+	channel    = 1
+)
+
+// source is one AMQP connection to the broker that is being left. The usual client
+// library decodes properties, and could not tell a priority of 0 from none.
+type source struct {
+	conn   net.Conn
+	in     *bufio.Reader
+	buffer []byte
+}
+
+// delivery is a message. Its properties are the bytes that the source sent.
+type delivery struct {
+	*amqp.BasicDeliver
+	properties amqp.Properties
+	body       []byte
+}
+
+// refusal is the source's closing of the channel. The connection can go on.
+type refusal struct{ text string }
+
+func (r *refusal) Error() string { return "the source answered: " + r.text }
+
+func parseAMQP(address string) (*url.URL, error) {
+	// The parser's own error would repeat the password.
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.Scheme != "amqp" && u.Scheme != "amqps" {
+		return nil, errors.New("--from-amqp must look like amqp://USER:PASSWORD@HOST:5672")
+	}
+	return u, nil
+}
+
+func dial(ctx context.Context, u *url.URL, vhost string) (*source, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	open, port := new(net.Dialer).DialContext, "5672"
+	if u.Scheme == "amqps" {
+		open, port = new(tls.Dialer).DialContext, "5671"
+	}
+	conn, err := open(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+	if err != nil {
+		return nil, err
+	}
+	s := &source{conn: conn, in: bufio.NewReaderSize(conn, 256<<10)}
+	if err := s.handshake(u.User, vhost); err != nil {
+		return nil, errors.Join(fmt.Errorf("logging in at %s: %w", u.Host, err), conn.Close())
+	}
+	return s, nil
+}
+
+func (s *source) handshake(user *url.Userinfo, vhost string) error {
+	if _, err := io.WriteString(s.conn, amqp.ProtocolHeader); err != nil {
+		return err
+	}
+	if _, err := expect[*amqp.ConnectionStart](s); err != nil {
+		return err
+	}
+	password, _ := user.Password()
+	capabilities := amqp.Table{{Name: "authentication_failure_close", Value: amqp.Bool(true)}, {Name: "consumer_cancel_notify", Value: amqp.Bool(true)}}
+	tune, err := call[*amqp.ConnectionTune](s, 0, &amqp.ConnectionStartOK{
+		Mechanism: "PLAIN", Response: "\x00" + user.Username() + "\x00" + password, Locale: "en_US",
+		Properties: amqp.Table{{Name: "connection_name", Value: amqp.String("warren migrate")}, {Name: "capabilities", Value: amqp.Nested(capabilities)}},
+	})
+	if err != nil {
+		return err
+	}
+	// No heartbeats: every wait here has a deadline.
+	if err := s.send(0, &amqp.ConnectionTuneOK{ChannelMax: channel, FrameMax: tune.FrameMax}); err != nil {
+		return err
+	}
+	_, err = call[*amqp.ConnectionOpenOK](s, 0, &amqp.ConnectionOpen{VHost: vhost})
+	return err
+}
+
+func (s *source) close() {
+	_, _ = call[*amqp.ConnectionCloseOK](s, 0, &amqp.ConnectionClose{Code: amqp.ReplySuccess}) // Only a courtesy.
+	_ = s.conn.Close()
+}
+
+// withChannel runs work on a fresh channel. Closing it gives back what was not acked,
+// and shows that the source has had the acks.
+func (s *source) withChannel(work func() error) error {
+	if _, err := call[*amqp.ChannelOpenOK](s, channel, &amqp.ChannelOpen{}); err != nil {
+		return err
+	}
+	err := work()
+	if _, closed := errors.AsType[*refusal](err); closed {
+		return err
+	}
+	_, closing := call[*amqp.ChannelCloseOK](s, channel, &amqp.ChannelClose{Code: amqp.ReplySuccess})
+	return cmp.Or(err, closing)
+}
+
+func (s *source) send(on uint16, m amqp.Method) error {
+	if err := s.conn.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+		return err
+	}
+	_, err := s.conn.Write(amqp.AppendMethod(nil, on, m))
+	return err
+}
+
+func call[Reply amqp.Method](s *source, on uint16, m amqp.Method) (none Reply, err error) {
+	if err := s.send(on, m); err != nil {
+		return none, err
+	}
+	return expect[Reply](s)
+}
+
+// expect passes over everything up to a method. Deliveries among it stay unacked.
+func expect[Reply amqp.Method](s *source) (none Reply, err error) {
+	for {
+		m, err := s.method()
+		if reply, ok := m.(Reply); ok || err != nil {
+			return reply, err
+		}
+	}
+}
+
+// idle reports whether nothing arrives for a while.
+func (s *source) idle(wait time.Duration) bool {
+	if s.in.Buffered() > 0 || s.conn.SetReadDeadline(time.Now().Add(wait)) != nil {
+		return false
+	}
+	_, err := s.in.Peek(1)
+	return errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// frame returns the next frame of a type, which is valid until the next call.
+func (s *source) frame(of amqp.FrameType) ([]byte, error) {
+	for s.buffer = s.buffer[:0]; ; {
+		f, size, err := amqp.CutFrame(s.buffer, maxFrame)
+		have := len(s.buffer)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("the source does not speak AMQP 0-9-1: %w", err)
+		case size <= have && f.Type == of:
+			return f.Payload, nil
+		case size <= have && (of == amqp.FrameMethod || f.Type == amqp.FrameHeartbeat):
+			s.buffer = s.buffer[:0]
+			continue
+		case size <= have:
+			return nil, errors.New("the source broke off a message")
+		}
+		if s.in.Buffered() < size-have {
+			err = s.conn.SetReadDeadline(time.Now().Add(patience))
+		}
+		s.buffer = slices.Grow(s.buffer, size-have)[:size]
+		if _, reading := io.ReadFull(s.in, s.buffer[have:]); cmp.Or(reading, err) != nil {
+			return nil, fmt.Errorf("reading from the source: %w", cmp.Or(reading, err))
+		}
+	}
+}
+
+// method returns the next method, or as an error the source's closing of the channel or the connection.
+func (s *source) method() (amqp.Method, error) {
+	payload, err := s.frame(amqp.FrameMethod)
+	if err != nil {
+		return nil, err
+	}
+	m, err := amqp.DecodeMethod(payload)
+	switch m := m.(type) {
+	case *amqp.ChannelClose:
+		return nil, cmp.Or[error](s.send(channel, &amqp.ChannelCloseOK{}), &refusal{m.Text})
+	case *amqp.ConnectionClose:
+		_ = s.send(0, &amqp.ConnectionCloseOK{}) // Its reason matters more.
+		return nil, errors.New("the source closed the connection: " + m.Text)
+	}
+	return m, err
+}
+
+// content reads the message that follows a basic.deliver.
+func (s *source) content(m *amqp.BasicDeliver) (*delivery, error) {
+	payload, err := s.frame(amqp.FrameHeader)
+	if err != nil {
+		return nil, err
+	}
+	d := &delivery{BasicDeliver: m}
+	size, properties, err := amqp.ParseContentHeader(payload)
+	if err == nil {
+		err = d.properties.Parse(slices.Clone(properties))
+	}
+	if err == nil && size > maxMessage {
+		err = fmt.Errorf("a message has %d bytes, and %d is the most", size, maxMessage)
+	}
+	for err == nil && uint64(len(d.body)) < size {
+		payload, err = s.frame(amqp.FrameBody)
+		d.body = append(d.body, payload...)
+	}
+	return d, err
+}
+
+// depth returns how many messages of a queue are ready.
+func (s *source) depth(queue string) (int64, error) {
+	reply, err := call[*amqp.QueueDeclareOK](s, channel, &amqp.QueueDeclare{Queue: queue, Passive: true})
+	if err != nil {
+		return 0, err
+	}
+	return int64(reply.Messages), nil
+}
+
+func (s *source) consume(queue string, prefetch uint16, arguments amqp.Table) error {
+	if _, err := call[*amqp.BasicQosOK](s, channel, &amqp.BasicQos{PrefetchCount: prefetch}); err != nil {
+		return err
+	}
+	_, err := call[*amqp.BasicConsumeOK](s, channel, &amqp.BasicConsume{Queue: queue, ConsumerTag: consumerTag, Arguments: arguments})
+	return err
+}

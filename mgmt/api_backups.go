@@ -1,0 +1,83 @@
+package mgmt
+
+import (
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/warrenmq/warren/internal/admin"
+)
+
+const (
+	// backupTimeout bounds a whole backup or restore, and transferTimeout each step of it.
+	backupTimeout = 24 * time.Hour
+	// parcelSlack is what a parcel may have beyond one message of the largest size.
+	parcelSlack = 8 << 20
+)
+
+func backupRoutes() []route {
+	return []route{
+		get("backup", administrator, downloadBackup, "Download definitions and messages as one binary file").asHeavy().within(backupTimeout),
+		post("restore", administrator, restoreBackup, "Load the backup in the body into an empty broker").
+			returns(admin.RestoreReport{}).answers(http.StatusOK, http.StatusNoContent).takes("dry_run").asHeavy().within(backupTimeout),
+		post("queues/{vhost}/{queue}/import", administrator, importMessages, "Store a binary parcel of messages, for warren migrate").
+			returns(admin.Imported{}).asHeavy(),
+	}
+}
+
+// longTransfer gives up on a client that stalls, and not on one that has much to do.
+type longTransfer struct {
+	control *http.ResponseController
+	in      io.Reader
+	out     io.Writer
+}
+
+// Setting a deadline fails only on a connection that is gone, as the call after it then does.
+
+func (t longTransfer) Read(b []byte) (int, error) {
+	_ = t.control.SetReadDeadline(time.Now().Add(transferTimeout))
+	return t.in.Read(b)
+}
+
+func (t longTransfer) Write(b []byte) (int, error) {
+	_ = t.control.SetWriteDeadline(time.Now().Add(transferTimeout))
+	return t.out.Write(b)
+}
+
+func (c *call) longTransfer() longTransfer {
+	t := longTransfer{http.NewResponseController(c.w), c.r.Body, c.w}
+	_ = t.control.SetReadDeadline(time.Time{}) // Or the server's own would end the request.
+	return t
+}
+
+func downloadBackup(c *call) (any, error) {
+	write, err := c.service.Backup(c.ctx)
+	return responder(func(w http.ResponseWriter) {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Content-Disposition", `attachment; filename="warren.backup"`)
+		if c.r.Method == http.MethodHead {
+			return
+		}
+		if err := write(c.longTransfer()); err != nil {
+			c.settings.Logger.Error("A backup failed", "user", c.user.Name, "error", err)
+			_ = http.NewResponseController(w).Flush() // The file's last frame says why.
+			panic(http.ErrAbortHandler)               // So that curl and browsers report a failure too.
+		}
+		c.settings.Logger.Info("A backup was taken", "user", c.user.Name)
+	}), err
+}
+
+func restoreBackup(c *call) (any, error) {
+	if c.r.URL.Query().Has("dry_run") && c.query("dry_run") != "false" {
+		return done(c.service.CheckRestorable())
+	}
+	return c.service.Restore(c.ctx, c.longTransfer())
+}
+
+func importMessages(c *call) (any, error) {
+	parcel, err := c.readBody(c.settings.Protocol.MaxMessageSize + parcelSlack)
+	if err != nil {
+		return nil, err
+	}
+	return c.service.ImportMessages(c.ctx, c.queue(), parcel)
+}
