@@ -22,9 +22,11 @@ const (
 
 	// writeBytes is how much one subscription writes before others get a turn.
 	writeBytes = 256 << 10
+	// borrowFrom is the size from which a native record is written from where it is.
+	borrowFrom = 32 << 10
 )
 
-// framer turns stored records into Deliver frames. A native record is copied as it
+// framer turns stored records into Deliver frames. A native record is sent as it
 // is, checksum included. Small records that arrived together share a chunk.
 type framer struct {
 	subscription uint8
@@ -34,6 +36,7 @@ type framer struct {
 	mergeBelow   int
 
 	out      frame
+	borrowed []byte // The entries of the last frame, if they are not in out.
 	chunks   int64
 	messages uint64
 	next     uint64
@@ -66,15 +69,20 @@ func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, erro
 				return nil, err
 			}
 		}
-		if !f.continuesWith(record, native.Entries) {
+		large := m.Native && len(m.Body) >= borrowFrom
+		if large || !f.continuesWith(record, native.Entries) {
 			if f.closeChunk(); f.chunks == credit || len(f.out) >= writeBytes {
 				break
 			}
 			f.openChunk(record)
 		}
-		f.add(m)
 		f.parts, f.entries, f.next = f.parts+1, f.entries+native.Entries, record.End()
 		f.crc, f.hasCRC = native.CRC, m.Native && f.parts == 1
+		if large {
+			f.borrowed = m.Body
+			return records[1:], nil
+		}
+		f.add(m)
 	}
 	return records, nil
 }
@@ -113,7 +121,7 @@ func (f *framer) closeChunk() {
 	}
 	header := f.out[f.entriesAt-chunkHeaderSize:][:0] // Appending to it writes in place.
 	header.u8(chunkMagic).u8(0).u16(uint16(f.entries)).u32(uint32(records)).u64(uint64(f.arrived)).
-		u64(chunkEpoch).u64(f.first).u32(f.crc).count(len(entries))
-	f.out[f.frameAt:].sealed()
+		u64(chunkEpoch).u64(f.first).u32(f.crc).count(len(entries) + len(f.borrowed))
+	binary.BigEndian.PutUint32(f.out[f.frameAt:], uint32(len(f.out)-f.frameAt-4+len(f.borrowed)))
 	f.chunks, f.messages, f.parts, f.entries = f.chunks+1, f.messages+records, 0, 0
 }

@@ -166,7 +166,7 @@ func (c *conn) part(cause error) {
 	c.mu.Unlock()
 	c.out.turn.Lock()
 	defer c.out.turn.Unlock()
-	c.write(c.ctx, nil)
+	c.write(c.ctx)
 	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_ = c.socket.SetReadDeadline(time.Now().Add(partingTime))
 		_, _ = io.Copy(io.Discard, c.socket)

@@ -74,7 +74,7 @@ func (s *subscription) send(term context.Context, records []queue.Chunk, credit 
 	c.out.turn.Lock()
 	defer c.out.turn.Unlock()
 	records, err := f.frame(records, credit)
-	if err == nil && f.chunks > 0 && c.write(term, f.out) {
+	if err == nil && f.chunks > 0 && c.write(term, f.out, f.borrowed) {
 		c.mu.Lock()
 		s.credit -= f.chunks
 		s.next, s.delivered = f.next, s.delivered+f.messages

@@ -3,6 +3,8 @@ package streamserver
 import (
 	"context"
 	"fmt"
+	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -52,7 +54,7 @@ func (c *conn) sendLocked(f frame) {
 func (c *conn) drain() {
 	for more := true; more; {
 		c.out.turn.Lock()
-		c.write(context.Background(), nil)
+		c.write(context.Background())
 		c.out.turn.Unlock()
 		c.mu.Lock()
 		more = len(c.out.pending) > 0
@@ -63,27 +65,25 @@ func (c *conn) drain() {
 
 // write sends what is pending, and then chunks unless their term is over. Whoever
 // ends a term does so before telling the client. The caller holds the turn.
-func (c *conn) write(term context.Context, chunks []byte) (delivered bool) {
+func (c *conn) write(term context.Context, chunks ...[]byte) (delivered bool) {
 	c.mu.Lock()
-	parts := [2][]byte{c.out.pending}
+	parts := net.Buffers{c.out.pending}
 	if delivered = term.Err() == nil; delivered {
-		parts[1] = chunks
+		parts = append(parts, chunks...)
 	}
 	if c.out.room != nil {
 		close(c.out.room)
 	}
 	c.out.pending, c.out.room = nil, nil
 	c.mu.Unlock()
-	for _, part := range parts {
-		if len(part) == 0 {
-			continue
-		}
-		n, err := c.socket.Write(part)
-		if c.bytesOut.Add(uint64(n)); err != nil {
-			c.abort(err)
-			_ = c.socket.Close() // Nothing may follow half a frame.
-			return false
-		}
+	if parts = slices.DeleteFunc(parts, func(part []byte) bool { return len(part) == 0 }); len(parts) == 0 {
+		return delivered
+	}
+	n, err := parts.WriteTo(c.socket)
+	if c.bytesOut.Add(uint64(n)); err != nil {
+		c.abort(err)
+		_ = c.socket.Close() // Nothing may follow half a frame.
+		return false
 	}
 	return delivered
 }
