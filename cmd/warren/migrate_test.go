@@ -73,6 +73,8 @@ func TestMigrateCopiesDefinitionsAndMovesMessagesAsTheyWere(t *testing.T) {
 	to.refuses("migrate --from localhost", "--from must look like")
 	to.refuses("migrate --messages --from "+from.api, "--from-amqp must look like")
 	to.refuses(strings.Replace(from.asSource(), "amqp://guest:guest", "amqp://guest:wrong", 1), "ACCESS_REFUSED", "2 queues failed")
+	to.Declare("stream", brokertest.Stream())
+	to.refuses(to.asSource(), "leads to the Warren")
 }
 
 func TestMigrateGoesOnWhenItHasReplacedItsOwnPassword(t *testing.T) {

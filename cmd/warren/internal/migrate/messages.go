@@ -1,9 +1,11 @@
 package migrate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -46,6 +48,9 @@ func (m *migration) carryMessages(ctx context.Context) error {
 		return q == nil || q.Exclusive
 	})
 	slices.SortFunc(queues, func(a, b *sourceQueue) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
+	if err := m.checkDistinct(ctx, queues); err != nil {
+		return err
+	}
 	m.visit(ctx, queues, count)
 	for _, q := range queues {
 		if m.total += q.Ready; m.DryRun && q.Ready > 0 {
@@ -61,6 +66,25 @@ func (m *migration) carryMessages(ctx context.Context) error {
 		return errors.New("interrupted, with nothing lost: run the same command again to go on")
 	}
 	return m.conclude(queues)
+}
+
+// checkDistinct refuses a source that is Warren itself, as it is once Warren has taken
+// over RabbitMQ's ports. Each stream would be copied onto its own end.
+func (m *migration) checkDistinct(ctx context.Context, queues []*sourceQueue) error {
+	i := slices.IndexFunc(queues, (*sourceQueue).isStream)
+	if i < 0 {
+		return nil
+	}
+	if s, err := dial(ctx, m.amqp, queues[i].VHost); err == nil { // A failure is reported with its queue.
+		defer s.close()
+		var connections json.RawMessage
+		if err := m.target.Do(ctx, http.MethodGet, "connections?columns=client_properties.connection_name", nil, &connections); err != nil {
+			return err
+		} else if bytes.Contains(connections, []byte(s.name)) {
+			return errors.New("--from-amqp leads to the Warren that is to get the messages")
+		}
+	}
+	return nil
 }
 
 func count(s *source, q *sourceQueue) error {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ const (
 // source is one AMQP connection to the broker that is being left. The usual client
 // library decodes properties, and could not tell a priority of 0 from none.
 type source struct {
+	name   string // Unique, and shown in the source's list of connections.
 	conn   net.Conn
 	in     *bufio.Reader
 	buffer []byte
@@ -66,7 +68,7 @@ func dial(ctx context.Context, u *url.URL, vhost string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{conn: conn, in: bufio.NewReaderSize(conn, 256<<10)}
+	s := &source{name: "warren migrate " + rand.Text(), conn: conn, in: bufio.NewReaderSize(conn, 256<<10)}
 	if err := s.handshake(u.User, vhost); err != nil {
 		return nil, errors.Join(fmt.Errorf("logging in at %s: %w", u.Host, err), conn.Close())
 	}
@@ -84,7 +86,7 @@ func (s *source) handshake(user *url.Userinfo, vhost string) error {
 	capabilities := amqp.Table{{Name: "authentication_failure_close", Value: amqp.Bool(true)}, {Name: "consumer_cancel_notify", Value: amqp.Bool(true)}}
 	tune, err := call[*amqp.ConnectionTune](s, 0, &amqp.ConnectionStartOK{
 		Mechanism: "PLAIN", Response: "\x00" + user.Username() + "\x00" + password, Locale: "en_US",
-		Properties: amqp.Table{{Name: "connection_name", Value: amqp.String("warren migrate")}, {Name: "capabilities", Value: amqp.Nested(capabilities)}},
+		Properties: amqp.Table{{Name: "connection_name", Value: amqp.String(s.name)}, {Name: "capabilities", Value: amqp.Nested(capabilities)}},
 	})
 	if err != nil {
 		return err
