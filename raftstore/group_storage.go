@@ -170,6 +170,19 @@ type ballotStore struct {
 
 func (s *ballotStore) ballot() boltstore.Ballot { return s.group.host.votes.Get(s.group.config.Name) }
 
+// update gives a candidate its time afresh after each write. On a slow disk it would
+// otherwise seem idle between two of them, and campaign against itself.
+func (s *ballotStore) update(change func(*boltstore.Ballot)) error {
+	g := s.group
+	return g.store.persist(func() error {
+		err := g.host.votes.Update(g.config.Name, change)
+		if in := g.instance.Load(); in != nil && in.State() == raft.Candidate {
+			g.failover.calm(leaderSilence)
+		}
+		return err
+	})
+}
+
 func (s *ballotStore) GetUint64(key []byte) (uint64, error) {
 	switch string(key) {
 	case raftTermKey:
@@ -184,7 +197,7 @@ func (s *ballotStore) SetUint64(key []byte, value uint64) error {
 	switch string(key) {
 	case raftTermKey:
 		// Raft would panic on an error. After one, the replica is cut off.
-		_ = s.group.updateBallot(func(b *boltstore.Ballot) { b.Term = value })
+		_ = s.update(func(b *boltstore.Ballot) { b.Term = value })
 	case raftVoteTermKey:
 		s.voteTerm = value
 	default:
@@ -207,7 +220,7 @@ func (s *ballotStore) Set(key, value []byte) error {
 	if string(key) != raftCandidateKey {
 		return unknownRaftKey(key)
 	}
-	return s.group.updateBallot(func(b *boltstore.Ballot) { b.VoteTerm, b.Candidate = s.voteTerm, string(value) })
+	return s.update(func(b *boltstore.Ballot) { b.VoteTerm, b.Candidate = s.voteTerm, string(value) })
 }
 
 func unknownRaftKey(key []byte) error { return fmt.Errorf("unknown Raft state %q", key) }
