@@ -1,6 +1,6 @@
 # Only Go is needed, except for lint. Options for `make run` go in ARGS.
 
-.PHONY: build run test cluster lint bench chaos sabotage
+.PHONY: build run test cluster lint bench chaos sabotage scale
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
@@ -28,3 +28,7 @@ sabotage:
 	go run ./internal/chaos -sabotage fsync -nodes 3 -faults 12 -round 1
 	go run ./internal/chaos -sabotage classic-fsync -nodes 3 -faults 12 -round 1
 	go run ./internal/chaos -sabotage majority -nodes 3 -faults 12 -round 3
+
+# Large backlogs, many queues and the like, on Linux: see docs/performance.md.
+scale: build
+	go run ./internal/scale $(ARGS)
