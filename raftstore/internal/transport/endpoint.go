@@ -37,6 +37,8 @@ type Endpoint struct {
 	reminding atomic.Bool
 	// goal is where the current leader's log ended when it first reached us. Run owns it.
 	goal Position
+	// verifiedTerm is the last whose leader has shown a majority to this instance. Run owns it.
+	verifiedTerm uint64
 
 	mu        sync.Mutex
 	term      uint64

@@ -19,7 +19,10 @@ const (
 	remindAfter = 400 * time.Millisecond
 )
 
-var errBacklog = errors.New("too many appends wait for this replica")
+var (
+	errBacklog    = errors.New("too many appends wait for this replica")
+	errUnverified = errors.New("this replica is blank, and the other voters have not confirmed the leader")
+)
 
 // inbound is an append on its way to Raft.
 type inbound struct {
@@ -65,6 +68,9 @@ func (e *Endpoint) receive(from string, op operation, r *codec.Reader, answer fu
 	case opAsk:
 		request := r.Rest()
 		work = func() ([]byte, error) { return e.serveLoan(from, request) }
+	case opVerify:
+		term := r.Uint()
+		work = func() ([]byte, error) { return e.reply(term, e.Verify(e.ctx, term) == nil) }
 	default:
 		return fmt.Errorf("unknown Raft operation %d", op)
 	}
@@ -226,7 +232,25 @@ func (e *Endpoint) Run() {
 	}
 }
 
+// checkLeader keeps an abstainer from following a leader that has been replaced.
+// The replica may have forgotten the newer term, and its acknowledgements would
+// then complete a second majority. So the leader must first show one without it.
+func (e *Endpoint) checkLeader(leader string, term uint64) error {
+	if !e.replica.Abstaining() || term == e.verifiedTerm || term < e.raft.Load().CurrentTerm() {
+		return nil // Raft itself refuses an older term.
+	}
+	a, err := e.request(e.ctx, leader, codec.AppendUint(e.head(opVerify), term))
+	if err != nil || !a.ok {
+		return errUnverified
+	}
+	e.verifiedTerm = term
+	return nil
+}
+
 func (e *Endpoint) store(from string, a appendRequest) ([]byte, error) {
+	if err := e.checkLeader(from, a.term); err != nil {
+		return nil, err
+	}
 	last := a.last().Index
 	req := &raft.AppendEntriesRequest{
 		RPCHeader: header(from), Term: a.term, PrevLogEntry: a.previous.Index, PrevLogTerm: a.previous.Term, Entries: a.entries,

@@ -24,7 +24,8 @@ const (
 	opTimeoutNow // The body is the sender's term.
 	opPoll       // No body.
 	opInstall
-	opAsk // The body and the answer belong to the state machine.
+	opAsk    // The body and the answer belong to the state machine.
+	opVerify // The body is the term that the receiver claims to lead.
 )
 
 func appendUints(b []byte, values ...uint64) []byte {
