@@ -20,7 +20,10 @@ const (
 	// foundingGrace is how long a majority of empty nodes waits for the rest
 	// of the list, any of which may know of a cluster that exists already.
 	foundingGrace = 3 * time.Second
-	helloTimeout  = time.Second
+	// listeningGrace is how long an empty node without peers waits to be called.
+	// Members dial a missing node twice a second.
+	listeningGrace = 2 * time.Second
+	helloTimeout   = time.Second
 	// complaintInterval spaces the log lines of a node that cannot start yet.
 	complaintInterval = 5 * time.Second
 )
@@ -89,6 +92,7 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 	)
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
+	c.dialCallers()
 	for _, p := range c.mesh.Peers() {
 		calls.Go(func() {
 			var w welcome
@@ -143,9 +147,13 @@ func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done f
 func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err error) {
 	if c.identity.get().ClusterID != "" {
 		return nil, nil
-	} else if len(c.listed) == 0 {
-		return []string{c.name}, nil
-	} else if _, founder := c.listed[c.name]; !founder {
+	}
+	if _, founder := c.listed[c.name]; len(c.listed) == 0 || founder && len(c.listed) == 1 {
+		if c.mesh != nil && c.awaitFormerPeers(ctx) {
+			return nil, nil
+		}
+		return []string{c.name}, context.Cause(ctx)
+	} else if !founder {
 		return nil, nil
 	}
 	var majoritySince time.Time
@@ -165,6 +173,34 @@ func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err er
 		return founders != nil
 	})
 	return founders, err
+}
+
+// awaitFormerPeers reports whether members of a cluster are looking for this
+// node, and dials them if so. The first node of a cluster that grew from one
+// lists no peers, so after a wipe nothing else tells it from a new node.
+func (c *Cluster) awaitFormerPeers(ctx context.Context) bool {
+	for end := time.Now().Add(listeningGrace); time.Now().Before(end) && pause(ctx, retryDelay, nil); {
+		if members := c.dialCallers(); len(members) > 0 {
+			c.log.Warn("This node is empty and lists no peers, but members of a cluster are calling it: joining them", "members", members)
+			return true
+		}
+	}
+	return false
+}
+
+// dialCallers adds the members of a cluster that call an empty node to its peers,
+// and returns those that are new. Its own list may name only nodes that are gone.
+func (c *Cluster) dialCallers() (added []string) {
+	if c.identity.get().ClusterID != "" {
+		return nil
+	}
+	for _, caller := range c.mesh.Callers() {
+		if caller.Cluster != "" && c.mesh.Peer(caller.Name).Addr == "" {
+			c.dialPeers(map[string]string{caller.Name: caller.Addr})
+			added = append(added, caller.Name)
+		}
+	}
+	return added
 }
 
 // openTopology starts this node's replica of the topology.

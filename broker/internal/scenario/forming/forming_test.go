@@ -173,3 +173,45 @@ func TestFiveNodesShareLeadersAndHonourMemberCounts(t *testing.T) {
 		t.Errorf("a queue of five members, led by n3, is on %+v", wide)
 	}
 }
+
+func TestWipedFirstNodeOfAGrownClusterRejoinsWithoutPeers(t *testing.T) {
+	t.Parallel()
+	c := brokertest.NewCluster(t, 1)
+	first := c.Nodes[0]
+	first.Options = []brokertest.Option{func(s *settings.Settings) { s.Cluster.Peers = nil }}
+	first.Restart()
+	first.Declare("orders")
+	first.PublishConfirmed("orders", "order-17")
+	for range 2 {
+		n := c.NewNode()
+		brokertest.Must(t, first.Admin().AddNode(t.Context(), n.Name, n.PeerAddress()))
+		n.Restart()
+	}
+	first.WantSettled()
+
+	first.Wipe()
+	first.Restart()
+	first.WantMessages("orders", "order-17")
+}
+
+func TestWipedNodeRejoinsAfterAllThatItListsWereReplaced(t *testing.T) {
+	t.Parallel()
+	c := brokertest.StartCluster(t, 2)
+	first, replaced := c.Nodes[0], c.Nodes[1]
+	first.Declare("orders")
+	first.PublishConfirmed("orders", "order-17")
+	for range 2 {
+		n := c.NewNode()
+		brokertest.Must(t, first.Admin().AddNode(t.Context(), n.Name, n.PeerAddress()))
+		n.Restart()
+	}
+	first.WantSettled()
+	replaced.Kill()
+	brokertest.Must(t, first.Admin().RemoveNode(t.Context(), replaced.Name, false))
+	first.WantState(replaced.Name, "")
+	first.WantSettled()
+
+	first.Wipe()
+	first.Restart()
+	first.WantMessages("orders", "order-17")
+}
