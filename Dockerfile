@@ -10,7 +10,9 @@ COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/bin/warren ./cmd/warren \
     && ln -s warren /out/bin/rabbitmqctl \
     && ln -s warren /out/bin/rabbitmq-diagnostics \
-    && mkdir -p /out/data /out/etc/conf.d \
+    && ln -s warren /out/bin/rabbitmq-plugins \
+    && ln -s warren /out/bin/rabbitmq-server \
+    && mkdir -p /out/data/mnesia /out/etc/conf.d \
     && touch /out/etc/rabbitmq.conf \
     && echo 'loopback_users.guest = false' >/out/etc/conf.d/10-defaults.conf
 
@@ -19,15 +21,15 @@ FROM ${RUNTIME_IMAGE}
 COPY --from=build /out/bin/ /usr/local/bin/
 # As in RabbitMQ's image, guest may log in from outside the container.
 COPY --from=build /out/etc/ /etc/rabbitmq/
-COPY --from=build --chown=10001:10001 /out/data/ /var/lib/warren/
-USER 10001:10001
-ENV WARREN_CONFIG=/etc/rabbitmq/rabbitmq.conf \
-    WARREN_DATA=/var/lib/warren \
-    WARREN_AMQP=0.0.0.0:5672 \
-    WARREN_HTTP=0.0.0.0:15672 \
-    WARREN_STREAM=0.0.0.0:5552 \
-    WARREN_METRICS=0.0.0.0:15692
-VOLUME /var/lib/warren
-EXPOSE 5672 15672 5552 15692
-HEALTHCHECK --interval=5s --timeout=5s --start-period=30s --retries=3 CMD ["warren", "cluster", "status"]
+# The volume and the user are those of RabbitMQ's image too, so that its volumes fit.
+COPY --from=build --chown=999:999 /out/data/ /var/lib/rabbitmq/
+USER 999:999
+# No listener is set here: a variable would beat a mounted file that turns it off.
+ENV WARREN_BIND=0.0.0.0 \
+    RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia \
+    RABBITMQ_CONFIG_FILE=/etc/rabbitmq/rabbitmq.conf \
+    RABBITMQ_CONFIG_FILES=/etc/rabbitmq/conf.d
+VOLUME /var/lib/rabbitmq
+EXPOSE 5672 5671 15672 15671 5552 15692
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s --retries=3 CMD ["rabbitmq-diagnostics", "-q", "check_running"]
 CMD ["warren", "serve"]

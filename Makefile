@@ -1,6 +1,6 @@
 # Only Go is needed, except for lint. Options for `make run` go in ARGS.
 
-.PHONY: build run test cluster lint bench chaos sabotage scale
+.PHONY: build run test cluster lint bench chaos sabotage scale compare dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
@@ -32,3 +32,10 @@ sabotage:
 # Large backlogs, many queues and the like, on Linux: see docs/performance.md.
 scale: build
 	go run ./internal/scale $(ARGS)
+
+# Workloads and options go in ARGS: see docs/commands.md.
+compare: build
+	scripts/compare $(ARGS)
+
+dist:
+	scripts/dist $(ARGS)

@@ -31,7 +31,7 @@ services:
       - 127.0.0.1:5552:5552
       - 127.0.0.1:15692:15692
     volumes:
-      - n0:/var/lib/warren
+      - n0:/var/lib/rabbitmq
 
   n1:
     <<: *node
@@ -44,7 +44,7 @@ services:
       - 127.0.0.1:5553:5552
       - 127.0.0.1:15693:15692
     volumes:
-      - n1:/var/lib/warren
+      - n1:/var/lib/rabbitmq
 
   n2:
     <<: *node
@@ -57,7 +57,7 @@ services:
       - 127.0.0.1:5554:5552
       - 127.0.0.1:15694:15692
     volumes:
-      - n2:/var/lib/warren
+      - n2:/var/lib/rabbitmq
 
 volumes:
   n0:

@@ -12,7 +12,7 @@ services:
       - 127.0.0.1:5552:5552
       - 127.0.0.1:15692:15692
     volumes:
-      - data:/var/lib/warren
+      - data:/var/lib/rabbitmq
     healthcheck:
       test: [CMD, warren, cluster, status]
       interval: 5s

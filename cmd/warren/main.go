@@ -3,14 +3,20 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
+	"github.com/warrenmq/warren/cmd/warren/internal/perf"
+	"github.com/warrenmq/warren/cmd/warren/internal/shell"
 	"github.com/warrenmq/warren/internal/version"
 )
 
@@ -18,23 +24,44 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	err := commandCalled(os.Args[0]).ExecuteContext(ctx)
+	if failure, ok := errors.AsType[*ctl.Failure](err); ok {
+		fmt.Fprintln(os.Stderr, "Error:", failure)
+		os.Exit(failure.Code)
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "warren:", err)
 		os.Exit(1)
 	}
 }
 
+// commandCalled lets a link to the binary stand in for one of RabbitMQ's tools.
+func commandCalled(path string) *cobra.Command {
+	var cmd *cobra.Command
+	switch name := strings.TrimSuffix(filepath.Base(path), ".exe"); name {
+	case "rabbitmqctl", "rabbitmq-diagnostics":
+		cmd = ctl.Command(name)
+	case "rabbitmq-plugins":
+		cmd = ctl.PluginsCommand(name)
+	case "rabbitmq-server":
+		cmd = serveCommand()
+		cmd.Use = name
+	default:
+		cmd = rootCommand()
+	}
+	cmd.SilenceUsage, cmd.SilenceErrors = true, true
+	return cmd
+}
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "warren",
-		Short:         "A message broker that RabbitMQ's clients and tools work with unchanged",
-		Version:       versionText(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:     "warren",
+		Short:   "A message broker that RabbitMQ's clients and tools work with unchanged",
+		Version: versionText(),
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(serveCommand(), clusterCommand(), versionCommand())
 	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrateCommand())
+	root.AddCommand(ctl.Command("ctl"), shell.PublishCommand(), shell.ConsumeCommand(), perf.Command())
 	return root
 }
 

@@ -3,47 +3,81 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
-	"log/slog"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/cmd/warren/internal/config"
 	"github.com/warrenmq/warren/internal/version"
 	"github.com/warrenmq/warren/mgmt"
 )
 
 func serveCommand() *cobra.Command {
-	config := &serveConfig{Settings: settings.Default()}
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a node",
 		Long: "Run a node until SIGTERM or Ctrl-C.\n\n" +
-			"Each flag can also be set as a variable: WARREN_DATA, WARREN_CLUSTER_SECRET and so on.",
+			"A flag such as --log-level is also the variable WARREN_LOG_LEVEL, and the key\n" +
+			"warren.log_level in the file. Flags beat variables, which beat the file.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := config.applyOptions(cmd); err != nil {
+			c, err := loadConfig(cmd)
+			if err != nil {
 				return err
 			}
-			defer tuneCollector(config.MemoryWatermark)()
-			return serve(cmd.Context(), config, cmd.OutOrStdout())
+			if check {
+				for _, warning := range c.Warnings {
+					cmd.PrintErrln("warning:", warning)
+				}
+				_, err := fmt.Fprint(cmd.OutOrStdout(), c.Describe())
+				return err
+			}
+			log, err := c.Log.Open(cmd.OutOrStdout())
+			if err != nil {
+				return err
+			}
+			defer tuneCollector(c.MemoryWatermark)()
+			return errors.Join(serve(cmd.Context(), c, log), log.Close())
 		},
 	}
 	cmd.Flags().SortFlags = false
-	for _, o := range config.options() {
-		cmd.Flags().String(o.name, o.shown, o.usage)
+	for _, o := range config.Options() {
+		cmd.Flags().String(o.Name, o.Default, o.Usage)
 	}
+	cmd.Flags().BoolVar(&check, "check", false, "print the settings in effect, and do not start")
 	return cmd
 }
 
+func loadConfig(cmd *cobra.Command) (*config.Config, error) {
+	given := map[string]string{}
+	for _, o := range config.Options() {
+		if flag := cmd.Flags().Lookup(o.Name); flag.Changed {
+			given[o.Name] = flag.Value.String()
+		}
+	}
+	c, err := config.Load(given, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.Check()
+}
+
 // serve runs a node until ctx ends or the node fails.
-func serve(ctx context.Context, config *serveConfig, out io.Writer) error {
-	began, s := time.Now(), config.Settings
-	s.Logger = config.logger(out, config.logLevel)
+func serve(ctx context.Context, c *config.Config, log *config.Output) error {
+	began, s := time.Now(), c.Settings
+	s.Logger = log.Logger
 	s.FS = s.Meter.TimeSyncs(s.FS)
-	s.Logger.Info("Starting Warren", "version", version.Warren, "data", s.DataDir)
+	log.Info("Starting Warren", "version", version.Warren, "data", s.DataDir)
+	for _, warning := range c.Warnings {
+		log.Warn(warning)
+	}
+	if dir := c.RabbitData(); dir != "" {
+		log.Warn("RabbitMQ's files are left alone and not read: its users, queues and messages are not in Warren until they are migrated", "directory", dir)
+	}
 
 	node, err := broker.StartNode(ctx, s)
 	if err != nil {
@@ -56,16 +90,16 @@ func serve(ctx context.Context, config *serveConfig, out io.Writer) error {
 	if err != nil {
 		return errors.Join(err, node.Close())
 	}
-	// Scripts wait for this line, so it is written whatever the level.
-	config.logger(out, slog.LevelInfo).Info("Server startup complete", "took", time.Since(began).Round(time.Millisecond))
+	// Scripts wait for this line.
+	log.Always.Info("Server startup complete", "took", time.Since(began).Round(time.Millisecond))
 
 	select {
 	case <-ctx.Done():
-		s.Logger.Info("Shutting down")
+		log.Info("Shutting down")
 	case err = <-node.Failed():
 	}
 	if err = errors.Join(err, api.Close(), node.Close()); err == nil {
-		s.Logger.Info("Stopped")
+		log.Info("Stopped")
 	}
 	return err
 }

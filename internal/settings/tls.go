@@ -27,6 +27,10 @@ type TLS struct {
 	RequirePeerCert bool
 	// MinVersion and MaxVersion are crypto/tls constants. Zero allows 1.2 and up.
 	MinVersion, MaxVersion uint16
+	// CipherSuites, if set, are the only ones of TLS 1.2.
+	CipherSuites []uint16
+	// MaxIntermediates, if set, bounds the authorities between a client and CAFile.
+	MaxIntermediates *int
 }
 
 // certificateRecheck is how long handshakes go without looking at the files.
@@ -122,19 +126,28 @@ func (c *certificateFiles) load() (changed bool, err error) {
 		Certificates: []tls.Certificate{pair},
 		MinVersion:   max(c.MinVersion, tls.VersionTLS12),
 		MaxVersion:   c.MaxVersion,
+		CipherSuites: c.CipherSuites,
 	}
 	if c.VerifyPeer {
 		config.ClientCAs = x509.NewCertPool()
 		if !config.ClientCAs.AppendCertsFromPEM(content[2]) {
 			return false, fmt.Errorf("TLS: %s holds no PEM certificate", c.CAFile)
 		}
-		config.ClientAuth = tls.VerifyClientCertIfGiven
+		config.ClientAuth, config.VerifyConnection = tls.VerifyClientCertIfGiven, c.checkDepth
 		if c.RequirePeerCert {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}
 	}
 	c.content, c.config = content, config
 	return true, nil
+}
+
+func (t TLS) checkDepth(state tls.ConnectionState) error {
+	short := func(chain []*x509.Certificate) bool { return len(chain)-2 <= *t.MaxIntermediates }
+	if t.MaxIntermediates == nil || len(state.VerifiedChains) == 0 || slices.ContainsFunc(state.VerifiedChains, short) {
+		return nil
+	}
+	return fmt.Errorf("the client's certificate has more than %d intermediate authorities", *t.MaxIntermediates)
 }
 
 // CertificateLogin is the part of a client certificate that names its user.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/config"
 	"github.com/warrenmq/warren/internal/localapi"
-	"github.com/warrenmq/warren/internal/settings"
 )
 
 const (
@@ -40,18 +40,25 @@ func (t *Target) AddFlags(cmd *cobra.Command) {
 
 // Client calls one node.
 type Client struct {
+	// Timeout bounds each request. Zero is a minute.
+	Timeout time.Duration
+
 	http *http.Client
 	base string
+	host string
 	user *url.Userinfo
 }
 
 // Connect returns a client for the target. A flag of either kind beats both variables.
 func (t Target) Connect() (*Client, error) {
 	if t.URL == "" && t.DataDir == "" {
-		t.URL, t.DataDir = os.Getenv("WARREN_URL"), os.Getenv("WARREN_DATA")
+		t.URL = os.Getenv("WARREN_URL")
 	}
 	if t.URL == "" {
-		local, err := localapi.Client(cmp.Or(t.DataDir, settings.Default().DataDir))
+		if t.DataDir == "" {
+			t.DataDir = config.DataDir(os.Getenv)
+		}
+		local, err := localapi.Client(t.DataDir)
 		if err != nil {
 			return nil, fmt.Errorf("%w: name a node with --data or --url", err)
 		}
@@ -64,7 +71,7 @@ func (t Target) Connect() (*Client, error) {
 	}
 	user := u.User
 	u.User = nil
-	return &Client{http: new(http.Client), base: strings.TrimSuffix(u.String(), "/"), user: user}, nil
+	return &Client{http: new(http.Client), base: strings.TrimSuffix(u.String(), "/"), host: u.Hostname(), user: user}, nil
 }
 
 // Refusal is an answer other than success.
@@ -83,19 +90,35 @@ func (r *Refusal) Error() string {
 // Do sends body as JSON to an escaped path below /api/, and decodes the answer
 // into reply. Either may be nil.
 func (c *Client) Do(ctx context.Context, method, path string, body, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	return c.Send(ctx, Request{Method: method, Path: path, Body: body}, reply)
+}
+
+// Request is Do's arguments, with headers.
+type Request struct {
+	Method, Path string
+	Header       map[string]string
+	// Body is sent as it is if it is a json.RawMessage, so that the node's errors fit the user's file.
+	Body any
+}
+
+// Send is Do for a Request.
+func (c *Client) Send(ctx context.Context, r Request, reply any) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, requestTimeout))
 	defer cancel()
-	var content bytes.Buffer
-	if body != nil {
-		if err := json.NewEncoder(&content).Encode(body); err != nil {
+	content, raw := r.Body.(json.RawMessage)
+	if r.Body != nil && !raw {
+		if content, err = json.Marshal(r.Body); err != nil {
 			return err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/"+path, &content)
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.base+"/api/"+r.Path, bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	for name, value := range r.Header {
+		request.Header.Set(name, value)
+	}
 	if c.user != nil {
 		password, _ := c.user.Password()
 		request.SetBasicAuth(c.user.Username(), password)
@@ -119,3 +142,6 @@ func (c *Client) Do(ctx context.Context, method, path string, body, reply any) e
 	}
 	return nil
 }
+
+// Host returns the node's host, or "" if it was found by its data directory.
+func (c *Client) Host() string { return c.host }

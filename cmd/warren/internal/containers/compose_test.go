@@ -18,6 +18,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/config"
 	"github.com/warrenmq/warren/internal/brokertest"
 )
 
@@ -90,14 +91,14 @@ func composeUp(t *testing.T, bin, file string) map[string]*container {
 func newContainer(t *testing.T, bin, name string, s service, peerPorts map[string]string) *container {
 	env := imageEnvironment(t)
 	maps.Copy(env, s.Environment)
-	if _, target, _ := strings.Cut(s.Volumes[0], ":"); target != env["WARREN_DATA"] {
-		t.Fatalf("%s keeps its data in %s, and its volume is at %s", name, env["WARREN_DATA"], target)
+	if _, target, _ := strings.Cut(s.Volumes[0], ":"); !strings.HasPrefix(env["RABBITMQ_MNESIA_BASE"], target+"/") {
+		t.Fatalf("%s keeps its data in %s, and its volume is at %s", name, env["RABBITMQ_MNESIA_BASE"], target)
 	}
 	listening := map[string]bool{}
-	for key, value := range env {
-		if port, ok := strings.CutPrefix(value, "0.0.0.0:"); ok && key != "WARREN_CLUSTER" {
-			listening[port], env[key] = true, "127.0.0.1:0"
-		}
+	planned, err := config.Load(nil, func(name string) string { return map[string]string{"WARREN_BIND": env["WARREN_BIND"]}[name] })
+	brokertest.Must(t, err)
+	for _, p := range planned.Protocols() {
+		listening[strings.TrimPrefix(p.Plain[0], "0.0.0.0:")], env["WARREN_"+strings.ToUpper(p.Name)] = true, "127.0.0.1:0"
 	}
 	for _, mapping := range s.Ports {
 		if parts := strings.Split(mapping, ":"); parts[0] != "127.0.0.1" || !listening[parts[len(parts)-1]] {
@@ -114,8 +115,9 @@ func newContainer(t *testing.T, bin, name string, s service, peerPorts map[strin
 		}
 	}
 	dir := t.TempDir()
-	env["WARREN_DATA"], env["WARREN_CONFIG"] = filepath.Join(dir, "data"), filepath.Join(dir, filepath.Base(env["WARREN_CONFIG"]))
-	brokertest.Must(t, os.WriteFile(env["WARREN_CONFIG"], nil, 0o600))
+	for _, key := range []string{"RABBITMQ_MNESIA_BASE", "RABBITMQ_CONFIG_FILE", "RABBITMQ_CONFIG_FILES"} {
+		env[key] = filepath.Join(dir, env[key])
+	}
 
 	c := &container{service: s, t: t, bin: bin, log: filepath.Join(dir, "log")}
 	for key, value := range env {

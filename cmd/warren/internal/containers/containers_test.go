@@ -3,7 +3,10 @@
 package containers_test
 
 import (
+	"encoding/json"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -17,6 +20,20 @@ func TestComposeFiles(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", bin, root+"/cmd/warren").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
+
+	t.Run("the image's own health check follows the node", func(t *testing.T) {
+		dockerfile := readFile(t, root+"/Dockerfile")
+		for _, link := range regexp.MustCompile(`ln -s warren /out/bin/(\S+)`).FindAllStringSubmatch(dockerfile, -1) {
+			brokertest.Must(t, os.Symlink("warren", filepath.Join(bin, link[1])))
+		}
+		node := composeUp(t, bin, "docker-compose.yml")["warren"]
+		var check []string
+		brokertest.Must(t, json.Unmarshal([]byte(regexp.MustCompile(`HEALTHCHECK .* CMD (.*)`).FindStringSubmatch(dockerfile)[1]), &check))
+		node.Healthcheck.Test = append([]string{"CMD"}, check...)
+		node.wantHealth(true)
+		node.stop()
+		node.wantHealth(false)
+	})
 
 	t.Run("one node keeps its messages in its volume", func(t *testing.T) {
 		node := composeUp(t, bin, "docker-compose.yml")["warren"]

@@ -1,0 +1,51 @@
+// Package shell publishes and consumes messages from the command line, on any AMQP 0-9-1 broker.
+//
+// Neither command loses a message: publish succeeds only once all are confirmed,
+// and consume acknowledges one only after it has been written out.
+package shell
+
+import (
+	"context"
+	"errors"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/amqpurl"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// session is a connection with one channel.
+type session struct {
+	*amqp.Channel
+	conn   *amqp.Connection
+	closed chan *amqp.Error
+}
+
+func open(url amqpurl.Flag, name string) (*session, error) {
+	conn, err := url.Dial(name)
+	if err != nil {
+		return nil, err
+	}
+	ch, err := conn.Channel()
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return &session{Channel: ch, conn: conn, closed: ch.NotifyClose(make(chan *amqp.Error, 1))}, nil
+}
+
+// finish closes the session. If the broker closed it first, its reason explains err best.
+func (s *session) finish(ctx context.Context, err error) error {
+	if ctx.Err() != nil && err != nil {
+		return err // A blocked connection would never answer the close.
+	}
+	closeErr := s.conn.Close()
+	if reason := <-s.closed; reason != nil && (reason.Server || errors.Is(err, amqp.ErrClosed)) {
+		return errors.New(reason.Reason)
+	}
+	if err != nil {
+		return err
+	}
+	return closeErr
+}
