@@ -47,7 +47,7 @@ func TestABacklogFoundAtARestartIsNoRate(t *testing.T) {
 	a.Kill()
 	a.Restart()
 	a = serve(t, a.Node)
-	a.WantDepth("quorum", 2)
+	a.get("queues/%2F/quorum").has("messages", "2") // At once: never 0 while the log is replayed.
 	a.tick()
 	a.get("queues?sort=oldest_message_age_ms").has("*.messages", "[1,2]", "*.message_stats.publish_details.rate", "[0,0]", "*.oldest_message_age_ms", "[5000,10000]")
 }

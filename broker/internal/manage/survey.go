@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
-// openingWait bounds the wait for the replicas of a new shard.
-const openingWait = time.Second
+// openingWait bounds the wait for a shard that is new, or is choosing a leader.
+const openingWait = 2 * time.Second
 
 // presence is what a node says of one of its replicas.
 type presence struct {
@@ -68,7 +68,7 @@ func (m *Manager) survey(ctx context.Context) *survey {
 			requests[n.Name] = struct{}{}
 		}
 	}
-	for deadline := time.Now().Add(openingWait); ; time.Sleep(openingWait / 50) {
+	for deadline := time.Now().Add(openingWait); ; time.Sleep(openingWait / 100) {
 		s.nodes = askPresence().ask(ctx, m, surveyTimeout, requests)
 		if !s.opening() || time.Now().After(deadline) {
 			return s
@@ -76,17 +76,25 @@ func (m *Manager) survey(ctx context.Context) *survey {
 	}
 }
 
-// opening reports whether a node has yet to open a replica that it was given.
-// The first queue of a shard is declared just before, and must not show as down.
+// opening reports whether a shard is about to serve. The first queue of a new one must
+// not show as down, nor the queues of a restarted one as empty while it replays its log.
 func (s *survey) opening() bool {
 	for _, replicated := range s.layout.Shards() {
+		online, led := 0, false
 		for _, member := range replicated.Members {
 			if n, exists := s.layout.Node(member.Node); exists && member.Role == topology.Voter {
 				replicas, answered := s.nodes[n.Name]
-				if _, open := replicas[shard.ID(replicated.ID)]; answered && !open {
+				replica, open := replicas[shard.ID(replicated.ID)]
+				if answered && !open {
 					return true
 				}
+				if led = led || replica.Leading; open && !replica.Halted {
+					online++
+				}
 			}
+		}
+		if !led && online > len(replicated.Members)/2 {
+			return true
 		}
 	}
 	return false
