@@ -104,9 +104,10 @@ type Channel struct {
 
 // ConnectionDetails names a channel's connection.
 type ConnectionDetails struct {
-	Name     string `json:"name"`
-	PeerHost string `json:"peer_host"`
-	PeerPort int    `json:"peer_port"`
+	Name         string `json:"name"`
+	ProvidedName string `json:"user_provided_name,omitempty"`
+	PeerHost     string `json:"peer_host"`
+	PeerPort     int    `json:"peer_port"`
 }
 
 // Consumer is a subscription to a queue.

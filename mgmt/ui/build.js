@@ -24,16 +24,13 @@ async function bundle() {
 }
 
 if (process.argv.includes("--tests")) {
-  const outdir = "node_modules/.cache/tests";
-  rmSync(outdir, { recursive: true, force: true });
   await build({
-    entryPoints: ["test/*.test.ts"],
+    entryPoints: ["test/ui.test.ts"],
     bundle: true,
     platform: "node",
     format: "esm",
     packages: "external",
-    outExtension: { ".js": ".mjs" },
-    outdir,
+    outfile: "node_modules/.cache/ui.test.mjs",
   });
 } else if (process.argv.includes("--check")) {
   const wanted = await bundle();

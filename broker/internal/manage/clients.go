@@ -97,7 +97,7 @@ func (m *Manager) localClients(_ context.Context, query admin.ClientQuery) (clie
 func showChannel(conn *admin.Connection, info *amqpserver.ChannelInfo, consumers []amqpserver.ConsumerInfo) admin.Channel {
 	channel := admin.Channel{
 		Name: info.Name, Number: info.Number, Node: conn.Node, VHost: info.VHost, User: info.User, State: info.State,
-		Connection: admin.ConnectionDetails{Name: conn.Name, PeerHost: conn.PeerHost, PeerPort: conn.PeerPort},
+		Connection: admin.ConnectionDetails{Name: conn.Name, ProvidedName: conn.ProvidedName, PeerHost: conn.PeerHost, PeerPort: conn.PeerPort},
 		Confirm:    info.Confirm, Transactional: info.Transactional, Prefetch: info.Prefetch, GlobalPrefetch: info.GlobalPrefetch,
 		ConsumerCount: info.Consumers, Unacked: info.Unacked, Unconfirmed: info.Unconfirmed,
 		Uncommitted: info.UncommittedMessages, AcksUncommitted: info.UncommittedAcks, Consumers: []admin.Consumer{},

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Store } from "../lib/store";
 import { get } from "./client";
 
@@ -38,7 +38,7 @@ export function usePoll<T>(key: string, load: (signal: AbortSignal) => Promise<T
   const latest = useRef(load);
   latest.current = load;
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     let controller = new AbortController();
     let timer = 0;
     const stop = () => {

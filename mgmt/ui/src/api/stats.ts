@@ -19,6 +19,15 @@ export function rates(details?: Details): Point[] {
   });
 }
 
+/** A gauge's change per second. While it stands still, that of the last two minutes, so that a trickle shows. */
+export function trendOf(value: number, details?: Details): number {
+  const samples = details?.samples ?? [];
+  const newest = samples[0]?.timestamp ?? 0;
+  const then = samples.findLast(({ timestamp }) => timestamp >= newest - 120_000);
+  if (details?.rate || !then || then.timestamp === newest) return details?.rate ?? 0;
+  return ((value - then.sample) * 1000) / (newest - then.timestamp);
+}
+
 /** How much a counter has risen since about `age` milliseconds before its newest sample. */
 export function riseOf(flow: Flow | undefined, counter: Counter, age: number): number {
   const samples = flow?.[`${counter}_details`]?.samples ?? [];

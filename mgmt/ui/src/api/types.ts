@@ -83,7 +83,7 @@ export interface Queue extends Ref, Depth {
   consumers?: number;
   messages_delayed?: number;
   messages_dlx?: number;
-  message_bytes?: number;
+  message_bytes_ready?: number;
   oldest_message_age_ms?: number;
   drain_time_ms?: number | null;
   message_stats?: Flow;
@@ -124,16 +124,19 @@ export interface Binding {
   properties_key: string;
 }
 
-export interface Connection extends Measured<"recv_oct" | "send_oct"> {
+export interface Peer {
   name: string;
   user_provided_name?: string;
+  peer_host: string;
+  peer_port: number;
+}
+
+export interface Connection extends Peer, Measured<"recv_oct" | "send_oct"> {
   vhost: string;
   user: string;
   node: string;
   state: string;
   protocol: string;
-  peer_host: string;
-  peer_port: number;
   ssl: boolean;
   ssl_protocol: string;
   ssl_cipher: string;
@@ -153,7 +156,7 @@ export interface Channel {
   user: string;
   node: string;
   state: string;
-  connection_details: { name: string; peer_host: string; peer_port: number };
+  connection_details: Peer;
   confirm: boolean;
   transactional: boolean;
   prefetch_count: number;
@@ -173,7 +176,7 @@ export interface Consumer {
   prefetch_count: number;
   messages_unacknowledged: number;
   activity_status: "up" | "single_active" | "waiting";
-  channel_details: { name: string; connection_name: string; peer_host: string; peer_port: number; number: number; user: string };
+  channel_details: Peer & { connection_name: string; number: number; user: string };
 }
 
 /** All but the first two fields are absent unless the node is running. */

@@ -34,7 +34,7 @@ function options(figure: HTMLElement, lines: number, onCursor: (index: number | 
     width: 0,
     height,
     ms: 1,
-    padding: [10, 16, 0, 0],
+    padding: [10, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 7 } },
     hooks: { setCursor: [(plot) => onCursor(plot.cursor.idx ?? null)] },
@@ -46,7 +46,7 @@ function options(figure: HTMLElement, lines: number, onCursor: (index: number | 
       {
         ...axis,
         size: 28,
-        space: 80,
+        space: (_plot, _axis, min, max) => (max - min > 240_000 ? 44 : 80),
         grid: { show: false },
         values: (_, times, _axis, _space, step) => times.map((at) => clockTime(at, step < 60_000)),
       },
@@ -63,7 +63,8 @@ function options(figure: HTMLElement, lines: number, onCursor: (index: number | 
       ...Array.from({ length: lines }, (_, i) => ({
         width: 1.75,
         points: { show: false },
-        stroke: () => colorOf(".swatch", i),
+        // Only the first line is drawn when it is all zeros, so that an idle chart is not underlined in red.
+        stroke: (plot: uPlot) => (i === 0 || [...(plot.data[i + 1] ?? [])].some(Boolean) ? colorOf(".swatch", i) : "transparent"),
         fill: i === 0 ? () => colorOf(".swatch").replace("rgb(", "rgba(").replace(")", ", 0.1)") : undefined,
       })),
     ],

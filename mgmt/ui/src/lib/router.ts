@@ -29,6 +29,8 @@ export const useRoute = () => useStore(route);
 
 export function navigate(href: string) {
   location.hash = href;
+  // Without waiting for the event, so that the view of something just deleted does not load it again.
+  route.set(current());
 }
 
 /** Changes the state of the present view, without a new entry in the browser's history. */

@@ -12,9 +12,9 @@ import { channelHref, connectionHref } from "../../lib/links";
 import { navigate, useRoute } from "../../lib/router";
 import { path } from "../../lib/url";
 import { consumerColumns, consumerKey } from "./Consumers";
-import { ClientState, CloseButton, clientsPath } from "./shared";
+import { ClientState, CloseButton, clientName, clientsPath } from "./shared";
 
-const titleOf = ({ connection_details: peer, number }: Channel) => `${peer.peer_host}:${peer.peer_port} (${number})`;
+const titleOf = ({ connection_details: peer, number }: Channel) => `${clientName(peer)} (${number})`;
 const modeOf = ({ confirm, transactional }: Channel) => (confirm ? "confirms" : transactional ? "transactions" : "no confirms");
 
 export const channelColumns: Column<Channel>[] = [
@@ -84,6 +84,7 @@ export function Channels() {
         label="Channels"
         path={clientsPath("channels", vhost)}
         columns={channelColumns}
+        textOf={(channel) => [channel.name, channel.user, titleOf(channel)].join(" ")}
         rowKey={({ name }) => name}
         empty={<Empty icon="channel" title="No open channels" />}
       />
@@ -154,7 +155,7 @@ export function ChannelPage({ name }: { name: string }) {
       actions={
         channel && (
           <CloseButton
-            connections={[{ name: channel.connection_details.name, user: channel.user }]}
+            connections={[{ ...channel.connection_details, user: channel.user }]}
             after={() => navigate("#/channels")}
           />
         )

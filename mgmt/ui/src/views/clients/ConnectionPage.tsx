@@ -8,8 +8,7 @@ import { bytes, count, dateTime, duration, valueText } from "../../lib/format";
 import { navigate } from "../../lib/router";
 import { path } from "../../lib/url";
 import { channelColumns } from "./Channels";
-import { titleOf } from "./Connections";
-import { ClientState, CloseButton } from "./shared";
+import { ClientState, CloseButton, clientName } from "./shared";
 
 function Details({ connection }: { connection: Connection }) {
   const channels = useGet<Channel[]>(path`connections/${connection.name}/channels`);
@@ -75,7 +74,7 @@ export function ConnectionPage({ name }: { name: string }) {
   const connection = isMissing(polled.error) ? undefined : polled.data;
   return (
     <Page
-      title={polled.data ? titleOf(polled.data) : name}
+      title={polled.data ? clientName(polled.data) : name}
       parent={{ label: "Connections", href: "#/connections" }}
       about={
         connection && (

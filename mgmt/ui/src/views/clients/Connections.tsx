@@ -7,10 +7,7 @@ import { Count, None } from "../../components/Text";
 import { bytes, duration } from "../../lib/format";
 import { connectionHref } from "../../lib/links";
 import { useRoute } from "../../lib/router";
-import { ClientState, CloseButton, clientsPath } from "./shared";
-
-export const titleOf = (connection: Connection) =>
-  connection.user_provided_name ?? `${connection.peer_host}:${connection.peer_port}`;
+import { ClientState, CloseButton, clientName, clientsPath } from "./shared";
 
 const traffic = (rate = 0) => (rate > 0 ? `${bytes(rate)}/s` : <None>0</None>);
 
@@ -24,7 +21,7 @@ const columns: Column<Connection>[] = [
     cell: (connection) => (
       <>
         <a class="row-name" href={connectionHref(connection.name)}>
-          {titleOf(connection)}
+          {clientName(connection)}
         </a>{" "}
         <ClientState state={connection.state} />
         <small>
@@ -79,7 +76,7 @@ export function Connections() {
         columns={columns}
         rowKey={({ name }) => name}
         textOf={({ name, user, user_provided_name }) => [name, user, user_provided_name].join(" ")}
-        bulk={{ nameOf: titleOf, actions: (rows, clear) => <CloseButton small connections={rows} after={clear} /> }}
+        bulk={{ nameOf: clientName, actions: (rows, clear) => <CloseButton small connections={rows} after={clear} /> }}
         empty={<Empty icon="connection" title="No client is connected" />}
       />
     </Page>

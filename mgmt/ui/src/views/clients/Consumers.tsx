@@ -9,7 +9,7 @@ import { Badge, Count, None } from "../../components/Text";
 import { count } from "../../lib/format";
 import { channelHref, queueHref, scoped } from "../../lib/links";
 import { useRoute } from "../../lib/router";
-import { CloseButton } from "./shared";
+import { CloseButton, clientName } from "./shared";
 
 export const consumerKey = ({ channel_details, consumer_tag }: Consumer) => `${channel_details.name} ${consumer_tag}`;
 
@@ -51,7 +51,7 @@ export function consumerColumns(within?: "queue" | "channel"): (Column<Consumer>
       cell: ({ channel_details: channel }) => (
         <>
           <a href={channelHref(channel.name)}>
-            {channel.peer_host}:{channel.peer_port} ({channel.number})
+            {clientName(channel)} ({channel.number})
           </a>
           <small>{channel.user}</small>
         </>
@@ -69,9 +69,7 @@ export function consumerColumns(within?: "queue" | "channel"): (Column<Consumer>
       label: "Actions",
       kind: "actions",
       minor: true,
-      cell: ({ channel_details: channel }) => (
-        <CloseButton small connections={[{ name: channel.connection_name, user: channel.user }]} />
-      ),
+      cell: ({ channel_details: channel }) => <CloseButton small connections={[{ ...channel, name: channel.connection_name }]} />,
     },
   ];
 }

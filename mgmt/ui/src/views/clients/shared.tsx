@@ -1,6 +1,7 @@
 // What the views of connections, channels and consumers have in common.
 import { identity, orMissing, request } from "../../api/client";
 import { may } from "../../api/session";
+import type { Peer } from "../../api/types";
 import { Button } from "../../components/Button";
 import { actOnAll, NameList } from "../../components/bulk";
 import { FormDialog, openDialog } from "../../components/Dialog";
@@ -10,6 +11,9 @@ import { plural } from "../../lib/format";
 import { path } from "../../lib/url";
 
 export const clientsPath = (list: "connections" | "channels", vhost?: string) => (vhost ? path`vhosts/${vhost}/${list}` : list);
+
+/** What the client calls itself, or else its address. */
+export const clientName = (peer: Peer) => peer.user_provided_name ?? `${peer.peer_host}:${peer.peer_port}`;
 
 export function ClientState({ state }: { state: string }) {
   if (state === "running") return null;

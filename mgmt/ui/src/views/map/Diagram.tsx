@@ -32,7 +32,7 @@ function toneOf({ queue, exchange }: Vertex): string {
 }
 
 function caption({ labels: [first = "", ...more] }: Edge): string {
-  const room = more.length > 0 ? 13 : 16;
+  const room = more.length > 0 ? 12 : 15;
   const letters = [...first];
   return `${letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : first}${more.length > 0 ? ` +${more.length}` : ""}`;
 }

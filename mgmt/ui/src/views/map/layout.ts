@@ -1,13 +1,15 @@
 // Places a graph in columns, so that messages flow from left to right.
 import { type Edge, type Graph, kindOf } from "./graph";
 
-export const boxWidth = 184;
+export const boxWidth = 172;
 const boxHeight = 54;
-const columnGap = 116;
+const columnGap = 136;
+/** An edge turns early in the gap, and runs level under its label for the rest. */
+const turnWidth = 34;
 const rowGap = 14;
 /** The room that one arriving edge needs for its label. */
 const portPitch = 17;
-const margin = 20;
+const margin = 24;
 
 /** A vertex, or without an id the place where an edge crosses a column. */
 export interface Box {
@@ -155,8 +157,8 @@ export function layOutGraph(graph: Graph) {
       path += `H${x}`;
     }
     if (back) bend(end.x, end.y, -24, 24);
-    else bend(end.x, end.y, 36, 96);
-    return { edge, path, ...end };
+    else bend(x + turnWidth, end.y, turnWidth * 0.7, turnWidth * 0.9);
+    return { edge, path: `${path}H${end.x}`, ...end };
   });
   const width = Math.max(0, ...[...boxes.values()].map(leftOf)) + boxWidth + margin + (routes.some(({ back }) => back) ? 8 : 0);
   return { boxes, curves, width, height: bottom + margin };

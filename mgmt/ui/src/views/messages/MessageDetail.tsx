@@ -78,8 +78,8 @@ function Deaths({ vhost, message }: { vhost: string; message: Message }) {
             <strong>{causeOf(death)}</strong> in <a href={queueHref({ vhost, name: death.queue })}>{death.queue}</a>
             <span class="faint">
               {" "}
-              · {plural(death.count, "time")}
-              {death.time > 0 && `, first on ${dateTime(death.time * 1000)}`}
+              · {death.count === 1 ? "once" : plural(death.count, "time")}
+              {death.time > 0 && `, ${death.count === 1 ? "on" : "first on"} ${dateTime(death.time * 1000)}`}
             </span>
           </li>
         ))}

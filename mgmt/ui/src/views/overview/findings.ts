@@ -1,5 +1,5 @@
 // Turns the broker's numbers into sentences about what is wrong.
-import { rateOf, riseOf } from "../../api/stats";
+import { rateOf, riseOf, trendOf } from "../../api/stats";
 import type { Cluster, Overview, Queue } from "../../api/types";
 import { count, duration, perSecond, plural } from "../../lib/format";
 import { queueHref, refKey } from "../../lib/links";
@@ -76,7 +76,7 @@ export function unroutableFindings({ message_stats: flow }: Overview): Finding[]
 /** Why messages are not leaving, if they are not. At most one reason is given. */
 export function backlogOf(queue: Queue): Pick<Finding, "kind" | "title" | "detail"> | undefined {
   const { messages_ready: ready = 0, consumers = 0, oldest_message_age_ms: age = 0, drain_time_ms: drain } = queue;
-  const growth = queue.messages_ready_details?.rate ?? 0;
+  const growth = trendOf(ready, queue.messages_ready_details);
   const waiting = plural(ready, "message is waiting", "messages are waiting");
   if (queue.type === "stream" || ready === 0) return undefined;
   if (queue.paused) return { kind: "paused", title: "is paused", detail: `${waiting} for it to be resumed.` };

@@ -25,7 +25,15 @@ const columns = [
 export async function survey(signal: AbortSignal): Promise<Queue[]> {
   const found: Queue[] = [];
   for (const sort of measures) {
-    const query = { sort, sort_reverse: sort !== "state", columns, msg_rates_age: 300, msg_rates_incr: 30 };
+    const query = {
+      sort,
+      sort_reverse: sort !== "state",
+      columns,
+      lengths_age: 120,
+      lengths_incr: 10,
+      msg_rates_age: 300,
+      msg_rates_incr: 30,
+    };
     const { items, total_count } = await firstPage<Queue>("queues", perMeasure, query, signal);
     found.push(...items);
     if (items.length === total_count) break;

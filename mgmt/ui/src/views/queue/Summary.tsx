@@ -9,9 +9,9 @@ import { mapHref } from "../../lib/links";
 import { oldAge, queueFindings } from "../overview/findings";
 import { EffectiveSettings } from "./EffectiveSettings";
 
-function outlook({ messages, drain_time_ms: drain, type }: QueueDetail): string | undefined {
+function outlook({ messages, messages_ready, drain_time_ms: drain, type }: QueueDetail): string | undefined {
   if (type === "stream" || messages === undefined) return undefined;
-  if (messages === 0) return "Empty";
+  if (messages_ready === 0) return "Nothing is waiting";
   return drain ? `Empties in about ${duration(drain)}` : "Not shrinking";
 }
 
@@ -19,7 +19,7 @@ function Totals({ queue }: { queue: QueueDetail }) {
   const { oldest_message_age_ms: age = 0, messages_delayed: delayed, messages_dlx: forwarding, message_stats: flow } = queue;
   const stream = queue.type === "stream";
   const waiting = [
-    bytes(queue.message_bytes),
+    bytes(queue.message_bytes_ready),
     delayed && `${count(delayed)} delayed`,
     forwarding && `${count(forwarding)} being dead-lettered`,
   ];

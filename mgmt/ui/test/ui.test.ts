@@ -1,0 +1,7 @@
+// One process runs them all, in turn, so that they share one browser.
+import "./sessions";
+import "./messages";
+import "./queues";
+import "./routing";
+import "./admin";
+import "./pages";
