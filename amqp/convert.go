@@ -28,9 +28,6 @@ func tableOf(m map[string]any, depth int) (Table, error) {
 	return t, nil
 }
 
-// ValueOf converts one value by the rules of TableOf.
-func ValueOf(x any) (Value, error) { return valueOf(x, 1) }
-
 func valueOf(x any, depth int) (Value, error) {
 	switch x := x.(type) {
 	case nil:

@@ -169,9 +169,6 @@ func (v Value) Kind() Kind {
 // a byte array, its content. The caller must not change them.
 func (v Value) Data() []byte { return v.data }
 
-// Clone returns a value that borrows nothing.
-func (v Value) Clone() Value { return Value{v.kind, bytes.Clone(v.data)} }
-
 // Equal reports whether both values have the same tag and bytes.
 func (v Value) Equal(w Value) bool { return v.Kind() == w.Kind() && bytes.Equal(v.data, w.data) }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/warrenmq/warren/amqp"
 )
 
-// MaxDeduplicationKeys bounds the keys that a queue remembers, at about 60 bytes each.
-const MaxDeduplicationKeys = 1_000_000
+// maxDeduplicationKeys bounds the keys that a queue remembers, at about 60 bytes each.
+const maxDeduplicationKeys = 1_000_000
 
 // seenKey is a digest, so that a key's cost does not depend on its length. A weaker
 // hash would let one publisher's message suppress another's.
@@ -67,7 +67,7 @@ func (q *queue) remember(key seenKey) {
 		q.wakeBy(q.machine.now + q.config.DeduplicationWindow)
 	}
 	s := q.seen
-	if len(s.order) == MaxDeduplicationKeys {
+	if len(s.order) == maxDeduplicationKeys {
 		s.forgetOldest()
 		q.counters.DeduplicationForgotten++
 		q.machine.notify(q, DeduplicationFull, 0)

@@ -42,7 +42,7 @@ func (q *queue) importParcel(parcel []byte) Reply {
 	q.needSync()
 	im := importer{queue: q, latest: map[*lane.Lane]int64{}}
 	if l.origin != "" {
-		known := false
+		var known bool
 		if im.wanted, known = q.stream.sequences[l.origin]; !known && len(q.stream.sequences) >= maxStreamNames {
 			return Reply{Status: TooMany}
 		}

@@ -20,8 +20,8 @@ import (
 // if no entry has one.
 const nativeVersion = 1
 
-// ErrChunkFull means that an entry has to start another chunk.
-var ErrChunkFull = errors.New("a chunk holds at most 65535 entries")
+// errChunkFull means that an entry has to start another chunk.
+var errChunkFull = errors.New("a chunk holds at most 65535 entries")
 
 // ChunkBuilder gathers entries from one publisher of the stream protocol.
 type ChunkBuilder struct {
@@ -55,7 +55,7 @@ func (b *ChunkBuilder) Add(publishingID uint64, filter, entry []byte) error {
 	if !ok || len(rest) > 0 || e.Records() == 0 {
 		return errors.New("malformed stream entry")
 	} else if b.entries == math.MaxUint16 {
-		return ErrChunkFull
+		return errChunkFull
 	}
 	b.entries++
 	b.records += uint32(e.Records())

@@ -12,10 +12,6 @@ type (
 	StreamReader = lane.Reader
 )
 
-// ErrStreamClosed is what a StreamReader returns once its stream is deleted, or its
-// replica closed or replaced.
-var ErrStreamClosed = lane.ErrClosed
-
 // OpenStream returns a reader that outlives the call. The status is NotFound if the
 // stream was deleted, and Empty if this replica has yet to hear of it.
 func (m *Machine) OpenStream(id ID) (*StreamReader, Status) {
@@ -28,8 +24,8 @@ func (m *Machine) OpenStream(id ID) (*StreamReader, Status) {
 	return q.stream.lane.NewReader(), OK
 }
 
-// FilterHeader is the header in which an AMQP publisher gives a filter value.
-const FilterHeader = "x-stream-filter-value"
+// filterHeader is the header in which an AMQP publisher gives a filter value.
+const filterHeader = "x-stream-filter-value"
 
 // Filter picks messages by their exact filter value. A nil Filter picks all.
 type Filter struct {
@@ -63,7 +59,7 @@ func (f *Filter) PicksAny(m *Message) bool {
 		return true
 	}
 	if !m.Native {
-		value, _ := headersOf(m).Get(FilterHeader)
+		value, _ := headersOf(m).Get(filterHeader)
 		if _, isText := value.Text(); !isText {
 			return f.unfiltered
 		}

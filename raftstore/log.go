@@ -10,9 +10,6 @@ import (
 	"github.com/warrenmq/warren/raftstore/internal/seglog"
 )
 
-// MaxEntryBytes is the size of the largest entry that a Log takes.
-const MaxEntryBytes = seglog.MaxEntryBytes
-
 // Log is a write-ahead log in checksummed segment files. It is a raft.LogStore,
 // and with Append, Sync, Replay and CutThrough it also serves without Raft.
 //

@@ -116,9 +116,10 @@ func (p *pager) consider(b *queue.Browsed) {
 // properties adds the headers that a delivery would.
 func (p *pager) properties(b *queue.Browsed, raw []byte) []byte {
 	var edit amqp.Edit
-	if p.Kind == queue.Stream {
+	switch p.Kind {
+	case queue.Stream:
 		edit.SetHeaders = edit.SetHeaders.With("x-stream-offset", amqp.Int64(int64(b.ID)))
-	} else if p.Kind == queue.Quorum {
+	case queue.Quorum:
 		edit.RemoveHeaders = []string{"x-acquired-count", "x-delivery-count"}
 		for i, count := range []uint32{b.Acquired, b.Failed} {
 			if count > 0 {

@@ -255,3 +255,6 @@ func (m *Manager) Close() error {
 	}
 	return errors.Join(errs...)
 }
+
+// Members returns the names of the nodes that host a shard, or nil if it is unknown.
+func (m *Manager) Members(id ID) []string { return m.members(id) }

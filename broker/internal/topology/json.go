@@ -34,9 +34,6 @@ func TableFromJSON(raw []byte) (amqp.Table, error) {
 	return nil, errors.New("must be a JSON object")
 }
 
-// TableToJSON converts a table for encoding/json. It is never nil.
-func TableToJSON(table amqp.Table) map[string]any { return table.Map() }
-
 // LimitsFromJSON converts an object of whole numbers.
 func LimitsFromJSON(raw []byte) (map[string]int64, error) {
 	table, err := TableFromJSON(raw)

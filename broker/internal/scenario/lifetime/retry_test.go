@@ -84,8 +84,8 @@ func TestDelayedRetryGrowsWithFailuresAndBlocksNothing(t *testing.T) {
 	bt.Must(t, w.want("jobs", "flaky").Reject(true))
 	bt.Must(t, w.want("jobs", "fine").Ack(false))
 
-	for _, delay := range []time.Duration{1000, 2000, 2500} {
-		bt.Must(t, w.wantAfter(b, delay*time.Millisecond, "jobs", "flaky").Reject(true))
+	for _, delay := range []time.Duration{time.Second, 2 * time.Second, 2500 * time.Millisecond} {
+		bt.Must(t, w.wantAfter(b, delay, "jobs", "flaky").Reject(true))
 	}
 	w.wantNone("jobs")
 	b.Restart()
@@ -98,12 +98,12 @@ func TestExponentialBackoffDoublesUpToTheMaximum(t *testing.T) {
 	b.PublishConfirmed("jobs", "flaky")
 	w := newWorker(t, b)
 
-	for _, bounds := range [][2]time.Duration{{1000, 1250}, {2000, 2500}, {4000, 5000}, {4500, 6000}} {
+	for _, bounds := range [][2]int{{1000, 1250}, {2000, 2500}, {4000, 5000}, {4500, 6000}} {
 		bt.Must(t, w.want("jobs", "flaky").Reject(true))
 		w.wantNone("jobs")
-		b.Clock.Advance((bounds[0] - 1) * time.Millisecond)
+		b.Clock.Advance(time.Duration(bounds[0]-1) * time.Millisecond)
 		w.wantNone("jobs")
-		b.Clock.Advance((bounds[1] - bounds[0] + 1) * time.Millisecond)
+		b.Clock.Advance(time.Duration(bounds[1]-bounds[0]+1) * time.Millisecond)
 	}
 	w.want("jobs", "flaky")
 }

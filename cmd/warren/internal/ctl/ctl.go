@@ -53,14 +53,12 @@ type command struct {
 	scope   scope
 }
 
-// scope says which node a command concerns.
+// scope says which node a command concerns. By default it has the same effect on any.
 type scope int
 
 const (
-	// wholeCluster has the same effect on any node.
-	wholeCluster scope = iota
 	// thisNode can be answered only by the node itself.
-	thisNode
+	thisNode scope = iota + 1
 	// unconnected needs no node, or connects by itself.
 	unconnected
 )
