@@ -142,3 +142,28 @@ func TestRefusalNamesTheEntryAndTheCause(t *testing.T) {
 		}
 	}
 }
+
+// FuzzImport wants any file either refused, or imported as something that exports and imports again.
+func FuzzImport(f *testing.F) {
+	file, err := os.ReadFile("testdata/legacy.json")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(file)
+	f.Add([]byte(`{"vhosts":[{"name":"v"}],"queues":[{"name":"q","vhost":"v","arguments":{"x-max-length":1,"a":[{"b":1.5}]}}]}`))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		plan, err := definitions.Prepare(file, topology.New(), definitions.Options{Origin: 1})
+		if err != nil {
+			return
+		}
+		commands, err := topology.Decode(topology.Encode(plan.Commands...))
+		if err != nil {
+			t.Fatalf("the plan cannot be read back from the log: %v", err)
+		}
+		state, result := topology.New().Apply(commands...)
+		if result.Err != nil {
+			t.Fatalf("the plan was accepted and then failed: %s", plan.Blame(result))
+		}
+		load(t, topology.New(), export(t, state, nil), "")
+	})
+}

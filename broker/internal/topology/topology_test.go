@@ -47,7 +47,7 @@ func policy(name, pattern string, definition amqp.Table, operator bool) *topolog
 	return &topology.SetPolicy{Policy: topology.Policy{VHost: "/", Name: name, Pattern: pattern, Definition: definition, Operator: operator}}
 }
 
-func randomCommand(t *testing.T, random *rand.Rand, s *topology.State) topology.Command {
+func randomCommand(t testing.TB, random *rand.Rand, s *topology.State) topology.Command {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	flip := func() bool { return random.IntN(2) == 0 }
 	vhost, name, user := pick("/", "/", "/", "v"), pick("a", "b", "c", "d"), pick("u", "w")
@@ -251,4 +251,27 @@ func BenchmarkDeclareAmong100000Queues(b *testing.B) {
 		n++
 		mustApply(b, s, declare(fmt.Sprint(n), nil))
 	}
+}
+
+// FuzzStoredFormats feeds the decoders of batches, results and snapshots.
+func FuzzStoredFormats(f *testing.F) {
+	s, random := oneNode(f), rand.New(rand.NewPCG(1, 1))
+	for range 150 {
+		command := randomCommand(f, random, s)
+		next, result := s.Apply(command)
+		f.Add(topology.Encode(command))
+		f.Add(result.Encode())
+		s = next
+	}
+	f.Add(s.Snapshot())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if commands, err := topology.Decode(data); err == nil {
+			next, _ := s.Apply(commands...)
+			if _, err := topology.Restore(next.Snapshot()); err != nil {
+				t.Fatalf("an accepted batch left a state that cannot be restored: %v", err)
+			}
+		}
+		_, _ = topology.DecodeResult(data)
+		_, _ = topology.Restore(data)
+	})
 }
