@@ -31,19 +31,22 @@ func (n *node) importQueues(count int) {
 	n.timed(fmt.Sprintf("import %d queues", count), func() { n.api(http.MethodPost, "definitions", definitions) })
 }
 
+// countQueues asks for the first page of a query.
+func (n *node) countQueues(query string) int {
+	var page struct {
+		Matches int `json:"filtered_count"`
+	}
+	n.must(json.Unmarshal(n.api(http.MethodGet, "queues?page=1&"+query, nil), &page))
+	return page.Matches
+}
+
 // manyQueues puts a message in each of 100,000 queues on three nodes, and restarts them.
 func manyQueues(t *trial) {
 	nodes, count := t.startNodes(3), t.sized(100_000)
 	nodes[0].importQueues(count)
 	t.timed("a message to all of them", func() { nodes[0].connect().publish("amq.fanout", "", message(smallBody, nil)) })
 	t.reportIdle()
-	t.timed("a page of them by depth", func() {
-		var page struct {
-			Total int `json:"total_count"`
-		}
-		t.must(json.Unmarshal(nodes[1].api(http.MethodGet, "queues?page=1&sort=messages", nil), &page))
-		t.want("queues", page.Total, count)
-	})
+	t.timed("a page of them by depth", func() { t.want("queues", nodes[1].countQueues("sort=messages"), count) })
 	for _, victims := range [][]*node{nodes[2:], nodes} {
 		for _, n := range victims {
 			n.kill()

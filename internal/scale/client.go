@@ -40,14 +40,16 @@ func (r *recorder) Write(p []byte) (int, error) {
 	return r.Conn.Write(p)
 }
 
+func guest() amqp.Config {
+	return amqp.Config{SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "guest", Password: "guest"}}, Vhost: "/", Locale: "en_US"}
+}
+
 func (n *node) connect() *client {
 	c := &client{trial: n.trial, socket: &recorder{}}
 	var err error
 	c.socket.Conn, err = net.Dial("tcp", n.address(amqpPort))
 	n.must(err)
-	c.conn, err = amqp.Open(c.socket, amqp.Config{
-		SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "guest", Password: "guest"}}, Vhost: "/", Locale: "en_US",
-	})
+	c.conn, err = amqp.Open(c.socket, guest())
 	n.must(err)
 	c.Channel, err = c.conn.Channel()
 	n.must(err)

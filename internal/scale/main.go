@@ -32,7 +32,7 @@ func trials() map[string]func(*trial) {
 	return map[string]func(*trial){
 		"backlog": backlog, "delayed": delayed, "groups": stuckGroup,
 		"queues": manyQueues, "connections": manyConnections, "fanout": fanOut, "large": largeBesideSmall,
-		"catchup": catchUp, "saturation": saturation,
+		"catchup": catchUp, "saturation": saturation, "soak": soak,
 	}
 }
 
@@ -42,12 +42,12 @@ func main() {
 	flag.IntVar(&o.port, "port", 7600, "the first of 12 loopback ports to use")
 	flag.Float64Var(&o.fraction, "fraction", 1, "the share of each trial's full size to run")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle node")
-	flag.DurationVar(&o.timeout, "timeout", 10*time.Minute, "when to give a trial up")
+	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "when to give a trial up")
 	flag.Parse()
 	known := slices.Sorted(maps.Keys(trials()))
 	names := flag.Args()
 	if len(names) == 0 {
-		names = known
+		names = slices.DeleteFunc(slices.Clone(known), func(name string) bool { return name == "soak" }) // It takes 20 minutes.
 	}
 	if o.fraction <= 0 || o.idle <= 0 || slices.ContainsFunc(names, func(name string) bool { return trials()[name] == nil }) {
 		fmt.Fprintf(os.Stderr, "usage: scale [flags] [%s]...\n-fraction and -idle must be above 0\n", strings.Join(known, "|"))
