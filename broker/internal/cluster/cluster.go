@@ -269,9 +269,9 @@ func (c *Cluster) Close() error {
 	return nil
 }
 
-// checkPresent refuses to begin again, empty, a group that has had files here.
-func (c *Cluster) checkPresent(group string) error {
-	dir := filepath.Join(c.settings.DataDir, raftDirName, group)
+// checkPresent refuses to begin again, empty, what has had files here.
+func (c *Cluster) checkPresent(parent, name string) error {
+	dir := filepath.Join(c.settings.DataDir, parent, name)
 	_, err := c.settings.FS.List(dir)
 	if disk.IsMissing(err) {
 		return disk.Corrupt(dir, "it is missing")

@@ -212,7 +212,7 @@ func (c *Cluster) openTopology(ctx context.Context, founders []string) error {
 	}
 	id := c.identity.get()
 	if id.ClusterID != "" && len(id.Peers) == 0 {
-		if err := c.checkPresent(topologyGroup); err != nil {
+		if err := c.checkPresent(raftDirName, topologyGroup); err != nil {
 			return err
 		}
 		if c.mesh == nil {

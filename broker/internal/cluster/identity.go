@@ -47,6 +47,8 @@ type identity struct {
 	Peers map[string]string `json:"peers,omitempty"`
 	// Replicas holds the generation of each shard that has files here.
 	Replicas map[topology.ShardID]uint64 `json:"replicas,omitempty"`
+	// Classic is set once the classic queues have files here.
+	Classic bool `json:"classic,omitempty"`
 }
 
 // identityFile keeps an identity on disk.

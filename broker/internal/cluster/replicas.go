@@ -46,6 +46,11 @@ func (d *damageReports) get(id topology.ShardID) error {
 
 func (c *Cluster) startReplicas() (err error) {
 	s := c.settings
+	if c.identity.get().Classic {
+		if err := c.checkPresent(queuesDirName, shard.ClassicDir); err != nil {
+			return err
+		}
+	}
 	c.shards, err = shard.Start(shard.Options{
 		Node: uint64(c.self), Name: c.name,
 		FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Mesh: c.mesh,
@@ -54,6 +59,9 @@ func (c *Cluster) startReplicas() (err error) {
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
 	if err != nil {
+		return err
+	}
+	if err := c.identity.update(func(id *identity) { id.Classic = true }); err != nil {
 		return err
 	}
 	c.shards.Subscribe(shard.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.raise() }})
@@ -191,7 +199,7 @@ func (f *follower) open(layout topology.Layout, s *topology.Shard, m topology.Me
 	}
 	var err error
 	if known {
-		err = f.checkPresent(id.String())
+		err = f.checkPresent(raftDirName, id.String())
 	}
 	if err == nil {
 		err = f.shards.Open(id, founders, names(layout, s.Preferred)[0])

@@ -11,6 +11,9 @@ import (
 	"github.com/warrenmq/warren/raftstore"
 )
 
+// ClassicDir holds the classic queues, inside Options.Dir.
+const ClassicDir = "classic"
+
 const (
 	// quiesceAfter is the idle time after which the log records that it is complete.
 	quiesceAfter = 100 * time.Millisecond
@@ -36,7 +39,7 @@ type localLog struct {
 }
 
 func openLocal(m *Manager) error {
-	dir := filepath.Join(m.dir, "classic")
+	dir := filepath.Join(m.dir, ClassicDir)
 	snapshots, err := raftstore.OpenSnapshots(m.fs, filepath.Join(dir, "snapshots"))
 	if err != nil {
 		return err

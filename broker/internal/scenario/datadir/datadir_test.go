@@ -83,6 +83,7 @@ func TestUnusableDirectoryIsRefusedByNameAndLeftAsItWas(t *testing.T) {
 		"second meta page": {"node.db", "meta page", flipByte(os.Getpagesize() + 40)},
 		"missing identity": {"node.db", "missing", os.Remove},
 		"missing topology": {"raft/topology", "missing", os.RemoveAll},
+		"missing classic":  {"queues/classic", "missing", os.RemoveAll},
 		"missing shard":    {"raft/shard-1", "missing", os.RemoveAll},
 	} {
 		t.Run(name, func(t *testing.T) {
