@@ -28,8 +28,11 @@ type entry struct {
 
 func (e entry) place() string { return fmt.Sprintf("%s:%d", e.file, e.line) }
 
+// maxKeyBytes is not part of keyShape, where a count would cost every start 10 MB.
+const maxKeyBytes = 255
+
 var (
-	keyShape  = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.@/\\-]{0,254}$`)
+	keyShape  = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.@/\\-]*$`)
 	reference = regexp.MustCompile(`\$\(([^()]*)\)`)
 )
 
@@ -81,7 +84,7 @@ func (e *entry) read(line string, env Environment) error {
 		return errors.New("a comment starts with #")
 	case strings.ContainsAny(line[:1], "[{%"):
 		return errors.New("expected key = value; sections and Erlang terms are not read")
-	case !found || !keyShape.MatchString(e.key):
+	case !found || len(e.key) > maxKeyBytes || !keyShape.MatchString(e.key):
 		return errors.New("expected key = value")
 	}
 	if quoted, ok := strings.CutPrefix(value, "'"); ok {
