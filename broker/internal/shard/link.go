@@ -235,7 +235,7 @@ func (l *Link) flush() {
 	}
 	l.open, l.lazy.waiting = l.newBatch(), false
 	l.pending = append(l.pending, b)
-	l.unapplied += b.Len()
+	l.unapplied += b.weight()
 	if l.established {
 		l.sendBatch(len(l.pending) - 1)
 	}

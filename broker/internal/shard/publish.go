@@ -11,6 +11,13 @@ import (
 // never has more than twice that, plus one message for each publisher.
 const windowBytes = 8 << 20
 
+// publishOverhead is what a message counts for beyond its bytes. Without it, a window
+// of tiny ones would hold so much work that the consumers' credit, which waits behind
+// it, could not keep up.
+const publishOverhead = 256
+
+func (b *batch) weight() int { return b.Len() + publishOverhead*b.Publishes() }
+
 // Run is the outcome of the publishes tagged First to Last, both included.
 type Run struct {
 	First, Last uint64
@@ -26,12 +33,12 @@ type Publisher struct {
 	// slice is valid during the call.
 	Confirm func(runs []Run)
 
-	sent int // Bytes since its last Wait.
+	sent int // Weight, since its last Wait.
 }
 
 // window shares a link's room among publishers.
 type window struct {
-	unapplied int           // Bytes in pending batches.
+	unapplied int           // The weight of the pending batches.
 	room      chan struct{} // Closed when there is room again.
 	waiting   int
 	crowd     int // How many waited the last time.
@@ -61,12 +68,12 @@ func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *queue.Messag
 	if tag != 0 {
 		b.tagNext(p, tag)
 	}
-	before := b.Len()
+	before := b.weight()
 	b.Publish(l.ids, m)
-	p.sent += b.Len() - before
+	p.sent += b.weight() - before
 	l.sealIfFull()
 
-	load := l.unapplied + l.open.Len()
+	load := l.unapplied + l.open.weight()
 	if load <= windowBytes {
 		return false
 	}
@@ -90,7 +97,7 @@ func (l *Link) Wait(ctx context.Context, p *Publisher) error {
 	l.mu.Lock()
 	p.sent = 0
 	l.flush()
-	if l.unapplied+l.open.Len() <= windowBytes {
+	if l.unapplied+l.open.weight() <= windowBytes {
 		l.mu.Unlock()
 		return nil
 	}

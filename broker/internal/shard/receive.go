@@ -158,7 +158,7 @@ func (l *Link) advance(report *queue.Report) {
 	l.pending = slices.Delete(l.pending, 0, count)
 	l.applied += uint64(count)
 	for _, b := range l.finished {
-		l.release(b.Len())
+		l.release(b.weight())
 	}
 	if count > 0 || len(l.pending) == 0 || !l.established {
 		l.stalled = 0
