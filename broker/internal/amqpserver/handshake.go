@@ -35,6 +35,7 @@ func (c *conn) handshake() error {
 		}
 	}
 	c.readUntil(time.Time{})
+	c.writeNow() // The client need not wait for the log.
 	c.server.log.Info("accepted AMQP connection", "connection", c.name, "user", c.client.user, "vhost", c.client.vhost)
 	return nil
 }
@@ -74,8 +75,23 @@ func (c *conn) greet() error {
 	return nil
 }
 
-// properties names RabbitMQ as the product, because clients switch features on by it.
+// properties builds the server's properties again only when the cluster is renamed.
 func (s *Server) properties() amqp.Table {
+	name, known := s.clusterName(), s.identity.Load()
+	if known == nil || known.clusterName != name {
+		known = &identity{name, serverProperties(name)}
+		s.identity.Store(known)
+	}
+	return known.properties
+}
+
+type identity struct {
+	clusterName string
+	properties  amqp.Table
+}
+
+// serverProperties names RabbitMQ as the product, because clients switch features on by it.
+func serverProperties(clusterName string) amqp.Table {
 	var capabilities amqp.Table
 	for _, name := range [...]string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -85,7 +101,7 @@ func (s *Server) properties() amqp.Table {
 	}
 	return amqp.Table{
 		{Name: "capabilities", Value: amqp.Nested(capabilities)},
-		{Name: "cluster_name", Value: amqp.String(s.clusterName())},
+		{Name: "cluster_name", Value: amqp.String(clusterName)},
 		{Name: "copyright", Value: amqp.String("Copyright the Warren authors")},
 		{Name: "information", Value: amqp.String("Warren, a RabbitMQ-compatible broker. Licensed under the Apache License 2.0.")},
 		{Name: "platform", Value: amqp.String("Warren")},

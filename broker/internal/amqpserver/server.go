@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
@@ -43,6 +44,7 @@ type Server struct {
 	settings settings.Settings
 	log      *slog.Logger
 
+	identity  atomic.Pointer[identity]
 	buffers   buffers
 	alarm     alarm
 	replies   *replyTable
