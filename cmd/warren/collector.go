@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
@@ -13,11 +14,11 @@ import (
 )
 
 const (
-	// Between collections, garbage may grow to garbageFloor plus garbagePercent of the
-	// live heap. That heap is small, and without a floor would be collected hundreds
-	// of times a second under load.
-	garbageFloor   = 16 << 20
-	garbagePercent = 50
+	// garbageFloor may always gather between collections. A node's live heap is small,
+	// and would otherwise be collected hundreds of times a second under load.
+	garbageFloor = 16 << 20
+	// startingFactor spaces out collections while a node loads what it is going to keep.
+	startingFactor = 6
 
 	// A node is quiet when it allocates less than quietBytes in a restInterval.
 	restInterval = 4 * clock.Beat
@@ -26,35 +27,60 @@ const (
 	worthReturning = 8 << 20
 )
 
-// tuneCollector sets up Go's garbage collector for a process that is only a
-// broker, unless GOGC or GOMEMLIMIT does. That lasts until release is called.
-func tuneCollector(watermark settings.Threshold) (release func()) {
+// collector steers Go's garbage collector in a process that is only a broker.
+type collector struct {
+	serving atomic.Bool
+	stopped chan struct{}
+}
+
+// startCollector leaves alone what GOGC or GOMEMLIMIT sets.
+func startCollector(watermark settings.Threshold) *collector {
 	// The limit lies above the watermark: a collector that is working flat out
 	// would slow the consumers, who are the way out of an alarm.
 	if total := host.TotalMemory(); total > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit((min(watermark.Of(total), total) + total) / 2)
 	}
-	if os.Getenv("GOGC") != "" {
-		return func() {}
+	c := &collector{stopped: make(chan struct{})}
+	if os.Getenv("GOGC") == "" {
+		c.pace(100)
+		go c.returnMemoryWhenQuiet()
 	}
-	debug.SetGCPercent(garbagePercent)
-	floor := make([]byte, garbageFloor*100/garbagePercent) // Never touched, so never resident.
-	stop := make(chan struct{})
-	go returnMemoryWhenQuiet(stop)
-	return func() {
-		close(stop)
-		runtime.KeepAlive(floor)
+	return c
+}
+
+func (c *collector) stop() { close(c.stopped) }
+
+// pace sets how much garbage may gather, now and after each collection. Message bytes
+// cost a collection next to nothing, so they earn little; a large topology is all
+// pointers, and earns more.
+func (c *collector) pace(percent uint64) {
+	select {
+	case <-c.stopped:
+		return
+	default:
 	}
+	read := readMetrics("/gc/heap/live:bytes", "/gc/scan/heap:bytes")
+	live := max(read[0], garbageFloor/4) // Go treats a smaller heap as this size.
+	pointers := min(read[1], read[0])
+	if !c.serving.Load() {
+		pointers *= startingFactor
+	}
+	wanted := 100 * (garbageFloor + live/2 + pointers) / live
+	if wanted > percent+percent/8 || wanted < percent-percent/8 { // A change stops the world.
+		percent = wanted
+		debug.SetGCPercent(int(percent))
+	}
+	runtime.AddCleanup(new(*byte), c.pace, percent)
 }
 
 // returnMemoryWhenQuiet gives the system back what a burst of work has left. Go
-// itself would keep that for minutes, and the memory alarm would count it.
-func returnMemoryWhenQuiet(stop <-chan struct{}) {
+// itself would keep that for minutes.
+func (c *collector) returnMemoryWhenQuiet() {
 	allocated, settled := readHeap()
 	for {
 		select {
 		case <-time.After(clock.UntilBeat(restInterval)):
-		case <-stop:
+		case <-c.stopped:
 			return
 		}
 		before := allocated
@@ -72,9 +98,18 @@ func returnMemoryWhenQuiet(stop <-chan struct{}) {
 
 // readHeap returns the bytes ever allocated, and those that the process holds now.
 func readHeap() (allocated, held uint64) {
-	samples := []metrics.Sample{
-		{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+	read := readMetrics("/gc/heap/allocs:bytes", "/memory/classes/total:bytes", "/memory/classes/heap/released:bytes")
+	return read[0], read[1] - read[2]
+}
+
+func readMetrics(names ...string) []uint64 {
+	samples, values := make([]metrics.Sample, len(names)), make([]uint64, len(names))
+	for i, name := range names {
+		samples[i].Name = name
 	}
 	metrics.Read(samples)
-	return samples[0].Value.Uint64(), samples[1].Value.Uint64() - samples[2].Value.Uint64()
+	for i := range samples {
+		values[i] = samples[i].Value.Uint64()
+	}
+	return values
 }

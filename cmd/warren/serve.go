@@ -40,7 +40,6 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer tuneCollector(c.MemoryWatermark)()
 			return errors.Join(serve(cmd.Context(), c, log), log.Close())
 		},
 	}
@@ -69,6 +68,8 @@ func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 // serve runs a node until ctx ends or the node fails.
 func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 	began, s := time.Now(), c.Settings
+	garbage := startCollector(c.MemoryWatermark)
+	defer garbage.stop()
 	s.Logger = log.Logger
 	s.FS = s.Meter.TimeSyncs(s.FS)
 	log.Info("Starting Warren", "version", version.Warren, "data", s.DataDir)
@@ -90,6 +91,7 @@ func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 	if err != nil {
 		return errors.Join(err, node.Close())
 	}
+	garbage.serving.Store(true)
 	// Scripts wait for this line.
 	log.Always.Info("Server startup complete", "took", time.Since(began).Round(time.Millisecond))
 
