@@ -102,7 +102,7 @@ func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {
 		}
 	}
 	a.index.Store(index)
-	g.noteApplied(size)
+	g.noteApplied(size, len(entries[len(entries)-1].Data))
 	return barrierTerm, nil
 }
 

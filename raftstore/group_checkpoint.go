@@ -17,6 +17,10 @@ const (
 	trimInterval = 2 * time.Second
 	// catchUpFactor multiplies RetainBytes for a follower that is answering.
 	catchUpFactor = 16
+	// A snapshot's entry stays in the log, where Raft reads it every ten seconds and at
+	// each start. raft-boltdb is slow to read one above largeBoltEntry, so a checkpoint
+	// waits for the next.
+	largeBoltEntry = 1 << 20
 )
 
 type checkpointer struct {
@@ -24,10 +28,12 @@ type checkpointer struct {
 	index    atomic.Uint64 // Of the newest snapshot.
 	size     atomic.Int64  // Of the newest snapshot.
 	applied  atomic.Int64  // Bytes of log since then.
+	awkward  atomic.Bool   // The last entry was a large one, and the first such in a row.
 	needRoom atomic.Bool   // The disk is full, so nothing is held back for followers.
 }
 
-func (g *Group) noteApplied(bytes int) {
+func (g *Group) noteApplied(bytes, lastBytes int) {
+	g.checkpointer.awkward.Store(g.config.Bolt && lastBytes > largeBoltEntry && !g.checkpointer.awkward.Load())
 	if g.checkpointer.applied.Add(int64(bytes)); g.checkpointIsDue() {
 		g.checkpointer.due.raise()
 	}
@@ -37,7 +43,7 @@ func (g *Group) noteApplied(bytes int) {
 // written over and over.
 func (g *Group) checkpointIsDue() bool {
 	c := &g.checkpointer
-	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) || c.needRoom.Load()
+	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) && !c.awkward.Load() || c.needRoom.Load()
 }
 
 func (g *Group) takeCheckpoints() {

@@ -277,6 +277,10 @@ func (g *Group) endAbstention() error {
 // diskHealth calls a disk slow well before it calls it stalled, so that a leader
 // knows of its followers' trouble by the time it weighs its own.
 func (g *Group) diskHealth() (slow, stalled bool) {
-	busy := max(g.store.writing.elapsed(), g.applier.applying.elapsed())
+	busy := g.store.writing.elapsed()
+	// A machine without files is only computing, which a successor would do no faster.
+	if _, hasFiles := g.config.Machine.(BulkMachine); hasFiles {
+		busy = max(busy, g.applier.applying.elapsed())
+	}
 	return busy > g.host.config.StallTimeout/2, busy > g.host.config.StallTimeout
 }

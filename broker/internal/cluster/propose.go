@@ -15,6 +15,11 @@ import (
 const (
 	// proposeTimeout bounds how long a change waits for a majority.
 	proposeTimeout = 10 * time.Second
+	// timePerMiB is added for a large change, which every node needs time to apply.
+	timePerMiB = 5 * time.Second
+	// largeEntry is the size from which an entry must not stay the log's last. An idle
+	// Raft leader reads that one again and again, for its term.
+	largeEntry = 32 << 10
 	// retryDelay separates attempts when nothing says that the next will fare better.
 	retryDelay = 50 * time.Millisecond
 )
@@ -34,11 +39,11 @@ func (c *Cluster) Propose(ctx context.Context, commands ...topology.Command) (to
 }
 
 func (c *Cluster) propose(caller context.Context, commands ...topology.Command) (topology.Result, error) {
-	ctx, cancel := context.WithTimeout(caller, proposeTimeout)
+	p := proposal{node: c.self, incarnation: c.incarnation, commands: topology.Encode(commands...)}
+	ctx, cancel := context.WithTimeout(caller, proposeTimeout+timePerMiB*time.Duration(len(p.commands)>>20))
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 
-	p := proposal{node: c.self, incarnation: c.incarnation, commands: topology.Encode(commands...)}
 	p.sequence, p.floor = c.pending.begin()
 	defer c.pending.end(p.sequence)
 	entry := p.encode()
@@ -91,6 +96,9 @@ func (c *Cluster) answerProposal(ctx context.Context, from string, entry []byte)
 		return nil, fmt.Errorf("a later start of node %s has taken its place", from)
 	}
 	group.AnnounceCommit()
+	if len(entry) > largeEntry {
+		_ = group.Propose(ctx, proposal{commands: topology.Encode()}.encode(), nil) // A new leader adds its own.
+	}
 	if err := c.spread(ctx, outcome.index, from); err != nil {
 		return nil, err
 	}

@@ -247,3 +247,14 @@ func TestWatchedFollowerSeesEachCommit(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeEntryDoesNotStayTheLastOfAnIdleLog(t *testing.T) {
+	t.Parallel()
+	leader, _ := startCluster(t, 3).roles()
+	q := leader.on(replicated)
+	q.ready()
+	before, s := leader.Replica(replicated).Applied(), q.sender()
+	s.send(1, 1<<20)
+	s.wantAllConfirmed()
+	eventually(t, "another entry follows", func() bool { return leader.Replica(replicated).Applied() >= before+2 })
+}

@@ -31,9 +31,10 @@ type Replica struct {
 	alarm   alarm
 	upkeep  upkeep
 
-	applied atomic.Uint64
-	unsaved atomic.Int64 // Bytes of log that a restart would replay.
-	stopped atomic.Pointer[error]
+	applied        atomic.Uint64
+	unsaved        atomic.Int64 // Bytes of log that a restart would replay.
+	lastEntryBytes atomic.Int64
+	stopped        atomic.Pointer[error]
 	// reporting is set while the machine's last Result is in use.
 	reporting atomic.Bool
 	// followed counts down the ticks for which followers want each commit at once.
@@ -187,6 +188,7 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 	}
 	r.applied.Store(index)
 	r.unsaved.Add(int64(len(entry)))
+	r.lastEntryBytes.Store(int64(len(entry)))
 	return result, nil
 }
 

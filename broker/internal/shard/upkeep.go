@@ -17,6 +17,9 @@ const (
 	idleTicks = 2 * ticksPerSecond
 	// idleLogBytes is the log that is not worth an idle replica's checkpoint.
 	idleLogBytes = 1 << 20
+	// largeEntry is the size from which an entry must not stay the log's last. An idle
+	// Raft leader reads that one again and again, for its term.
+	largeEntry = 64 << 10
 	// busyTicks is how often a replica that is never idle gives back disk.
 	busyTicks = 10 * ticksPerSecond
 	// checkpointRest is how many times its own length a checkpoint that only gives
@@ -70,6 +73,9 @@ func (r *Replica) tick() {
 		r.ifLeading(func(term uint64) { r.manager.announce(r.id, term) })
 	}
 	r.endSilentSessions()
+	if u.idle == 1 && r.Group() != nil && r.lastEntryBytes.Load() > largeEntry {
+		r.inbox.poke()
+	}
 	if u.idle == idleTicks {
 		r.trim()
 	}

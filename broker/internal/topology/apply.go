@@ -42,7 +42,7 @@ type Result struct {
 type txn struct {
 	State
 	changed, created bool
-	draft            *pmap.Draft       // For the maps of queues, which one batch may rewrite whole.
+	draft            *pmap.Draft       // For the maps of queues and bindings, which one batch may rewrite whole.
 	private          map[string]*VHost // Copies that may be written.
 	stalePolicies    map[string]bool   // Virtual hosts whose policies must be matched again.
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/pmap"
 )
 
 // Binding leads from an exchange to a queue or another exchange. The default
@@ -92,18 +93,18 @@ func (b *Bind) apply(t *txn) *amqp.Error {
 		return err
 	}
 	t.created = true
-	return t.edit(b.VHost).bind(source, b.Binding)
+	return t.edit(b.VHost).bind(t.draft, source, b.Binding)
 }
 
 // bind, like the other methods that write, is only for a txn's private copy.
-func (v *VHost) bind(source *Exchange, b Binding) (err *amqp.Error) {
+func (v *VHost) bind(d *pmap.Draft, source *Exchange, b Binding) (err *amqp.Error) {
 	b.Source, b.Arguments = source.Name, b.Arguments.Sorted()
 	x := *source
 	if x.Routes, err = x.Routes.Bind(b); err != nil {
 		return err
 	}
 	v.exchanges = v.exchanges.Set(x.Name, &x)
-	v.incoming = addTo(v.incoming, b.Destination, x.Routes.Find(b))
+	v.incoming = addTo(d, v.incoming, b.Destination, x.Routes.Find(b))
 	v.bindingCount++
 	return nil
 }

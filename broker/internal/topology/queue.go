@@ -199,7 +199,7 @@ func (t *txn) addQueue(q *Queue, p Placement) {
 func (t *txn) putQueue(q *Queue) {
 	t.queues, t.changed = t.queues.SetIn(t.draft, q.ID, q), true
 	if q.Exclusive() {
-		t.owned = addTo(t.owned, q.Owner, q.ID)
+		t.owned = addTo(t.draft, t.owned, q.Owner, q.ID)
 	}
 	if !q.Relay {
 		v := t.edit(q.VHost)

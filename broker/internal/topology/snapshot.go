@@ -96,7 +96,7 @@ func Restore(snapshot []byte) (*State, error) {
 	})
 	readAll(c, (*SetGlobal).fields, func(g *SetGlobal) *amqp.Error { return g.apply(t) })
 	readAll(c, (*VHost).fields, func(v *VHost) *amqp.Error {
-		v.restoreContents(c)
+		v.restoreContents(t.draft, c)
 		t.vhosts = t.vhosts.Set(v.Name, v)
 		return nil
 	})
@@ -118,7 +118,7 @@ func Restore(snapshot []byte) (*State, error) {
 	return new(t.State), nil
 }
 
-func (v *VHost) restoreContents(c *coder) {
+func (v *VHost) restoreContents(d *pmap.Draft, c *coder) {
 	readAll(c, (*Policy).fields, func(p *Policy) *amqp.Error {
 		v.replacePolicy(p.Name, p.Operator, p)
 		return p.compile()
@@ -146,6 +146,6 @@ func (v *VHost) restoreContents(c *coder) {
 		if source == nil {
 			return NoExchange(v.Name, b.Source)
 		}
-		return v.bind(source, *b)
+		return v.bind(d, source, *b)
 	})
 }

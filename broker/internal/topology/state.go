@@ -39,8 +39,8 @@ type State struct {
 
 type set[T comparable] = pmap.Map[T, struct{}]
 
-func addTo[K, T comparable](m pmap.Map[K, set[T]], key K, item T) pmap.Map[K, set[T]] {
-	return m.Set(key, m.At(key).Set(item, struct{}{}))
+func addTo[K, T comparable](d *pmap.Draft, m pmap.Map[K, set[T]], key K, item T) pmap.Map[K, set[T]] {
+	return m.SetIn(d, key, m.At(key).SetIn(d, item, struct{}{}))
 }
 
 func removeFrom[K, T comparable](m pmap.Map[K, set[T]], key K, item T) pmap.Map[K, set[T]] {

@@ -3,6 +3,7 @@ package scenario
 import (
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -113,6 +114,26 @@ func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 		resume()
 		c.want("a", "b")
 	})
+}
+
+func TestLeaderThatComputesForLongIsNotTakenForStalled(t *testing.T) {
+	c := parallelCluster(t, 3)
+	c.host.StallTimeout = 500 * time.Millisecond
+	leader, _ := c.start()
+	before, proceed := leader.State(), make(chan struct{})
+	resume := sync.OnceFunc(func() { close(proceed) })
+	defer resume()
+	leader.machine.mu.Lock()
+	leader.machine.beforeApply = func() error {
+		<-proceed
+		return nil
+	}
+	leader.machine.mu.Unlock()
+
+	outcome := leader.propose("a")
+	c.throughout("the leader stays", func() bool { return leader.State() == before })
+	resume()
+	c.must(receive(c, outcome))
 }
 
 func TestNoElectionWhenEveryDiskHangs(t *testing.T) {
