@@ -51,7 +51,10 @@ func valueOf(x any, depth int) (Value, error) {
 			return Int64(n), nil
 		}
 		f, err := x.Float64()
-		return Float64(f), err
+		if err != nil {
+			return Value{}, err
+		}
+		return numberOf(f)
 	}
 	if depth >= MaxDepth {
 		return Value{}, fmt.Errorf("tables and arrays are nested more than %d deep", MaxDepth)

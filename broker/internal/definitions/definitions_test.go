@@ -106,6 +106,13 @@ func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
 	}
 }
 
+func TestWholeNumberMayBeWrittenWithAPoint(t *testing.T) {
+	state, _ := load(t, topology.New(), []byte(`{"vhosts":[{"name":"v"}],"queues":[{"name":"q","vhost":"v","arguments":{"x-message-ttl":6e4,"x-max-length":30.0}}]}`), "")
+	if config := state.VHost("v").Queue("q").Config(); config.MessageTTL.Value != 60_000 || config.MaxLength.Value != 30 {
+		t.Fatalf("imported as %+v", config)
+	}
+}
+
 func TestExistingQueueIsKeptWithAWarning(t *testing.T) {
 	state, _ := load(t, topology.New(), legacy(t), "")
 	after, warnings := load(t, state, []byte(`{"queues":[{"name":"tickets","vhost":"/rail","durable":false}]}`), "")

@@ -55,6 +55,7 @@ func TestFiles(t *testing.T) {
 		"empty":         {"", "AMQP.Plain=[127.0.0.1:5672] Access.LoopbackUsers=[guest] Warnings=[]"},
 		"windows":       {"\uFEFF# sized\r\nheartbeat\t=  5 # s\r\n\r\n  channel_max=0\r\n", "Protocol.Heartbeat=5s Protocol.ChannelMax=65535"},
 		"utf-16":        {"\xFF\xFEh\x00e\x00a\x00r\x00t\x00b\x00e\x00a\x00t\x00=\x007\x00", "Protocol.Heartbeat=7s"},
+		"capitals":      {"loopback_users.guest = False", "Access.LoopbackUsers=[]"},
 		"last wins":     {"heartbeat = soon\nheartbeat = 20", "Protocol.Heartbeat=20s"},
 		"quotes":        {"default_pass = 'a#b = c' # why\ndefault_user = \"x\"\ndefault_vhost = a;b#c", `FirstBoot.Password=a#b_=_c FirstBoot.User="x" FirstBoot.Vhost=a;b`},
 		"variables":     {"cluster_name = $(SITE)-$(SITE)\ndefault_pass = $(TRICKY)", "Cluster.Name=oslo-oslo FirstBoot.Password=#$(SITE)"},

@@ -38,7 +38,7 @@ func text(to *string) setter {
 
 func boolean(to *bool) setter {
 	return func(value string) error {
-		if *to = value == "true"; !*to && value != "false" {
+		if *to = strings.EqualFold(value, "true"); !*to && !strings.EqualFold(value, "false") {
 			return fmt.Errorf("%.100q is not true or false", value)
 		}
 		return nil
