@@ -1,6 +1,6 @@
 # Only Go is needed, except for lint. Options for `make run` go in ARGS.
 
-.PHONY: build run test cluster lint bench chaos sabotage scale compare dist
+.PHONY: build run test cluster lint bench fuzz chaos sabotage scale compare dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
@@ -19,6 +19,9 @@ lint:
 
 bench:
 	go test -p 1 -run '^$$' -bench . -benchmem ./...
+
+fuzz:
+	scripts/fuzz $(ARGS)
 
 # The fault test takes its options in ARGS too: see docs/testing.md.
 chaos:
