@@ -133,7 +133,10 @@ func (r *round) awaitWhole() {
 // leader picks a node that led a shard when the cluster was last whole.
 func (r *round) leader() *node {
 	shards := r.lastStatus.Shards
-	name := shards[r.random.Uint64()%uint64(len(shards))].Leader
+	return r.member(shards[r.random.Uint64()%uint64(len(shards))].Leader)
+}
+
+func (r *round) member(name string) *node {
 	return r.members()[slices.IndexFunc(r.members(), func(n *node) bool { return n.name == name })]
 }
 

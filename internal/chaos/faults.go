@@ -31,6 +31,7 @@ func faults() []fault {
 	return []fault{
 		{"kill-leader", func(r *round) { r.failOver("kill", func(n *node) { r.kill(n) }) }, false},
 		{"freeze-leader", func(r *round) { r.failOver("freeze", (*node).freeze) }, false},
+		{"freeze-topology", (*round).freezeTopologyLeader, false},
 		{"kill-majority", (*round).killMajority, false},
 		{"isolate-leader", (*round).isolateLeader, true},
 		{"one-way", (*round).cutOneWay, true},
@@ -103,17 +104,31 @@ func (r *round) spare(victim *node, harm func()) (pause time.Duration) {
 	for _, n := range others {
 		pause = max(pause, n.probe.takeLongestGap())
 	}
+	r.wantUndisturbed(victim, began)
+	return pause
+}
+
+// outlast is spare for harm that is then undone. The victim's return, with all that it
+// still believes, must not disturb the others either.
+func (r *round) outlast(victim *node, harm func()) (pause time.Duration) {
+	pause = r.spare(victim, harm)
+	returned := time.Now()
+	r.recover()
+	r.wantUndisturbed(victim, returned)
+	return pause
+}
+
+func (r *round) wantUndisturbed(victim *node, began time.Time) {
 	for _, d := range r.disturbancesSince(began) {
 		if d.node != victim && !d.client.unreplicated {
 			r.complain("with only %v in trouble, the %s on %s saw: %v", victim, d.client.name, d.node, d.err)
 		}
 	}
-	return pause
 }
 
 func (r *round) failOver(how string, harm func(*node)) {
 	victim := r.leader()
-	pause := r.spare(victim, func() {
+	pause := r.outlast(victim, func() {
 		harm(victim)
 		r.hold()
 	})
@@ -123,6 +138,16 @@ func (r *round) failOver(how string, harm func(*node)) {
 	}
 }
 
+// freezeTopologyLeader leaves a node that wakes up believing that it still leads, and
+// that all the others have been silent for too long.
+func (r *round) freezeTopologyLeader() {
+	victim := r.member(r.lastStatus.Topology.Leader)
+	r.notePause("freeze", r.outlast(victim, func() {
+		victim.freeze()
+		r.sleep(r.between(minLongFault, maxLongFault))
+	}))
+}
+
 func (r *round) notePause(how string, pause time.Duration) {
 	r.note("confirms paused for %v", pause)
 	r.tally.pauses[how] = append(r.tally.pauses[how], pause)
@@ -130,7 +155,7 @@ func (r *round) notePause(how string, pause time.Duration) {
 
 func (r *round) stallLeadersDisk() {
 	victim := r.leader()
-	r.notePause("stalled disk", r.spare(victim, func() {
+	r.notePause("stalled disk", r.outlast(victim, func() {
 		victim.stallDisk()
 		r.hold()
 	}))
@@ -177,7 +202,7 @@ func (r *round) holdMinority(n *node) {
 
 func (r *round) isolateLeader() {
 	victim := r.leader()
-	r.notePause("partition", r.spare(victim, func() {
+	r.notePause("partition", r.outlast(victim, func() {
 		r.maroon(network.Silent, victim)
 		r.holdMinority(victim)
 	}))
@@ -189,7 +214,7 @@ func (r *round) cutOneWay() {
 	if r.oneIn(2) {
 		from, to = to, from
 	}
-	r.notePause("one-way partition", r.spare(victim, func() {
+	r.notePause("one-way partition", r.outlast(victim, func() {
 		r.cut(from, to, network.Silent)
 		r.holdMinority(victim)
 	}))

@@ -132,9 +132,22 @@ func (c *Cluster) watchSilence(ctx context.Context) {
 			if n.Down || n.ID == c.self || time.Since(last.at) < silenceLimit {
 				continue
 			}
-			if c.change(ctx, topology.LayoutChange{Event: topology.NodeSilent, Node: n.ID, Incarnation: n.Incarnation}) == nil {
+			if c.declareDown(ctx, state, n) == nil {
 				c.log.Warn("A node is down", "node", n.Name, "silent_for", time.Since(last.at).Round(time.Second))
 			}
 		}
 	}
+}
+
+// declareDown commits through this node's own replica, and never asks another leader. A
+// leader that was frozen finds everyone silent, and must not be believed by its successor.
+func (c *Cluster) declareDown(ctx context.Context, judge raftstore.State, n *topology.Node) error {
+	if c.group.Load().State() != judge {
+		return raftstore.ErrNotLeader
+	}
+	ctx, cancel := context.WithTimeout(ctx, proposeTimeout)
+	defer cancel()
+	silent := &topology.ChangeLayout{Change: topology.LayoutChange{Event: topology.NodeSilent, Node: n.ID, Incarnation: n.Incarnation}}
+	_, err := c.answerProposal(ctx, c.name, proposal{commands: topology.Encode(silent)}.encode())
+	return err
 }
