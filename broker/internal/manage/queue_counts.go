@@ -175,10 +175,10 @@ func (m *Manager) localQueueColumn(ctx context.Context, request columnRequest) (
 			if err = m.refresh(t); err != nil {
 				return err
 			}
-			var row, scratch queueRow
+			var values, scratch queueRow
 			now := m.now()
-			for id := range t.queues.Keys() {
-				number := t.queues.Values(id, row[:])[request.Column]
+			for id, row := range t.queues.All(values[:]) {
+				number := row[request.Column]
 				switch request.Kind {
 				case byRate:
 					number = int64(1000 * t.queues.Rate(id, request.Column, now, scratch[:]))
@@ -187,7 +187,7 @@ func (m *Manager) localQueueColumn(ctx context.Context, request columnRequest) (
 				case byDrain:
 					number = drainTime(row[colMessages], t.queues.Rate(id, colMessages, now, scratch[:]))
 				case byAge:
-					if number, err = t.oldestAge(id, row[:], now); err != nil {
+					if number, err = t.oldestAge(id, row, now); err != nil {
 						return err
 					}
 				}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -40,6 +41,11 @@ type queueTracker struct {
 	total  *stats.Table[struct{}]
 	// arrivals caches when each queue's oldest message came, which costs a read.
 	arrivals map[queue.ID]int64
+	// homes caches each queue's virtual host. Looking it up in a large topology
+	// would be half the cost of a reading.
+	homes map[queue.ID]string
+	// Both caches hold only queues that exist in topology.
+	topology *topology.State
 
 	// applied, scanned and count describe the last whole reading.
 	applied uint64
@@ -62,6 +68,7 @@ func (m *Manager) withTracker(ctx context.Context, id shard.ID, use func(*queueT
 	if t == nil {
 		t = &queueTracker{
 			turn: make(chan struct{}, 1), arrivals: map[queue.ID]int64{},
+			homes: map[queue.ID]string{}, topology: m.core.State(),
 			queues: stats.NewTable[queue.ID](m.history, queueWidth, stats.Budgeted),
 			vhosts: stats.NewTable[string](m.history, colPublish, stats.Budgeted),
 			total:  stats.NewTable[struct{}](m.history, colPublish, stats.Always),
@@ -71,8 +78,32 @@ func (m *Manager) withTracker(ctx context.Context, id shard.ID, use func(*queueT
 	m.queues.mu.Unlock()
 	return t.inTurn(ctx, func() error {
 		t.replica = replica
+		t.follow(m.core.State())
 		return use(t)
 	})
+}
+
+func (t *queueTracker) follow(state *topology.State) {
+	state.QueueChanges(t.topology, func(old, now *topology.Queue) {
+		if now == nil {
+			delete(t.homes, old.ID)
+			delete(t.arrivals, old.ID)
+		}
+	})
+	t.topology = state
+}
+
+// home returns the virtual host of a queue that users can see.
+func (t *queueTracker) home(id queue.ID) (vhost string, visible bool) {
+	if vhost, known := t.homes[id]; known {
+		return vhost, true
+	}
+	q := t.topology.QueueByID(id)
+	if q == nil || q.Relay {
+		return "", false
+	}
+	t.homes[id] = q.VHost
+	return q.VHost, true
 }
 
 func (t *queueTracker) inTurn(ctx context.Context, use func() error) error {
@@ -143,7 +174,6 @@ func (m *Manager) refresh(t *queueTracker) error {
 
 func (m *Manager) scan(t *queueTracker) error {
 	var (
-		state          = m.core.State()
 		applied, began = t.replica.Applied(), time.Now()
 		total          queueRow
 		vhosts         = map[string]*queueRow{}
@@ -156,13 +186,15 @@ func (m *Manager) scan(t *queueTracker) error {
 			if row[colMessages]|row[colConsumers] == 0 {
 				return true
 			}
-			if q := state.QueueByID(info.ID); q != nil && !q.Relay {
-				if vhosts[q.VHost] == nil {
-					vhosts[q.VHost] = new(queueRow)
+			if vhost, visible := t.home(info.ID); visible {
+				sum := vhosts[vhost]
+				if sum == nil {
+					sum = new(queueRow)
+					vhosts[vhost] = sum
 				}
 				for column, value := range row[:colPublish] {
 					total[column] += value
-					vhosts[q.VHost][column] += value
+					sum[column] += value
 				}
 			}
 			return true
@@ -172,7 +204,7 @@ func (m *Manager) scan(t *queueTracker) error {
 		return err
 	}
 	for name := range t.vhosts.Keys() {
-		if vhosts[name] == nil && state.VHost(name) != nil {
+		if vhosts[name] == nil && t.topology.VHost(name) != nil {
 			vhosts[name] = new(queueRow)
 		}
 	}
@@ -182,11 +214,6 @@ func (m *Manager) scan(t *queueTracker) error {
 			t.vhosts.Put(name, sum[:colPublish], t.replaying, nil)
 		}
 	})
-	for id := range t.arrivals {
-		if state.QueueByID(id) == nil {
-			delete(t.arrivals, id)
-		}
-	}
 	t.applied, t.scanned, t.count = applied, began, count
 	t.replaying = t.replaying && applied < t.replayed
 	return nil
@@ -223,7 +250,9 @@ func (t *queueTracker) oldestAge(id queue.ID, row []int64, now time.Time) (int64
 		}); err != nil {
 			return 0, err
 		}
-		t.arrivals[id] = arrival
+		if _, visible := t.home(id); visible {
+			t.arrivals[id] = arrival
+		}
 	}
 	if arrival == 0 {
 		return 0, nil

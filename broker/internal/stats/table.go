@@ -171,6 +171,17 @@ func (t *Table[K]) Keys() iter.Seq[K] {
 	}
 }
 
+// All yields the same rows as Keys, each with its present values in values.
+func (t *Table[K]) All(values []int64) iter.Seq2[K, []int64] {
+	return func(yield func(K, []int64) bool) {
+		for key, r := range t.rows {
+			if !yield(key, r.now.unpack(values)) {
+				return
+			}
+		}
+	}
+}
+
 // Values fills values with a row's present ones.
 func (t *Table[K]) Values(key K, values []int64) []int64 { return t.find(key).now.unpack(values) }
 
