@@ -251,7 +251,9 @@ func (g *Group) vote(candidateLast transport.Position, forced, preVote bool, dec
 		return false
 	}
 	if preVote {
-		return true
+		// Raft grants one even for a term in which it is itself a candidate, and so splits the vote.
+		missed, _ := g.failover.times()
+		return missed >= 0
 	}
 	g.failover.calm(leaderSilence)
 	return g.endAbstention() == nil

@@ -57,6 +57,8 @@ func TestLostLeaderIsReplacedByTheHint(t *testing.T) {
 func TestElectionOnSlowDisksIsLeftToFinish(t *testing.T) {
 	c := parallelCluster(t, 3)
 	old, followers := c.start()
+	old.commit("a")
+	c.want("a") // The first election's writes are over.
 	term := old.State().Term
 	for _, f := range followers {
 		f.disk.Inject(func(op crashdisk.Op, _ string) error {
@@ -69,6 +71,32 @@ func TestElectionOnSlowDisksIsLeftToFinish(t *testing.T) {
 	old.kill()
 	if got := c.leader().State().Term; got > term+2 {
 		t.Fatalf("it took %d elections", got-term)
+	}
+}
+
+func TestCandidateDoesNotEncourageARival(t *testing.T) {
+	c := parallelCluster(t, 3)
+	old, followers := c.start()
+	old.commit("a")
+	c.want("a")
+	term := old.State().Term
+	held := make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	for _, f := range followers {
+		f.disk.Inject(func(op crashdisk.Op, _ string) error {
+			if op == crashdisk.OpGuard {
+				<-held
+			}
+			return nil
+		})
+	}
+	asked := c.logged("asking for pre-vote")
+	old.kill()
+	c.eventually("Raft's timer fires while the candidate stores its term", func() bool { return c.logged("asking for pre-vote") > asked })
+	release()
+	if got := c.leader().State().Term; got > term+2 {
+		t.Fatalf("the vote was split: the term rose by %d", got-term)
 	}
 }
 
