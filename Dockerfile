@@ -14,21 +14,20 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/bin/warren ./cmd/warren
     && ln -s warren /out/bin/rabbitmq-server \
     && mkdir -p /out/data/mnesia /out/etc/conf.d \
     && touch /out/etc/rabbitmq.conf \
-    && echo 'loopback_users.guest = false' >/out/etc/conf.d/10-defaults.conf
+    && cp packaging/10-defaults.conf /out/etc/conf.d/ \
+    && chmod -R a+rX /out/etc
 
 # The runtime image has a shell, for health checks of the CMD-SHELL kind.
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /out/bin/ /usr/local/bin/
-# As in RabbitMQ's image, guest may log in from outside the container.
 COPY --from=build /out/etc/ /etc/rabbitmq/
 # The volume and the user are those of RabbitMQ's image too, so that its volumes fit.
 COPY --from=build --chown=999:999 /out/data/ /var/lib/rabbitmq/
 USER 999:999
-# No listener is set here: a variable would beat a mounted file that turns it off.
-ENV WARREN_BIND=0.0.0.0 \
-    RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia \
-    RABBITMQ_CONFIG_FILE=/etc/rabbitmq/rabbitmq.conf \
-    RABBITMQ_CONFIG_FILES=/etc/rabbitmq/conf.d
+# No listener or file is named here: a variable would beat what a mounted file says.
+ENV WARREN_DEFAULT_BIND=0.0.0.0 \
+    WARREN_CONFIG_DIR=/etc/rabbitmq \
+    RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia
 VOLUME /var/lib/rabbitmq
 EXPOSE 5672 5671 15672 15671 5552 15692
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s --retries=3 CMD ["rabbitmq-diagnostics", "-q", "check_running"]

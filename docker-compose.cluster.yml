@@ -5,13 +5,16 @@ name: warren-cluster
 x-environment: &environment
   WARREN_CLUSTER: 0.0.0.0:25672
   WARREN_PEERS: n0=n0:25672,n1=n1:25672,n2=n2:25672
-  # The default is for trying things out. Whoever has the secret is a trusted node.
-  WARREN_CLUSTER_SECRET: ${WARREN_CLUSTER_SECRET:-only-for-trying-warren-out}
+  # Whoever has the secret is a trusted node. A secret of your own beats the generated one.
+  WARREN_CLUSTER_SECRET_FILE: /run/warren/secret
+  WARREN_CLUSTER_SECRET: ${WARREN_CLUSTER_SECRET:-}
 
 x-node: &node
   build: .
   command: [warren, serve]
   restart: unless-stopped
+  depends_on:
+    secret: {condition: service_completed_successfully}
   healthcheck:
     test: [CMD, warren, cluster, status]
     interval: 5s
@@ -20,6 +23,19 @@ x-node: &node
     start_period: 30s
 
 services:
+  # Writes a random secret at the first start, and exits. Its volume is mounted where
+  # the image has a directory of the broker's user, so that it may write there.
+  secret:
+    build: .
+    command:
+      - sh
+      - -ec
+      - cd /var/lib/rabbitmq; umask 077; test -s secret || od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >secret
+    network_mode: none
+    healthcheck: {disable: true}
+    volumes:
+      - secret:/var/lib/rabbitmq
+
   n0:
     <<: *node
     environment:
@@ -32,6 +48,7 @@ services:
       - 127.0.0.1:15692:15692
     volumes:
       - n0:/var/lib/rabbitmq
+      - secret:/run/warren:ro
 
   n1:
     <<: *node
@@ -45,6 +62,7 @@ services:
       - 127.0.0.1:15693:15692
     volumes:
       - n1:/var/lib/rabbitmq
+      - secret:/run/warren:ro
 
   n2:
     <<: *node
@@ -58,8 +76,10 @@ services:
       - 127.0.0.1:15694:15692
     volumes:
       - n2:/var/lib/rabbitmq
+      - secret:/run/warren:ro
 
 volumes:
+  secret:
   n0:
   n1:
   n2:

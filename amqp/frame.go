@@ -95,6 +95,9 @@ func AppendContent(b []byte, channel uint16, properties, body []byte, frameMax i
 	return b
 }
 
+// PropertiesRoom returns how many bytes of properties fit the content header's one frame.
+func PropertiesRoom(frameMax int) int { return frameMax - FrameOverhead - contentHeaderSize }
+
 // AppendDeliver appends the frame of a basic.deliver without allocating. No
 // string may be longer than MaxShortString.
 func AppendDeliver(b []byte, channel uint16, consumerTag string, tag uint64, redelivered bool, exchange, key []byte) []byte {

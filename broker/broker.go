@@ -27,6 +27,10 @@ type Config struct {
 	// created with, and the credentials in URL. Each defaults to "guest", and
 	// the user guest can log in only from this machine.
 	User, Password string
+	// NackCountsAsFailure makes a basic.nack with requeue count toward the delivery
+	// limit, as in RabbitMQ 4.2 and older. The policy key nack-counts-as-failure
+	// overrides it.
+	NackCountsAsFailure bool
 	// Logger receives the broker's log. Nil discards it.
 	Logger *slog.Logger
 }
@@ -39,6 +43,7 @@ func Start(config Config) (*Broker, error) {
 	s.Stream, s.HTTP, s.Metrics = settings.Listeners{}, settings.Listeners{}, settings.Listeners{}
 	s.FirstBoot.User = cmp.Or(config.User, s.FirstBoot.User)
 	s.FirstBoot.Password = cmp.Or(config.Password, s.FirstBoot.Password)
+	s.NackCountsAsFailure = config.NackCountsAsFailure
 	s.Logger = cmp.Or(config.Logger, s.Logger)
 	if s.DataDir != "" {
 		return StartNode(context.Background(), s)

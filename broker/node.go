@@ -70,7 +70,7 @@ func (b *Broker) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	forwarder := forward.Start(forward.Options{Core: b.core, Shards: c.Shards(), AwaitLease: c.AwaitLease, Log: s.Logger, Meter: s.Meter})
+	forwarder := forward.Start(forward.Options{Core: b.core, Shards: c.Shards(), AwaitLease: c.AwaitLease, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
 	b.stops = append(b.stops, b.core.Close, forwarder.Close, c.HandOver)
 	c.Shards().StartTimers()
 

@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has used 80% of its open files. Look for leaked connections."
 
+      - alert: WarrenQueuesUncounted
+        expr: warren_shards_unread > 0 or max by (job, shard) (warren_shard_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A shard is stalled or has no leader. Its queues are in no total, and the rules below cannot see them."
+
       - alert: WarrenBacklogIsOld
         expr: warren_queue_oldest_message_age_seconds > 600
         for: 5m
@@ -89,3 +96,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} is {{ $value | humanizeDuration }} behind on {{ $labels.queue }}."
+
+      - alert: WarrenMessagesParked
+        expr: warren_queue_messages_parked > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} messages could not be delivered and are parked. Browse them, then redrive or delete them."

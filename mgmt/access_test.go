@@ -132,6 +132,24 @@ func (a *api) logIn() (*api, string) {
 	return browser.with("Cookie", cookie.Name+"="+cookie.Value), strings.Trim(r.at("csrf_token"), `"`)
 }
 
+// The addresses here are only text in headers: nothing connects to them.
+func TestProxyOnThisMachineDoesNotMakeItsClientsLocal(t *testing.T) {
+	a := start(t)
+	browser, _ := a.logIn()
+	ann := a.addUser("ann", "management")
+	for header, clients := range map[string][2]string{
+		"X-Forwarded-For": {"127.0.0.1, ::1", "127.0.0.1, 192.0.2.1"},
+		"X-Real-Ip":       {"127.0.0.1:4000", "10.0.0.1"},
+		"Forwarded":       {`for="[::1]:4000";proto=http`, "proto=http;For=unknown"},
+	} {
+		a.with(header, clients[0]).get("whoami")
+		browser.with(header, clients[0]).get("whoami")
+		a.with(header, clients[1]).want(401, "GET whoami")
+		browser.with(header, clients[1]).want(401, "GET whoami")
+		ann.with(header, clients[1]).get("whoami")
+	}
+}
+
 func TestChangesFromABrowserNeedTheSessionsTokenAndItsOrigin(t *testing.T) {
 	a := start(t)
 	a.as("", "").want(401, "POST session", `{"username":"guest","password":"wrong"}`)

@@ -72,3 +72,28 @@ func TestOneNodesAlarmBlocksTheClusterUntilItClearsOrThatNodeDies(t *testing.T) 
 		a.await("connections", "0.state", `"running"`)
 	}
 }
+
+func TestAnAlarmHoldsATransactionsPublishesAndNotItsAcksAlone(t *testing.T) {
+	a := start(t)
+	a.Declare("q")
+	a.PublishConfirmed("q", "before")
+	conn := a.Dial()
+	notices := conn.NotifyBlocked(make(chan amqp.Blocking, 8))
+	publisher, consumer := must(conn.Channel())(t), a.Channel()
+	brokertest.Must(t, publisher.Tx())
+	brokertest.Must(t, consumer.Tx())
+	brokertest.Must(t, publisher.Publish("", "q", false, false, amqp.Publishing{Body: []byte("staged")}))
+	must(publisher.QueueDeclarePassive("q", true, false, false, false, nil))(t)
+	a.want(204, "PUT nodes/warren/limits", `{"vm_memory_high_watermark":{"relative":0}}`)
+
+	committed := make(chan error, 1)
+	go func() { committed <- publisher.TxCommit() }()
+	equal(t, brokertest.Receive(t, notices).Active, true)
+	brokertest.Must(t, hold(t, consumer, "q").Ack(false))
+	brokertest.Must(t, consumer.TxCommit())
+	a.get("queues/%2F/q").has("messages", "0")
+
+	a.want(204, "PUT nodes/warren/limits", `{"vm_memory_high_watermark":{"relative":1}}`)
+	brokertest.Must(t, brokertest.Receive(t, committed))
+	a.WantMessages("q", "staged")
+}

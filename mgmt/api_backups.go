@@ -11,8 +11,10 @@ import (
 const (
 	// backupTimeout bounds a whole backup or restore, and transferTimeout each step of it.
 	backupTimeout = 24 * time.Hour
-	// parcelSlack is what a parcel may have beyond one message of the largest size.
-	parcelSlack = 8 << 20
+	// parcelLimit has room for the largest message that RabbitMQ or Warren can be set to take.
+	// The node's own limit is for publishers. This message has been confirmed to its publisher
+	// already, and each refusal would count toward its delivery limit at the source.
+	parcelLimit = 528 << 20
 )
 
 func backupRoutes() []route {
@@ -21,7 +23,9 @@ func backupRoutes() []route {
 		post("restore", administrator, restoreBackup, "Load the backup in the body into an empty broker").
 			returns(admin.RestoreReport{}).answers(http.StatusOK, http.StatusNoContent).takes("dry_run").asHeavy().within(backupTimeout),
 		post("queues/{vhost}/{queue}/import", administrator, importMessages, "Store a binary parcel of messages, for warren migrate").
-			returns(admin.Imported{}).asHeavy(),
+			returns(admin.Imported{}).asHeavy().within(importTimeout),
+		post("migration", administrator, importMigration, "Take over another broker's definitions, for warren migrate").
+			reads(admin.Object{}).returns(admin.MigrationReport{}).takes("dry_run", "older_nack_rule").asHeavy().within(importTimeout),
 	}
 }
 
@@ -67,15 +71,26 @@ func downloadBackup(c *call) (any, error) {
 	}), err
 }
 
+// dryRun takes anything but a plain "no" for a dry run: a misspelt one must change nothing.
+func (c *call) dryRun() bool { return c.r.URL.Query().Has("dry_run") && c.query("dry_run") != "false" }
+
 func restoreBackup(c *call) (any, error) {
-	if c.r.URL.Query().Has("dry_run") && c.query("dry_run") != "false" {
+	if c.dryRun() {
 		return done(c.service.CheckRestorable())
 	}
 	return c.service.Restore(c.ctx, c.longTransfer())
 }
 
+func importMigration(c *call) (any, error) {
+	file, err := c.readBody(definitionsLimit)
+	if err != nil {
+		return nil, err
+	}
+	return c.service.ImportMigration(c.ctx, file, admin.MigrationOptions{DryRun: c.dryRun(), OlderNackRule: c.flag("older_nack_rule")})
+}
+
 func importMessages(c *call) (any, error) {
-	parcel, err := c.readBody(c.settings.Protocol.MaxMessageSize + parcelSlack)
+	parcel, err := c.readBody(parcelLimit)
 	if err != nil {
 		return nil, err
 	}

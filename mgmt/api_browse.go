@@ -24,8 +24,8 @@ func browseRoutes() []route {
 	const path = "queues/{vhost}/{queue}/"
 	return []route{
 		get(path+"messages", management, browse, "Look at a queue's messages, changing nothing").returns(browsePage{}).
-			takes("state", "limit", "cursor", "contains", "truncate", "encoding", "offset", "timestamp").asHeavy(),
-		remove(path+"messages/{message}", management, removeMessage, "Delete one ready or delayed message"),
+			takes("state", "group", "limit", "cursor", "contains", "truncate", "encoding", "offset", "timestamp").asHeavy(),
+		remove(path+"messages/{message}", management, removeMessage, "Delete one ready, delayed or parked message"),
 		put(path+"pause", management, pauseQueue(true), "Stop deliveries, while publishing goes on").answers(http.StatusNoContent),
 		put(path+"resume", management, pauseQueue(false), "Restart deliveries").answers(http.StatusNoContent),
 		post("exchanges/{vhost}/{exchange}/route", management, testRoute, "Show where a message would go, without publishing it").
@@ -41,16 +41,19 @@ type browsePage struct {
 
 type browsedMessage struct {
 	// ID is text, because JavaScript would round it.
-	ID      string  `json:"id"`
-	State   string  `json:"state"`
-	Arrived int64   `json:"arrived_at"`
-	Due     int64   `json:"due_at,omitempty"`
-	Offset  *uint64 `json:"offset,omitempty"`
+	ID        string  `json:"id"`
+	State     string  `json:"state"`
+	ParkedFor string  `json:"parked_reason,omitempty"`
+	Arrived   int64   `json:"arrived_at"`
+	Due       int64   `json:"due_at,omitempty"`
+	Offset    *uint64 `json:"offset,omitempty"`
 	message
 }
 
 func stateNames() map[queue.State]string {
-	return map[queue.State]string{queue.Ready: "ready", queue.Unacked: "unacked", queue.Delayed: "delayed", queue.Forwarding: "forwarding"}
+	return map[queue.State]string{
+		queue.Ready: "ready", queue.Unacked: "unacked", queue.Delayed: "delayed", queue.Forwarding: "forwarding", queue.Parked: "parked",
+	}
 }
 
 func parseStates(list string) (states queue.State, err error) {
@@ -62,7 +65,7 @@ func parseStates(list string) (states queue.State, err error) {
 			}
 		}
 		if named == 0 {
-			return 0, badRequest("state must be ready, unacked, delayed or forwarding, not %.40q", name)
+			return 0, badRequest("state must be ready, unacked, delayed, forwarding or parked, not %.40q", name)
 		}
 		states |= named
 	}
@@ -92,7 +95,7 @@ func (c *call) bounded(name string, usual, least, most int) (int, error) {
 }
 
 func (c *call) browseQuery() (q admin.BrowseQuery, err error) {
-	q.Contains = c.query("contains")
+	q.Contains, q.Group = c.query("contains"), c.query("group")
 	if q.States, err = parseStates(c.query("state")); err != nil {
 		return q, err
 	}
@@ -139,7 +142,7 @@ func browse(c *call) (any, error) {
 			m.Body = wholeCharacters(m.Body)
 		}
 		shown := browsedMessage{
-			ID: formatMessageID(m.ID), State: names[m.State], Arrived: m.Arrived, Due: m.Due,
+			ID: formatMessageID(m.ID), State: names[m.State], ParkedFor: m.ParkedFor, Arrived: m.Arrived, Due: m.Due,
 			message: showMessage(m.Message, len(m.Body), encoding == "base64"),
 		}
 		if shown.Size = m.Size; found.Stream {

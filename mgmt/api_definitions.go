@@ -51,8 +51,7 @@ func importDefinitions(c *call) (any, error) {
 			return nil, badRequest("the form has no readable field named file: %v", err)
 		}
 	}
-	// Anything but a plain "no" is a dry run: a misspelt one must not import.
-	dryRun := c.r.URL.Query().Has("dry_run") && c.query("dry_run") != "false"
+	dryRun := c.dryRun()
 	report, err := c.service.Import(c.ctx, c.param("vhost"), file, dryRun)
 	if refused, ok := errors.AsType[*amqp.Error](err); ok && (refused.Code == amqp.NotFound || refused.Code == amqp.AccessRefused) {
 		return nil, badRequest("%s", refused.Text)

@@ -2,6 +2,8 @@ package mgmt
 
 import (
 	"encoding/json"
+	"math"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -15,6 +17,10 @@ func groupRoutes() []route {
 		get(groups, management, listGroups, "List a stream's consumer groups, with their lag").returns([]admin.StreamGroup{}),
 		put(groups+"/{group}", management, resetGroup, "Move a consumer group to an offset or a time").reads(groupReset{}).answers(204),
 		remove(groups+"/{group}", management, deleteGroup, "Forget a consumer group that has no members"),
+		post(groups+"/{group}/parked/redrive", management, settleParked(true), "Offer a consumer group its parked messages again").
+			takes("offset").returns(parkedCount{}),
+		remove(groups+"/{group}/parked", management, settleParked(false), "Let a consumer group pass over its parked messages for good").
+			takes("offset").returns(parkedCount{}).answers(http.StatusOK),
 	}
 }
 
@@ -74,4 +80,23 @@ func resetGroup(c *call) (any, error) {
 
 func deleteGroup(c *call) (any, error) {
 	return done(c.service.DeleteStreamGroup(c.ctx, c.actor(), c.queue(), c.param("group")))
+}
+
+type parkedCount struct {
+	Count uint64 `json:"count"`
+}
+
+// settleParked acts on the one message at ?offset=, or else on all.
+func settleParked(redrive bool) handler {
+	return func(c *call) (_ any, err error) {
+		within := queue.Span{To: math.MaxUint64}
+		if c.r.URL.Query().Has("offset") {
+			if within.From, err = parseMessageID("offset", c.query("offset")); err != nil {
+				return nil, err
+			}
+			within.To = within.From + 1
+		}
+		count, err := c.service.SettleParked(c.ctx, c.actor(), c.queue(), c.param("group"), within, redrive)
+		return parkedCount{count}, err
+	}
 }

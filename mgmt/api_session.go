@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 const (
@@ -62,7 +63,7 @@ func openSession(c *call) (any, error) {
 	if err := c.require(management); err != nil {
 		return nil, err
 	}
-	c.session = c.sessions.open(c.user)
+	c.session = c.sessions.open(c.user, c.settings.Access.AllowedOrigin(*given.Username, *given.Password))
 	http.SetCookie(c.w, c.cookie(c.session.id, int(sessionLifetime.Seconds())))
 	return whoami(c)
 }
@@ -85,15 +86,15 @@ func (c *call) cookie(value string, maxAge int) *http.Cookie {
 	}
 }
 
-// resumeSession identifies the caller by cookie. Tags are read afresh, and a
-// changed password ends the session.
+// resumeSession identifies the caller by cookie. Tags are read afresh, a changed password
+// ends the session, and the cookie works only from where the password would.
 func (c *call) resumeSession() error {
 	cookie, err := c.r.Cookie(c.cookie("", 0).Name)
 	if err != nil {
 		return errNoCredentials
 	}
 	s := c.sessions.find(cookie.Value)
-	if s == nil {
+	if s == nil || !s.allowed.Includes(c.remote(s.allowed).Addr()) {
 		return errNoCredentials
 	}
 	user, err := c.service.User(s.user)
@@ -113,6 +114,7 @@ func (c *call) resumeSession() error {
 type session struct {
 	id, csrfToken, user string
 	passwordHash        []byte
+	allowed             settings.Origin
 	expires             time.Time
 }
 
@@ -125,7 +127,7 @@ type sessions struct {
 func newSessions(c clock.Clock) *sessions { return &sessions{clock: c, byID: map[string]*session{}} }
 
 // open also forgets expired sessions, and the user's oldest if there are too many.
-func (t *sessions) open(user admin.User) *session {
+func (t *sessions) open(user admin.User, allowed settings.Origin) *session {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.clock.Now()
@@ -143,7 +145,7 @@ func (t *sessions) open(user admin.User) *session {
 	if count >= maxSessionsPerUser {
 		delete(t.byID, oldest.id)
 	}
-	s := &session{id: rand.Text(), csrfToken: rand.Text(), user: user.Name, passwordHash: user.PasswordHash, expires: now.Add(sessionLifetime)}
+	s := &session{id: rand.Text(), csrfToken: rand.Text(), user: user.Name, passwordHash: user.PasswordHash, allowed: allowed, expires: now.Add(sessionLifetime)}
 	t.byID[s.id] = s
 	return s
 }

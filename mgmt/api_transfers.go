@@ -27,7 +27,7 @@ func transferRoutes() []route {
 		return r.reads(body).returns(admin.Transfer{}).answers(http.StatusOK, http.StatusAccepted).takes("wait")
 	}
 	return []route{
-		starts(post(path+"redrive", management, redrive, "Send dead letters back to the queues that they died in"), redriveBody{}),
+		starts(post(path+"redrive", management, redrive, "Send dead letters back to the queues that they died in, and parked messages to the back of their own"), redriveBody{}),
 		starts(post(path+"move", management, move, "Move messages to another queue"), moveBody{}),
 		get(path+"transfers", management, listTransfers, "List a queue's recent moves and redrives").returns([]admin.Transfer{}),
 		get(path+"transfers/{transfer}", management, showTransfer, "Show the progress of a move or a redrive").returns(admin.Transfer{}),
@@ -50,12 +50,14 @@ func (id *messageID) UnmarshalJSON(raw []byte) error {
 func (messageID) Schema() shape.Schema { return shape.Schema{"type": "string"} }
 
 type redriveBody struct {
+	State string      `json:"state,omitempty"`
 	IDs   []messageID `json:"ids,omitempty"`
 	Count *integer    `json:"count,omitempty"`
 }
 
 type moveBody struct {
 	Destination string      `json:"destination"`
+	State       string      `json:"state,omitempty"`
 	IDs         []messageID `json:"ids,omitempty"`
 	Count       *integer    `json:"count,omitempty"`
 }
@@ -78,27 +80,43 @@ func decodeExactly[T any](c *call, known ...string) (body T, err error) {
 }
 
 func redrive(c *call) (any, error) {
-	body, err := decodeExactly[redriveBody](c, "ids", "count")
+	body, err := decodeExactly[redriveBody](c, "state", "ids", "count")
 	if err != nil {
 		return nil, err
 	}
-	return c.startTransfer(moveBody{IDs: body.IDs, Count: body.Count})
+	return c.startTransfer(moveBody{State: body.State, IDs: body.IDs, Count: body.Count})
 }
 
 func move(c *call) (any, error) {
-	body, err := decodeExactly[moveBody](c, "destination", "ids", "count")
+	body, err := decodeExactly[moveBody](c, "destination", "state", "ids", "count")
 	if err != nil {
 		return nil, err
 	}
 	return c.startTransfer(body)
 }
 
+// states returns 0 for a state that no transfer takes. Unless they are named, a move leaves
+// parked messages alone, as they would fail in their new queue too.
+func (b *moveBody) states() queue.State {
+	switch {
+	case b.State == "parked":
+		return queue.Parked
+	case b.State == "ready", b.State == "" && b.Destination != "" && b.IDs == nil:
+		return queue.Ready
+	case b.State == "":
+		return queue.Ready | queue.Parked
+	}
+	return 0
+}
+
 func (c *call) startTransfer(body moveBody) (any, error) {
 	wait, err := c.bounded("wait", defaultTransferWait, 0, maxTransferWait)
-	spec := admin.TransferSpec{Queue: c.queue(), Destination: body.Destination}
+	spec := admin.TransferSpec{Queue: c.queue(), Destination: body.Destination, States: body.states()}
 	switch {
 	case err != nil:
 		return nil, err
+	case spec.States == 0:
+		return nil, badRequest("state must be ready or parked, not %.40q", body.State)
 	case body.IDs != nil && body.Count != nil:
 		return nil, badRequest("give ids or count, not both")
 	case body.IDs != nil && (len(body.IDs) == 0 || len(body.IDs) > maxTransferIDs):

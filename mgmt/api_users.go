@@ -122,7 +122,7 @@ func authenticateUser(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.service.Login(c.ctx, c.param("user"), *body.Password, c.remote()); err != nil {
+	if _, err := c.checkPassword(c.param("user"), *body.Password); err != nil {
 		return nil, badRequest("user '%s' - invalid credentials", c.param("user"))
 	}
 	return done(nil)

@@ -3,7 +3,6 @@ package mgmt
 import (
 	"net"
 	"net/http"
-	"net/netip"
 
 	"github.com/warrenmq/warren/internal/admin"
 )
@@ -70,23 +69,18 @@ func (c *call) identify() error {
 	return c.resumeSession()
 }
 
-// remote is where the request comes from, for users who may log in only on loopback.
-func (c *call) remote() net.Addr {
-	if c.local {
-		return &net.TCPAddr{IP: net.IPv6loopback}
-	}
-	// An address that cannot be parsed is the zero one, which is not loopback.
-	address, _ := netip.ParseAddrPort(c.r.RemoteAddr)
-	return net.TCPAddrFromAddrPort(address)
-}
-
 func (c *call) login(name, password string) error {
-	user, err := c.service.Login(c.ctx, name, password, c.remote())
+	user, err := c.checkPassword(name, password)
 	if err != nil {
 		return errWrongPassword()
 	}
 	c.user = user
 	return nil
+}
+
+func (c *call) checkPassword(name, password string) (admin.User, error) {
+	remote := c.remote(c.settings.Access.AllowedOrigin(name, password))
+	return c.service.Login(c.ctx, name, password, net.TCPAddrFromAddrPort(remote))
 }
 
 // checkVHost refuses a path whose {vhost} is missing or closed to the caller.

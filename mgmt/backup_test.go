@@ -11,6 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/queue"
 )
@@ -110,17 +111,17 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	var chunk queue.ChunkBuilder
 	data := []byte("\x00\x53\x75\xa0\x06native")
 	brokertest.Must(t, chunk.Add(0, nil, append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)))
-	parcel := queue.NewParcel("elsewhere")
-	parcel.Add(chunk.Message(), 1<<33, 0, 0)
-	for range 2 {
-		a.want(200, "POST queues/%2F/s/import", string(parcel.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
-	}
+	parcel := queue.Parcel{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
+	parcel.AddAt(chunk.Message(), 1<<33, 1, 0)
+	a.want(200, "POST queues/%2F/s/import", string(parcel.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
+	a.want(400, "POST queues/%2F/s/import", string(parcel.Bytes())).says("another run")
+	a.want(400, "POST queues/%2F/s/import", "\x01\x00\x00").says("older release")
 	a.Declare("q")
 	a.want(400, "POST queues/%2F/q/import", string(parcel.Bytes())).says("another type")
 	a.want(400, "POST queues/%2F/s/import", "{}").says("not a parcel")
 
 	b := a.restoredCopy(t)
-	b.want(200, "POST queues/%2F/s/import", string(parcel.Bytes()))
+	b.want(200, "POST queues/%2F/s/import", string((&queue.Parcel{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
 	b.get("queues/%2F/s/messages").has("items.*.payload", `["native"]`, "items.0.offset", fmt.Sprint(1<<33))
 }
 
@@ -139,7 +140,7 @@ func TestABadBackupOrABrokerInUseIsRefusedBeforeAnythingChanges(t *testing.T) {
 	a.want(400, "POST restore", file).says("empty broker")
 	a.wantBodies("q", "message")
 	watcher := a.addUser("watcher", "monitoring,policymaker", "/")
-	for _, request := range []string{"GET backup", "POST restore", "POST queues/%2F/q/import"} {
+	for _, request := range []string{"GET backup", "POST restore", "POST migration", "POST queues/%2F/q/import"} {
 		watcher.want(401, request)
 	}
 }
@@ -195,5 +196,110 @@ func TestAClusterIsBackedUpThroughAFailoverAndRestoredIntoAnother(t *testing.T) 
 	leader.Kill()
 	if got, _ := serve(t, fresh.Others(leader)[0]).browseAll("quorum", "limit=1000"); !slices.Equal(got, bodies) {
 		t.Fatalf("the new leader has %d messages", len(got))
+	}
+}
+
+func TestARestoreRemovesTheDefaultUserIfTheBackupHasNone(t *testing.T) {
+	a, b := start(t), start(t)
+	owner := a.addUser("admin", "administrator", "/")
+	owner.want(204, "DELETE users/guest")
+	b.want(200, "POST restore", owner.get("backup").body).says("default user 'guest' goes")
+	b.want(401, "GET whoami")
+	b.as("admin", "admin").get("users").has("*.name", `["admin"]`)
+}
+
+func TestARestoreIsRefusedIfAPolicyHereWouldRemoveItsMessages(t *testing.T) {
+	a, b := start(t), start(t)
+	a.Declare("q")
+	a.PublishConfirmed("q", "one", "two")
+	b.want(201, "PUT policies/%2F/short", `{"pattern":".*","definition":{"max-length":1}}`)
+	b.want(400, "POST restore", a.get("backup").body).says("policy 'short' could remove messages")
+	b.want(204, "PUT policies/%2F/short", `{"pattern":"^other$","definition":{"max-length":1}}`)
+	b.want(200, "POST restore", a.get("backup").body)
+	b.WantMessages("q", "one", "two")
+}
+
+func TestAMigrationsPoliciesRemoveNoMessageThatIsAlreadyHere(t *testing.T) {
+	a := start(t)
+	a.Declare("q")
+	a.PublishConfirmed("q", "one", "two", "three")
+	file := func(definition string) string {
+		return `{"users":[{"name":"guest","password":"guest","tags":"administrator"}],
+			"policies":[{"vhost":"/","name":"p","pattern":"^q$","definition":` + definition + `}]}`
+	}
+	for _, definition := range []string{`{"max-length":2}`, `{"max-length-bytes":5}`, `{"message-ttl":1}`, `{"expires":1}`} {
+		a.want(400, "POST migration?dry_run", file(definition)).says("could remove some of the 3 messages")
+		a.want(400, "POST migration", file(definition)).says("could remove some of the 3 messages")
+	}
+	a.want(200, "POST migration", file(`{"max-length":3}`)).has("notes", "[]")
+
+	// The operator makes room for more, and the next run must not take it away again.
+	a.want(204, "PUT policies/%2F/p", `{"pattern":"^q$","definition":{"max-length":10}}`)
+	a.want(200, "POST migration", file(`{"max-length":3}`)).says("'p' stays as it is")
+	a.PublishConfirmed("q", "four")
+	a.WantMessages("q", "one", "two", "three", "four")
+	a.await("queues/%2F/q", "messages", "0")
+	a.want(200, "POST migration", file(`{"max-length":3}`))
+	a.get("policies/%2F/p").has("definition.max-length", "3")
+}
+
+func TestAQueueWithAnExpiryLastsThroughALongRestore(t *testing.T) {
+	a, b := start(t), start(t)
+	a.Declare("large", brokertest.Classic())
+	a.PublishConfirmed("large", brokertest.Numbered(strings.Repeat("x", 1<<20), 40)...)
+	a.Declare("brief", brokertest.Classic(), brokertest.Argument("x-expires", (12*time.Minute).Milliseconds()))
+	a.PublishConfirmed("brief", "m")
+	var file bytes.Buffer
+	brokertest.Must(t, must(a.Broker.Admin().Backup(t.Context()))(t)(&file))
+
+	// A minute passes whenever more of the first queue has been restored.
+	restored, seen := make(chan error, 1), int64(0)
+	go func() {
+		_, err := b.Admin().Restore(t.Context(), &file)
+		restored <- err
+	}()
+	for len(restored) == 0 {
+		if q, _ := b.Admin().Queue(t.Context(), admin.Ref{VHost: "/", Name: "large"}, admin.History{}); q.QueueStats != nil && q.Messages > seen {
+			seen = q.Messages
+			b.Clock.Advance(time.Minute)
+		}
+	}
+	brokertest.Must(t, <-restored)
+	b.WantMessages("brief", "m")
+}
+
+func TestARestoreParksWhatAFullQueueWouldEvict(t *testing.T) {
+	onBothTypes(t, func(t *testing.T, a *api, kind brokertest.Arg) {
+		a.Declare("q", kind, brokertest.MaxLength(2))
+		a.PublishConfirmed("q", "held")
+		hold(t, a.Channel(), "q")
+		a.PublishConfirmed("q", "one", "two")
+
+		b := start(t)
+		b.want(200, "POST restore", a.get("backup").body).says("1 messages are parked")
+		b = b.restarted(t)
+		b.get("queues/%2F/q/messages?state=parked").has("items.*.payload", `["two"]`).says("maxlen")
+		b.WantMessages("q", "held", "one")
+	})
+}
+
+func TestAMigrationTurnsOnTheOlderNackRuleAndDisplacesNoPolicy(t *testing.T) {
+	a := start(t)
+	a.want(201, "PUT operator-policies/%2F/ours", `{"pattern":"^exempt$","definition":{"nack-counts-as-failure":false}}`)
+	file := `{"users":[{"name":"guest","password":"guest","tags":"administrator"}],"vhosts":[{"name":"/"}],
+		"policies":[{"vhost":"/","name":"all","pattern":".*","definition":{"max-length":5}}],
+		"parameters":[{"vhost":"/","component":"operator_policy","name":"cap","value":{"pattern":"^capped$","priority":-5,"definition":{"max-length":3}}}]}`
+	a.want(200, "POST migration?older_nack_rule=true&dry_run", file).says("older-nack-rule")
+	a.get("operator-policies").has("*.name", `["ours"]`)
+	for range 2 {
+		a.want(200, "POST migration?older_nack_rule=true", file)
+	}
+	for name, want := range map[string]string{
+		"plain":  `{"max-length":5,"nack-counts-as-failure":true}`,
+		"capped": `{"max-length":3,"nack-counts-as-failure":true}`,
+		"exempt": `{"max-length":5,"nack-counts-as-failure":false}`,
+	} {
+		a.Declare(name)
+		a.get("queues/%2F/"+name).has("effective_policy_definition", want)
 	}
 }

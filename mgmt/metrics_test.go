@@ -4,12 +4,15 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 func (a *api) scrape(path string) reply {
@@ -58,6 +61,36 @@ func TestMetricsGoByRabbitMQsNames(t *testing.T) {
 	// A counter that fell would read as a restart.
 	a.want(204, "DELETE queues/%2F/q")
 	a.scrape("/metrics").hasLines("warren_queue_messages_dropped_total 1", "rabbitmq_queue_messages 0")
+}
+
+func TestTotalsSayWhenAStalledShardIsMissingFromThem(t *testing.T) {
+	t.Parallel()
+	a := start(t, func(s *settings.Settings) { s.Storage.MemoryBytes = 64 << 10 })
+	a.Declare("stalled", brokertest.Classic())
+	// These do not fit in memory, so finding their age takes a read.
+	a.PublishConfirmed("stalled", strings.Repeat("a", 1<<20))
+	a.PublishConfirmed("stalled", strings.Repeat("b", 1<<20))
+	a.Declare("healthy")
+	a.PublishConfirmed("healthy", "c")
+	resume := make(chan struct{})
+	release := sync.OnceFunc(func() { close(resume) })
+	defer release()
+	a.Disk.Inject(func(op crashdisk.Op, _ string) error {
+		if op == crashdisk.OpRead {
+			<-resume
+		}
+		return nil
+	})
+
+	stalled := a.scrape("/metrics")
+	stalled.hasLines("warren_shards_unread 1", "rabbitmq_queues 2", "rabbitmq_queue_messages_published_total 3")
+	equal(t, strings.Contains(stalled.body, "\nrabbitmq_queue_messages_ready "), false)
+	a.get("overview").has("uncounted_queues", "1", "queue_totals.messages", "1", "object_totals.queues", "2", "message_stats.publish", "3")
+	a.get("vhosts").has("0.uncounted_queues", "1")
+
+	release()
+	a.scrape("/metrics").hasLines("warren_shards_unread 0", "rabbitmq_queue_messages_ready 3")
+	a.get("overview").has("uncounted_queues", "absent", "queue_totals.messages", "3")
 }
 
 func TestAlertRulesAndTheManualNameOnlyMetricsThatExist(t *testing.T) {

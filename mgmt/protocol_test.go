@@ -221,7 +221,7 @@ func TestStreamGroupsAreListedResetAndDeleted(t *testing.T) {
 	brokertest.Receive(t, deliveries)
 	a.tick()
 	const groups = "queues/%2F/log/groups"
-	a.get(groups).has("", `[{"consumers":1,"lag":2,"lag_seconds":5,"messages_unacknowledged":1,"name":"billing","offset":1}]`)
+	a.get(groups).has("", `[{"consumers":1,"lag":2,"lag_seconds":5,"messages_parked":0,"messages_unacknowledged":1,"name":"billing","offset":1}]`)
 	a.scrape("/metrics").says(`warren_stream_group_lag_messages{group="billing",queue="log",vhost="/"} 2`)
 	a.want(400, "DELETE "+groups+"/billing").says("consumers")
 	brokertest.Must(t, ch.Close())
@@ -232,6 +232,15 @@ func TestStreamGroupsAreListedResetAndDeleted(t *testing.T) {
 	}
 	a.want(400, "PUT "+groups+"/billing", `{"offset":-1}`)
 	a.want(400, "PUT "+groups+"/billing", `{}`)
+	a.want(204, "PUT "+groups+"/billing", `{"offset":3}`)
+	a.want(400, "PUT "+groups+"/billing", `{"offset":4}`).says("past the end").says("next is 3")
+	a.get(groups).has("0.offset", "3")
+	ch = a.Channel()
+	brokertest.Must(t, ch.Qos(1, 0, false))
+	_, err := ch.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-group": "early", "x-stream-offset": 4})
+	if reason := brokertest.WantCode(t, err, 406).Reason; !strings.Contains(reason, "past the end") {
+		t.Fatal(reason)
+	}
 	a.want(404, "PUT "+groups+"/other", `{"offset":0}`)
 	a.want(204, "DELETE "+groups+"/billing")
 	a.get(groups).has("", "[]")
@@ -247,4 +256,19 @@ func TestEverythingMovesBelowAPathPrefix(t *testing.T) {
 	for _, outside := range []string{strings.TrimSuffix(a.base, "/mq") + "/api/overview", a.base + "/%2E%2E/%2E%2E/server.go"} {
 		equal(t, a.fetch("GET", outside, "").status, 404)
 	}
+}
+
+func TestAPublishOverHTTPOrADeadLetterReachesADirectReplyAddress(t *testing.T) {
+	a := start(t)
+	a.Declare("requests")
+	ch := a.Channel()
+	replies := must(ch.Consume("amq.rabbitmq.reply-to", "", true, false, false, false, nil))(t)
+	brokertest.Must(t, ch.Publish("", "requests", false, false, amqp.Publishing{ReplyTo: "amq.rabbitmq.reply-to"}))
+	address := a.Get("requests").ReplyTo
+
+	a.want(200, "POST exchanges/%2F/amq.default/publish", publishing(address, "over HTTP")).has("routed", "true")
+	equal(t, string(brokertest.Receive(t, replies).Body), "over HTTP")
+	a.Declare("timeouts", brokertest.TTL(0), brokertest.DeadLetterTo(address))
+	a.PublishConfirmed("timeouts", "expired")
+	equal(t, string(brokertest.Receive(t, replies).Body), "expired")
 }

@@ -135,3 +135,64 @@ func TestAnyNodeBrowsesMovesAndPausesThroughAFailover(t *testing.T) {
 		t.Fatalf("the new leader forgot the pause: %v, %v", got, err)
 	}
 }
+
+func TestAMoveOrARedriveEvictsNothing(t *testing.T) {
+	onBothTypes(t, func(t *testing.T, a *api, kind brokertest.Arg) {
+		a.Declare("dead", kind)
+		a.Declare("work", kind, brokertest.DeadLetterTo("dead"), brokertest.MaxLength(2))
+		bodies := brokertest.Numbered("m", 12)
+		a.PublishConfirmed("work", bodies...)
+		a.WantDepth("dead", 10)
+		equal(t, string(a.Get("work").Body), "m-10")
+
+		a.want(200, "POST queues/%2F/dead/redrive").has("moved", "1", "skipped", "9").says("queue 'work' is full")
+		a.want(200, "POST queues/%2F/dead/move", `{"destination":"work"}`).has("moved", "0", "skipped", "9")
+		a.wantBodies("work", "m-11", "m-0")
+		a.wantBodies("dead", bodies[1:10]...)
+
+		ch := a.Channel()
+		hold(t, ch, "work")
+		a.want(200, "POST queues/%2F/dead/redrive").has("moved", "0")
+		brokertest.Must(t, ch.Close())
+		a.wantBodies("work", "m-11", "m-0")
+
+		a.Declare("bytes", kind, brokertest.Argument("x-max-length-bytes", 10))
+		a.Declare("mixed", kind)
+		a.PublishConfirmed("mixed", "far-too-large", "seven..", "eight...", "1")
+		a.want(200, "POST queues/%2F/mixed/move", `{"destination":"bytes"}`).has("moved", "1", "skipped", "3")
+		a.wantBodies("bytes", "seven..")
+		a.wantBodies("mixed", "far-too-large", "eight...", "1")
+
+		a.Declare("log", brokertest.Stream(), brokertest.Argument("x-max-length-bytes", 600), brokertest.Argument("x-stream-max-segment-size-bytes", 1))
+		a.PublishConfirmed("log", "own")
+		moved := a.want(200, "POST queues/%2F/dead/move", `{"destination":"log"}`).says("queue 'log' is full").at("moved")
+		a.get("queues/%2F/log/messages").has("items.0.payload", `"own"`, "items."+moved+".offset", moved)
+	})
+}
+
+func TestARefusedMoveLeavesAnOrderedQueueInOrder(t *testing.T) {
+	for _, ordering := range []string{"x-message-groups", "x-single-active-consumer"} {
+		a := start(t)
+		a.Declare("from", brokertest.Argument(ordering, true))
+		a.Declare("full", brokertest.Classic(), brokertest.MaxLength(0))
+		bodies := brokertest.Numbered("m", 1500)
+		ch := a.Channel()
+		for _, body := range bodies {
+			brokertest.Must(t, ch.Publish("", "from", false, false, amqp.Publishing{Body: []byte(body), Headers: amqp.Table{"x-group-id": "g"}}))
+		}
+		a.WantDepth("from", len(bodies))
+		brokertest.Must(t, ch.Qos(1, 0, false))
+		deliveries := must(ch.Consume("from", "", false, false, false, false, nil))(t)
+
+		for i, want := range bodies {
+			if i%100 == 1 {
+				a.do("POST queues/%2F/from/move?wait=0", `{"destination":"full"}`)
+			}
+			d := brokertest.Receive(t, deliveries)
+			if string(d.Body) != want || d.Redelivered {
+				t.Fatalf("with %s: got %s (redelivered=%v), want %s", ordering, d.Body, d.Redelivered, want)
+			}
+			brokertest.Must(t, d.Ack(false))
+		}
+	}
+}

@@ -75,11 +75,7 @@ func (m *Machine) publish(in *codec.Reader) bool {
 	for range count {
 		in.Uint()
 	}
-	length := in.Take(4)
-	if length == nil {
-		return true
-	}
-	data := in.Take(uint64(binary.LittleEndian.Uint32(length)))
+	data := readSized(in)
 	if !m.check(m.incoming.Decode(data)) {
 		return true
 	}
@@ -100,12 +96,17 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	defer func() { *shared = *in }()
 	m, c := s.machine, &coder{in: in}
 	switch op {
-	case opConfigure:
+	case opConfigure, opConfigureSafekeeping:
 		id, version := ID(in.Uint()), in.Uint()
 		var config Config
-		if config.code(c); in.Err() == nil {
+		if config.code(c); op == opConfigureSafekeeping {
+			config.codeSafekeeping(c)
+		}
+		if in.Err() == nil {
 			m.configure(id, version, &config)
 		}
+	case opRaiseLevel:
+		m.raiseLevel(in)
 	case opSetPool:
 		if p, prefetch := s.pools[in.Uint()], uint32(in.Uint()); p != nil {
 			p.prefetch = prefetch
@@ -119,17 +120,25 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 		} else if in.Err() == nil {
 			s.reply(request, s.get(id, &sub))
 		}
-	case opTake:
+	case opTake, opTakeParked:
 		request, id, from := RequestID(in.Uint()), ConsumerID(in.Uint()), ID(in.Uint())
 		var messages []MessageID
 		codeMessageIDs(c, &messages)
-		s.reply(request, m.onMessages(from, func(q *queue) Reply { return s.take(id, q, messages) }))
+		s.reply(request, m.onMessages(from, func(q *queue) Reply {
+			switch {
+			case op == opTake:
+				return s.take(id, &q.main, messages)
+			case q.parking == nil:
+				return Reply{Status: Empty}
+			}
+			return s.take(id, &q.parking.feed, messages)
+		}))
 	case opYield:
 		s.consumers[ConsumerID(in.Uint())].yield()
 	case opCancel:
 		request, consumer := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
-	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream:
+	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream, opOffer, opForwarded, opRecallReserves, opAskForRoom:
 		request, id := RequestID(in.Uint()), ID(in.Uint())
 		s.reply(request, m.runOnQueue(op, id, in))
 	default:
@@ -149,6 +158,22 @@ func (m *Machine) runOnQueue(op byte, id ID, in *codec.Reader) Reply {
 		})
 	case opPurge:
 		return m.onMessages(id, (*queue).purge)
+	case opRecallReserves:
+		return m.onQueue(id, func(q *queue) Reply {
+			if !q.recallReserves() {
+				return Reply{Status: Unfinished}
+			}
+			return Reply{}
+		})
+	case opAskForRoom:
+		size := int(in.Uint())
+		return m.onQueue(id, func(q *queue) Reply { return Reply{Data: []Verdict{q.judge(InOrder, size, size)}} })
+	case opOffer:
+		return m.offer(id, in)
+	case opForwarded:
+		var list []Forwarded
+		codeForwarded(&coder{in: in}, &list)
+		return m.forwarded(id, list)
 	case opSeal:
 		ifUnused, ifEmpty := in.Bool(), in.Bool()
 		return m.onQueue(id, func(q *queue) Reply { return q.seal(ifUnused, ifEmpty) })

@@ -15,14 +15,20 @@ const (
 	Ready State = 1 << iota
 	Unacked
 	Delayed
-	// Forwarding is a message of the outbox.
+	// Forwarding is a message of the outbox, or of a waitlist.
 	Forwarding
+	// Parked is a message that waits for an operator. In a stream it is Ready as well.
+	Parked
+
+	AnyState = Ready | Unacked | Delayed | Forwarding | Parked
 )
 
 // BrowseQuery picks messages in order of id, starting at From.
 type BrowseQuery struct {
 	States State
 	From   MessageID
+	// Group, unless empty, is the one consumer group whose parked messages are wanted.
+	Group string
 	// Limit bounds the messages that are read, so that browsing does not stall the shard.
 	Limit int
 }
@@ -34,6 +40,7 @@ type Browsed struct {
 	Arrived          int64
 	Due              int64 // Of a delayed message.
 	Acquired, Failed uint32
+	Reason           Reason // Why a queue's message is parked.
 	Message          Message
 }
 
@@ -48,6 +55,12 @@ func (m *Machine) Browse(id ID, query BrowseQuery, visit func(*Browsed) bool) (n
 	q.main.offerTo(&found, Ready, Unacked)
 	if q.outbox != nil {
 		q.outbox.offerTo(&found, Forwarding, Forwarding)
+	}
+	for _, w := range q.waitlists.each() {
+		found.offerWaiting(w.slot, &w.members, w.lane, Forwarding, nil)
+	}
+	if q.parking != nil {
+		q.parking.feed.offerTo(&found, Parked, Parked)
 	}
 	if s := q.schedule; s != nil {
 		found.offerWaiting(scheduleSlot, &s.members, s.lane, Delayed, nil)
@@ -86,7 +99,9 @@ func (q *queue) fillIn(item *candidate) error {
 	if err := msg.Decode(record.Data); err != nil {
 		return err
 	}
-	item.Arrived = record.At
+	if item.Arrived = record.At; item.State == Parked && q.parking != nil {
+		item.Reason = q.parking.reason(item.ID)
+	}
 	if item.ID.slot() == scheduleSlot {
 		if item.Due = msg.DeliverAt; q.config.Relay {
 			item.Due = record.At + min(delayOf(msg), maxDelay)
@@ -137,12 +152,33 @@ func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, 
 	}
 }
 
-// offerStream shows all that a stream retains as Ready, one message for each offset.
+// offerStream shows all that a stream retains, one message for each offset.
 func (s *selection) offerStream(from *stream) {
 	reader := from.newGroup("")
-	offset := from.lane.FirstFrom(max(uint64(s.query.From), from.floor))
-	for ; offset < from.lane.Next() && s.wants(MessageID(offset), Ready); offset = from.lane.FirstFrom(offset + 1) {
-		s.add(candidate{Browsed{ID: MessageID(offset), State: Ready}, reader, false})
+	// nextParked returns the first offset from there on that a wanted group has parked.
+	nextParked := func(offset uint64) uint64 {
+		first := from.lane.Next()
+		for _, g := range from.groups {
+			if next, ok := g.parked.Next(offset); ok && (s.query.Group == "" || s.query.Group == g.name) {
+				first = min(first, next)
+			}
+		}
+		return first
+	}
+	next, wanted := from.lane.FirstFrom, Ready
+	if s.query.States&Ready == 0 {
+		next, wanted = nextParked, Parked
+	}
+	offset := next(max(uint64(s.query.From), from.floor))
+	for parked := nextParked(offset); offset < from.lane.Next() && s.wants(MessageID(offset), wanted); offset = next(offset + 1) {
+		if parked < offset {
+			parked = nextParked(offset)
+		}
+		item := candidate{Browsed{ID: MessageID(offset), State: Ready}, reader, false}
+		if offset == parked {
+			item.State = Parked
+		}
+		s.add(item)
 	}
 }
 

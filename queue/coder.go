@@ -20,14 +20,6 @@ func (c *coder) require(holds bool) {
 	}
 }
 
-func (c *coder) version(what string, newest uint64) {
-	if c.reading() {
-		c.in.Version(what, newest)
-	} else {
-		c.out = codec.AppendUint(c.out, newest)
-	}
-}
-
 func codeUint[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *coder, values ...*T) {
 	for _, v := range values {
 		if c.reading() {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
 )
@@ -28,6 +29,9 @@ const (
 	Discard
 	// Untouched gives back a message that no client saw: no flag or count changes.
 	Untouched
+	// Park keeps a message for an operator: one that does not fit its consumer's frames, or
+	// from an outbox, one that failed too often and found no target. It needs feature.Safekeeping.
+	Park
 )
 
 // Subscription describes a consumer, or a get.
@@ -95,6 +99,14 @@ const (
 	opReserve
 	opRecall
 	opImport
+	// From feature.Safekeeping on.
+	opRaiseLevel
+	opConfigureSafekeeping
+	opOffer
+	opForwarded
+	opTakeParked
+	opRecallReserves
+	opAskForRoom
 )
 
 // Batch is a list of commands from one node. The zero value is empty.
@@ -141,11 +153,24 @@ func (b *Batch) Publish(queues []ID, m *Message) {
 	for _, id := range queues {
 		data = codec.AppendUint(data, uint64(id))
 	}
+	b.data = appendSized(data, m)
+	b.publishes++
+}
+
+// appendSized encodes a message in place, after four bytes of its length.
+func appendSized(data []byte, m *Message) []byte {
 	start := len(data) + 4
 	data = m.Append(append(data, 0, 0, 0, 0))
 	binary.LittleEndian.PutUint32(data[start-4:], uint32(len(data)-start))
-	b.data = data
-	b.publishes++
+	return data
+}
+
+func readSized(in *codec.Reader) []byte {
+	length := in.Take(4)
+	if length == nil {
+		return nil
+	}
+	return in.Take(uint64(binary.LittleEndian.Uint32(length)))
 }
 
 // Settle ends the consumer's deliveries numbered first to last, both included.
@@ -185,10 +210,22 @@ func (b *Batch) Recall(request RequestID, consumer ConsumerID, seen uint64) {
 	b.add(opRecall, uint64(request), uint64(consumer), seen)
 }
 
+// RecallReserves replies Unfinished until no message of the queue waits in a reserve.
+// It needs feature.Safekeeping.
+func (b *Batch) RecallReserves(request RequestID, id ID) {
+	b.add(opRecallReserves, uint64(request), uint64(id))
+}
+
 // Configure creates the queue, or updates it if version is above its own.
 func (b *Batch) Configure(id ID, version uint64, config *Config) {
-	b.add(opConfigure, uint64(id), version)
+	if !config.DefaultLimit && config.VHostBorn == 0 {
+		b.add(opConfigure, uint64(id), version)
+		b.addCoded(config.code)
+		return
+	}
+	b.add(opConfigureSafekeeping, uint64(id), version)
 	b.addCoded(config.code)
+	b.addCoded(config.codeSafekeeping)
 }
 
 // Consume starts a consumer. The reply comes before its first delivery.
@@ -198,16 +235,22 @@ func (b *Batch) Consume(request RequestID, consumer ConsumerID, s *Subscription)
 }
 
 // Get delivers the next message, if there is one, to a consumer that ends when it
-// is settled. The reply comes after the delivery, and its status is Empty without one.
+// is settled. The reply comes after the delivery, and its status is Empty without one,
+// or Unfinished if there may be one.
 func (b *Batch) Get(request RequestID, consumer ConsumerID, s *Subscription) {
 	b.add(opGet, uint64(request), uint64(consumer))
 	b.addCoded(s.code)
 }
 
-// Take is a get of those of the named messages that are ready, also from a paused
-// queue. Reply.Count says how many were delivered. The caller bounds their size.
-func (b *Batch) Take(request RequestID, consumer ConsumerID, id ID, messages []MessageID) {
-	b.add(opTake, uint64(request), uint64(consumer), uint64(id))
+// Take is a get of those of the named messages that are in a state, Ready or Parked, also from
+// a paused queue. Reply.Count says how many were delivered. The caller bounds their size.
+// Whatever it does not ack goes back as it was. Parked needs feature.Safekeeping.
+func (b *Batch) Take(request RequestID, consumer ConsumerID, id ID, state State, messages []MessageID) {
+	op := byte(opTake)
+	if state == Parked {
+		op = opTakeParked
+	}
+	b.add(op, uint64(request), uint64(consumer), uint64(id))
 	b.addCoded(func(c *coder) { codeMessageIDs(c, &messages) })
 }
 
@@ -233,6 +276,7 @@ func (b *Batch) Inspect(request RequestID, id ID, use bool) {
 }
 
 // Purge removes all messages that no consumer holds, and replies with their Count.
+// It replies Unfinished until the reserves, and what a Take has lent, are back.
 func (b *Batch) Purge(request RequestID, id ID) {
 	b.add(opPurge, uint64(request), uint64(id))
 }
@@ -250,11 +294,15 @@ func (b *Batch) Delete(request RequestID, id ID) {
 	b.add(opDelete, uint64(request), uint64(id))
 }
 
-// Remove deletes one ready or delayed message. It replies Empty if there is no such
-// message, and InUse if a consumer holds it.
+// Remove deletes one ready, delayed or parked message. It replies Empty if there is no
+// such message, and InUse if a consumer holds it.
 func (b *Batch) Remove(request RequestID, id ID, message MessageID) {
 	b.add(opRemove, uint64(request), uint64(id), uint64(message))
 }
+
+// Sync changes nothing. Its reply says that all commands before it are committed, which on a
+// durable classic queue means fsynced, as acks otherwise are not.
+func (b *Batch) Sync(request RequestID, id ID) { b.Remove(request, id, math.MaxInt64) }
 
 // streamCommand carries a command that only streams know.
 func (b *Batch) streamCommand(request RequestID, id ID, command []byte) {

@@ -73,6 +73,12 @@ type Config struct {
 	// DeliveryLimit has no default here: the caller sets 20 for quorum queues, and
 	// for streams, where it applies to consumer groups.
 	DeliveryLimit Limit
+	// DefaultLimit says that the queue's owner did not ask for DeliveryLimit, which therefore
+	// parks what it would drop. It needs feature.Safekeeping.
+	DefaultLimit bool
+	// VHostBorn, unless 0, keeps dead letters that outlive their virtual host out of a later one
+	// of its name. It needs feature.Safekeeping.
+	VHostBorn uint64
 
 	Retry              Retry
 	RetryMin, RetryMax int64 // A RetryMax of 0 was not given.
@@ -90,6 +96,9 @@ type Config struct {
 	CompactionKey string
 }
 
+// HasLengthLimit reports whether messages or their bytes are limited.
+func (cfg *Config) HasLengthLimit() bool { return cfg.MaxLength.Set || cfg.MaxLengthBytes.Set }
+
 func (cfg *Config) code(c *coder) {
 	c.texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
 	codeUint(c, &cfg.Kind)
@@ -104,4 +113,10 @@ func (cfg *Config) code(c *coder) {
 	}
 	codeInt(c, &cfg.PriorityAging, &cfg.Expires, &cfg.RetryMin, &cfg.RetryMax, &cfg.ConsumerTimeout,
 		&cfg.DisconnectedTimeout, &cfg.DeduplicationWindow, &cfg.MaxAge, &cfg.SegmentBytes)
+}
+
+// codeSafekeeping codes the fields that feature.Safekeeping adds.
+func (cfg *Config) codeSafekeeping(c *coder) {
+	c.bools(&cfg.DefaultLimit)
+	codeUint(c, &cfg.VHostBorn)
 }

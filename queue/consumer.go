@@ -18,6 +18,7 @@ type consumer struct {
 	timeout, defaultTimeout int64
 	exclusive, noAck, get   bool
 	cancelled, timedOut     bool
+	borrower                bool // It holds messages for an operator's transfer, not for a client.
 	contender               contender
 
 	joined, turn uint64 // From Machine.counter.
@@ -41,18 +42,6 @@ func bySeniority(a, b *consumer) int {
 
 func (c *consumer) hasRoom() bool {
 	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.reserve)) && (c.pool == nil || c.pool.hasRoom())
-}
-
-// setReserve grants a reserve only where waiting on the consumer's node is as good as
-// waiting in the queue: no message can outrank, expire or displace another.
-func (c *consumer) setReserve(messages uint32) {
-	f, config := c.feed, &c.feed.queue.config
-	if len(f.levels) > 1 || len(f.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
-		config.MaxLength.Set || config.MaxLengthBytes.Set {
-		messages = 0
-	}
-	c.reserve = messages
-	c.reopen()
 }
 
 // reopen is called whenever the consumer may have gained room.
@@ -124,44 +113,6 @@ func (c *consumer) enrol() {
 func (c *consumer) serve() {
 	at, _ := slices.BinarySearchFunc(c.feed.consumers, c, bySeniority)
 	c.feed.consumers = slices.Insert(c.feed.consumers, at, c)
-}
-
-// once runs fetch with a consumer that is served nothing else.
-func (s *session) once(id ConsumerID, q *queue, sub *Subscription, fetch func(*consumer)) Reply {
-	if s.consumers[id] != nil {
-		return Reply{Status: InUse}
-	}
-	c := s.newConsumer(id, &q.main, sub)
-	c.get, c.cancelled = true, true
-	fetch(c)
-	c.retireIfDone()
-	if c.held.count == 0 {
-		return Reply{Status: Empty}
-	}
-	return Reply{Count: uint64(c.held.count)}
-}
-
-func (s *session) get(id ConsumerID, sub *Subscription) Reply {
-	return s.machine.onMessages(sub.Queue, func(q *queue) Reply {
-		q.use()
-		return s.once(id, q, sub, func(c *consumer) {
-			if q.config.Paused || !q.main.deliverNext(c) {
-				q.counters.GotEmpty++
-			}
-		})
-	})
-}
-
-func (s *session) take(id ConsumerID, q *queue, messages []MessageID) Reply {
-	return s.once(id, q, &Subscription{}, func(c *consumer) {
-		for _, message := range messages {
-			if r, ok := q.main.takeByID(message, false); ok {
-				if data, ok := q.main.load(message); ok {
-					c.deliver(&r, data)
-				}
-			}
-		}
-	})
 }
 
 func (c *consumer) deliver(r *ref, data []byte) {

@@ -4,22 +4,28 @@ import (
 	"github.com/warrenmq/warren/amqp"
 )
 
-// Reason is why a message left its queue without an ack.
+// Reason is why a message left its queue without an ack, or was parked.
 type Reason uint8
 
-// The reasons. NoTarget is for a message of an outbox that reached no queue.
+// The reasons.
 const (
 	Rejected Reason = iota
 	Expired
 	MaxLength
 	DeliveryLimit
+	// NoTarget is for a message of an outbox that reached no queue.
 	NoTarget
-	reasonCount
+	// TooLarge parks a forwarded message that exceeds its target's whole limit on bytes.
+	TooLarge
+	// Unframeable parks a message whose properties do not fit its consumer's frames.
+	Unframeable
+
+	reasonCount = NoTarget + 1 // Of those for which a message dies.
 )
 
 // String returns the reason as x-death spells it.
 func (r Reason) String() string {
-	return [...]string{"rejected", "expired", "maxlen", "delivery_limit", "no_target"}[r]
+	return [...]string{"rejected", "expired", "maxlen", "delivery_limit", "no_target", "too_large", "headers_too_large"}[r]
 }
 
 // bytesPerEffort makes copying a large message count for more than a small one.
@@ -28,23 +34,26 @@ const bytesPerEffort = 1024
 // kill dead-letters or drops a message that is in none of the feed's places any more.
 func (f *feed) kill(r ref, reason Reason) {
 	q := f.queue
-	if !q.config.DeadLetter || !f.isMain() {
-		q.counters.Dropped[reason]++
-		q.machine.notify(q, MessagesDropped, reason)
+	if !q.config.DeadLetter || !f.ownsMessages() {
+		q.drop(reason)
 	} else if _, ok := f.load(r.id); ok {
 		q.deadLetter(&q.machine.loaded, reason, r.failed)
 	}
 	f.finish(r)
 }
 
-// deadLetter puts a copy with its history in the outbox, addressed to the dead-letter
-// exchange. From there the leader's node forwards it, however often it has to try.
+func (q *queue) drop(reason Reason) {
+	q.counters.Dropped[reason]++
+	q.machine.notify(q, MessagesDropped, reason)
+}
+
+// deadLetter puts a copy with its history in the outbox, addressed to the dead-letter exchange.
 func (q *queue) deadLetter(original *Message, reason Reason, failed uint32) {
 	m, p := q.machine, propertiesOf(original)
 	msg := Message{
 		Exchange: []byte(q.config.DeadLetterExchange), RoutingKey: original.RoutingKey, Body: original.Body,
 		Persistent: original.Persistent, HasPriority: original.HasPriority, Priority: original.Priority,
-		BCC: original.BCC, DeadLettered: true, SoleKey: original.SoleKey,
+		BCC: original.BCC, DeadLettered: true, SoleKey: original.SoleKey, AtLeastOnce: q.config.AtLeastOnce && m.safekeeping(),
 		Properties: p.AppendEdited(nil, amqp.Edit{Remove: amqp.Expiration, SetHeaders: q.deathHeaders(original, &p, reason)}),
 	}
 	if q.config.HasDeadLetterKey {
@@ -58,16 +67,6 @@ func (q *queue) deadLetter(original *Message, reason Reason, failed uint32) {
 	m.scratch = msg.Append(m.scratch[:0])
 	m.effort -= len(m.scratch) / bytesPerEffort
 	q.sendOut(m.scratch, len(msg.Body))
-}
-
-func (q *queue) sendOut(data []byte, size int) {
-	if q.outbox == nil {
-		q.outbox = new(q.newFeed())
-	}
-	l := q.outbox.openLevel(outboxSlot)
-	l.waiting.Add(l.lane.Append(q.machine.now, data))
-	q.outbox.ready.add(uint32(size))
-	q.outbox.markDirty()
 }
 
 const deathHeader = "x-death"
@@ -155,4 +154,10 @@ func (m *Message) CycleQueues() (names []string) {
 		names = append(names, textOf(death, "queue"))
 	}
 	return names
+}
+
+// DiedOf reports whether the broker last dead-lettered the message for that reason.
+func (m *Message) DiedOf(reason Reason) bool {
+	deaths := m.history()
+	return len(deaths) > 0 && textOf(deaths[0], "reason") == reason.String()
 }

@@ -5,7 +5,7 @@ func (f *feed) dispatch() {
 	if f.single {
 		f.elect()
 	}
-	if f.queue.config.Paused && f != f.queue.outbox {
+	if f.queue.config.Paused && f != f.queue.outbox || f.awaitsLoans() {
 		return
 	}
 	for f.ready.count > 0 {
@@ -90,12 +90,12 @@ func (f *feed) deliverNext(c *consumer) bool {
 }
 
 // nextWaiting returns the level to serve next and its first message, or nil.
-func (f *feed) nextWaiting(skipParked bool) (best *level, first uint64) {
+func (f *feed) nextWaiting(skipBlocked bool) (best *level, first uint64) {
 	aging := f.queue.config.PriorityAging
 	var bestStart int64
 	for _, l := range f.levels {
 		var from uint64
-		if skipParked {
+		if skipBlocked {
 			from = l.scan
 		}
 		seq, ok := l.waiting.Next(from)

@@ -16,6 +16,8 @@ const (
 	itemEndSession
 	itemRecovered
 	itemQuiesce
+	// From feature.Safekeeping on.
+	itemNewLeader
 )
 
 // Session is one node's conversation with one shard. A node's later session has a
@@ -67,6 +69,12 @@ func AppendQuiesce(dst []byte) []byte {
 	return appendItem(dst, itemQuiesce, Session{}, 0, 0, nil)
 }
 
+// AppendNewLeader must be a leader's first item. It restarts every x-expires clock, since nobody
+// could use a queue while the shard had no leader. It needs feature.Safekeeping.
+func AppendNewLeader(dst []byte) []byte {
+	return appendItem(dst, itemNewLeader, Session{}, 0, 0, nil)
+}
+
 // Result is what applying an entry asks of the caller. It is valid until the next Apply.
 type Result struct {
 	// NeedsSync says that these reports, and so all later ones, must wait until the
@@ -99,6 +107,8 @@ const (
 	DeduplicationFull
 	// QueueCreated says that a node first used the queue, perhaps with an outdated Config.
 	QueueCreated
+	// MessagesParked says that Count messages were parked for Reason.
+	MessagesParked
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

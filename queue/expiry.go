@@ -8,7 +8,7 @@ func (f *feed) deadline(r *ref) int64 {
 	if r.ttl != noTTL {
 		deadline = r.arrived + r.ttl
 	}
-	if ttl := &f.queue.config.MessageTTL; ttl.Set && f.isMain() {
+	if ttl := &f.queue.config.MessageTTL; ttl.Set && f.ownsMessages() {
 		deadline = min(deadline, r.arrived+ttl.Value)
 	}
 	return deadline

@@ -34,5 +34,8 @@ func (m *Machine) Extent(id ID) (spans []Span) {
 			cover(l.slot, l.lane)
 		}
 	}
+	for _, w := range q.waitlists.each() {
+		cover(w.slot, w.lane)
+	}
 	return spans
 }

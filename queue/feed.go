@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
-// feed shares messages among consumers: a queue's own, those of its outbox, or a
-// stream's for one group.
+// feed shares messages among consumers: a queue's own, those of its outbox or its
+// parking, or a stream's for one group.
 //
 // Invariant: each message is in exactly one place: waiting in a level, set aside
 // (returned or delayed), or held by a member. Only the last two cost memory.
@@ -24,6 +24,7 @@ type feed struct {
 	groups   map[string]*group
 
 	ready, delayed, held tally
+	lent                 int // How many of the held are with borrowers.
 
 	members   []*consumer     // All who may hold messages, gets and cancelled consumers too.
 	consumers []*consumer     // Those still served, by priority and then by arrival.
@@ -48,7 +49,7 @@ type level struct {
 	source  source
 	lane    *lane.Lane // The source, unless it is a stream's.
 	waiting seqset.Set
-	scan    uint64 // With message groups: those waiting below this are parked.
+	scan    uint64 // With message groups: those waiting below this are blocked.
 
 	// On a durable classic queue, for a restart: see recovery.go.
 	transient      seqset.Set
@@ -64,6 +65,7 @@ type ref struct {
 	size             uint32
 	acquired, failed uint32
 	transient        bool
+	borrowed         bool   // A borrower took it straight from its level.
 	group            *group // Whose turn the message holds.
 }
 
@@ -118,12 +120,20 @@ func (f *feed) level(slot uint16) *level {
 func (f *feed) openLevel(slot uint16) *level {
 	l := f.level(slot)
 	if l == nil {
-		l = &level{feed: f, slot: slot, lane: f.queue.lane(slot)}
-		l.source = l.lane
+		l = &level{feed: f, slot: slot}
+		l.openLane()
 		f.levels = append(f.levels, l)
 		slices.SortFunc(f.levels, func(a, b *level) int { return int(a.slot) - int(b.slot) })
 	}
 	return l
+}
+
+func (l *level) openLane() {
+	q := l.feed.queue
+	l.lane = q.lane(l.slot)
+	if l.source = l.lane; l.feed.isParking() {
+		l.source = parkedLane{l.lane, q.parking, l.slot}
+	}
 }
 
 // store appends a message to a lane of the main feed, and describes it in r. The caller
@@ -151,8 +161,8 @@ func (f *feed) wait(l *level, r *ref) {
 // describe fills in r, field by field: copying whole refs shows in profiles.
 func (f *feed) describe(r *ref, id MessageID, arrived int64, msg *Message) {
 	r.id, r.arrived, r.ttl, r.size = id, arrived, noTTL, uint32(len(msg.Body))
-	r.acquired, r.failed, r.transient, r.group = 0, 0, false, nil
-	if !f.isMain() {
+	r.acquired, r.failed, r.transient, r.borrowed, r.group = 0, 0, false, false, nil
+	if !f.ownsMessages() {
 		return
 	}
 	if msg.TTL.Set {

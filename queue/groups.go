@@ -5,31 +5,31 @@ import "encoding/binary"
 const groupHeader = "x-group-id"
 
 // group is a message group whose turn is taken: one of its messages is held or aside.
-// Later ones stay in their level, and are parked here at a byte or two each.
+// Later ones stay in their level, and are listed here at a byte or two each.
 type group struct {
 	name    string
 	holders int // 1, unless groups were turned on while several were out.
 
-	// parked lists ids as differences: the first from popped, the last up to pushed.
-	parked         []byte
+	// blocked lists ids as differences: the first from popped, the last up to pushed.
+	blocked        []byte
 	popped, pushed MessageID
 }
 
-func (g *group) park(id MessageID) {
-	g.parked = binary.AppendVarint(g.parked, int64(id-g.pushed))
+func (g *group) block(id MessageID) {
+	g.blocked = binary.AppendVarint(g.blocked, int64(id-g.pushed))
 	g.pushed = id
 }
 
-// firstParked returns the first parked message that still waits, dropping any before
+// firstBlocked returns the first blocked message that still waits, dropping any before
 // it: they have expired or were removed.
-func (f *feed) firstParked(g *group) (MessageID, bool) {
-	for len(g.parked) > 0 {
-		difference, n := binary.Varint(g.parked)
+func (f *feed) firstBlocked(g *group) (MessageID, bool) {
+	for len(g.blocked) > 0 {
+		difference, n := binary.Varint(g.blocked)
 		id := g.popped + MessageID(difference)
 		if l := f.level(id.slot()); l != nil && l.waiting.Has(id.seq()) {
 			return id, true
 		}
-		g.popped, g.parked = id, g.parked[max(n, 1):]
+		g.popped, g.blocked = id, g.blocked[max(n, 1):]
 	}
 	return 0, false
 }
@@ -56,7 +56,7 @@ func (f *feed) groupOfLoaded() *group {
 	return g
 }
 
-// claimTurn reports whether the message just peeked may be delivered. If not, it is parked.
+// claimTurn reports whether the message just peeked may be delivered. If not, it is blocked.
 func (f *feed) claimTurn(l *level, r *ref) bool {
 	l.scan = r.id.seq() + 1
 	g := f.groupOfLoaded()
@@ -65,8 +65,8 @@ func (f *feed) claimTurn(l *level, r *ref) bool {
 	case g.holders == 0:
 		g.holders, r.group = 1, g
 	default:
-		f.firstParked(g)
-		g.park(r.id)
+		f.firstBlocked(g)
+		g.block(r.id)
 		return false
 	}
 	return true
@@ -77,7 +77,7 @@ func (f *feed) passTurn(g *group) {
 	if g.holders--; g.holders > 0 {
 		return
 	}
-	if id, ok := f.firstParked(g); ok {
+	if id, ok := f.firstBlocked(g); ok {
 		if r, ok := f.takeByID(id, false); ok {
 			g.holders, r.group = 1, g
 			f.setAside(r, 0)

@@ -11,8 +11,10 @@ import (
 
 // Import adds a parcel's messages to a queue of the kind that exported it, with their times
 // and counts, and regardless of its limits. Those that were held count as given back.
-// Reply.Count says how many of a stream's found their offset taken, and got a later one.
+// Reply.Count says how many of a stream's found their offset taken, and got a later one, or
+// from feature.Safekeeping on how many of a queue's were parked so that none is evicted.
 // With an origin, Reply.Data holds the next offset that is wanted from it, as a varint.
+// A Parcel from another broker keeps to the limits instead, and Reply.Data holds a Receipt.
 // A parcel that is malformed, or is for another kind of queue, is Unsupported and changes nothing.
 func (b *Batch) Import(request RequestID, id ID, parcel []byte) {
 	b.add(opImport, uint64(request), uint64(id))
@@ -25,6 +27,7 @@ type importer struct {
 	latest    map[*lane.Lane]int64
 	displaced uint64
 	wanted    uint64 // The stream has had the origin's offsets below it.
+	mixed     bool   // The stream has newer messages of its own, which a copy must not supersede.
 }
 
 func (q *queue) importParcel(parcel []byte) Reply {
@@ -36,11 +39,18 @@ func (q *queue) importParcel(parcel []byte) Reply {
 			fits = fits && !msg.Native
 		}
 	})
-	if err != nil || !fits || l != (label{}) && q.stream == nil {
+	forStream := l.origin != "" || l.positions != nil
+	if err != nil || !fits || forStream && q.stream == nil || l.version > firstParcelVersion && !q.machine.safekeeping() {
 		return Reply{Status: Unsupported}
 	}
 	q.needSync()
+	if q.machine.safekeeping() {
+		q.use() // Or x-expires could delete the queue just after it has been filled.
+	}
 	im := importer{queue: q, latest: map[*lane.Lane]int64{}}
+	if l.handover != nil {
+		return im.takeOver(parcel, l)
+	}
 	if l.origin != "" {
 		var known bool
 		if im.wanted, known = q.stream.sequences[l.origin]; !known && len(q.stream.sequences) >= maxStreamNames {
@@ -72,12 +82,28 @@ func (im *importer) add(s *storedMessage, msg *Message) {
 	case s.id.slot() == scheduleSlot:
 		m.now = im.arrival(im.lane(scheduleSlot), s)
 		im.scheduleAt(s.due, s.data, len(msg.Body))
+	case s.state == Parked && !im.config.Relay:
+		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)
+		im.parkCopy(*msg, s.reason)
+	case s.onWaitlist():
+		im.addToWaitlist(s.target, s.data, uint32(len(msg.Body)), s.shared)
 	case s.state == Forwarding || im.config.Relay:
 		im.sendOut(s.data, len(msg.Body))
 	default:
 		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)
-		im.addToQueue(s, msg)
+		if m.safekeeping() && im.wouldEvict(len(msg.Body)) {
+			im.parkCopy(*msg, MaxLength)
+			im.displaced++
+		} else {
+			im.addToQueue(s, msg)
+		}
 	}
+}
+
+// wouldEvict reports whether one more message would push out the head. The limits do not
+// count held messages, so a backup of a full queue has more than fit.
+func (q *queue) wouldEvict(size int) bool {
+	return q.config.Overflow == DropHead && q.exceedsWith(q.backlog(), size)
 }
 
 // arrival keeps a lane's times in order, also if a client has published meanwhile.
@@ -131,7 +157,7 @@ func (im *importer) addToStream(stored *storedMessage, msg *Message) {
 	if offset != uint64(stored.id) {
 		im.displaced += uint64(stored.span)
 	}
-	if im.config.CompactionKey != "" && !msg.Native {
+	if im.config.CompactionKey != "" && !msg.Native && !im.mixed {
 		s.supersede(offset, len(stored.data), msg)
 	}
 }
@@ -156,5 +182,6 @@ func (s *stream) resumeAt(p *positions) {
 			s.groups = slices.Insert(s.groups, i, s.newGroup(name))
 		}
 		s.groups[i].moveTo(p.groups[name])
+		s.groups[i].restoreParked(p.parked[name])
 	}
 }

@@ -35,7 +35,9 @@ type Info struct {
 	// Delayed messages wait for a retry or for their x-deliver-at.
 	Delayed, DelayedBytes int64
 	// Outbox counts dead letters and due delayed messages that their targets lack.
-	Outbox            int64
+	Outbox int64
+	// Parked messages wait for an operator. Those of a stream are its groups'.
+	Parked            int64
 	Consumers         int
 	DeduplicationKeys int
 	Counters
@@ -68,14 +70,11 @@ func (q *queue) info() Info {
 		Ready: f.ready.count, ReadyBytes: f.ready.bytes,
 		Unacked: f.held.count, UnackedBytes: f.held.bytes,
 		Delayed: f.delayed.count, DelayedBytes: f.delayed.bytes,
-		Consumers: len(f.consumers),
+		Outbox: q.forwarding().count, Parked: q.parking.total().count, Consumers: len(f.consumers),
 	}
 	if q.schedule != nil {
 		info.Delayed += q.schedule.waiting.count
 		info.DelayedBytes += q.schedule.waiting.bytes
-	}
-	if q.outbox != nil {
-		info.Outbox = q.outbox.ready.count + q.outbox.held.count
 	}
 	if q.seen != nil {
 		info.DeduplicationKeys = len(q.seen.keys)
@@ -132,24 +131,6 @@ func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
 		return ConsumerKey{}, false
 	}
 	return ConsumerKey{q.main.active.session.Node, q.main.active.id}, true
-}
-
-// Outbox describes a queue whose outbox needs a consumer. The queue may be deleted.
-type Outbox struct {
-	Queue       ID
-	VHost, Name string
-	Relay       bool
-}
-
-// Outboxes lists the outboxes that have messages or a consumer.
-func (m *Machine) Outboxes() []Outbox {
-	var list []Outbox
-	for _, q := range m.queues {
-		if f := q.outbox; f != nil && (f.ready.count > 0 || len(f.members) > 0) {
-			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name, q.config.Relay})
-		}
-	}
-	return list
 }
 
 // Sessions lists the sessions that have not ended, by node.

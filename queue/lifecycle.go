@@ -8,8 +8,21 @@ func (q *queue) use() {
 	}
 }
 
+// waitsForLater reports whether a message waits for its schedule or its retry, which counts as use.
+func (q *queue) waitsForLater() bool {
+	return q.machine.safekeeping() && (q.main.delayed.count > 0 || q.schedule != nil && q.schedule.waiting.count > 0)
+}
+
+// useIfWaiting must come before whatever can end the last such wait.
+func (q *queue) useIfWaiting() {
+	if q.waitsForLater() {
+		q.use()
+	}
+}
+
 func (q *queue) expireIfUnused() {
-	if q.config.Expires > 0 && !q.doomed && len(q.main.consumers) == 0 && q.due(q.lastUsed+q.config.Expires) {
+	inUse := len(q.main.consumers) > 0 || q.waitsForLater()
+	if q.config.Expires > 0 && !q.doomed && !inUse && q.due(max(q.lastUsed, q.machine.ledSince)+q.config.Expires) {
 		q.doom()
 	}
 }
@@ -24,10 +37,12 @@ func (q *queue) doom() {
 func (q *queue) seal(ifUnused, ifEmpty bool) Reply {
 	info := q.info()
 	switch {
-	case ifEmpty && info.Ready+info.Delayed > 0:
+	case ifEmpty && info.Ready+info.Delayed+info.Parked+int64(q.main.lent) > 0:
 		return Reply{Status: NotEmpty}
 	case ifUnused && info.Consumers > 0:
 		return Reply{Status: InUse}
+	case ifEmpty && q.machine.safekeeping() && !q.recallReserves():
+		return Reply{Status: Unfinished} // No client has seen those messages, so they count as ready.
 	}
 	q.sealed = true
 	q.doom()
@@ -50,14 +65,21 @@ func (m *Machine) deleteQueue(id ID) Reply {
 		delete(m.marked, l)
 		q.dropLane(l.slot)
 	}
+	if q.parking != nil {
+		for _, l := range q.parking.feed.levels {
+			delete(m.marked, l)
+		}
+	}
 	if q.schedule != nil {
 		q.dropLane(scheduleSlot)
 	}
 	if q.stream != nil {
 		q.stream.drop()
 	}
-	q.main, q.schedule, q.seen, q.stream = q.newFeed(), nil, nil, nil
-	q.doomed, q.deleted = true, true
+	q.main, q.schedule, q.parking, q.seen, q.stream = q.newFeed(), nil, nil, nil, nil
+	if q.doomed, q.deleted = true, true; m.safekeeping() {
+		q.lastUsed = m.now
+	}
 	if q.outbox == nil {
 		q.vanish()
 	} else {
@@ -73,28 +95,50 @@ func (q *queue) vanish() {
 		q.dropLane(outboxSlot)
 		q.outbox = nil
 	}
+	for _, w := range q.waitlists.each() {
+		q.dropLane(w.slot)
+	}
 	q.stopTimer()
 	delete(q.machine.queues, q.id)
 }
 
 func (q *queue) purge() Reply {
+	if q.machine.safekeeping() && (!q.recallReserves() || q.main.lent > 0 || q.parking != nil && q.parking.feed.lent > 0) {
+		return Reply{Status: Unfinished}
+	}
 	q.needSync()
+	q.useIfWaiting()
 	count := q.main.purge() + q.purgeSchedule()
-	if q.config.AtLeastOnce && q.outbox != nil {
+	if q.parking != nil {
+		count += q.parking.feed.purge()
+	}
+	if q.outbox != nil && (q.config.AtLeastOnce || q.waitlists != nil && q.waitlists.total.count > 0) {
 		q.outbox.evict()
 		q.outbox.purge()
+		q.waitlists.purge()
 	}
 	return Reply{Count: uint64(count)}
 }
 
 func (q *queue) remove(id MessageID) Reply {
-	f := &q.main
 	q.needSync()
+	q.useIfWaiting()
 	if id.slot() == scheduleSlot {
 		if !q.unschedule(id.seq()) {
 			return Reply{Status: Empty}
 		}
 		return Reply{Count: 1}
+	}
+	reply := q.main.remove(id)
+	if reply.Status == Empty && q.parking != nil {
+		return q.parking.feed.remove(id)
+	}
+	return reply
+}
+
+func (f *feed) remove(id MessageID) Reply {
+	if f.level(id.slot()) == nil {
+		return Reply{Status: Empty}
 	}
 	if r, ok := f.takeByID(id, true); ok {
 		f.finish(r)

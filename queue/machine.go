@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 const never = int64(math.MaxInt64)
@@ -25,7 +26,10 @@ const (
 type Machine struct {
 	store *Store
 
+	featureLevel feature.Level
+
 	now        int64  // The latest time in any entry: it never goes back.
+	ledSince   int64  // When the present leader took over.
 	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
 	queues     map[ID]*queue
 	sessions   map[uint64]*session // By node.
@@ -50,11 +54,12 @@ type Machine struct {
 // NewMachine returns an empty machine that keeps its messages in store.
 func NewMachine(store *Store) *Machine {
 	return &Machine{
-		store:    store,
-		queues:   map[ID]*queue{},
-		sessions: map[uint64]*session{},
-		marked:   map[*level]struct{}{},
-		buried:   map[ID]struct{}{},
+		store:        store,
+		featureLevel: feature.First,
+		queues:       map[ID]*queue{},
+		sessions:     map[uint64]*session{},
+		marked:       map[*level]struct{}{},
+		buried:       map[ID]struct{}{},
 	}
 }
 
@@ -90,8 +95,9 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	in.Version("a shard's log entry", entryVersion)
 	m.now = max(m.now, in.Int())
 	m.effort = effortPerEntry
-	// Timers wait for a recovery, or they would deliver to consumers that are gone.
-	if in.Len() == 0 || entry[len(entry)-in.Len()] != itemRecovered {
+	// Timers wait for a recovery, or they would deliver to consumers that are gone, and
+	// for a new leader, or they would expire queues for the time that there was none.
+	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != itemRecovered && items[0] != itemNewLeader {
 		m.runTimers()
 		m.effort = effortPerEntry
 	}
@@ -122,6 +128,8 @@ func (m *Machine) applyItem(in *codec.Reader) {
 		}
 	case itemRecovered:
 		m.recover()
+	case itemNewLeader:
+		m.ledSince = m.now
 	case itemQuiesce:
 		m.clearMarks()
 	default:

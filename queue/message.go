@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -33,6 +34,9 @@ type Message struct {
 	SoleKey bool
 	// Moved says that an operator moved the message, so it is never a duplicate.
 	Moved bool
+	// AtLeastOnce says that a dead letter died under that strategy, and so must not be dropped
+	// on its way, whatever becomes of its queue's policy.
+	AtLeastOnce bool
 	// Native says that Body holds entries of the stream protocol, for a stream.
 	Native bool
 
@@ -47,6 +51,7 @@ const (
 	flagDeadLettered
 	flagSoleKey
 	flagNative
+	flagAtLeastOnce
 )
 
 func flagIf(set bool, flag byte) byte {
@@ -61,7 +66,7 @@ func (m *Message) Append(b []byte) []byte {
 	rare := m.DeliverAt != 0 || m.acquired != 0 || m.failed != 0 || m.Moved || len(m.BCC) > 0
 	flags := flagIf(m.Persistent, flagPersistent) | flagIf(m.HasPriority, flagPriority) | flagIf(m.TTL.Set, flagTTL) |
 		flagIf(rare, flagRare) | flagIf(m.DeadLettered, flagDeadLettered) | flagIf(m.SoleKey, flagSoleKey) |
-		flagIf(m.Native, flagNative)
+		flagIf(m.Native, flagNative) | flagIf(m.AtLeastOnce, flagAtLeastOnce)
 	b = append(append(b, flags, byte(len(m.Exchange))), m.Exchange...)
 	b = append(append(b, byte(len(m.RoutingKey))), m.RoutingKey...)
 	if m.HasPriority {
@@ -92,7 +97,7 @@ func (m *Message) Decode(b []byte) error {
 		return codec.ErrMalformed
 	}
 	m.Exchange, m.RoutingKey = b[2:keyAt-1], b[keyAt:at]
-	m.Persistent, m.HasPriority = flags&flagPersistent != 0, flags&flagPriority != 0
+	m.Persistent, m.HasPriority, m.AtLeastOnce = flags&flagPersistent != 0, flags&flagPriority != 0, flags&flagAtLeastOnce != 0
 	m.DeadLettered, m.SoleKey, m.Native = flags&flagDeadLettered != 0, flags&flagSoleKey != 0, flags&flagNative != 0
 	m.Priority, m.TTL, m.DeliverAt, m.acquired, m.failed, m.Moved, m.BCC = 0, Limit{}, 0, 0, 0, false, nil
 	b = b[at:]
@@ -123,9 +128,18 @@ func (m *Message) decodeExtras(flags byte, b []byte) []byte {
 	return r.Rest()
 }
 
-// MarkMoved prepares a delivered message to start afresh in another queue.
-func (m *Message) MarkMoved() {
-	m.Moved, m.acquired, m.failed = true, 0, 0
+// MarkMoved prepares a delivered message to start afresh in a queue. With redelivered, a
+// quorum queue flags it so.
+func (m *Message) MarkMoved(redelivered bool) {
+	m.Moved, m.acquired, m.failed = true, uint32(flagIf(redelivered, 1)), 0
+}
+
+// Clone returns a message that does not point into the bytes that m was decoded from.
+func (m *Message) Clone() Message {
+	clone := *m
+	clone.Exchange, clone.RoutingKey = bytes.Clone(m.Exchange), bytes.Clone(m.RoutingKey)
+	clone.Properties, clone.Body = bytes.Clone(m.Properties), bytes.Clone(m.Body)
+	return clone
 }
 
 // MessageID names a message within its queue. Ids ascend in delivery order: from

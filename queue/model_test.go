@@ -34,6 +34,7 @@ type modelMessage struct {
 	acquired, failed uint32
 	since            int64
 	mustDie          bool // Rejected, refused to the dead-letter exchange, or over the delivery limit.
+	parked           bool
 	dead, gone       bool // In or through the outbox; and in no place at all.
 }
 
@@ -89,6 +90,9 @@ func (d *model) settled(id queue.ConsumerID, first, last uint64, outcome queue.O
 			m.failed++
 			m.mustDie = d.config.DeliveryLimit.Set && int64(m.failed) > d.config.DeliveryLimit.Value
 		}
+		if m.parked = outcome == queue.Park || outcome == queue.RequeueFailed && m.mustDie && d.config.DefaultLimit && !d.config.DeadLetter; m.parked {
+			m.mustDie = false
+		}
 	}
 }
 
@@ -98,8 +102,9 @@ func (d *model) closed(id queue.ConsumerID, outcome queue.Outcome) {
 }
 
 func (d *model) purged() {
+	waitlisted := len(d.steady.machine.ForwardingState(subject).Waitlists) > 0
 	for _, m := range d.messages {
-		m.gone = m.gone || m.holder == nil && !m.dead
+		m.gone = m.gone || m.holder == nil && (!m.dead || waitlisted)
 	}
 }
 
@@ -141,7 +146,7 @@ func (d *model) delivered(e *queue.Event) {
 	m, c := d.messages[numberOf(&e.Message)], d.consumers[e.Consumer]
 	counted := d.config.Kind == queue.Quorum
 	switch {
-	case m.holder != nil || m.gone || m.dead || m.mustDie:
+	case m.holder != nil || m.gone || m.dead || m.mustDie || m.parked:
 		d.t.Fatalf("delivered, but not the queue's to give: %+v", m)
 	case at < m.notBefore || at > d.deadline(m) || d.config.Paused:
 		d.t.Fatalf("delivered at %d, which is the wrong time: %+v", at, m)
@@ -152,7 +157,7 @@ func (d *model) delivered(e *queue.Event) {
 	}
 	for _, other := range d.messages[:m.number] {
 		// One that may have died within this entry is left to the next check.
-		waits := !other.gone && !other.dead && !other.mustDie && d.deadline(other) > at && !d.limited()
+		waits := !other.gone && !other.dead && !other.mustDie && !other.parked && d.deadline(other) > at && !d.limited()
 		if !waits || other.level != m.level || other.notBefore > m.notBefore || other.notBefore == m.notBefore && at == m.notBefore {
 			continue
 		}
@@ -181,7 +186,7 @@ type placed struct {
 
 // browse lists every message, in small pages.
 func (d *model) browse() (all []placed) {
-	query := queue.BrowseQuery{States: queue.Ready | queue.Unacked | queue.Delayed | queue.Forwarding, Limit: 7}
+	query := queue.BrowseQuery{States: queue.AnyState, Limit: 7}
 	for more := true; more; {
 		var err error
 		query.From, more, err = d.steady.machine.Browse(subject, query, func(b *queue.Browsed) bool {
@@ -204,6 +209,7 @@ func (d *model) check() {
 		totals[p.State] = [2]int64{totals[p.State][0] + 1, totals[p.State][1] + d.messages[p.number].size}
 	}
 	if totals[queue.Ready] != [2]int64{info.Ready, info.ReadyBytes} || totals[queue.Forwarding][0] != info.Outbox ||
+		totals[queue.Parked][0] != info.Parked ||
 		totals[queue.Unacked] != [2]int64{info.Unacked, info.UnackedBytes} || totals[queue.Delayed] != [2]int64{info.Delayed, info.DelayedBytes} {
 		d.t.Fatalf("the messages add up to %v, but the counts are %+v", totals, info)
 	}
@@ -228,10 +234,10 @@ func (d *model) checkPlaces(places map[uint64]queue.State, info queue.Info) {
 		case (place == queue.Unacked) != (m.holder != nil):
 			d.t.Fatalf("in state %d: %+v", place, m)
 		case alive:
-			if m.mustDie || place != queue.Unacked && d.deadline(m) <= d.now || m.acquired == 0 && (place == queue.Delayed) != (d.now < m.notBefore) {
+			if m.mustDie || m.parked != (place == queue.Parked) || place != queue.Unacked && d.deadline(m) <= d.now || m.acquired == 0 && (place == queue.Delayed) != (d.now < m.notBefore) {
 				d.t.Fatalf("still in state %d at %d: %+v", place, d.now, m)
 			}
-		case !m.mustDie && d.deadline(m) > d.now && (!d.limited() || d.config.Overflow != queue.DropHead):
+		case !m.mustDie && d.deadline(m) > d.now && (m.parked || !d.limited() || d.config.Overflow != queue.DropHead):
 			d.t.Fatalf("died for no reason: %+v", m)
 		case d.config.DeadLetter != (place == queue.Forwarding):
 			d.t.Fatalf("a dead letter is in state %d: %+v", place, m)

@@ -2,18 +2,27 @@ package queue
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
 // A parcel carries some of a queue's contents to another cluster:
 //
-//	version | origin | has positions u8 | [next | groups | sequences | offsets] | stored message...
-//	stored message: id | span | state | arrived | due | acquired | failed | length + Message
+//	version | origin | has positions u8 | [next | groups | sequences | offsets] | [handover] | [parked] | stored message...
+//	stored message: id | span | state | [reason, if parked] | [target | shared u8, if on a waitlist] | arrived | due | acquired | failed | length + Message
 //
-// Numbers are varints. Only a stream has positions. For origin, see NewParcel.
-const parcelVersion = 1
+// Numbers are varints. Only a stream has positions or an origin, which names the broker that
+// its messages are copied from. Only version 2 has parked messages, waitlists, the offsets that each
+// group of the positions has parked, or a handover: see handover.go. A parcel is
+// written in version 1 unless it needs more, so that any release restores it.
+const (
+	firstParcelVersion = 1
+	parcelVersion      = 2 // From feature.Safekeeping on.
+)
 
 // A parcel ends at either of these, so that neither making nor applying it stalls a shard.
 const (
@@ -25,15 +34,27 @@ type storedMessage struct {
 	id               MessageID
 	span             uint32
 	state            State
+	reason           Reason // Why it is parked.
+	target           Target // Whose waitlist it is on.
+	shared           bool
 	arrived, due     int64
 	acquired, failed uint32
 	data             []byte
 }
 
+func (s *storedMessage) onWaitlist() bool {
+	return s.state == Forwarding && s.id.slot() >= firstWaitlistSlot
+}
+
 func (s *storedMessage) code(c *coder) {
 	codeUint(c, &s.id)
 	codeUint(c, &s.span)
-	codeUint(c, &s.state)
+	if codeUint(c, &s.state); s.state == Parked {
+		codeUint(c, &s.reason)
+	} else if s.onWaitlist() {
+		s.target.code(c)
+		c.bools(&s.shared)
+	}
 	codeInt(c, &s.arrived, &s.due)
 	codeUint(c, &s.acquired, &s.failed)
 	if c.reading() {
@@ -48,6 +69,19 @@ type positions struct {
 	next               uint64
 	groups             map[string]uint64
 	sequences, offsets map[string]uint64
+	parked             map[string]*seqset.Set // By group.
+}
+
+func (p *positions) codeParked(c *coder) {
+	if c.reading() {
+		p.parked = map[string]*seqset.Set{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.groups)) {
+		if c.reading() {
+			p.parked[name] = new(seqset.Set)
+		}
+		c.set(p.parked[name])
+	}
 }
 
 func (p *positions) code(c *coder) {
@@ -60,17 +94,31 @@ func (p *positions) code(c *coder) {
 
 // label is what comes before a parcel's messages.
 type label struct {
+	version   uint64
 	origin    string
 	positions *positions
+	handover  *handover
 }
 
 func (l *label) code(c *coder) {
-	c.version("a parcel of messages", parcelVersion)
+	if c.reading() {
+		l.version = c.in.Version("a parcel of messages", parcelVersion)
+	} else {
+		c.out = codec.AppendUint(c.out, max(l.version, firstParcelVersion))
+	}
 	c.texts(&l.origin)
 	c.require(len(l.origin) <= amqp.MaxShortString)
 	if c.present(l.positions != nil) {
 		l.positions = cmp.Or(l.positions, new(positions))
 		l.positions.code(c)
+	}
+	if l.version > firstParcelVersion && c.present(l.handover != nil) {
+		l.handover = cmp.Or(l.handover, new(handover))
+		l.handover.code(c)
+		c.require(l.positions == nil && (l.origin != "" || l.handover.step == nil))
+	}
+	if l.version > firstParcelVersion && l.positions != nil {
+		l.positions.codeParked(c)
 	}
 }
 
@@ -79,25 +127,6 @@ func newParcel(l label) *coder {
 	l.code(c)
 	return c
 }
-
-// Parcel gathers messages from another broker for Batch.Import.
-type Parcel struct {
-	coder   *coder
-	scratch []byte
-}
-
-// NewParcel returns an empty parcel. origin is for a stream, and names where its messages
-// come from: the stream takes each offset of an origin once, however often it is sent.
-func NewParcel(origin string) *Parcel { return &Parcel{coder: newParcel(label{origin: origin})} }
-
-// Add copies a message, with its offset in a stream or its counts of deliveries. It arrives when it is imported.
-func (p *Parcel) Add(m *Message, offset uint64, acquired, failed uint32) {
-	p.scratch = m.Append(p.scratch[:0])
-	(&storedMessage{MessageID(offset), 1, Ready, never, 0, acquired, failed, p.scratch}).code(p.coder)
-}
-
-// Bytes returns the parcel as it stands.
-func (p *Parcel) Bytes() []byte { return p.coder.out }
 
 // openParcel calls visit with each message, having checked it.
 func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (l label, err error) {
@@ -109,6 +138,7 @@ func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (l label, e
 	for count := 1; in.Len() > 0 && !c.failed(); count++ {
 		stored.code(c)
 		c.require(count <= parcelMessages && !c.failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
+		c.require(stored.state != Parked && !stored.onWaitlist() || l.version > firstParcelVersion)
 		if !c.failed() {
 			visit(&stored, &msg)
 		}
@@ -120,7 +150,7 @@ func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (l label, e
 const latestTime = 1 << 60
 
 func (s *storedMessage) plausible(msg *Message) bool {
-	if min(s.arrived, s.due, msg.TTL.Value, msg.DeliverAt) < 0 || max(s.due, msg.TTL.Value) > latestTime {
+	if s.reason > Unframeable || min(s.arrived, s.due, msg.TTL.Value, msg.DeliverAt) < 0 || max(s.due, msg.TTL.Value) > latestTime {
 		return false
 	}
 	if !msg.Native {
@@ -143,7 +173,11 @@ func CheckParcel(parcel []byte) (messages int64, err error) {
 // Export returns a parcel of the first messages within a span, in whatever state they
 // are, or nil if there are none. The rest of the span starts at next. It changes nothing.
 func (m *Machine) Export(id ID, span Span) (parcel []byte, next MessageID, err error) {
-	q, c := m.living(id), newParcel(label{})
+	q, l := m.living(id), label{}
+	if q != nil && (q.parking.total().count > 0 || q.waitlists.inSlot(span.From.slot()) != nil) {
+		l.version = parcelVersion
+	}
+	c := newParcel(l)
 	empty := len(c.out)
 	if q != nil && q.stream != nil {
 		next, err = q.stream.export(c, span)
@@ -158,13 +192,19 @@ func (m *Machine) Export(id ID, span Span) (parcel []byte, next MessageID, err e
 
 func (m *Machine) exportQueue(c *coder, id ID, span Span) (MessageID, error) {
 	var data []byte
-	query := BrowseQuery{States: Ready | Unacked | Delayed | Forwarding, From: span.From, Limit: int(min(span.To-span.From, parcelMessages))}
+	query := BrowseQuery{States: AnyState, From: span.From, Limit: int(min(span.To-span.From, parcelMessages))}
 	next, more, err := m.Browse(id, query, func(b *Browsed) bool {
 		if b.ID >= span.To {
 			return false
 		}
 		data = b.Message.Append(data[:0])
-		(&storedMessage{b.ID, 1, b.State, b.Arrived, b.Due, b.Acquired, b.Failed, data}).code(c)
+		stored := storedMessage{
+			id: b.ID, span: 1, state: b.State, reason: b.Reason, arrived: b.Arrived, due: b.Due, acquired: b.Acquired, failed: b.Failed, data: data,
+		}
+		if w := m.queues[id].waitlists.inSlot(b.ID.slot()); w != nil {
+			stored.target, stored.shared = w.target, w.shared.Has(b.ID.seq())
+		}
+		stored.code(c)
 		return len(c.out) < parcelBytes
 	})
 	if !more {
@@ -199,13 +239,17 @@ func (m *Machine) ExportPositions(id ID) ([]byte, error) {
 		return nil, nil
 	}
 	s := q.stream
-	p := &positions{next: s.lane.Next(), sequences: s.sequences, offsets: s.offsets}
+	p := &positions{next: s.lane.Next(), sequences: s.sequences, offsets: s.offsets, parked: map[string]*seqset.Set{}}
+	l := label{positions: p}
 	for _, g := range s.groups {
 		info, err := g.info(m.now)
 		if err != nil {
 			return nil, err
 		}
 		setName(&p.groups, g.name, info.Offset)
+		if p.parked[g.name] = &g.parked; info.Parked > 0 {
+			l.version = parcelVersion
+		}
 	}
-	return newParcel(label{positions: p}).out, nil
+	return newParcel(l).out, nil
 }

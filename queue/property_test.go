@@ -5,11 +5,13 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -69,7 +71,9 @@ func (d *driver) start() {
 	}
 	if d.config.Kind == queue.Quorum {
 		d.config.DeliveryLimit = d.limit(2, 2)
+		d.config.DefaultLimit = d.config.DeliveryLimit.Set && d.chance(2)
 	}
+	d.send(func(b *queue.Batch) { b.RaiseLevel(feature.Newest) })
 	d.changePolicy()
 }
 
@@ -185,6 +189,9 @@ func (d *driver) settle(id queue.ConsumerID) {
 	}
 	first := held[d.random.IntN(len(held))]
 	last, outcome := first+uint64(d.upTo(2)), queue.Outcome(d.sometimes(2, 3))
+	if d.chance(12) {
+		outcome = queue.Park
+	}
 	d.settled(id, first, last, outcome)
 	d.observe(d.send(func(b *queue.Batch) {
 		for n := first; n <= last; n++ {
@@ -193,19 +200,40 @@ func (d *driver) settle(id queue.ConsumerID) {
 	}))
 }
 
-// fetch gets a message, or takes one as a move does and then finds no target for it.
 func (d *driver) fetch() {
 	id := d.newConsumer(&modelConsumer{cancelled: true})
 	if d.chance(2) {
 		d.observe(d.send(func(b *queue.Batch) { b.Get(0, id, &queue.Subscription{Queue: subject}) }))
-	} else if all := d.browse(); len(all) > 0 {
-		message := all[d.random.IntN(len(all))].ID
-		events := d.send(func(b *queue.Batch) {
-			b.Take(0, id, subject, []queue.MessageID{message})
-			b.Close(0, id, 0, queue.Requeue)
-		})
-		d.observe(slices.DeleteFunc(events, func(e queue.Event) bool { return e.Consumer == id }))
+	} else {
+		d.borrow(id)
 	}
+}
+
+// borrow takes some messages as a move does, and gives them back. Where consumers can count
+// on an order, one of them acks meanwhile, which must not let a later message pass.
+func (d *driver) borrow(id queue.ConsumerID) {
+	var messages []queue.MessageID
+	for _, p := range d.browse() {
+		if d.chance(2) {
+			messages = append(messages, p.ID)
+		}
+	}
+	state, outcome := queue.Ready, queue.Untouched
+	if d.chance(3) {
+		state = queue.Parked
+	}
+	if d.chance(2) {
+		outcome = queue.Requeue
+	}
+	events := d.send(func(b *queue.Batch) { b.Take(0, id, subject, state, messages) })
+	d.observe(slices.DeleteFunc(events, func(e queue.Event) bool { return e.Consumer == id }))
+	if d.chance(3) {
+		d.twin.reopen()
+	}
+	if consumers := slices.Sorted(maps.Keys(d.consumers)); d.config.MessageGroups || d.config.SingleActive {
+		d.settle(consumers[d.random.IntN(len(consumers))])
+	}
+	d.observe(d.send(func(b *queue.Batch) { b.Close(0, id, math.MaxUint64, outcome) }))
 }
 
 func (d *driver) removeOne() {
@@ -225,19 +253,33 @@ func (d *driver) removeOne() {
 	d.observe(events[1:])
 }
 
+func (d *driver) target() queue.Target { return queue.Target{Name: "abc"[:d.upTo(3)]} }
+
 func (d *driver) drainOutbox() {
 	d.nextID++
 	id := d.nextID
 	events := d.send(func(b *queue.Batch) {
 		b.Consume(0, id, &queue.Subscription{Queue: subject, Outbox: true, Credit: 1 << 40})
-		b.Inspect(0, subject, false)
-		b.Close(0, id, 1<<40, queue.Ack)
 	})
-	for _, e := range events {
-		m := d.messages[numberOf(&e.Message)]
-		if !m.dead || m.gone || !e.Message.DeadLettered {
+	var changes []queue.Forwarded
+	forward := func(id queue.MessageID, msg *queue.Message, _ bool) bool {
+		m := d.messages[numberOf(msg)]
+		if !m.dead || m.gone || !msg.DeadLettered {
 			d.t.Fatalf("the outbox gave %+v", m)
 		}
-		m.gone = true
+		change := queue.Forwarded{ID: id}
+		if m.gone = d.chance(2); !m.gone {
+			change.WaitFor = []queue.Target{d.target()}
+		}
+		changes = append(changes, change)
+		return true
 	}
+	for _, e := range events {
+		forward(e.ID, &e.Message, false)
+	}
+	must(d.t, d.steady.machine.ReadWaitlist(subject, d.target(), 0, forward))
+	d.send(func(b *queue.Batch) {
+		b.Forwarded(0, subject, changes)
+		b.Close(0, id, 1<<40, queue.Ack)
+	})
 }

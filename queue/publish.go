@@ -30,10 +30,14 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 		q.remember(key)
 	}
 	q.counters.Published++
-	if at := q.deliveryTime(msg); at > q.machine.now {
+	before, at := q.length(), q.deliveryTime(msg)
+	if at > q.machine.now {
 		q.scheduleAt(at, data, len(msg.Body))
 	} else {
 		q.enqueue(data, msg)
+	}
+	if q.schedule != nil && q.config.Overflow == DropHead && q.machine.safekeeping() {
+		q.makeRoomBesideSchedule(before, at <= q.machine.now)
 	}
 	if q.wake <= q.machine.now {
 		q.tick() // A TTL of 0 ends as soon as no consumer has taken the message.
@@ -52,7 +56,7 @@ func (q *queue) enqueue(data []byte, msg *Message) {
 	f := &q.main
 	var r ref
 	l := f.store(&r, data, msg)
-	if f.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused {
+	if f.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && f.lent == 0 {
 		// The usual case of a queue that keeps up, which need not read the message back.
 		if c := f.nextConsumer(); c != nil {
 			c.deliver(&r, data)
@@ -75,42 +79,4 @@ func (q *queue) slotFor(msg *Message) uint16 {
 		return lowestSlot - uint16(min(msg.Priority, quorumMaxPriority))
 	}
 	return lowestSlot - quorumDefaultPriority
-}
-
-// backlog is what the length limits count.
-func (q *queue) backlog() tally {
-	total := q.main.ready
-	total.merge(q.main.delayed)
-	return total
-}
-
-func (q *queue) exceeds(total tally) bool {
-	return q.config.MaxLength.exceededBy(total.count) || q.config.MaxLengthBytes.exceededBy(total.bytes)
-}
-
-// wouldOverflow also counts what dropping the head could not make room for.
-func (q *queue) wouldOverflow(size int) bool {
-	total := q.backlog()
-	total.add(uint32(size))
-	if q.schedule != nil {
-		total.merge(q.schedule.waiting)
-	}
-	if q.config.AtLeastOnce && q.outbox != nil {
-		total.merge(q.outbox.ready)
-		total.merge(q.outbox.held)
-	}
-	return q.exceeds(total)
-}
-
-// dropHead drops what would be delivered next until the queue is within its limits.
-func (q *queue) dropHead() {
-	if q.config.Overflow != DropHead || !q.config.MaxLength.Set && !q.config.MaxLengthBytes.Set {
-		return
-	}
-	f := &q.main
-	for f.ready.count > 0 && q.exceeds(q.backlog()) && q.spend() {
-		if r, ok := f.takeByID(f.head(), false); ok {
-			f.kill(r, MaxLength)
-		}
-	}
 }

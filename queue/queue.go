@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/queue/internal/lane"
 )
 
-// A queue's lanes are numbered by slot. Priority p has slot 255-p.
+// A queue's lanes are numbered by slot. Priority p has slot 255-p. Waitlists come last.
 const (
 	lowestSlot   = 255
 	scheduleSlot = 256
@@ -24,16 +24,20 @@ type queue struct {
 	config   Config
 	counters Counters
 
-	main     feed
-	outbox   *feed     // Dead letters and due delayed messages, until their targets have them.
-	schedule *schedule // Messages that wait for their time.
-	seen     *seenKeys // For deduplication.
-	stream   *stream
+	main      feed
+	outbox    *feed      // Dead letters and due delayed messages, until their targets have them.
+	waitlists *waitlists // Those of them whose target cannot take them yet.
+	parking   *parking
+	schedule  *schedule // Messages that wait for their time.
+	seen      *seenKeys // For deduplication.
+	stream    *stream
 
-	lastUsed int64
-	doomed   bool // Waits for the topology to delete it.
-	sealed   bool // Doomed by a conditional delete, which promised that nothing is lost.
-	deleted  bool // Gone but for its outbox.
+	recallUntil int64 // No reserve is granted before this.
+
+	lastUsed int64 // Of a deleted queue, when it was deleted.
+	doomed   bool  // Waits for the topology to delete it.
+	sealed   bool  // Doomed by a conditional delete, which promised that nothing is lost.
+	deleted  bool  // Gone but for its outbox.
 
 	wake         int64 // Nothing is due before this; perhaps nothing is then either.
 	wakePosition int
@@ -90,7 +94,7 @@ func (q *queue) dropLane(slot uint16) {
 // feeds yields the queue's feeds in a fixed order.
 func (q *queue) feeds() iter.Seq[*feed] {
 	return func(yield func(*feed) bool) {
-		if !yield(&q.main) || q.outbox != nil && !yield(q.outbox) || q.stream == nil {
+		if !yield(&q.main) || q.outbox != nil && !yield(q.outbox) || q.parking != nil && !yield(&q.parking.feed) || q.stream == nil {
 			return
 		}
 		for _, f := range q.stream.feeds() {
@@ -147,11 +151,15 @@ func (q *queue) due(at int64) bool {
 
 // tick does all that is due, and finds when the queue must next wake.
 func (q *queue) tick() {
+	q.useIfWaiting()
 	q.stopTimer()
 	if q.stream != nil {
 		q.stream.tick()
 	}
 	q.main.expire()
+	if q.parking != nil {
+		q.parking.feed.expire()
+	}
 	q.releaseScheduled()
 	q.forgetKeys()
 	for f := range q.feeds() {
@@ -170,9 +178,9 @@ func (q *queue) afterDispatch(f *feed) {
 	case f.isMain():
 		q.dropHead()
 	case f != q.outbox:
-	case f.ready.count > 0 && len(f.consumers) == 0:
+	case q.forwarding().count > f.held.count && len(f.consumers) == 0:
 		q.machine.notify(q, OutboxWaiting, 0)
-	case q.deleted && f.ready.count+f.held.count == 0:
+	case q.deleted && q.forwarding().count == 0:
 		q.vanish()
 	}
 }

@@ -52,10 +52,12 @@ func (m *Machine) recover() {
 	for _, id := range slices.Sorted(maps.Keys(m.queues)) {
 		q := m.queues[id]
 		q.use() // Nobody could while the node was down.
-		if q.config.Durable {
-			q.main.dropTransient()
-		} else {
+		if !q.config.Durable {
 			q.purge()
+			continue
+		}
+		if q.main.dropTransient(); q.parking != nil {
+			q.parking.feed.dropTransient()
 		}
 	}
 }

@@ -79,6 +79,8 @@ const (
 	TimedOut
 	// Replaced sets Consumer, an outbox's, which is gone with all that it held.
 	Replaced
+	// ReserveRecalled sets Consumer, whose node is to answer with Batch.Recall.
+	ReserveRecalled
 )
 
 // Status is the outcome of a request.
@@ -101,6 +103,10 @@ const (
 	Unsupported
 	// TooMany: a limit was reached.
 	TooMany
+	// Unfinished: one entry was not enough, so send the request again.
+	Unfinished
+	// PastTheEnd: the stream has not reached that offset. Count is its next.
+	PastTheEnd
 )
 
 // Reply answers a request. Ready and Consumers are the queue's counts after it.
@@ -200,7 +206,7 @@ func (e *Event) code(c *coder) {
 	case Refused:
 		codeUint(c, &e.Sequence)
 		codeInt(c, &e.First, &e.Last)
-	case QueueDeleted, TimedOut, Replaced, Activated, Deactivated:
+	case QueueDeleted, TimedOut, Replaced, ReserveRecalled, Activated, Deactivated:
 		codeUint(c, &e.Consumer)
 		codeInt(c, &e.Timeout)
 	default:

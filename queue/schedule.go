@@ -112,6 +112,26 @@ func (s *schedule) remove(seq uint64, size int) {
 	s.lane.Release(seq)
 }
 
+// dropFirstScheduled makes room by the message that is due first. There must be one.
+func (q *queue) dropFirstScheduled() {
+	s, m := q.schedule, q.machine
+	for !s.members.Has(s.times[0].seq) {
+		s.times.remove(1)
+	}
+	seq := s.times[0].seq
+	if _, ok := m.read(s.lane, seq); !ok {
+		return
+	}
+	size := len(m.loaded.Body)
+	if q.config.DeadLetter {
+		q.deadLetter(&m.loaded, MaxLength, 0)
+	} else {
+		q.drop(MaxLength)
+	}
+	s.times.remove(1)
+	s.remove(seq, size)
+}
+
 func (q *queue) unschedule(seq uint64) bool {
 	s, m := q.schedule, q.machine
 	if s == nil || !s.members.Has(seq) {

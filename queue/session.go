@@ -215,7 +215,7 @@ func (s *session) end(why ending) {
 	s.ended, s.kept = true, nil
 	for _, id := range slices.Sorted(maps.Keys(s.consumers)) {
 		c := s.consumers[id]
-		if timeout := c.feed.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.feed.isMain() {
+		if timeout := c.feed.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.feed.isMain() && !c.borrower {
 			c.release(0, c.lastDelivery, func(r *ref) {
 				r.acquired++
 				c.feed.setAside(*r, s.machine.now+min(timeout, longestWait))

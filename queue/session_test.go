@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -181,7 +182,7 @@ func TestBacklogAddsNothingToTheStateWhateverItsTTLs(t *testing.T) {
 func TestNewerFormatsAreRefused(t *testing.T) {
 	r := newReplica(t)
 	_, entryErr := r.machine.Apply([]byte{2, 0})
-	_, snapshotErr := queue.RestoreMachine(r.store, []byte{2})
+	_, snapshotErr := queue.RestoreMachine(r.store, []byte{byte(feature.Newest + 1)})
 	_, reportErr := queue.ParseReport([]byte{2})
 	for _, err := range []error{entryErr, snapshotErr, reportErr} {
 		if newer := new(codec.NewerError); !errors.As(err, &newer) {
@@ -263,4 +264,25 @@ func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
 	r.send(consume(1, 1<<20))
 
 	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Reserve(1, 2) }))
+}
+
+func TestAPurgeWaitsForWhatAMoveHasBorrowed(t *testing.T) {
+	r := newRig(t)
+	r.send(func(b *queue.Batch) {
+		b.RaiseLevel(feature.Newest)
+		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
+		publish(b, true, "lent", "ready")
+	})
+	r.send(func(b *queue.Batch) {
+		b.Take(0, 1, subject, queue.Ready, []queue.MessageID{r.steady.machine.Extent(subject)[0].From})
+	})
+	purge := func(b *queue.Batch) { b.Purge(1, subject) }
+
+	if reply := r.send(purge)[0].Reply; reply.Status != queue.Unfinished {
+		t.Fatalf("got %+v", reply)
+	}
+	r.send(func(b *queue.Batch) { b.Close(0, 1, 0, queue.Untouched) })
+	if reply := r.send(purge)[0].Reply; reply.Status != queue.OK || reply.Count != 2 {
+		t.Fatalf("got %+v", reply)
+	}
 }

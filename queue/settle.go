@@ -22,7 +22,9 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 	if c.held.count == before {
 		return
 	}
-	c.held.tidy()
+	if c.held.tidy(); c.borrower {
+		c.feed.lent -= before - c.held.count
+	}
 	if c.pool != nil {
 		c.pool.held -= before - c.held.count
 		c.pool.markDirty()
@@ -37,6 +39,10 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 
 func (c *consumer) settle(first, last uint64, outcome Outcome) {
 	f := c.feed
+	if c.borrower && outcome != Ack {
+		c.endLoans(first, last)
+		return
+	}
 	switch outcome {
 	case Ack:
 		c.ack(first, last)
@@ -49,6 +55,12 @@ func (c *consumer) settle(first, last uint64, outcome Outcome) {
 			r.failed++
 			f.kill(*r, reason)
 		})
+	case Park:
+		reason := Unframeable
+		if f == f.queue.outbox {
+			reason = DeliveryLimit
+		}
+		c.release(first, last, func(r *ref) { f.park(*r, reason) })
 	case Untouched:
 		c.release(first, last, func(r *ref) { f.putBack(*r) })
 	default:
@@ -88,8 +100,8 @@ func (f *feed) putBack(r ref) {
 	if _, ok := f.peek(&fresh, l, seq); !ok {
 		return
 	}
-	wasParked := r.group == nil && seq < l.scan && len(groupName(&f.queue.machine.loaded)) > 0
-	if r.acquired > fresh.acquired || seq < l.scan && !wasParked || r.group != nil {
+	wasBlocked := r.group == nil && seq < l.scan && len(groupName(&f.queue.machine.loaded)) > 0
+	if r.acquired > fresh.acquired || seq < l.scan && !wasBlocked || r.group != nil {
 		f.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
 		return
 	}
@@ -113,7 +125,11 @@ func (f *feed) requeue(r ref, failed, chosen bool) {
 	delay := min(q.retryDelay(&r, failed), longestWait)
 	switch {
 	case failed && f.counted() && q.config.DeliveryLimit.exceededBy(int64(r.failed)):
-		f.kill(r, DeliveryLimit)
+		if q.config.DefaultLimit && !q.config.DeadLetter {
+			f.park(r, DeliveryLimit)
+		} else {
+			f.kill(r, DeliveryLimit)
+		}
 	case f.deadline(&r) <= q.machine.now:
 		f.kill(r, Expired)
 	case delay > 0:

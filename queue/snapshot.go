@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
@@ -14,8 +15,10 @@ import (
 //
 //	version | time | counter | tombstones | sessions | queues | turns of the pools
 //	queue:  id | Config | Counters | flags | main feed | [outbox] | [schedule] | [keys] | [stream]
+//	        and from feature.Safekeeping on: more Config | recall | [parking] | [waitlists]
 //	feed:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
-const snapshotVersion = 1
+//
+// The version is the machine's feature level, so every member can read what any writes.
 
 // Snapshot encodes the machine's state.
 func (m *Machine) Snapshot() []byte {
@@ -45,9 +48,15 @@ func sortedValues[K cmp.Ordered, V any](items map[K]V) []V {
 }
 
 func (m *Machine) code(c *coder) {
-	c.version("a shard's snapshot", snapshotVersion)
+	if c.reading() {
+		m.featureLevel = feature.Level(c.in.Version("a shard's snapshot", uint64(feature.Newest)))
+	} else {
+		codeUint(c, &m.featureLevel)
+	}
 	codeInt(c, &m.now)
-	codeUint(c, &m.counter)
+	if codeUint(c, &m.counter); m.safekeeping() {
+		codeInt(c, &m.ledSince)
+	}
 	codeList(c, &m.tombstones, func(id *ID) {
 		codeUint(c, id)
 		m.buried[*id] = struct{}{}
@@ -119,6 +128,26 @@ func (q *queue) code(c *coder) {
 		}
 		q.stream.code(c)
 	}
+	if q.machine.safekeeping() {
+		q.codeSafekeeping(c)
+	}
+}
+
+func (q *queue) codeSafekeeping(c *coder) {
+	q.config.codeSafekeeping(c)
+	codeInt(c, &q.recallUntil)
+	if c.present(q.parking != nil) {
+		if c.reading() {
+			q.parking = &parking{feed: q.newFeed()}
+		}
+		q.parking.code(c)
+	}
+	if c.present(q.waitlists != nil) {
+		if c.reading() {
+			q.waitlists = &waitlists{byTarget: map[Target]*waitlist{}}
+		}
+		q.waitlists.code(c, q)
+	}
 }
 
 func (c *coder) set(s *seqset.Set) {
@@ -184,7 +213,7 @@ func (f *feed) code(c *coder, shared source) {
 		c.texts(&g.name)
 		codeInt(c, &g.holders)
 		codeUint(c, &g.popped, &g.pushed)
-		if c.bytes(&g.parked); f.groups == nil {
+		if c.bytes(&g.blocked); f.groups == nil {
 			f.groups = map[string]*group{}
 		}
 		f.groups[g.name] = g
@@ -210,8 +239,7 @@ func (l *level) code(c *coder, f *feed, shared source) {
 		return
 	}
 	if l.feed, l.source = f, shared; shared == nil {
-		l.lane = f.queue.lane(l.slot)
-		l.source = l.lane
+		l.openLane()
 	}
 	if l.mark > 0 {
 		f.queue.machine.marked[l] = struct{}{}
@@ -239,7 +267,9 @@ func (r *ref) code(c *coder, f *feed) {
 	codeUint(c, &r.id)
 	codeInt(c, &r.arrived, &r.ttl)
 	codeUint(c, &r.size, &r.acquired, &r.failed)
-	c.bools(&r.transient)
+	if c.bools(&r.transient); f.queue.machine.safekeeping() {
+		c.bools(&r.borrowed)
+	}
 	c.require(f.level(r.id.slot()) != nil)
 	if c.present(r.group != nil) {
 		var name string
@@ -265,7 +295,9 @@ func (member *consumer) code(c *coder, f *feed) {
 	codeUint(c, &member.prefetch, &member.reserve)
 	codeInt(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
 	c.bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
-	member.contender.code(c)
+	if member.contender.code(c); f.queue.machine.safekeeping() {
+		c.bools(&member.borrower)
+	}
 	held := slices.Collect(member.held.all())
 	codePointers(c, &held, func(h *holding) {
 		h.code(c, f)
@@ -283,7 +315,9 @@ func (member *consumer) code(c *coder, f *feed) {
 	for _, h := range held {
 		*member.held.push() = *h
 	}
-	member.enrol()
+	if member.enrol(); member.borrower {
+		f.lent += len(held)
+	}
 	if poolID != 0 {
 		member.session.joinPool(member, poolID)
 	}

@@ -124,6 +124,7 @@ func (s *stream) describe(info *Info) {
 	info.Ready, info.ReadyBytes = int64(s.lane.Len()-s.spared.Len()), s.bytes
 	for _, g := range s.groups {
 		info.Consumers += len(g.feed.consumers)
+		info.Parked += int64(g.parked.Len())
 		info.Unacked += g.feed.held.count
 		info.UnackedBytes += g.feed.held.bytes
 	}

@@ -70,6 +70,9 @@ const (
 	streamDescribe
 	streamResetGroup
 	streamDeleteGroup
+	// From feature.Safekeeping on.
+	streamRedriveParked
+	streamDiscardParked
 )
 
 // streamRequest is any command to a stream. Each uses the fields that it needs.
@@ -120,7 +123,8 @@ func (b *Batch) DescribeStream(request RequestID, id ID) {
 }
 
 // ResetGroup moves a consumer group, and replies with its new offset in Count, or with
-// Empty if there is no such group. Settling an earlier delivery then has no effect.
+// Empty if there is no such group, or PastTheEnd. Settling an earlier delivery then has no
+// effect. What the group has parked before that offset stays parked.
 func (b *Batch) ResetGroup(request RequestID, id ID, name string, start Start) {
 	b.addStreamRequest(request, id, streamRequest{op: streamResetGroup, name: name, start: start})
 }
@@ -129,6 +133,21 @@ func (b *Batch) ResetGroup(request RequestID, id ID, name string, start Start) {
 // and InUse if it has members.
 func (b *Batch) DeleteGroup(request RequestID, id ID, name string) {
 	b.addStreamRequest(request, id, streamRequest{op: streamDeleteGroup, name: name})
+}
+
+// RedriveParked offers a group its parked messages within a span again. It replies with their
+// Count, or with Empty if there is no such group. It needs feature.Safekeeping.
+func (b *Batch) RedriveParked(request RequestID, id ID, name string, within Span) {
+	b.addStreamRequest(request, id, parkedRequest(streamRedriveParked, name, within))
+}
+
+// DiscardParked is RedriveParked, except that the group is done with the messages.
+func (b *Batch) DiscardParked(request RequestID, id ID, name string, within Span) {
+	b.addStreamRequest(request, id, parkedRequest(streamDiscardParked, name, within))
+}
+
+func parkedRequest(op uint8, name string, within Span) streamRequest {
+	return streamRequest{op: op, name: name, start: Start{FromOffset, int64(within.From)}, offset: uint64(within.To)}
 }
 
 func (s *stream) command(command []byte) Reply {
@@ -156,9 +175,11 @@ func (s *stream) command(command []byte) Reply {
 		info, err := s.info(m.now)
 		m.check(err)
 		var c coder
-		info.code(&c)
+		if info.code(&c); m.safekeeping() {
+			info.codeParked(&c)
+		}
 		return Reply{Data: c.out}
-	case streamResetGroup, streamDeleteGroup:
+	case streamResetGroup, streamDeleteGroup, streamRedriveParked, streamDiscardParked:
 		return s.changeGroup(&r)
 	}
 	return Reply{Status: Unsupported}
@@ -176,19 +197,26 @@ func (s *stream) changeGroup(r *streamRequest) Reply {
 	if !found {
 		return Reply{Status: Empty}
 	}
-	if r.op == streamDeleteGroup {
-		if len(s.groups[i].feed.members) > 0 {
+	switch g := s.groups[i]; r.op {
+	case streamDeleteGroup:
+		if len(g.feed.members) > 0 {
 			return Reply{Status: InUse}
 		}
 		s.groups = slices.Delete(s.groups, i, i+1)
 		return Reply{}
+	case streamResetGroup:
+		offset, status := s.seekForGroup(r.start)
+		if status == OK {
+			g.moveTo(offset)
+		}
+		return Reply{Status: status, Count: offset}
+	default:
+		offsets := g.unpark(uint64(r.start.Value), r.offset)
+		if r.op == streamRedriveParked {
+			g.redrive(&offsets)
+		}
+		return Reply{Count: offsets.Len()}
 	}
-	offset, ok := s.seek(r.start)
-	if !ok {
-		return Reply{Status: Unsupported}
-	}
-	s.groups[i].moveTo(offset)
-	return Reply{Count: offset}
 }
 
 // StreamInfo is a stream's state at a glance. It is empty if First equals Next.
@@ -210,7 +238,9 @@ type GroupInfo struct {
 	// Lag counts the messages yet to be settled. Members hold Unacked of them.
 	Lag, Unacked uint64
 	// Skipped counts the messages that retention removed before the group got them.
-	Skipped   uint64
+	Skipped uint64
+	// Parked counts the messages that wait for an operator. They are no part of Lag.
+	Parked    uint64
 	Consumers int
 }
 
@@ -238,11 +268,20 @@ func (info *StreamInfo) code(c *coder) {
 	})
 }
 
+// codeParked codes what follows from feature.Safekeeping on.
+func (info *StreamInfo) codeParked(c *coder) {
+	for i := range info.Groups {
+		codeUint(c, &info.Groups[i].Parked)
+	}
+}
+
 // ParseStreamInfo decodes the reply to DescribeStream.
 func ParseStreamInfo(data []byte) (StreamInfo, error) {
 	var info StreamInfo
 	in := codec.NewReader(data)
-	info.code(&coder{in: &in})
+	if info.code(&coder{in: &in}); in.Len() > 0 {
+		info.codeParked(&coder{in: &in})
+	}
 	return info, in.Err()
 }
 

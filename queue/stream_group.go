@@ -2,9 +2,11 @@ package queue
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
 // maxConsumerGroups bounds the work of one append to a stream.
@@ -20,8 +22,9 @@ type consumerGroup struct {
 	name    string
 	stream  *stream
 	feed    feed
-	start   uint64 // Where it was last sent, which may be past the stream's end.
-	skipped uint64 // Messages that retention removed first.
+	start   uint64     // Where it was last sent, which may be past the stream's end.
+	skipped uint64     // Messages that retention removed first.
+	parked  seqset.Set // Offsets that no member is offered until an operator says so.
 
 	unpacker Unpacker
 	encoded  []byte
@@ -55,9 +58,9 @@ func (s *stream) join(sub *Subscription) (*feed, Status) {
 		if len(s.groups) == maxConsumerGroups {
 			return nil, TooMany
 		}
-		offset, ok := s.seek(decodeStart(sub.GroupStart))
-		if !ok {
-			return nil, Unsupported
+		offset, status := s.seekForGroup(decodeStart(sub.GroupStart))
+		if status != OK {
+			return nil, status
 		}
 		g := s.newGroup(sub.Group)
 		g.moveTo(offset)
@@ -72,6 +75,22 @@ func (s *stream) join(sub *Subscription) (*feed, Status) {
 	}
 	return f, OK
 }
+
+// seekForGroup refuses an offset past the end, since the group would pass over the
+// messages up to it as they arrive, with no lag to show for it.
+func (s *stream) seekForGroup(start Start) (uint64, Status) {
+	switch offset, ok := s.seek(start); {
+	case !ok:
+		return 0, Unsupported
+	case offset > s.lane.Next() && s.queue.machine.safekeeping():
+		return s.lane.Next(), PastTheEnd
+	default:
+		return offset, OK
+	}
+}
+
+// consumerGroup returns the group that the feed serves.
+func (f *feed) consumerGroup() *consumerGroup { return f.levels[0].source.(*consumerGroup) }
 
 // Read implements source. Of a native chunk it returns the one message at offset.
 func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
@@ -108,10 +127,53 @@ func (g *consumerGroup) moveTo(offset uint64) {
 		c.release(0, c.lastDelivery, func(*ref) {})
 	}
 	g.feed.purge()
-	g.start = offset
+	g.unpark(offset, math.MaxUint64)
+	g.start, g.level().suspect = offset, 0
 	for from, to := range g.stream.lane.Runs(offset) {
 		g.offer(from, to)
 	}
+}
+
+// unpark forgets the parked offsets in a range, and returns them.
+func (g *consumerGroup) unpark(from, to uint64) (taken seqset.Set) {
+	if first, ok := g.parked.Next(from); !ok || first >= to {
+		return taken
+	}
+	var kept seqset.Set
+	for first, end := range g.parked.Ranges() {
+		kept.AddRange(first, min(end, from))
+		taken.AddRange(max(first, from), min(end, to))
+		kept.AddRange(max(first, to), end)
+	}
+	g.parked = kept
+	return taken
+}
+
+// restoreParked parks those of a backup's offsets, which may be nil, that the stream still
+// has and that the group would otherwise not get again.
+func (g *consumerGroup) restoreParked(offsets *seqset.Set) {
+	if g.parked = (seqset.Set{}); offsets == nil {
+		return
+	}
+	for from, to := range offsets.Ranges() {
+		for first, end := range g.stream.lane.Runs(max(from, g.stream.floor)) {
+			if first >= min(to, g.start) {
+				break
+			}
+			g.parked.AddRange(first, min(end, to, g.start))
+		}
+	}
+}
+
+// redrive offers parked messages again, with fresh counts, and flagged as redelivered.
+func (g *consumerGroup) redrive(offsets *seqset.Set) {
+	l := g.level()
+	for from, to := range offsets.Ranges() {
+		l.waiting.AddRange(from, to)
+		l.suspect = max(l.suspect, to)
+	}
+	g.feed.ready.count += int64(offsets.Len())
+	g.feed.markDirty()
 }
 
 // overtake drops what retention has passed, unless a member holds it.
@@ -121,6 +183,8 @@ func (g *consumerGroup) overtake(floor uint64) {
 	waiting.RemoveBelow(floor)
 	count -= waiting.Len()
 	f.ready.count -= int64(count)
+	parked := g.unpark(0, floor)
+	count += parked.Len()
 	for _, a := range f.sortedAside() {
 		if a.id.seq() < floor {
 			f.takeAside(a)
@@ -140,6 +204,9 @@ func (g *consumerGroup) withdraw(from, to uint64) {
 		waiting.Remove(offset)
 		f.ready.count--
 	}
+	for offset, ok := g.parked.Next(from); ok && offset < to; offset, ok = g.parked.Next(offset) {
+		g.parked.Remove(offset)
+	}
 	for offset := from; offset < to && len(f.aside) > 0; offset++ {
 		if a := f.aside[MessageID(offset)]; a != nil {
 			f.takeAside(a)
@@ -150,7 +217,7 @@ func (g *consumerGroup) withdraw(from, to uint64) {
 func (g *consumerGroup) info(now int64) (GroupInfo, error) {
 	f, log := &g.feed, g.stream.lane
 	info := GroupInfo{
-		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(f.consumers), Skipped: g.skipped,
+		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(f.consumers), Skipped: g.skipped, Parked: g.parked.Len(),
 		Lag: uint64(f.ready.count + f.delayed.count + f.held.count), Unacked: uint64(f.held.count),
 	}
 	if offset, ok := g.level().waiting.Next(0); ok {
@@ -170,6 +237,8 @@ func (g *consumerGroup) info(now int64) (GroupInfo, error) {
 func (g *consumerGroup) code(c *coder) {
 	c.texts(&g.name)
 	codeUint(c, &g.start, &g.skipped)
-	g.feed.code(c, g)
+	if g.feed.code(c, g); g.stream.queue.machine.safekeeping() {
+		c.set(&g.parked)
+	}
 	c.require(len(g.feed.levels) == 1)
 }

@@ -27,6 +27,10 @@ func (m *Machine) OpenStream(id ID) (*StreamReader, Status) {
 // filterHeader is the header in which an AMQP publisher gives a filter value.
 const filterHeader = "x-stream-filter-value"
 
+// UnknownFilterValue stands for a value that another broker has not handed over. Every
+// filter picks such a message. No publisher's value is mistaken for it, as it is not UTF-8.
+const UnknownFilterValue = "\xff"
+
 // Filter picks messages by their exact filter value. A nil Filter picks all.
 type Filter struct {
 	values     map[string]struct{}
@@ -44,7 +48,7 @@ func NewFilter(values []string, matchUnfiltered bool) *Filter {
 
 // Picks reports whether a message with that value, empty for none, is wanted.
 func (f *Filter) Picks(value []byte) bool {
-	if f == nil {
+	if f == nil || string(value) == UnknownFilterValue {
 		return true
 	} else if len(value) == 0 {
 		return f.unfiltered

@@ -146,6 +146,9 @@ func restore(cmd *cobra.Command, target *apiclient.Target, file io.Reader) error
 	for _, warning := range report.Warnings {
 		text += "Warning: " + warning + "\n"
 	}
+	for _, note := range report.Notes {
+		text += "Note: " + note + "\n"
+	}
 	_, err = io.WriteString(cmd.OutOrStdout(), text)
 	return err
 }

@@ -1,15 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
+	"github.com/warrenmq/warren/cmd/warren/internal/config"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/founding"
 )
 
 func clusterCommand() *cobra.Command {
@@ -24,7 +30,7 @@ func clusterCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	target.AddFlags(cmd)
-	cmd.AddCommand(clusterStatusCommand(target), addNodeCommand(target), removeNodeCommand(target), drainCommand(target), rebalanceCommand(target))
+	cmd.AddCommand(clusterStatusCommand(target), foundCommand(target), addNodeCommand(target), removeNodeCommand(target), drainCommand(target), rebalanceCommand(target))
 	return cmd
 }
 
@@ -51,6 +57,32 @@ func (c clusterChange) send(cmd *cobra.Command, target *apiclient.Target) error 
 }
 
 func nodePath(name string) string { return "cluster/nodes/" + url.PathEscape(name) }
+
+func foundCommand(target *apiclient.Target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "found",
+		Short: "Let an empty node found a new cluster alone, or without some of its peers",
+		Long: "Let the empty node on --data found a new cluster alone, or with only a majority of its --peers.\n\n" +
+			"The node may be waiting already, or start later. Do not use this for a node that has\n" +
+			"lost its data: it would found a second cluster, unless its old one reaches it first.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if target.URL != "" {
+				return errors.New("a node serves no HTTP until it has a cluster: run this on its machine, with --data")
+			}
+			// The full path shows an operator who has run this in the wrong directory.
+			dir, err := filepath.Abs(cmp.Or(target.DataDir, config.DataDir(os.Getenv)))
+			if err != nil {
+				return err
+			}
+			if err := founding.Permit(disk.OS{}, dir); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "The node on %s may found a new cluster.\n", dir)
+			return err
+		},
+	}
+}
 
 func addNodeCommand(target *apiclient.Target) *cobra.Command {
 	return &cobra.Command{

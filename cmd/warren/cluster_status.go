@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
@@ -46,7 +47,8 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 }
 
 func printClusterStatus(out io.Writer, status admin.ClusterStatus) error {
-	text := fmt.Appendf(nil, "Cluster %s, as %s sees it\n\nNODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n", status.ID, status.Node)
+	text := fmt.Appendf(nil, "Cluster %s, as %s sees it\n%s\n\n", status.ID, status.Node, describeLevel(status.FeatureStatus))
+	text = append(text, "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n"...)
 	for _, n := range status.Nodes {
 		text = fmt.Appendf(text, "%s\t%s\t%s\t%d\t%d\t%d\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues)
 	}
@@ -63,6 +65,14 @@ func printClusterStatus(out io.Writer, status admin.ClusterStatus) error {
 		return err
 	}
 	return table.Flush()
+}
+
+func describeLevel(s admin.FeatureStatus) string {
+	text := fmt.Sprint("Feature level ", max(s.FeatureLevel, feature.First))
+	if len(s.NodesBehind) > 0 {
+		text += fmt.Sprintf("; level %d waits for nodes that are older or unreachable: %s", s.NewestFeatureLevel, strings.Join(s.NodesBehind, ", "))
+	}
+	return text
 }
 
 // describeMember names a member, and whatever keeps it from being a full, current one.

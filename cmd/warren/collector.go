@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
-	"github.com/warrenmq/warren/internal/host"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -34,10 +33,10 @@ type collector struct {
 }
 
 // startCollector leaves alone what GOGC or GOMEMLIMIT sets.
-func startCollector(watermark settings.Threshold) *collector {
+func startCollector(watermark settings.Threshold, total int64) *collector {
 	// The limit lies above the watermark: a collector that is working flat out
 	// would slow the consumers, who are the way out of an alarm.
-	if total := host.TotalMemory(); total > 0 && os.Getenv("GOMEMLIMIT") == "" {
+	if total > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit((min(watermark.Of(total), total) + total) / 2)
 	}
 	c := &collector{stopped: make(chan struct{})}

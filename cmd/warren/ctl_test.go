@@ -4,6 +4,7 @@ package main
 
 import (
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -140,10 +141,31 @@ func TestHealthChecks(t *testing.T) {
 	becomes(69, "ping")
 }
 
+func TestOnlyItsOwnerCanReadAnExportOrABackupThatReplacedAnOpenFile(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for _, command := range [][]string{{"ctl", "export_definitions"}, {"backup"}} {
+		path := n.write("saved", strings.Repeat("stale", 10_000))
+		brokertest.Must(t, os.Chmod(path, 0o644))
+		n.ok(append(command, "saved")...)
+		info, err := os.Stat(path)
+		brokertest.Must(t, err)
+		if saved := n.read("saved"); info.Mode().Perm() != 0o600 || !strings.Contains(saved, "password_hash") || strings.Contains(saved, "stale") {
+			t.Errorf("%s left mode %v and %.200q", command, info.Mode(), saved)
+		}
+	}
+	wantText(t, n.ok("ctl", "export_definitions", "/dev/stdout"), "password_hash")
+}
+
 func TestUsageMistakes(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.fails(64, "Did you mean 'list_queues'?", "ctl", "list_queus")
+	m.fails(64, "Command 'frobnicate' not found.", "ctl", "frobnicate")
+	for _, tool := range []string{"rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-plugins"} {
+		m.as(tool).fails(64, "Command 'frobnicate' not found.", "frobnicate")
+	}
+	wantText(t, m.ok("ctl", "help", "add_user"), "warren ctl add_user")
 	m.fails(64, "not enough arguments", "ctl", "set_permissions", "ann", ".*")
 	m.fails(64, "too many arguments", "ctl", "ping", "twice")
 	m.fails(64, "unknown flag", "ctl", "ping", "--loud")

@@ -37,6 +37,8 @@ func queueCommand() *cobra.Command {
 		tool.browseCommand(), tool.deleteMessageCommand(), tool.redriveCommand(), tool.moveCommand(),
 		tool.pauseCommand("pause", "Stop deliveries, while publishing goes on", "Paused"),
 		tool.pauseCommand("resume", "Restart deliveries", "Resumed"),
+		tool.groupCommand("redrive-parked", "Offer a stream's consumer group its parked messages again", http.MethodPost, "/redrive", "Redrove"),
+		tool.groupCommand("delete-parked", "Let a stream's consumer group pass over its parked messages for good", http.MethodDelete, "", "Deleted"),
 		tool.ageCommand(), tool.routeCommand(),
 	)
 	return cmd
@@ -90,7 +92,7 @@ func (t *queueTool) pauseCommand(verb, summary, done string) *cobra.Command {
 func (t *queueTool) deleteMessageCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "delete-message QUEUE ID",
-		Short: "Delete one ready or delayed message",
+		Short: "Delete one ready, delayed or parked message",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := t.path("queues", args[0]) + "/messages/" + url.PathEscape(args[1])
@@ -100,6 +102,25 @@ func (t *queueTool) deleteMessageCommand() *cobra.Command {
 			return t.print(cmd, map[string]string{"deleted": args[1]}, "Deleted.\n")
 		},
 	}
+}
+
+func (t *queueTool) groupCommand(verb, summary, method, action, done string) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " STREAM GROUP", Short: summary, Args: cobra.ExactArgs(2)}
+	offset := cmd.Flags().Uint64("offset", 0, "only the message at this `offset`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path := t.path("queues", args[0]) + "/groups/" + url.PathEscape(args[1]) + "/parked" + action
+		if cmd.Flags().Changed("offset") {
+			path += fmt.Sprint("?offset=", *offset)
+		}
+		var reply struct {
+			Count uint64 `json:"count"`
+		}
+		if err := t.request(cmd, method, path, fmt.Sprintf("group %q of a stream %q", args[1], args[0]), nil, &reply); err != nil {
+			return err
+		}
+		return t.print(cmd, reply, fmt.Sprintf("%s %d parked messages.\n", done, reply.Count))
+	}
+	return cmd
 }
 
 func (t *queueTool) ageCommand() *cobra.Command {

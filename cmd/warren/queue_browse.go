@@ -56,7 +56,8 @@ func (t *queueTool) browseCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVarP(&limit, "limit", "n", 20, "the most messages to list")
 	for name, usage := range map[string]string{
-		"state":     "only these `states`: ready, unacked, delayed or forwarding, with commas",
+		"state":     "only these `states`: ready, unacked, delayed, forwarding or parked, with commas",
+		"group":     "with --state parked, only what this `group` of a stream has parked",
 		"contains":  "only messages with this `text` in their body, routing key or properties",
 		"cursor":    "start at this `id`",
 		"offset":    "start a stream at this `offset`, or at first or last",
@@ -92,6 +93,7 @@ func describeMessages(page browsedPage) (string, error) {
 	for _, raw := range page.Items {
 		var m struct {
 			ID, State, Payload string
+			ParkedFor          string `json:"parked_reason"`
 			Arrived            int64  `json:"arrived_at"`
 			Key                string `json:"routing_key"`
 			Size               int    `json:"payload_bytes"`
@@ -105,6 +107,9 @@ func describeMessages(page browsedPage) (string, error) {
 		died, body := "-", strconv.Quote(m.Payload)
 		if queue, ok := m.Properties.Headers["x-last-death-queue"].(string); ok {
 			died = strconv.Quote(fmt.Sprintf("%s: %v", queue, m.Properties.Headers["x-last-death-reason"]))
+		}
+		if m.ParkedFor != "" {
+			m.State += ": " + m.ParkedFor
 		}
 		if m.Encoding == "base64" {
 			body = "base64 " + body

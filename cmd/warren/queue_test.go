@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/internal/brokertest"
@@ -25,8 +26,8 @@ type managed struct {
 	api string
 }
 
-func startManaged(t *testing.T) managed {
-	n, s := brokertest.Start(t), settings.Default()
+func startManaged(t *testing.T, options ...brokertest.Option) managed {
+	n, s := brokertest.Start(t, options...), settings.Default()
 	s.DataDir, s.Clock, s.HTTP.Plain, s.Metrics.Plain = n.DataDir, n.Clock, []string{"127.0.0.1:0"}, nil
 	server, err := mgmt.Start(&s, n.Admin())
 	brokertest.Must(t, err)
@@ -105,6 +106,31 @@ func TestQueueCommandsInspectAndRepairAQueue(t *testing.T) {
 	m.says("queue route amq.headers -H size=9", `-> queue "work"`, `It would reach "work".`)
 	m.says("queue route amq.topic a.b", "no queue")
 	m.refuses("queue browse none", `there is no queue "none" in vhost "/"`)
+}
+
+func TestQueueCommandsShowAndRedriveParkedMessages(t *testing.T) {
+	m := startManaged(t)
+	m.Declare("orders")
+	m.Declare("log", brokertest.Stream())
+	for queue, arguments := range map[string]amqp.Table{"orders": nil, "log": {"x-stream-group": "billing", "x-stream-offset": "first"}} {
+		m.PublishConfirmed(queue, "first", "second")
+		ch := m.Channel()
+		brokertest.Must(t, ch.Qos(1, 0, false))
+		deliveries, err := ch.Consume(queue, "", false, false, false, false, arguments)
+		brokertest.Must(t, err)
+		for range 2 * 21 {
+			brokertest.Must(t, brokertest.Receive(t, deliveries).Reject(true))
+		}
+		brokertest.Must(t, ch.Close())
+	}
+
+	m.says("queue browse orders --state parked", "parked: delivery_limit", `"first"`, `"second"`)
+	m.says("queue redrive orders --state parked", "Moved 2 of 2")
+	m.WantMessages("orders", "first", "second")
+	m.says("queue delete-parked log billing --offset 0", "Deleted 1 parked")
+	m.says("queue browse log --state parked --group billing", `"second"`)
+	m.says("queue redrive-parked log billing", "Redrove 1 parked")
+	m.refuses("queue redrive-parked log audit", `no group "audit"`)
 }
 
 func TestABackupFileIsWholeOrAbsent(t *testing.T) {

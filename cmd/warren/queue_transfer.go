@@ -15,7 +15,7 @@ import (
 const transferPoll = 200 * time.Millisecond
 
 func (t *queueTool) redriveCommand() *cobra.Command {
-	return t.transferCommand("redrive", "QUEUE", "Send dead letters back to the queues that they died in", 1)
+	return t.transferCommand("redrive", "QUEUE", "Send dead letters back to the queues that they died in, and parked messages to the back of their own", 1)
 }
 
 func (t *queueTool) moveCommand() *cobra.Command {
@@ -26,14 +26,18 @@ func (t *queueTool) transferCommand(verb, arguments, summary string, count int) 
 	cmd := &cobra.Command{
 		Use:   verb + " " + arguments,
 		Short: summary,
-		Long: summary + ".\n\nWithout --id or --count, it takes all that are ready when it starts. Ctrl-C stops it\n" +
+		Long: summary + ".\n\nWithout --id or --count, it takes all that there are when it starts. Ctrl-C stops it\n" +
 			"cleanly. It fails if any message had to be left in place.",
 		Args: cobra.ExactArgs(count),
 	}
 	ids := cmd.Flags().StringSlice("id", nil, "only the messages with these `ids`")
 	first := cmd.Flags().Int64("count", 0, "only the first so many")
+	state := cmd.Flags().String("state", "", "only the messages in this `state`: ready or parked")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		body := map[string]any{}
+		if cmd.Flags().Changed("state") {
+			body["state"] = *state
+		}
 		if len(args) > 1 {
 			body["destination"] = args[1]
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +27,9 @@ func serveCommand() *cobra.Command {
 			"warren.log_level in the file. Flags beat variables, which beat the file.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A node outlives its terminal and whoever reads its log, and log rotation
+			// sends SIGHUP out of habit.
+			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 			c, err := loadConfig(cmd)
 			if err != nil {
 				return err
@@ -68,7 +73,7 @@ func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 // serve runs a node until ctx ends or the node fails.
 func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 	began, s := time.Now(), c.Settings
-	garbage := startCollector(c.MemoryWatermark)
+	garbage := startCollector(s.MemoryWatermark, s.TotalMemory())
 	defer garbage.stop()
 	s.Logger = log.Logger
 	s.FS = s.Meter.TimeSyncs(s.FS)

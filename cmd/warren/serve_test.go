@@ -3,14 +3,18 @@
 package main
 
 import (
+	"bufio"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/host"
 )
 
 func TestFileAndVariablesSetUpTheFirstBoot(t *testing.T) {
@@ -83,4 +87,63 @@ func TestVolumeOfRabbitMQIsLeftAlone(t *testing.T) {
 			wantText(t, m.read(name), name)
 		}
 	}
+}
+
+func TestNodeOutlivesAHangupAndTheReaderOfItsLog(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	process := m.command(strings.Fields("serve " + onlyAMQP)...)
+	log, err := process.StdoutPipe()
+	brokertest.Must(t, err)
+	brokertest.Must(t, process.Start())
+	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "Server startup complete"); {
+	}
+	brokertest.Must(t, log.Close())
+	brokertest.Must(t, process.Process.Signal(syscall.SIGHUP))
+	m.ok("ctl", "check_running")
+	// Stopping writes to the log, and Wait fails if a signal ended the process.
+	brokertest.Must(t, process.Process.Signal(syscall.SIGTERM))
+	brokertest.Must(t, process.Wait())
+}
+
+func TestStatedMemoryLowersTheWatermarkAndNeverRaisesIt(t *testing.T) {
+	t.Parallel()
+	for stated, want := range map[string]int64{"1073741824": 536870912, "512MiB": 268435456, "1000TB": host.TotalMemory() / 2} {
+		m := newMachine(t)
+		file := m.write("a.conf", "vm_memory_high_watermark.relative = 0.5\ntotal_memory_available_override_value = "+stated)
+		n := m.serve(append(strings.Fields(onlyAMQP), "--http=:0", "--config", file)...)
+		api, err := rabbithole.NewClient("http://"+n.address("http"), "guest", "guest")
+		brokertest.Must(t, err)
+		nodes, err := api.ListNodes()
+		brokertest.Must(t, err)
+		if got := int64(nodes[0].MemLimit); got != want {
+			t.Errorf("with %s, mem_limit is %d, want %d", stated, got, want)
+		}
+	}
+}
+
+func TestPluginsFileDecidesWhichListenersOpen(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, "WARREN_CONFIG_DIR=etc")
+	m.write("etc/rabbitmq.conf", "listeners.tcp.1 = 0\nstream.listeners.tcp.1 = 0\nmanagement.tcp.port = 0\nprometheus.tcp.port = 0\n")
+	m.write("etc/enabled_plugins", "[rabbitmq_shovel].\n")
+	wantListeners := func(protocols ...string) {
+		t.Helper()
+		n := m.serve()
+		defer n.stop()
+		for _, protocol := range protocols {
+			n.address(protocol)
+		}
+		if strings.Count(n.log(), "listener on") != len(protocols) {
+			t.Errorf("want listeners only for %v:\n%s", protocols, n.log())
+		}
+	}
+	wantListeners("amqp")
+
+	plugins := m.as("rabbitmq-plugins")
+	plugins.fails(69, "not enabled: rabbitmq_prometheus", "is_enabled", "rabbitmq_prometheus")
+	plugins.ok("enable", "--offline", "rabbitmq_prometheus")
+	wantText(t, plugins.ok("list"), "[E*] rabbitmq_prometheus", "[  ] rabbitmq_management\n")
+	wantText(t, m.read("etc/enabled_plugins"), "[rabbitmq_shovel,rabbitmq_prometheus].")
+	wantListeners("amqp", "http/prometheus")
 }

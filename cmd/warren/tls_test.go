@@ -24,11 +24,16 @@ import (
 )
 
 // issue returns a certificate with its chain, signed by itself if there is no parent.
+// Slashes in the name divide it into several common names.
 func issue(t *testing.T, name string, parent *tls.Certificate) *tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	brokertest.Must(t, err)
+	var subject pkix.Name
+	for commonName := range strings.SplitSeq(name, "/") {
+		subject.ExtraNames = append(subject.ExtraNames, pkix.AttributeTypeAndValue{Type: []int{2, 5, 4, 3}, Value: commonName})
+	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: subject, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotAfter: time.Now().AddDate(1, 0, 0), IsCA: strings.HasSuffix(name, "CA"), BasicConstraintsValid: true,
 	}
 	if parent == nil {
@@ -56,19 +61,45 @@ stream.listeners.ssl.1 = 0
 management.ssl.port = 0
 prometheus.ssl.port = 0
 prometheus.ssl.verify = verify_peer
-prometheus.ssl.fail_if_no_peer_cert = true
 prometheus.ssl.versions.1 = tlsv1.3
 management.ssl.ciphers.1 = ECDHE-ECDSA-AES256-GCM-SHA384
 ssl_options.cacertfile = ca.pem
 ssl_options.certfile = server.pem
 ssl_options.keyfile = server.key
 ssl_options.verify = verify_peer
-ssl_options.fail_if_no_peer_cert = true
 ssl_options.depth = 0
 auth_mechanisms.1 = EXTERNAL
 auth_mechanisms.2 = PLAIN
 ssl_cert_login_from = common_name
 `
+
+func TestVerifyPeerRefusesAClientWithNoCertificateUnlessToldNotTo(t *testing.T) {
+	t.Parallel()
+	for _, optional := range []bool{false, true} {
+		m, ca := newMachine(t), issue(t, "CA", nil)
+		m.writePair("ca", ca)
+		m.writePair("server", issue(t, "server", ca))
+		file := tlsEverywhere + "management.ssl.verify = verify_peer\nprometheus.ssl.versions.2 = tlsv1.2\n"
+		if optional {
+			for _, prefix := range []string{"ssl_options", "management.ssl", "prometheus.ssl"} {
+				file += prefix + ".fail_if_no_peer_cert = false\n"
+			}
+		}
+		n := m.serve("--config", m.write("rabbitmq.conf", file))
+		// In TLS 1.2 the client learns of a refusal within the handshake.
+		client := &tls.Config{RootCAs: x509.NewCertPool(), MaxVersion: tls.VersionTLS12}
+		client.RootCAs.AddCert(ca.Leaf)
+		for _, protocol := range []string{"amqp", "stream", "http", "http/prometheus"} {
+			socket, err := tls.Dial("tcp", n.address(protocol), client)
+			if err == nil {
+				_ = socket.Close()
+			}
+			if (err == nil) != optional {
+				t.Errorf("%s, with the certificate optional = %t: %v", protocol, optional, err)
+			}
+		}
+	}
+}
 
 func TestTLSOnEveryListener(t *testing.T) {
 	t.Parallel()
@@ -93,7 +124,7 @@ func TestTLSOnEveryListener(t *testing.T) {
 	conn, err := amqp.DialTLS_ExternalAuth(url, showing(guest))
 	brokertest.Must(t, err)
 	for who, c := range map[string]*tls.Certificate{
-		"no certificate": nil, "no such user": issue(t, "mallory", ca),
+		"no certificate": nil, "no such user": issue(t, "mallory", ca), "two common names": issue(t, "mallory/guest", ca),
 		"another authority": issue(t, "guest", issue(t, "other CA", nil)), "too long a chain": issue(t, "guest", issue(t, "middle CA", ca)),
 	} {
 		if _, err := amqp.DialTLS_ExternalAuth(url, showing(c)); err == nil {

@@ -86,6 +86,7 @@ type VHost struct {
 	Limits       map[string]int64  `json:"-"`
 	*Depth
 	Flow Flow `json:"message_stats,omitempty"`
+	Uncounted
 }
 
 // Permission holds a user's three patterns on a virtual host.

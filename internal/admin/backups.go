@@ -13,21 +13,48 @@ type Backups interface {
 	CheckRestorable() error
 	// Restore changes nothing until it has read and checked the whole file.
 	Restore(ctx context.Context, file io.Reader) (RestoreReport, error)
-	// ImportMessages returns once the queue has stored a queue.Parcel.
+	// ImportMigration imports the definitions of a broker whose place this cluster takes. Unlike
+	// an import, it removes the default user, and no message that a queue already holds.
+	ImportMigration(ctx context.Context, file []byte, o MigrationOptions) (MigrationReport, error)
+	// ImportMessages returns once the queue has stored as much of a queue.Parcel as fits.
 	ImportMessages(ctx context.Context, queue Ref, parcel []byte) (Imported, error)
+}
+
+// MigrationOptions say how another broker's definitions are taken over.
+type MigrationOptions struct {
+	DryRun bool
+	// OlderNackRule is for RabbitMQ 4.2 and older, where a nack with requeue is a failure.
+	OlderNackRule bool
+}
+
+// MigrationReport says what became of another broker's definitions.
+type MigrationReport struct {
+	ImportReport
+	// Notes name what was done beyond them.
+	Notes []string `json:"notes"`
 }
 
 // RestoreReport says what a restore loaded.
 type RestoreReport struct {
-	ImportReport
+	MigrationReport
 	Messages int64 `json:"messages"`
 	TakenAt  int64 `json:"taken_at"`
 }
 
-// Imported answers a parcel that has an origin.
+// Imported answers a parcel. Its fields are those of queue.Receipt.
 type Imported struct {
-	// NextOffset is the first of the origin's that the stream lacks.
+	Stored     uint64 `json:"stored"`
+	Room       int64  `json:"room"`
+	RoomBytes  int64  `json:"room_bytes"`
 	NextOffset uint64 `json:"next_offset"`
-	// Displaced messages found their offset taken, and got a later one.
-	Displaced uint64 `json:"displaced"`
+	Last       Mark   `json:"last"`
+	Displaced  uint64 `json:"displaced"`
+	Unplaced   uint64 `json:"unplaced"`
+}
+
+// Mark is a queue.Mark.
+type Mark struct {
+	Offset   uint64 `json:"offset"`
+	Time     uint64 `json:"time"`
+	Checksum uint64 `json:"checksum"`
 }

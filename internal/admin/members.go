@@ -1,6 +1,10 @@
 package admin
 
-import "context"
+import (
+	"context"
+
+	"github.com/warrenmq/warren/internal/feature"
+)
 
 // Members changes which nodes make up the cluster and what each of them does.
 // A change returns once it is agreed; ClusterStatus shows how far it has got.
@@ -21,6 +25,16 @@ type ClusterStatus struct {
 	Nodes    []MemberStatus `json:"nodes"`
 	Topology GroupStatus    `json:"topology"`
 	Shards   []GroupStatus  `json:"shards"`
+	FeatureStatus
+}
+
+// FeatureStatus says how far an upgrade is. The first release leaves it out.
+type FeatureStatus struct {
+	FeatureLevel feature.Level `json:"feature_level"`
+	// NewestFeatureLevel is the highest that the answering node supports.
+	NewestFeatureLevel feature.Level `json:"newest_feature_level"`
+	// NodesBehind keep the cluster from rising to it: each runs an older release, or is unreachable.
+	NodesBehind []string `json:"nodes_behind"`
 }
 
 // The values of MemberStatus.State.
@@ -44,6 +58,10 @@ type MemberStatus struct {
 	Replicas      int `json:"replicas"`
 	Leads         int `json:"leads"`
 	ClassicQueues int `json:"classic_queues"`
+	// SupportedLevel is the newest feature level that the node announces, or 0 if it is unreachable.
+	SupportedLevel feature.Level `json:"supported_feature_level"`
+	// ClassicFeatureLevel is that of the log of its classic queues, or 0 if it does not say.
+	ClassicFeatureLevel feature.Level `json:"classic_feature_level"`
 }
 
 // GroupStatus describes a Raft group: a shard, or the topology.
@@ -66,6 +84,8 @@ type ReplicaStatus struct {
 	Online bool   `json:"online"`
 	// Lag is how many log entries the member is behind its leader.
 	Lag uint64 `json:"lag"`
+	// FeatureLevel is what the replica's log has raised it to, or 0 if it is offline.
+	FeatureLevel feature.Level `json:"feature_level"`
 }
 
 // Settled reports whether the group has a leader and no member is on its way in or out.

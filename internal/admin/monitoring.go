@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/internal/settings"
 )
@@ -37,6 +38,16 @@ type Overview struct {
 	Flow        Flow         `json:"message_stats"`
 	Churn       Flow         `json:"churn_rates"`
 	Listeners   []Listener   `json:"listeners"`
+	Uncounted
+	FeatureStatus
+}
+
+// Uncounted says what is missing from a sum over the cluster.
+type Uncounted struct {
+	// UncountedQueues is the number of queues whose messages could not be read.
+	UncountedQueues int64 `json:"uncounted_queues,omitempty"`
+	// UncountedNodes did not answer, so their clients and rates are missing.
+	UncountedNodes []string `json:"uncounted_nodes,omitempty"`
 }
 
 // ObjectTotals counts what exists.
@@ -80,6 +91,8 @@ type Node struct {
 	Draining bool   `json:"being_drained"`
 	// Partitions is always empty: a minority stops serving instead of diverging.
 	Partitions []string `json:"partitions"`
+	// SupportedLevel is the newest feature level that the node announces, or 0 if it is unreachable.
+	SupportedLevel feature.Level `json:"supported_feature_level"`
 	// NodeStats is nil unless the node is running.
 	*NodeStats
 }
@@ -169,6 +182,11 @@ type Metrics struct {
 	QueueCount  int
 	QueueTotals QueueMetrics
 	Queues      iter.Seq[QueueMetrics]
+	// UnreadShards counts the shards that this node leads and could not read in time.
+	// Their queues are missing from Queues, and from the gauges of QueueTotals.
+	UnreadShards int
+	// Features is the cluster's feature level as this node sees it.
+	Features FeatureStatus
 	// Groups are the consumer groups of the streams among them.
 	Groups []GroupMetrics
 	// ReadersOvertaken counts the times that retention passed a reader on this node.
@@ -202,6 +220,7 @@ type DeliveryMetrics struct {
 type QueueMetrics struct {
 	Ref
 	Ready, Unacked, Delayed, DeadLetters int64
+	Parked                               int64
 	ReadyBytes, UnackedBytes, Consumers  int64
 	OldestAge                            time.Duration
 	// DrainSeconds is infinite for a queue that is not shrinking.

@@ -31,7 +31,9 @@ var ErrHeld = errors.New("a consumer holds the message")
 // BrowseQuery picks a page of a queue's messages.
 type BrowseQuery struct {
 	States queue.State
-	From   queue.MessageID
+	// Group, unless empty, is the one group of a stream whose parked messages are wanted.
+	Group string
+	From  queue.MessageID
 	// Start, unless nil, stands in for From on a stream.
 	Start *queue.Start
 	Limit int
@@ -53,8 +55,10 @@ type BrowsePage struct {
 // Browsed is a message where it lies. Times are Unix milliseconds.
 type Browsed struct {
 	Message
-	ID           queue.MessageID
-	State        queue.State
+	ID    queue.MessageID
+	State queue.State
+	// ParkedFor says why a queue has parked it.
+	ParkedFor    string
 	Arrived, Due int64
 	// Size is that of the whole body.
 	Size int
@@ -64,6 +68,8 @@ type Browsed struct {
 type TransferSpec struct {
 	Queue       Ref
 	Destination string
+	// States says which messages it takes: Ready, Parked or both.
+	States queue.State
 	// IDs names the messages. If it is nil, Count takes the first so many, or with 0 all.
 	IDs   []queue.MessageID
 	Count int64

@@ -19,6 +19,8 @@ type Queues interface {
 	StreamGroups(ctx context.Context, stream Ref) ([]StreamGroup, error)
 	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to queue.Start) error
 	DeleteStreamGroup(ctx context.Context, by Actor, stream Ref, group string) error
+	// SettleParked redrives, or else deletes, what a group has parked within a span of offsets.
+	SettleParked(ctx context.Context, by Actor, stream Ref, group string, within queue.Span, redrive bool) (count uint64, err error)
 }
 
 // QueueQuery selects a page of queues. Unlike other lists, this one is paged
@@ -83,8 +85,10 @@ type Queue struct {
 type QueueStats struct {
 	Depth
 	// Delayed messages wait for their time, and DeadLetters for their target.
-	Delayed      int64 `json:"messages_delayed"`
-	DeadLetters  int64 `json:"messages_dlx"`
+	Delayed     int64 `json:"messages_delayed"`
+	DeadLetters int64 `json:"messages_dlx"`
+	// Parked messages wait for an operator, and are in no other count.
+	Parked       int64 `json:"messages_parked"`
 	Bytes        int64 `json:"message_bytes"`
 	ReadyBytes   int64 `json:"message_bytes_ready"`
 	UnackedBytes int64 `json:"message_bytes_unacknowledged"`
@@ -121,5 +125,6 @@ type StreamGroup struct {
 	Lag        uint64  `json:"lag"`
 	LagSeconds float64 `json:"lag_seconds"`
 	Unacked    uint64  `json:"messages_unacknowledged"`
+	Parked     uint64  `json:"messages_parked"`
 	Consumers  int     `json:"consumers"`
 }

@@ -12,9 +12,9 @@ import (
 )
 
 func sampleParcel() []byte {
-	p := queue.NewParcel("")
-	p.Add(&queue.Message{RoutingKey: []byte("q"), Properties: []byte{0, 0}, Body: []byte("one")}, 0, 0, 0)
-	p.Add(&queue.Message{Properties: []byte{0, 0}, TTL: queue.Limit{Value: 5, Set: true}}, 0, 2, 1)
+	var p queue.Parcel
+	p.Add(&queue.Message{RoutingKey: []byte("q"), Properties: []byte{0, 0}, Body: []byte("one")}, 0, 0)
+	p.Add(&queue.Message{Properties: []byte{0, 0}, TTL: queue.Limit{Value: 5, Set: true}}, 2, 1)
 	return p.Bytes()
 }
 

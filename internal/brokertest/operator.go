@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/founding"
 )
 
 // Admin returns what the management API and the command line see of the node.
@@ -14,6 +15,12 @@ func (n *Node) Admin() admin.Service {
 		n.t.Fatalf("node %q is not running", n.Name)
 	}
 	return n.Broker.Admin()
+}
+
+// PermitFounding does what `warren cluster found` does.
+func (n *Node) PermitFounding() {
+	n.t.Helper()
+	Must(n.t, founding.Permit(n.Disk, n.DataDir))
 }
 
 // Status returns the cluster's status as the node sees it.

@@ -33,3 +33,7 @@ func (f osFile) gather(parts [][]byte, offset int64) (written int, err error) {
 	})
 	return written, pathError("write", f.Name(), err)
 }
+
+// availableBytes uses Frsize, the unit that blocks are counted in. Bsize is the best
+// size for a transfer, which a shared or network mount can make far larger.
+func availableBytes(stat *unix.Statfs_t) uint64 { return stat.Bavail * uint64(stat.Frsize) }

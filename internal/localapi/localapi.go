@@ -105,7 +105,7 @@ func Client(dataDir string) (*http.Client, error) {
 	file := filepath.Join(dataDir, fileName)
 	content, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w on %s", ErrNotRunning, dataDir)
+		return nil, fmt.Errorf("%w on %s, or it is still waiting for its cluster, which its log would say", ErrNotRunning, dataDir)
 	} else if err != nil {
 		return nil, err
 	}

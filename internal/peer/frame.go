@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // Inside TLS, each direction is a hello frame and then any other frames:
@@ -84,24 +85,32 @@ func (r *frameReader) next(limit int) (frame, error) {
 
 // hello is the first frame from each side. The dialler speaks first.
 //
-//	| version | class | name | cluster | advertised address | name dialled |
+//	| version | class | name | cluster | advertised address | name dialled | feature level |
+//
+// A reader ignores what follows the fields that it knows. The first release sends no level.
 type hello struct {
+	// version is 0, for protocolVersion, except in the answer to a node that is too old.
+	version                           uint64
+	level                             feature.Level // The newest that the sender supports.
 	class                             Class
 	name, cluster, advertise, dialled string
 }
 
 func (h hello) encode() []byte {
-	b := append(codec.AppendUint(nil, protocolVersion), byte(h.class))
+	b := append(codec.AppendUint(nil, max(h.version, protocolVersion)), byte(h.class))
 	for _, text := range []string{h.name, h.cluster, h.advertise, h.dialled} {
 		b = codec.AppendBytes(b, text)
 	}
-	return b
+	return codec.AppendUint(b, uint64(h.level))
 }
 
 func decodeHello(f frame) (hello, error) {
 	r := codec.NewReader(f.payload)
 	r.Version("the peer's hello", protocolVersion)
 	h := hello{class: Class(r.Byte()), name: r.Text(), cluster: r.Text(), advertise: r.Text(), dialled: r.Text()}
+	if h.level = feature.First; r.Len() > 0 {
+		h.level = max(feature.Level(r.Uint()), feature.First)
+	}
 	if f.kind != kindHello || h.class > oneOff || h.name == "" || len(h.name) > maxNameBytes {
 		r.Fail(fmt.Errorf("the peer's hello: %w", codec.ErrMalformed))
 	}

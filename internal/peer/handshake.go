@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // refusal is a handshake that failed for a reason which retrying will not mend.
@@ -74,6 +77,7 @@ func (m *Mesh) greet(c *conn, opening *hello) error {
 		c.tls = tls.Server(c.socket, m.tls)
 	}
 	own.name, own.cluster, own.advertise = m.options.Name, *m.cluster.Load(), m.options.Advertise
+	own.level = cmp.Or(m.options.Level, feature.Newest)
 	if opening != nil {
 		if err := writeHello(c.tls, own); err != nil {
 			return err
@@ -84,13 +88,20 @@ func (m *Mesh) greet(c *conn, opening *hello) error {
 	if err != nil {
 		return err
 	}
+	var objection error
+	if c.remote, objection = decodeHello(f); objection == nil {
+		if objection = m.checkLevel(c.remote); objection != nil {
+			// Every release answers a newer version by telling its operator to upgrade.
+			own.version = m.required.Load()
+		}
+	}
 	if opening == nil {
 		if err := writeHello(c.tls, own); err != nil {
 			return err
 		}
 	}
-	if c.remote, err = decodeHello(f); err != nil {
-		return refusal{err}
+	if objection != nil {
+		return refusal{objection}
 	}
 	c.class = c.remote.class
 	if opening != nil {

@@ -3,9 +3,12 @@ package peer
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 const (
@@ -26,14 +29,15 @@ type link struct {
 	conns  atomic.Pointer[connections] // Nil while disconnected.
 	heard  atomic.Int64
 
-	mu               sync.Mutex
-	addr, advertised string
-	abandonDial      context.CancelFunc
+	mu                         sync.Mutex
+	addr, advertised, fallback string
+	level                      feature.Level
+	abandonDial                context.CancelFunc
 }
 
 func (l *link) info() Info {
 	l.mu.Lock()
-	info := Info{Name: l.name, Addr: l.addr}
+	info := Info{Name: l.name, Addr: l.addr, Level: l.level}
 	l.mu.Unlock()
 	if conns := l.conns.Load(); conns != nil {
 		info.Connected, info.Cluster = true, conns[Control].remoteCluster()
@@ -77,7 +81,7 @@ func (l *link) run(ctx context.Context) {
 	defer close(l.done)
 	delay := minRedialDelay
 	for failures := 0; ctx.Err() == nil; failures++ {
-		conns, addr, err := l.connect(ctx, failures%2 == 1)
+		conns, addr, err := l.connect(ctx, failures)
 		switch {
 		case err == nil:
 			l.hold(ctx, conns, addr)
@@ -93,14 +97,22 @@ func (l *link) run(ctx context.Context) {
 	}
 }
 
-func (l *link) connect(ctx context.Context, tryAdvertised bool) (conns *connections, addr string, err error) {
+// nextAddr takes the peer's known addresses in turn. The caller holds mu.
+func (l *link) nextAddr(failures int) string {
+	known := []string{l.addr}
+	for _, other := range []string{l.advertised, l.fallback} {
+		if other != "" && !slices.Contains(known, other) {
+			known = append(known, other)
+		}
+	}
+	return known[failures%len(known)]
+}
+
+func (l *link) connect(ctx context.Context, failures int) (conns *connections, addr string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.mu.Lock()
-	addr, l.abandonDial = l.addr, cancel
-	if tryAdvertised && l.advertised != "" {
-		addr = l.advertised
-	}
+	addr, l.abandonDial = l.nextAddr(failures), cancel
 	l.mu.Unlock()
 
 	conns = new(connections)
@@ -124,6 +136,9 @@ func (l *link) connect(ctx context.Context, tryAdvertised bool) (conns *connecti
 
 // hold offers the connections to senders until one of them ends.
 func (l *link) hold(ctx context.Context, conns *connections, addr string) {
+	l.mu.Lock()
+	l.level = conns[Control].remote.level
+	l.mu.Unlock()
 	l.conns.Store(conns)
 	l.mesh.log.Info("connected to a peer", "peer", l.name, "address", addr)
 	l.mesh.report(l.name, true)

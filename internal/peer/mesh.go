@@ -28,6 +28,7 @@ type Mesh struct {
 	log      *slog.Logger
 	tls      *tls.Config
 	cluster  atomic.Pointer[string]
+	required atomic.Uint64 // The feature level that peers must support.
 	handlers [256]atomic.Pointer[handlers]
 	links    atomic.Pointer[map[string]*link] // Replaced, never changed, under mu.
 
@@ -76,6 +77,7 @@ func New(options Options) (*Mesh, error) {
 		m.log = slog.New(slog.DiscardHandler)
 	}
 	m.cluster.Store(&options.Cluster)
+	m.required.Store(uint64(options.RequiredLevel))
 	m.links.Store(&map[string]*link{})
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.workers.Go(m.acceptLoop)
@@ -143,6 +145,15 @@ func (m *Mesh) SetPeer(name, addr string) {
 	links[name] = l
 	m.links.Store(&links)
 	m.workers.Go(func() { l.run(ctx) })
+}
+
+// SetFallback gives a peer a second address, which is tried when its first fails.
+func (m *Mesh) SetFallback(name, addr string) {
+	if l := m.link(name); l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.fallback = addr
+	}
 }
 
 // RemovePeer disconnects from a node and stops dialling it. A watcher must not call it.
@@ -228,6 +239,9 @@ func (m *Mesh) start(c *conn) error {
 	m.conns[c] = struct{}{}
 	if *m.cluster.Load() != m.options.Cluster {
 		m.tellCluster(c) // It may have changed during the handshake.
+	}
+	if err := m.checkLevel(c.remote); err != nil {
+		c.close(err) // So may the level.
 	}
 	m.workers.Go(func() {
 		c.run()

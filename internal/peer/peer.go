@@ -18,6 +18,8 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // Service says which handler a message is for.
@@ -95,6 +97,10 @@ type Options struct {
 	// Cluster identifies the cluster; empty means not known yet. Nodes with two
 	// different identities refuse each other.
 	Cluster string
+	// Level is the newest feature level that this node supports; 0 means this build's.
+	Level feature.Level
+	// RequiredLevel is the level that a peer must support, until RequireLevel raises it.
+	RequiredLevel feature.Level
 	// Listener accepts the other nodes. The mesh closes it.
 	Listener net.Listener
 	// Advertise, if set, is tried by peers when their address for this node fails.
@@ -108,7 +114,9 @@ type Options struct {
 type Info struct {
 	Name, Addr string
 	// Cluster is the identity that the peer last gave.
-	Cluster   string
+	Cluster string
+	// Level is the newest feature level that it last announced, or 0 if it has never answered.
+	Level     feature.Level
 	Connected bool
 	LastHeard time.Time
 }

@@ -40,6 +40,11 @@ type Settings struct {
 	FirstBoot FirstBoot
 	Access    Access
 	Protocol  Protocol
+	Quotas    Quotas
+
+	// NackCountsAsFailure makes a basic.nack with requeue count toward a queue's
+	// delivery limit, unless the queue's policy says otherwise.
+	NackCountsAsFailure bool
 
 	// MemoryWatermark is the resident memory above which publishers are
 	// blocked, relative to the machine's or the container's memory.
@@ -47,6 +52,8 @@ type Settings struct {
 	// DiskFreeLimit is the free space below which publishers are blocked,
 	// relative to the same amount of memory.
 	DiskFreeLimit Threshold
+	// StatedMemory, if set, is the memory that the operator gives the node.
+	StatedMemory int64
 
 	// DefinitionsPath names a file, or a directory of files, imported at each start.
 	DefinitionsPath string
@@ -128,18 +135,6 @@ type FirstBoot struct {
 	Configure, Write, Read string
 }
 
-// Access restricts logins.
-type Access struct {
-	// LoopbackUsers may log in only from this machine.
-	LoopbackUsers []string
-	// Mechanisms are the SASL mechanisms on offer: PLAIN, AMQPLAIN, EXTERNAL,
-	// and ANONYMOUS, which is a login as guest with the password guest.
-	Mechanisms []string
-	// CertificateLogin is the part of a client certificate that names the user
-	// under EXTERNAL.
-	CertificateLogin CertificateLogin
-}
-
 // Protocol holds the limits that clients negotiate or run into.
 type Protocol struct {
 	Heartbeat        time.Duration
@@ -156,6 +151,18 @@ type Protocol struct {
 	DefaultQueueType string
 }
 
+// Quotas bound what may be created or sent through this node. Zero is no bound.
+type Quotas struct {
+	// VHosts, Queues and Exchanges count the whole cluster's, and Channels this node's.
+	VHosts, Queues, Exchanges, Channels int
+	// ChannelConsumers bounds the consumers of one channel.
+	ChannelConsumers int
+	// HTTPBodyBytes bounds the JSON of an API request.
+	HTTPBodyBytes int64
+	// DisabledTypes are the types of queue and exchange that cannot be declared.
+	DisabledTypes []string
+}
+
 // Default returns the settings of a node that was started with no options.
 func Default() Settings {
 	return Settings{
@@ -166,11 +173,11 @@ func Default() Settings {
 		Metrics:     Listeners{Plain: []string{"127.0.0.1:15692"}},
 		MetricsPath: "/metrics",
 		FirstBoot: FirstBoot{
-			User: "guest", Password: "guest", Tags: []string{"administrator"},
+			User: Guest, Password: Guest, Tags: []string{"administrator"},
 			Vhost: "/", Configure: ".*", Write: ".*", Read: ".*",
 		},
 		Access: Access{
-			LoopbackUsers:    []string{"guest"},
+			LoopbackUsers:    []string{Guest},
 			Mechanisms:       []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 			CertificateLogin: DistinguishedName,
 		},

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/host"
 )
 
 // Threshold is an amount of memory or disk space: Bytes if that is set, else
@@ -20,6 +22,16 @@ func (t Threshold) Of(memory int64) int64 {
 		return t.Bytes
 	}
 	return int64(t.Relative * float64(memory))
+}
+
+// TotalMemory returns what relative thresholds are shares of, or host.Unknown. A stated
+// amount above the real one is not believed, since the node would be killed before its alarm.
+func (s *Settings) TotalMemory() int64 {
+	measured := host.TotalMemory()
+	if s.StatedMemory > 0 && (measured == host.Unknown || s.StatedMemory < measured) {
+		return s.StatedMemory
+	}
+	return measured
 }
 
 // ParseSize reads a size as RabbitMQ does: kB, MB and GB are decimal, while

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -162,15 +165,23 @@ const (
 
 // User returns the user name in a verified certificate, or "" if it has none.
 func (from CertificateLogin) User(cert *x509.Certificate) string {
-	switch from {
-	case CommonName:
-		return cert.Subject.CommonName
-	case SubjectAlternativeName:
-		if len(cert.DNSNames) == 0 {
-			return ""
+	// Go keeps only the last of several common names, which would let two subjects
+	// log in as one user. RabbitMQ joins them with commas.
+	var commonNames []string
+	for _, name := range cert.Subject.Names {
+		if name.Type.Equal(asn1.ObjectIdentifier{2, 5, 4, 3}) {
+			commonNames = append(commonNames, fmt.Sprint(name.Value))
 		}
-		return cert.DNSNames[0]
-	default:
-		return cert.Subject.String()
 	}
+	switch {
+	case from == CommonName:
+		return strings.Join(commonNames, ",")
+	case from == SubjectAlternativeName && len(cert.DNSNames) > 0:
+		return cert.DNSNames[0]
+	case from == SubjectAlternativeName:
+		return ""
+	case len(commonNames) > 1:
+		return pkix.Name{ExtraNames: cert.Subject.Names}.String()
+	}
+	return cert.Subject.String()
 }

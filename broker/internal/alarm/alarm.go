@@ -75,7 +75,7 @@ type Monitor struct {
 func Start(node string, s *settings.Settings, mesh *peer.Mesh, block func(reason string)) *Monitor {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Monitor{
-		node: node, settings: s, mesh: mesh, block: block, total: host.TotalMemory(), stop: stop, wake: make(chan struct{}, 1),
+		node: node, settings: s, mesh: mesh, block: block, total: s.TotalMemory(), stop: stop, wake: make(chan struct{}, 1),
 		memory: s.MemoryWatermark, disk: s.DiskFreeLimit, free: host.Unknown, remote: map[string]remoteShortage{},
 	}
 	if mesh != nil {

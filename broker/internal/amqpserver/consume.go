@@ -45,6 +45,9 @@ func (ch *channel) consume(m *amqp.BasicConsume) error {
 	if m.Queue == replyQueue {
 		return ch.consumeReplies(m)
 	}
+	if limit := ch.conn.server.settings.Quotas.ChannelConsumers; limit > 0 && ch.subscriptions() >= limit {
+		return amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
+	}
 	cons, s, err := ch.newConsumer(m.Queue, m.NoAck)
 	if err != nil {
 		return err
@@ -73,6 +76,12 @@ func (ch *channel) consume(m *amqp.BasicConsume) error {
 
 func (ch *channel) tagInUse(tag string) bool {
 	return ch.consumerTagged(tag) != nil || ch.replyTo != nil && ch.replyTo.tag == tag
+}
+
+func (ch *channel) subscriptions() int {
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	return len(ch.consumers)
 }
 
 func (ch *channel) consumerTagged(tag string) *consumer {
@@ -131,7 +140,7 @@ func (cons *consumer) subscribe(s *queue.Subscription, done shard.Done) error {
 	config := cons.queue.Config()
 	cons.feed, cons.unhurried = remote, !config.MessageGroups && !config.SingleActive
 	if cons.prefetch > 0 {
-		cons.reserve.remote = remote
+		cons.reserve.remote, remote.OnRecall = remote, cons.recallForShard
 	}
 	remote.Consume(core.Ref(cons.queue), s, done)
 	return nil
@@ -200,6 +209,8 @@ func (cons *consumer) refusal(status queue.Status) error {
 		return amqp.Errorf(amqp.NotFound, "no %s", cons.describeQueue())
 	case queue.InUse:
 		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", cons.describeQueue())
+	case queue.PastTheEnd:
+		return cons.invalidArgument(offsetHeader, "a new group cannot start past the end of the stream, because it would skip the messages up to there")
 	case queue.TooMany:
 		return amqp.Errorf(amqp.PreconditionFailed, "%s has reached its limit on consumers or consumer groups", cons.describeQueue())
 	default:

@@ -48,6 +48,7 @@ type consumer struct {
 	pooled    bool // Its deliveries count against the global prefetch.
 	stopped   bool // It takes no more deliveries.
 	retired   bool // Its feed has nothing more to hear from it.
+	takenBack bool // Its queue has requeued some or all of what the client holds.
 	unsettled int  // Deliveries that the client has yet to settle.
 	reserve   reserve
 	// unhurried says that its acks free nothing but its own prefetch; unreported counts
@@ -55,6 +56,7 @@ type consumer struct {
 	unhurried  bool
 	unreported int
 	got        *queue.Event // A get's message, until the reply comes.
+	parked     bool         // A message did not fit its frames. A get is then made again.
 
 	// Delivery numbers: the last put in the output, the last that the writer has
 	// taken, and the last that the socket has accepted.
@@ -73,6 +75,8 @@ func (cons *consumer) Deliver(e *queue.Event) {
 	defer ch.conn.mu.Unlock()
 	switch {
 	case cons.retired: // Its close covers this delivery.
+	case cons.reserve.recalls == 0 && !cons.stopped && cons.parkIfOversize(e):
+		cons.parked = true
 	case cons.intercept(e):
 	case cons.stopped:
 		cons.feed.Settle(e.Delivery, e.Delivery, queue.Untouched)
@@ -213,6 +217,7 @@ func (cons *consumer) Ended(end shard.End) {
 	if cons.retired {
 		return
 	}
+	cons.takenBack = end.Kind != queue.QueueDeleted
 	cons.tellOfEnd(end)
 	cons.stop()
 	ch.returnHeld(cons)

@@ -10,18 +10,27 @@ import (
 )
 
 func (ch *channel) get(m *amqp.BasicGet) error {
+	for {
+		cons, err := ch.getOnce(m)
+		if err != nil || !cons.parked {
+			return err
+		}
+	}
+}
+
+func (ch *channel) getOnce(m *amqp.BasicGet) (*consumer, error) {
 	cons, s, err := ch.newConsumer(m.Queue, m.NoAck)
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case cons.kind == queue.Stream:
-		return amqp.Errorf(amqp.NotImplemented, "basic.get not supported by stream queues %s", cons.describeQueue())
+		return nil, amqp.Errorf(amqp.NotImplemented, "basic.get not supported by stream queues %s", cons.describeQueue())
 	case cons.kind == queue.Quorum && cons.queue.Config().SingleActive:
-		return amqp.Errorf(amqp.ResourceLocked, "cannot obtain access to locked %s. "+
+		return nil, amqp.Errorf(amqp.ResourceLocked, "cannot obtain access to locked %s. "+
 			"basic.get operations are not supported by quorum queues with single active consumer", cons.describeQueue())
 	}
 	cons.isGet = true
-	return cons.call(func(done shard.Done) error {
+	return cons, cons.call(func(done shard.Done) error {
 		remote := cons.link.NewConsumer(cons)
 		cons.feed = remote
 		remote.Get(core.Ref(cons.queue), s, done)
@@ -34,8 +43,10 @@ func (cons *consumer) answerGet(reply queue.Reply) {
 	ch, c, e := cons.channel, cons.channel.conn, cons.got
 	cons.got, cons.stopped = nil, true
 	if e == nil {
-		// The delivery was taken back before its report got here.
-		ch.sendLocked(&amqp.BasicGetEmpty{})
+		// Unless it was parked, the delivery was taken back before its report got here.
+		if !cons.parked {
+			ch.sendLocked(&amqp.BasicGetEmpty{})
+		}
 		cons.retireIfSpent()
 		return
 	}

@@ -66,7 +66,7 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 
 func cloneEvent(e *queue.Event) *queue.Event {
 	clone := *e
-	clone.Message = cloneMessage(&e.Message)
+	clone.Message = e.Message.Clone()
 	return &clone
 }
 

@@ -210,9 +210,7 @@ func (p *publisher) publish() error {
 // dispatch sends a routed message on. Each target answers tag, unless it is 0.
 func (p *publisher) dispatch(route *core.Route, m *queue.Message, mandatory bool, tag uint64) error {
 	ch := p.channel
-	for _, name := range route.Replies {
-		ch.conn.server.replies.send(ch.conn.client.vhost, name, m)
-	}
+	ch.conn.server.core.Reply(ch.conn.client.vhost, route.Replies, m)
 	if len(route.Targets) == 0 {
 		ch.unqueued(m, mandatory && len(route.Replies) == 0, tag)
 		return nil

@@ -148,6 +148,16 @@ func (cons *consumer) recall() {
 	c.links.add(cons.link)
 }
 
+// recallForShard gives the reserve back because a purge or a pause waits for it.
+func (cons *consumer) recallForShard() {
+	c := cons.channel.conn
+	defer c.survivePanic()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cons.recall()
+	c.links.flush()
+}
+
 // endReserve is for a consumer that is to get no more deliveries.
 func (cons *consumer) endReserve() {
 	cons.recall()

@@ -71,6 +71,7 @@ func New(o Options) *Server {
 	s.history.vhosts = map[string]*tally{}
 	s.exchanges.init(o.Core)
 	s.replies = newReplyTable(o.Mesh, s.log)
+	s.core.SendRepliesBy(s.replies.send)
 	return s
 }
 

@@ -75,12 +75,22 @@ func (ch *channel) finishDelivery(d delivery, outcome queue.Outcome) {
 	if cons.retired {
 		return
 	}
+	if outcome == queue.Requeue && cons.nackCountsAsFailure() {
+		outcome = queue.RequeueFailed
+	}
 	cons.noteSettle(outcome)
 	ch.extendSettleRun(cons, d.number, outcome)
 	if cons.unsettled--; cons.pooled {
 		ch.global.used--
 	}
 	cons.retireIfSpent()
+}
+
+// nackCountsAsFailure goes by the queue's policies as they are now.
+func (cons *consumer) nackCountsAsFailure() bool {
+	s := cons.channel.conn.server
+	q := s.core.State().QueueByID(cons.queue.ID)
+	return q != nil && q.NackCountsAsFailure(s.settings.NackCountsAsFailure)
 }
 
 func (ch *channel) extendSettleRun(cons *consumer, number uint64, outcome queue.Outcome) {

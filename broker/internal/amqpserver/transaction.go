@@ -1,7 +1,6 @@
 package amqpserver
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
@@ -59,7 +58,7 @@ func (ch *channel) selectTransactions() error {
 
 // stage keeps a publish, with the route that it has now, for the commit.
 func (tx *transaction) stage(c *conn, route *core.Route, m *queue.Message, mandatory bool) error {
-	staged := stagedPublish{core.Route{Replies: slices.Clone(route.Replies)}, cloneMessage(m), mandatory}
+	staged := stagedPublish{core.Route{Replies: slices.Clone(route.Replies)}, m.Clone(), mandatory}
 	for _, target := range route.Targets {
 		staged.route.Targets = append(staged.route.Targets, core.Target{Link: target.Link, Refs: slices.Clone(target.Refs)})
 	}
@@ -71,20 +70,45 @@ func (tx *transaction) stage(c *conn, route *core.Route, m *queue.Message, manda
 	return c.stage(size)
 }
 
-func cloneMessage(m *queue.Message) queue.Message {
-	clone := *m
-	clone.Exchange, clone.RoutingKey = bytes.Clone(m.Exchange), bytes.Clone(m.RoutingKey)
-	clone.Properties, clone.Body = bytes.Clone(m.Properties), bytes.Clone(m.Body)
-	return clone
-}
-
 // commit settles deliveries only once every publish is confirmed, so a failure
 // in between repeats work rather than loses it.
 func (ch *channel) commit() error {
-	c, tx := ch.conn, ch.tx
-	if tx == nil {
+	if ch.tx == nil {
 		return errNotTransactional()
 	}
+	// Acks alone pass during an alarm, which they help to end.
+	if len(ch.tx.publishes) > 0 {
+		if err := ch.publisher.admit(); err != nil {
+			return err
+		}
+	}
+	if err := ch.checkStillHeld(); err != nil {
+		return err
+	}
+	if err := ch.commitPublishes(); err != nil {
+		return err
+	}
+	return ch.commitSettles()
+}
+
+// checkStillHeld fails a transaction before it publishes the result of work that another
+// consumer may have been given since.
+func (ch *channel) checkStillHeld() error {
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	for _, s := range ch.tx.settles {
+		if s.consumer.takenBack {
+			return amqp.Errorf(amqp.PreconditionFailed, "nothing was committed, because %s has taken back deliveries "+
+				"of the consumer that got delivery tag %d", s.consumer.describeQueue(), s.tag)
+		}
+	}
+	return nil
+}
+
+func errPartialCommit() error { return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion") }
+
+func (ch *channel) commitPublishes() error {
+	c, tx := ch.conn, ch.tx
 	done := ch.expectAnswers()
 	for i := range tx.publishes {
 		p := &tx.publishes[i]
@@ -102,17 +126,55 @@ func (ch *channel) commit() error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tx.dropPublishes(c)
-	if tx.refused {
-		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")
+	if tx.dropPublishes(c); tx.refused {
+		return errPartialCommit()
 	}
+	return nil
+}
+
+// commitSettles returns once the queues have committed the transaction's acks and rejections.
+func (ch *channel) commitSettles() error {
+	c := ch.conn
+	synced := ch.sendSettles()
+	for range cap(synced) {
+		select {
+		case err := <-synced:
+			if err != nil {
+				return errPartialCommit()
+			}
+		case <-c.ctx.Done():
+			return c.ctx.Err()
+		}
+	}
+	return nil
+}
+
+// sendSettles returns a channel that gets as many answers as it has room for.
+func (ch *channel) sendSettles() <-chan error {
+	c, tx := ch.conn, ch.tx
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// One consumer speaks for each queue: the oldest, since no later one was lost without it.
+	oldest := map[queue.ID]*shard.Consumer{}
 	for _, s := range tx.settles {
+		// The acks of a stream's reader by offset never reach its shard.
+		if remote, ok := s.consumer.feed.(*shard.Consumer); ok {
+			if id := s.consumer.queue.ID; oldest[id] == nil || remote.ID() < oldest[id].ID() {
+				oldest[id] = remote
+			}
+		}
 		ch.finishDelivery(s.delivery, s.outcome)
 	}
 	tx.settles = nil
 	ch.endSettleRun()
+	ch.drawOnReserves()
 	ch.releaseHeld()
-	return nil
+	synced := make(chan error, len(oldest))
+	for id, remote := range oldest {
+		remote.Sync(id, func(err error) { synced <- err })
+	}
+	c.links.flush()
+	return synced
 }
 
 func (ch *channel) expectAnswers() <-chan struct{} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
@@ -47,6 +48,7 @@ type Target struct {
 	Options definitions.Options
 	// Permit is asked before each parcel, and ends the restore with its error.
 	Permit func() error
+	Now    func() time.Time
 }
 
 // Restore loads a file that has been verified.
@@ -61,39 +63,54 @@ func (t Target) Restore(ctx context.Context, file io.Reader) (report admin.Resto
 	}
 	t.Options.Restoring = true
 	plan, err := definitions.Prepare(r.Definitions, state, t.Options)
+	if err == nil {
+		err = plan.CheckOwnPolicies(state)
+	}
 	if err != nil {
 		return report, amqp.Errorf(amqp.PreconditionFailed, "the backup's definitions: %s", err)
 	}
+	plan.DropDefaultUser(state)
 	if _, err := t.Core.Commit(ctx, plan.Commands...); err != nil {
 		return report, err
 	}
-	l := &loader{Target: t, answers: make(chan answer, windowParcels)}
+	l := &loader{Target: t, answers: make(chan answer, windowParcels), expiring: newExpiring(t.Core, t.Now())}
 	if err := l.load(ctx, r); err != nil {
 		return report, fmt.Errorf("%w: the restore stopped part of the way, so start again with empty data directories: %w", admin.ErrUnavailable, err)
 	}
 	if l.displaced > 0 {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%d messages of streams have later offsets than before, because others were published during the restore", l.displaced))
 	}
-	report.Warnings, report.Counts = append([]string{}, plan.Warnings...), plan.Counts
-	report.Messages, report.TakenAt = r.Messages, r.Taken.UnixMilli()
-	return report, nil
+	if l.parked > 0 {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%d messages are parked, because their queues' length limits leave no room for them; redrive them once there is", l.parked))
+	}
+	return admin.RestoreReport{MigrationReport: ReportOf(plan), Messages: r.Messages, TakenAt: r.Taken.UnixMilli()}, nil
+}
+
+// ReportOf says what the definitions of a restore or a migration came to.
+func ReportOf(plan *definitions.Plan) admin.MigrationReport {
+	return admin.MigrationReport{
+		ImportReport: admin.ImportReport{Warnings: append([]string{}, plan.Warnings...), Counts: plan.Counts},
+		Notes:        append([]string{}, plan.Notes...),
+	}
 }
 
 type loader struct {
 	Target
-	answers        chan answer
-	parcels, bytes int // Unanswered.
-	displaced      uint64
+	answers           chan answer
+	parcels, bytes    int // Unanswered.
+	displaced, parked uint64
+	expiring          *expiring
 }
 
 type answer struct {
-	bytes     int
-	displaced uint64
-	err       error
+	bytes             int
+	displaced, parked uint64
+	err               error
 }
 
 func (l *loader) load(ctx context.Context, r *backupfile.Reader) error {
 	for {
+		l.expiring.renewIfDue(l.Now())
 		name, parcel, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return l.await(ctx, 0)
@@ -135,7 +152,11 @@ func (l *loader) send(ctx context.Context, q *topology.Queue, parcel []byte) err
 	size := len(parcel)
 	l.parcels, l.bytes = l.parcels+1, l.bytes+size
 	l.Core.Link(q).Request(core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, parcel) }, func(reply queue.Reply, err error) {
-		l.answers <- answer{size, reply.Count, ImportError(q, reply, err)}
+		if err := ImportError(q, reply, err); q.Type == topology.Stream {
+			l.answers <- answer{bytes: size, displaced: reply.Count, err: err}
+		} else {
+			l.answers <- answer{bytes: size, parked: reply.Count, err: err}
+		}
 	})
 	return nil
 }
@@ -148,7 +169,8 @@ func (l *loader) await(ctx context.Context, parcels int) error {
 			if a.err != nil {
 				return a.err
 			}
-			l.parcels, l.bytes, l.displaced = l.parcels-1, l.bytes-a.bytes, l.displaced+a.displaced
+			l.parcels, l.bytes = l.parcels-1, l.bytes-a.bytes
+			l.displaced, l.parked = l.displaced+a.displaced, l.parked+a.parked
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -164,7 +186,9 @@ func ImportError(q *topology.Queue, reply queue.Reply, err error) error {
 	case reply.Status == queue.Unsupported:
 		return amqp.Errorf(amqp.PreconditionFailed, "%s is of type %s, and the messages are for another type", q, q.Type)
 	case reply.Status == queue.TooMany:
-		return amqp.Errorf(amqp.PreconditionFailed, "%s remembers too many publishers to take one more", q)
+		return amqp.Errorf(amqp.PreconditionFailed, "%s remembers too many publishers or readers to take more", q)
+	case reply.Status == queue.InUse:
+		return amqp.Errorf(amqp.PreconditionFailed, "another run is copying to %s", q)
 	case reply.Status != queue.OK:
 		return topology.NoQueue(q.VHost, q.Name)
 	}

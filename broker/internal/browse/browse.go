@@ -33,6 +33,7 @@ type Query struct {
 	Name     string
 	Kind     queue.Kind
 	States   queue.State
+	Group    string
 	From     queue.MessageID
 	Limit    int
 	Contains []byte
@@ -52,6 +53,7 @@ type Page struct {
 type Item struct {
 	ID                                     queue.MessageID
 	State                                  queue.State
+	Reason                                 queue.Reason // Why a queue's message is parked.
 	Arrived, Due                           int64
 	Redelivered                            bool
 	Size                                   int
@@ -69,7 +71,7 @@ type pager struct {
 func Read(r *shard.Replica, q Query) (Page, error) {
 	p := &pager{Query: q, Page: Page{Next: q.From, More: true}}
 	for began := time.Now(); p.More && !p.full() && time.Since(began) < maxScanTime; {
-		stride := queue.BrowseQuery{States: q.States, From: p.Next, Limit: strideMessages}
+		stride := queue.BrowseQuery{States: q.States, Group: q.Group, From: p.Next, Limit: strideMessages}
 		if len(q.Contains) == 0 {
 			stride.Limit = min(stride.Limit, q.Limit-len(p.Items))
 		}
@@ -105,7 +107,7 @@ func (p *pager) consider(b *queue.Browsed) {
 		return
 	}
 	item := Item{
-		ID: b.ID, State: b.State, Arrived: b.Arrived, Due: b.Due, Redelivered: b.Acquired > 0, Size: len(m.Body),
+		ID: b.ID, State: b.State, Reason: b.Reason, Arrived: b.Arrived, Due: b.Due, Redelivered: b.Acquired > 0, Size: len(m.Body),
 		Exchange: bytes.Clone(m.Exchange), RoutingKey: bytes.Clone(m.Key), Properties: p.properties(b, m.Properties),
 		Body: bytes.Clone(m.Body[:min(len(m.Body), p.Truncate)]),
 	}

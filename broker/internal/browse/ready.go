@@ -1,6 +1,7 @@
 package browse
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
@@ -13,25 +14,27 @@ const listBytes = 2 << 20
 
 // Contents is where a queue's messages are at one moment.
 type Contents struct {
-	Spans []queue.Span
-	Ready int64
+	Spans         []queue.Span
+	Ready, Parked int64
 }
 
 // ContentsOf reads no message.
 func ContentsOf(r *shard.Replica, id queue.ID) (c Contents, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		info, _ := m.Info(id)
-		c = Contents{m.Extent(id), info.Ready}
+		c = Contents{m.Extent(id), info.Ready, info.Parked}
 		return nil
 	})
 	return c, err
 }
 
-// ListQuery asks for the first Limit ready messages within ascending spans.
+// ListQuery asks for the first Limit messages within ascending spans.
 type ListQuery struct {
 	Queue queue.ID
-	Spans []queue.Span
-	Limit int
+	// States is Ready, Parked or both. A node of the first level leaves it out, and means Ready.
+	States queue.State
+	Spans  []queue.Span
+	Limit  int
 }
 
 // List answers a ListQuery, perhaps in part. It is complete for the ids below Next.
@@ -40,23 +43,24 @@ type List struct {
 	Next     queue.MessageID
 }
 
-// Listed is a ready message, and the queue that it last died in, if any.
+// Listed is a ready or parked message, and the queue that it last died in, if any.
 type Listed struct {
 	ID     queue.MessageID
 	DiedIn []byte `json:",omitempty"`
+	Parked bool   `json:",omitempty"`
 }
 
-// ListReady names ready messages without copying them.
-func ListReady(r *shard.Replica, q ListQuery) (list List, err error) {
+// ListMessages names messages without copying them.
+func ListMessages(r *shard.Replica, q ListQuery) (list List, err error) {
 	size, began := 0, time.Now()
 	for _, span := range q.Spans {
-		stride := queue.BrowseQuery{States: queue.Ready, From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}
+		stride := queue.BrowseQuery{States: cmp.Or(q.States, queue.Ready), From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}
 		err = r.View(func(m *queue.Machine) error {
 			next, more, err := m.Browse(q.Queue, stride, func(b *queue.Browsed) bool {
 				if b.ID >= span.To {
 					return false
 				}
-				list.Messages = append(list.Messages, Listed{b.ID, []byte(LastDeath(&b.Message).Queue)})
+				list.Messages = append(list.Messages, Listed{b.ID, []byte(LastDeath(&b.Message).Queue), b.State == queue.Parked})
 				size += len(b.Message.Properties) + len(b.Message.Body)
 				return size < listBytes
 			})

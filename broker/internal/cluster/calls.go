@@ -22,6 +22,9 @@ import (
 //	renew     (empty)         index from which the lease holds
 //	release   (empty)         (empty)
 //	report    (empty)         nodeReport as JSON
+//	pledge    feature level   (empty, once it is on disk)
+//
+// A pledge is asked only of a node that has announced its level.
 const callVersion = 1
 
 type call byte
@@ -33,6 +36,7 @@ const (
 	callRenew
 	callRelease
 	callReport
+	callPledge
 )
 
 var errNoLeader = errors.New("the topology has no leader")
@@ -102,6 +106,8 @@ func (c *Cluster) answer(ctx context.Context, from string, what call, body []byt
 		return nil, nil
 	case callReport:
 		return marshal(c.report()), nil
+	case callPledge:
+		return nil, c.answerPledge(body)
 	}
 	return nil, fmt.Errorf("unknown request %d: upgrade Warren on node %s", what, c.name)
 }

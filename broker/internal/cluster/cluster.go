@@ -26,6 +26,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/founding"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/raftstore"
@@ -33,7 +34,7 @@ import (
 
 const (
 	raftDirName   = "raft"
-	queuesDirName = "queues"
+	queuesDirName = founding.QueuesDir
 	topologyGroup = "topology"
 )
 
@@ -149,7 +150,19 @@ func (c *Cluster) join(ctx context.Context) error {
 		c.mesh.SetCluster(c.State().Layout.ClusterID)
 		c.startLease()
 	}
+	// With other members, the topology's steward does this when they are ready.
+	if len(c.State().Layout.Starts()) == 1 {
+		if err := c.raiseLevel(ctx); err != nil && c.mesh == nil {
+			return err
+		}
+	}
+	if err := c.followLevel(); err != nil {
+		return err
+	}
 	if err := c.startReplicas(); err != nil {
+		return err
+	}
+	if err := founding.Forget(c.settings.FS, c.settings.DataDir); err != nil {
 		return err
 	}
 	if err := c.identity.update(func(id *identity) { id.FormerName = "" }); err != nil {

@@ -1,12 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,15 +16,10 @@ import (
 )
 
 const (
-	// foundingGrace is how long a majority of empty nodes waits for the rest
-	// of the list, any of which may know of a cluster that exists already.
-	foundingGrace = 3 * time.Second
-	// listeningGrace is how long an empty node without peers waits to be called.
-	// Members dial a missing node twice a second.
-	listeningGrace = 2 * time.Second
-	helloTimeout   = time.Second
+	helloTimeout = time.Second
 	// complaintInterval spaces the log lines of a node that cannot start yet.
 	complaintInterval = 5 * time.Second
+	awaitingMajority  = "Waiting for a majority of the cluster"
 )
 
 // ErrRemoved stops a node that is no longer a member.
@@ -41,8 +35,10 @@ type hello struct {
 type welcome struct {
 	// ClusterID is empty if the peer has never been part of a cluster.
 	ClusterID string `json:"cluster_id,omitempty"`
+	// Permitted says that an operator has let the peer found one.
+	Permitted bool `json:"permitted,omitempty"`
 	// Serving is set if the peer is in touch with a majority. Only then are
-	// the other fields filled in.
+	// the fields below filled in.
 	Serving bool              `json:"serving,omitempty"`
 	Nodes   map[string]string `json:"nodes,omitempty"`
 	Removed bool              `json:"removed,omitempty"`
@@ -57,12 +53,15 @@ func (c *Cluster) answerHello(ctx context.Context, from string, body []byte) ([]
 	w := welcome{ClusterID: c.identity.get().ClusterID, Serving: c.joined.Load() && c.Leased()}
 	if !w.Serving {
 		w.ClusterID = max(w.ClusterID, c.State().Layout.ClusterID)
+		w.Permitted = w.ClusterID == "" && c.mayFound()
 		return marshal(w), nil
 	}
 	layout := c.State().Layout
 	w.Nodes = addresses(layout)
 	_, member := layout.NodeNamed(from)
 	switch _, listed := c.listed[from]; {
+	case member && !c.connected(from):
+		w.Refusal = fmt.Sprintf("%s cannot call this node back at %s: check its own entry in --peers, and that the port is open", c.name, h.Address)
 	case member:
 	case layout.Retired(from):
 		w.Removed = true
@@ -78,7 +77,8 @@ func (c *Cluster) answerHello(ctx context.Context, from string, body []byte) ([]
 
 // survey is what one round of hellos found.
 type survey struct {
-	empty           int // Listed peers that have never been part of a cluster.
+	empty           int  // Listed peers that have never been part of a cluster.
+	permitted       bool // One of them may found one.
 	formed, serving bool
 	removed         bool
 	problems        []string
@@ -92,7 +92,7 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 	)
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	c.dialCallers()
+	s.formed = c.dialCallers()
 	for _, p := range c.mesh.Peers() {
 		calls.Go(func() {
 			var w welcome
@@ -111,12 +111,16 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 			}
 			if _, listed := c.listed[p.Name]; listed && w.ClusterID == "" {
 				s.empty++
+				s.permitted = s.permitted || w.Permitted
 			}
 			s.formed, s.serving, s.removed = s.formed || w.ClusterID != "", s.serving || w.Serving, s.removed || w.Removed
 			c.dialPeers(w.Nodes)
 		})
 	}
 	calls.Wait()
+	if _, listed := c.listed[c.name]; !listed && len(c.listed) > 0 && !s.formed && c.identity.get().ClusterID == "" {
+		s.problems = append(s.problems, fmt.Sprintf("this node, %s, is not in its own --peers, so it only joins a cluster that exists", c.name))
+	}
 	slices.Sort(s.problems)
 	s.problems = slices.Compact(s.problems)
 	return s
@@ -124,7 +128,6 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 
 // greetUntil repeats rounds of hellos until done accepts one.
 func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done func(survey) bool) error {
-	complained := time.Now()
 	for {
 		s := c.greetPeers(ctx)
 		if s.removed {
@@ -132,75 +135,38 @@ func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done f
 		} else if done(s) {
 			return nil
 		}
-		if time.Since(complained) > complaintInterval {
-			complained = time.Now()
-			c.log.Warn("Waiting for a majority of the cluster", "problems", s.problems)
-		}
 		if !pause(ctx, interval, nil) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// chooseFounders returns the first voters of a new cluster, or nil if this
-// node belongs to one that exists.
-func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err error) {
-	if c.identity.get().ClusterID != "" {
-		return nil, nil
-	}
-	if _, founder := c.listed[c.name]; len(c.listed) == 0 || founder && len(c.listed) == 1 {
-		if c.mesh != nil && c.awaitFormerPeers(ctx) {
-			return nil, nil
-		}
-		return []string{c.name}, context.Cause(ctx)
-	} else if !founder {
-		return nil, nil
-	}
-	var majoritySince time.Time
-	err = c.greetUntil(ctx, retryDelay, func(s survey) bool {
-		if s.formed {
-			return true
-		}
-		if s.empty+1 <= len(c.listed)/2 {
-			majoritySince = time.Time{}
-			return false
-		} else if majoritySince.IsZero() {
-			majoritySince = time.Now()
-		}
-		if s.empty+1 == len(c.listed) || time.Since(majoritySince) > foundingGrace {
-			founders = slices.Sorted(maps.Keys(c.listed))
-		}
-		return founders != nil
-	})
-	return founders, err
-}
-
-// awaitFormerPeers reports whether members of a cluster are looking for this
-// node, and dials them if so. The first node of a cluster that grew from one
-// lists no peers, so after a wipe nothing else tells it from a new node.
-func (c *Cluster) awaitFormerPeers(ctx context.Context) bool {
-	for end := time.Now().Add(listeningGrace); time.Now().Before(end) && pause(ctx, retryDelay, nil); {
-		if members := c.dialCallers(); len(members) > 0 {
-			c.log.Warn("This node is empty and lists no peers, but members of a cluster are calling it: joining them", "members", members)
-			return true
+// complainer returns what logs why the node cannot start yet, for the first time after a delay.
+func (c *Cluster) complainer(delay time.Duration) func(message string, s survey) {
+	due := time.Now().Add(delay)
+	return func(message string, s survey) {
+		if time.Now().After(due) {
+			due = time.Now().Add(complaintInterval)
+			c.log.Warn(message, "problems", s.problems)
 		}
 	}
-	return false
 }
 
 // dialCallers adds the members of a cluster that call an empty node to its peers,
-// and returns those that are new. Its own list may name only nodes that are gone.
-func (c *Cluster) dialCallers() (added []string) {
+// and reports whether there are any. Its own list may name only nodes that are gone.
+func (c *Cluster) dialCallers() (called bool) {
 	if c.identity.get().ClusterID != "" {
-		return nil
+		return false
 	}
 	for _, caller := range c.mesh.Callers() {
-		if caller.Cluster != "" && c.mesh.Peer(caller.Name).Addr == "" {
+		if caller.Cluster == "" {
+			continue
+		}
+		if called = true; c.mesh.Peer(caller.Name).Addr == "" {
 			c.dialPeers(map[string]string{caller.Name: caller.Addr})
-			added = append(added, caller.Name)
 		}
 	}
-	return added
+	return called
 }
 
 // openTopology starts this node's replica of the topology.
@@ -222,7 +188,11 @@ func (c *Cluster) openTopology(ctx context.Context, founders []string) error {
 	group, err := c.host.Open(config)
 	if errors.Is(err, disk.ErrCorrupt) && len(id.Peers) >= 2 {
 		c.log.Error("The topology is damaged here, and will be copied again once the other nodes serve", "error", err)
-		if waitErr := c.greetUntil(ctx, renewalInterval, func(s survey) bool { return s.serving }); waitErr != nil {
+		complain := c.complainer(complaintInterval)
+		if waitErr := c.greetUntil(ctx, renewalInterval, func(s survey) bool {
+			complain(awaitingMajority, s)
+			return s.serving
+		}); waitErr != nil {
 			return errors.Join(err, waitErr)
 		}
 		if err = c.host.Remove(topologyGroup); err == nil {
@@ -243,7 +213,13 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 	defer greeter.Wait()
 	defer cancel(nil)
 	if c.mesh != nil {
-		greeter.Go(func() { cancel(c.greetUntil(ctx, renewalInterval/2, func(survey) bool { return false })) })
+		complain := c.complainer(complaintInterval)
+		greeter.Go(func() {
+			cancel(c.greetUntil(ctx, renewalInterval/2, func(s survey) bool {
+				complain(awaitingMajority, s)
+				return false
+			}))
+		})
 	}
 	for {
 		changed := c.raftChanged.wait()
@@ -256,20 +232,6 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 		if !pause(ctx, retryDelay, changed) {
 			return context.Cause(ctx)
 		}
-	}
-}
-
-// found commits a new cluster's id and first nodes. If it fails, this leader
-// or the next tries again.
-func (c *Cluster) found(ctx context.Context) {
-	group := c.group.Load()
-	change := topology.LayoutChange{Event: topology.ClusterFounded, ClusterID: rand.Text()}
-	for i, m := range group.Status().Members {
-		change.Founders = append(change.Founders, topology.Node{ID: topology.NodeID(i + 1), Name: m.Name, Address: c.listed[m.Name]})
-	}
-	entry := proposal{commands: topology.Encode(&topology.ChangeLayout{Change: change})}.encode()
-	if _, err := group.Commit(ctx, entry); err == nil {
-		group.AnnounceCommit()
 	}
 }
 
@@ -320,7 +282,7 @@ func (c *Cluster) announce(ctx context.Context) error {
 		} else if !errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 			return err
 		}
-		c.log.Warn("Waiting for a majority of the cluster", "problem", err)
+		c.log.Warn(awaitingMajority, "problem", err)
 	}
 }
 
@@ -332,15 +294,16 @@ func addresses(layout topology.Layout) map[string]string {
 	return book
 }
 
-// dialPeers tells the mesh where nodes are. The operator's list has the last
-// word, since it may be all that is right after the addresses have changed.
+// dialPeers tells the mesh where nodes are. The operator's list comes first, since it may
+// be all that is right after the addresses have changed. The book is tried when that fails,
+// since a list is not changed when another node moves.
 func (c *Cluster) dialPeers(book map[string]string) {
 	for name, address := range book {
-		if listed, ok := c.listed[name]; ok {
-			address = listed
-		}
-		if name != c.name && address != "" && c.mesh.Peer(name).Addr != address {
-			c.mesh.SetPeer(name, address)
+		if first := cmp.Or(c.listed[name], address); name != c.name && first != "" {
+			c.mesh.SetPeer(name, first)
+			if first != address {
+				c.mesh.SetFallback(name, address)
+			}
 		}
 	}
 }

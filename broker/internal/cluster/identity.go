@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/internal/boltcheck"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // The identity file is a bbolt database with one record. bbolt does not
@@ -26,11 +27,11 @@ import (
 //
 //	CRC-32 of the rest (4 bytes, big-endian) | format version (varint) | JSON
 //
-// The version is that of the whole data directory.
+// The version is that of the whole data directory: the feature level that the node has
+// pledged. A release that does not support it stops here, before it has changed anything.
 const (
-	identityName  = "node.db"
-	identityKey   = "identity"
-	formatVersion = 1
+	identityName = "node.db"
+	identityKey  = "identity"
 )
 
 // identity is what a node must know before it can read the topology.
@@ -49,6 +50,10 @@ type identity struct {
 	Replicas map[topology.ShardID]uint64 `json:"replicas,omitempty"`
 	// Classic is set once the classic queues have files here.
 	Classic bool `json:"classic,omitempty"`
+	// Pledged is stored as the format version. Level is the cluster's feature level, once
+	// that is above the first. It is never above Pledged.
+	Pledged feature.Level `json:"-"`
+	Level   feature.Level `json:"feature_level,omitempty"`
 }
 
 // identityFile keeps an identity on disk.
@@ -72,7 +77,7 @@ func openIdentity(fs disk.FS, dir, name string) (*identityFile, error) {
 	switch i := slices.IndexFunc(entries, func(e disk.Entry) bool { return e.Name == identityName }); {
 	case i >= 0 && entries[i].Size == 0:
 		err = disk.Corrupt(f.path, "it is empty")
-	case i < 0 && slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == raftDirName }):
+	case i < 0 && slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == raftDirName || e.Name == queuesDirName }):
 		err = disk.Corrupt(f.path, "it is missing from a data directory that has been used")
 	case i < 0:
 		err = f.create(identity{Name: name, Disk: rand.Text()})
@@ -185,7 +190,7 @@ func putIdentity(db *bbolt.DB, record []byte) error {
 }
 
 func encodeIdentity(id identity) []byte {
-	rest := append(codec.AppendUint(nil, formatVersion), marshal(id)...)
+	rest := append(codec.AppendUint(nil, uint64(max(id.Pledged, feature.First))), marshal(id)...)
 	return append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(rest)), rest...)
 }
 
@@ -195,7 +200,7 @@ func decodeIdentity(record []byte) (identity, error) {
 		return id, errors.New("the node's identity fails its checksum")
 	}
 	r := codec.NewReader(record[crc32.Size:])
-	if r.Version("the data directory", formatVersion); r.Err() != nil {
+	if id.Pledged = feature.Level(r.Version("the data directory", uint64(feature.Newest))); r.Err() != nil {
 		return id, r.Err()
 	}
 	err := json.Unmarshal(r.Rest(), &id)

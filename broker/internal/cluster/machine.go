@@ -73,7 +73,8 @@ type applied struct {
 type machine struct {
 	state   atomic.Pointer[topology.State]
 	changed signal
-	// onLayout hears of each change to the nodes and shards. It must not block.
+	// onLayout hears of each change to the nodes, the shards or the feature level.
+	// It must not block.
 	onLayout func()
 
 	mu        sync.Mutex
@@ -136,7 +137,7 @@ func (m *machine) publish(state *topology.State) {
 		return
 	}
 	m.changed.raise()
-	if !state.Layout.SameMembers(old.Layout) {
+	if !state.Layout.SameMembers(old.Layout) || state.FeatureLevel() != old.FeatureLevel() {
 		m.onLayout()
 	}
 }

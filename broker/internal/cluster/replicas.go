@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // follower makes this node follow the layout. One goroutine owns it.
@@ -55,6 +56,7 @@ func (c *Cluster) startReplicas() (err error) {
 		Node: uint64(c.self), Name: c.name,
 		FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Mesh: c.mesh,
 		Members: c.hosts, OnFault: c.noteFault,
+		Level: func() feature.Level { return c.State().FeatureLevel() },
 		Clock: s.Clock, Log: c.log, Meter: s.Meter,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
@@ -124,6 +126,9 @@ func (f *follower) follow() error {
 	layout := f.State().Layout
 	if _, member := layout.Node(f.self); !member {
 		return ErrRemoved
+	}
+	if err := f.followLevel(); err != nil {
+		return err
 	}
 	if err := f.followNodes(layout); err != nil {
 		return err

@@ -10,13 +10,15 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/raftstore"
 )
 
 // reportTimeout is how long a status waits for a node that is connected but silent.
 const reportTimeout = time.Second
 
-// replicaReport is what a node says of one of its Raft groups.
+// replicaReport is what a node says of one of its replicas. That of its classic queues
+// has only a Level.
 type replicaReport struct {
 	Leading   bool   `json:"leading,omitempty"`
 	Term      uint64 `json:"term"`
@@ -25,6 +27,8 @@ type replicaReport struct {
 	Voters []string `json:"voters,omitempty"`
 	// Rebuilding is a replica that has no vote yet because it began empty.
 	Rebuilding bool `json:"rebuilding,omitempty"`
+	// Level is left out by the first release.
+	Level feature.Level `json:"feature_level,omitempty"`
 }
 
 // nodeReport holds a node's replicas by shard, the topology's under 0.
@@ -36,10 +40,24 @@ func (c *Cluster) report() nodeReport {
 		status := group.Status()
 		report[id] = replicaReport{
 			Leading: status.Ready, Term: status.Term, LastIndex: status.LastIndex,
-			Voters: voters(status), Rebuilding: status.Abstaining,
+			Voters: voters(status), Rebuilding: status.Abstaining, Level: c.levelOf(id),
 		}
 	}
+	if c.joined.Load() {
+		local := topology.LocalShard(c.self)
+		report[local] = replicaReport{Level: c.levelOf(local)}
+	}
 	return report
+}
+
+// levelOf returns the feature level of this node's replica of a shard, or for 0, of the topology.
+func (c *Cluster) levelOf(id topology.ShardID) feature.Level {
+	if id == 0 {
+		return c.State().FeatureLevel()
+	} else if replica := c.shards.Replica(shard.ID(id)); replica != nil {
+		return replica.FeatureLevel()
+	}
+	return 0
 }
 
 func voters(status raftstore.Status) (names []string) {
@@ -78,7 +96,7 @@ func (c *Cluster) gather(ctx context.Context, layout topology.Layout) map[topolo
 func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 	layout := c.State().Layout
 	reports := c.gather(ctx, layout)
-	status := admin.ClusterStatus{ID: layout.ClusterID, Node: c.name, Shards: []admin.GroupStatus{}}
+	status := admin.ClusterStatus{ID: layout.ClusterID, Node: c.name, Shards: []admin.GroupStatus{}, FeatureStatus: c.FeatureStatus()}
 
 	var everyone []topology.Member
 	for _, n := range layout.Nodes() {
@@ -95,7 +113,8 @@ func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 		_, answered := reports[n.ID]
 		node := admin.MemberStatus{
 			Name: n.Name, Address: n.Address, State: nodeState(n, answered),
-			Replicas: layout.Replicas(n.ID), ClassicQueues: n.ClassicQueues,
+			Replicas: layout.Replicas(n.ID), ClassicQueues: n.ClassicQueues, SupportedLevel: c.Supported(n.Name),
+			ClassicFeatureLevel: reports[n.ID][topology.LocalShard(n.ID)].Level,
 		}
 		for _, group := range status.Shards {
 			if group.Leader == n.Name {
@@ -138,6 +157,9 @@ func describeGroup(layout topology.Layout, reports map[topology.NodeID]nodeRepor
 		replica := admin.ReplicaStatus{Node: names(layout, m.Node)[0], Role: string(m.Role), Online: online}
 		if m.Role == topology.Voter && (r.Rebuilding || leader.Leading && !slices.Contains(leader.Voters, replica.Node)) {
 			replica.Role = string(topology.Joining)
+		}
+		if online {
+			replica.FeatureLevel = max(r.Level, feature.First)
 		}
 		if online && leader.LastIndex > r.LastIndex {
 			replica.Lag = leader.LastIndex - r.LastIndex

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -75,7 +76,8 @@ func (c *Cluster) serving(layout topology.Layout) bool {
 	return ok && self.Serving()
 }
 
-// stewardTopology makes every node a voter of the topology, and nobody else.
+// stewardTopology makes every node a voter of the topology, and nobody else. It also
+// raises the feature level.
 func (c *Cluster) stewardTopology(ctx context.Context) {
 	group := c.group.Load()
 	c.steward(ctx, group, func(ctx context.Context, status raftstore.Status) bool {
@@ -97,7 +99,7 @@ func (c *Cluster) stewardTopology(ctx context.Context) {
 				done = c.connected(n.Name) && group.AddVoter(ctx, n.Name) == nil && done
 			}
 		}
-		return done
+		return c.raiseLevel(ctx) == nil && c.State().FeatureLevel() == feature.Newest && done
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
@@ -35,6 +36,8 @@ type Cluster interface {
 	AwaitLease(context.Context) error
 	// Propose returns once every serving node has applied the batch.
 	Propose(context.Context, ...topology.Command) (topology.Result, error)
+	// Behind names the nodes that keep the feature level from rising.
+	Behind() []string
 }
 
 // Options are the parts of a node that a Core works with.
@@ -54,8 +57,9 @@ type Core struct {
 	clock    clock.Clock
 	log      *slog.Logger
 
-	sessions registry
-	failures failureCounter
+	sessions    registry
+	failures    failureCounter
+	replySender atomic.Pointer[ReplySender]
 
 	life    context.Context
 	end     context.CancelFunc
@@ -100,24 +104,27 @@ func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topolo
 	if result.Err == nil && (changes || len(state.Layout.Nodes()) > 1) {
 		return c.propose(ctx, commands...)
 	}
-	return result, errorOf(result)
+	return result, c.refusal(result.Err)
 }
 
 // declare is Commit for what clients repeat all day, and so must cost no fsync
 // when it changes nothing.
 func (c *Core) declare(ctx context.Context, command topology.Command) (topology.Result, error) {
 	if changes, result := c.State().Check(command); !changes {
-		return result, errorOf(result)
+		return result, c.refusal(result.Err)
 	}
 	return c.propose(ctx, command)
 }
 
 func (c *Core) propose(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
+	if err := c.checkQuotas(commands); err != nil {
+		return topology.Result{}, err
+	}
 	result, err := c.cluster.Propose(ctx, commands...)
 	if err != nil {
 		return result, err
 	}
-	return result, errorOf(result)
+	return result, c.refusal(result.Err)
 }
 
 func errorOf(result topology.Result) error {

@@ -34,6 +34,7 @@ type lone struct {
 }
 
 func (l *lone) Self() topology.NodeID  { return 1 }
+func (l *lone) Behind() []string       { return []string{"n1", "n2"} }
 func (l *lone) Incarnation() uint64    { return 1 }
 func (l *lone) State() *topology.State { return l.state.Load() }
 

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/password"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 // ErrLoginRefused is all that a client learns of a failed login. The log says why.
@@ -25,22 +25,24 @@ func (c *Core) Login(ctx context.Context, user, plain string, remote net.Addr) (
 	if u != nil && !password.Matches(u.Algorithm, u.PasswordHash, plain) {
 		return nil, c.refuseLogin(ctx, user, remote, "wrong password")
 	}
-	return c.admit(ctx, user, u, remote)
+	return c.admit(ctx, user, u, remote, c.settings.Access.AllowedOrigin(user, plain))
 }
 
 // LoginExternal logs in the user that a verified certificate names.
 func (c *Core) LoginExternal(ctx context.Context, user string, remote net.Addr) (*topology.User, error) {
-	return c.admit(ctx, user, c.State().User(user), remote)
+	return c.admit(ctx, user, c.State().User(user), remote, c.settings.Access.AllowedOrigin(user, ""))
 }
 
-func (c *Core) admit(ctx context.Context, name string, u *topology.User, remote net.Addr) (*topology.User, error) {
+func (c *Core) admit(ctx context.Context, name string, u *topology.User, remote net.Addr, allowed settings.Origin) (*topology.User, error) {
 	switch {
 	case u == nil:
 		return nil, c.refuseLogin(ctx, name, remote, "no such user")
-	case slices.Contains(c.settings.Access.LoopbackUsers, name) && !hostOf(remote).IsLoopback():
-		return nil, c.refuseLogin(ctx, name, remote, "this user may log in only from localhost: create another, or set loopback_users = none")
+	case allowed.Includes(hostOf(remote)):
+		return u, nil
+	case allowed == settings.FromPrivateNetworks:
+		return nil, c.refuseLogin(ctx, name, remote, "the password guest is accepted only from loopback and private addresses: change it, or create another user")
 	}
-	return u, nil
+	return nil, c.refuseLogin(ctx, name, remote, "this user may log in only from localhost: create another, or set loopback_users = none")
 }
 
 func (c *Core) refuseLogin(ctx context.Context, user string, remote net.Addr, reason string) error {

@@ -35,6 +35,15 @@ func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
 	return err
 }
 
+// RestoreTTL gives a stored message its whole expiration again. A queue shortens or sets a
+// message's TTL to keep its deadline, which holds only in that queue.
+func RestoreTTL(m *queue.Message) {
+	var p amqp.Properties
+	if m.TTL = (queue.Limit{}); p.Index(m.Properties) == nil && p.Has(amqp.Expiration) {
+		m.TTL, _ = parseExpiration(p.Text(amqp.Expiration)) // It was checked when it was published.
+	}
+}
+
 func parseExpiration(text []byte) (queue.Limit, error) {
 	millis, err := strconv.ParseInt(string(text), 10, 64)
 	var reason string

@@ -30,6 +30,7 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Prop
 	if route.HasBCC {
 		HideBCC(&m, &p)
 	}
+	s.core.Reply(s.vhost, route.Replies, &m)
 	outcomes := make(chan bool, len(route.Targets))
 	publisher := &shard.Publisher{Confirm: func(runs []shard.Run) { outcomes <- runs[0].OK }}
 	for _, t := range route.Targets {
@@ -46,5 +47,20 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Prop
 			return false, ctx.Err()
 		}
 	}
-	return route.Queues > 0, nil
+	return route.Queues+len(route.Replies) > 0, nil
+}
+
+// ReplySender delivers a direct reply, at most once. It must not block.
+type ReplySender func(vhost, address string, m *queue.Message)
+
+// SendRepliesBy lets the protocol that hands out direct reply-to addresses serve them for all.
+func (c *Core) SendRepliesBy(send ReplySender) { c.replySender.Store(&send) }
+
+// Reply sends a message to the Replies of its route.
+func (c *Core) Reply(vhost string, addresses []string, m *queue.Message) {
+	for _, address := range addresses {
+		if send := c.replySender.Load(); send != nil {
+			(*send)(vhost, address, m)
+		}
+	}
 }

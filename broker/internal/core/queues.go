@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -197,7 +198,7 @@ func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpt
 		return 0, err
 	}
 	var before queue.Reply
-	if (ifUnused || ifEmpty) && q.Type != topology.Stream {
+	if ifUnused || ifEmpty {
 		if before, err = s.seal(ctx, q, ifUnused, ifEmpty); err != nil {
 			return 0, err
 		}
@@ -292,7 +293,11 @@ func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) erro
 		return topology.NoQueue(s.vhost, name)
 	}
 	// Any request carries the new configuration ahead of it.
-	if _, err := s.core.inspect(ctx, q, false); err != nil {
+	_, err = s.core.inspect(ctx, q, false)
+	if err == nil && paused && s.core.State().FeatureLevel() >= feature.Safekeeping {
+		_, err = s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.RecallReserves(r, q.ID) })
+	}
+	if err != nil {
 		return Unavailable(q, err)
 	}
 	return nil

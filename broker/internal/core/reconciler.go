@@ -15,7 +15,8 @@ import (
 const repairInterval = time.Second
 
 // reconciler makes the shards that this node leads agree with the topology. It
-// pushes changed configurations, deletes the queues that the topology no longer
+// pushes the feature level and changed configurations, deletes
+// the queues that the topology no longer
 // has, and deletes from the topology those that a shard has doomed. It also deletes
 // exclusive queues that have outlived their connection to this node.
 //
@@ -116,6 +117,9 @@ func (r *reconciler) run() {
 func (r *reconciler) step(n news) {
 	state := r.core.State()
 	state.QueueChanges(r.seen, r.follow)
+	if state.FeatureLevel() != r.seen.FeatureLevel() {
+		maps.Copy(n.leading, r.leading)
+	}
 	r.seen = state
 	for _, p := range n.created {
 		if state.Deleted(p.queue) {
@@ -184,6 +188,10 @@ func (r *reconciler) compare(id shard.ID) {
 	replica := r.core.shards.Replica(id)
 	if replica == nil {
 		return
+	}
+	if replica.FeatureLevel() < r.seen.FeatureLevel() {
+		// The link puts the level before any command, so any will do for an idle shard.
+		r.core.shards.Link(id).Request(shard.Queue{}, func(b *queue.Batch, request queue.RequestID) { b.Inspect(request, 0, false) }, r.watch(id))
 	}
 	versions := map[queue.ID]uint64{}
 	err := replica.Queues(func(_ *queue.Machine, info queue.Info) bool {

@@ -23,6 +23,7 @@ type registry struct {
 	toVHost        tally
 	ofUser         tally
 	channelsOfUser tally
+	channels       int64
 }
 
 // tally counts by name, and forgets a name at zero.
@@ -81,6 +82,7 @@ func (r *registry) remove(s *Session) bool {
 	r.toVHost.add(s.vhost, -1)
 	r.ofUser.add(s.user, -1)
 	r.channelsOfUser.add(s.user, -s.channels)
+	r.channels -= s.channels
 	s.channels = 0
 	return true
 }
@@ -91,7 +93,7 @@ func (r *registry) connected(connection uint64) bool {
 	return r.open[connection] != nil
 }
 
-// OpenChannel counts a channel, or refuses it if the user has too many.
+// OpenChannel counts a channel, or refuses it if the user or the node has too many.
 func (s *Session) OpenChannel() error {
 	var limit int64
 	var limited bool
@@ -107,8 +109,12 @@ func (s *Session) OpenChannel() error {
 	if limited && r.channelsOfUser[s.user]+remote.channelsOfUser >= limit {
 		return amqp.Errorf(amqp.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user, limit)
 	}
+	if most := int64(s.core.settings.Quotas.Channels); most > 0 && r.channels >= most {
+		return amqp.Errorf(amqp.NotAllowed, "number of channels opened on this node has reached the maximum allowed limit of (%d)", most)
+	}
 	if r.open[s.owner.Connection] == s {
 		s.channels++
+		r.channels++
 		r.channelsOfUser.add(s.user, 1)
 	}
 	return nil
@@ -121,6 +127,7 @@ func (s *Session) CloseChannel() {
 	defer r.mu.Unlock()
 	if s.channels > 0 {
 		s.channels--
+		r.channels--
 		r.channelsOfUser.add(s.user, -1)
 	}
 }

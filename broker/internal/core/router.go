@@ -22,6 +22,8 @@ type Route struct {
 	Replies []string
 	// HasBCC says that the message has a BCC header, which must be removed.
 	HasBCC bool
+	// KeysDecided says, for RouteKeys, that no property of the message could have mattered.
+	KeysDecided bool
 }
 
 // Target is the queues of one shard that a message goes to.
@@ -60,7 +62,7 @@ func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 
 // Route checks that the user may publish a message, and routes it.
 func (r *Router) Route(exchange, key []byte, p *amqp.Properties) (*Route, error) {
-	if err := r.refresh(); err != nil {
+	if err := r.follow(r.session.core.State()); err != nil {
 		return nil, err
 	}
 	if r.source == nil || r.source.Name != string(exchange) {
@@ -94,11 +96,12 @@ func (r *Router) Route(exchange, key []byte, p *amqp.Properties) (*Route, error)
 	return &r.route, nil
 }
 
-// RouteKeys routes a message of the broker's own by exactly these keys. It checks
+// RouteKeys routes a message of the broker's own by exactly these keys, and by the
+// given topology, so that a run of messages can be routed alike. It checks
 // no permission and enters internal exchanges. With due, the message has done its
 // waiting, and delayed exchanges pass it on.
-func (r *Router) RouteKeys(exchange string, keys []string, p *amqp.Properties, due bool) (*Route, error) {
-	if err := r.refresh(); err != nil {
+func (r *Router) RouteKeys(state *topology.State, exchange string, keys []string, p *amqp.Properties, due bool) (*Route, error) {
+	if err := r.follow(state); err != nil {
 		return nil, err
 	}
 	x := r.host.Exchange(exchange)
@@ -106,12 +109,12 @@ func (r *Router) RouteKeys(exchange string, keys []string, p *amqp.Properties, d
 		return nil, topology.NoExchange(r.host.Name, exchange)
 	}
 	r.reusable = false
-	r.run(x, keys, p, due)
+	keysDecided := r.run(x, keys, p, due)
+	r.route.KeysDecided = keysDecided
 	return &r.route, nil
 }
 
-func (r *Router) refresh() error {
-	state := r.session.core.State()
+func (r *Router) follow(state *topology.State) error {
 	if state == r.state {
 		return nil
 	}

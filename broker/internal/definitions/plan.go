@@ -1,7 +1,8 @@
 // Package definitions reads and writes RabbitMQ's definitions files.
 //
 // An import becomes one topology batch, so it happens completely or not at all. It
-// merges and deletes nothing. Whatever it leaves out is named in a warning.
+// merges, and deletes nothing but the default user after a migration or a restore.
+// Whatever it leaves out is named in a warning.
 //
 // The package does no I/O and keeps no state.
 package definitions
@@ -35,6 +36,8 @@ type Options struct {
 type Plan struct {
 	Commands []topology.Command
 	Warnings []string
+	// Notes say what a migration or a restore does beyond the file.
+	Notes []string
 	// Counts holds the number of entries taken from each section.
 	Counts map[string]int
 

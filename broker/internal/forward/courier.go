@@ -2,6 +2,7 @@ package forward
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,14 +16,16 @@ const (
 	prefetch    = 1024
 	creditBytes = 1 << 20
 
-	firstRetry = 50 * time.Millisecond
-	lastRetry  = time.Second
+	soonestRetry = 5 * time.Millisecond
+	firstRetry   = 50 * time.Millisecond
+	lastRetry    = time.Second
 	// idleLimit is how long a courier waits for more, so that an idle queue has none.
 	idleLimit = 2 * time.Second
 )
 
-// courier is one subscription to an outbox. It works in rounds: it sends all that it
-// holds, waits for the answers, and settles what is done. That keeps the order.
+// courier is one subscription to an outbox. It works in rounds: it offers all that it
+// holds, waits for the answers, and settles what is done. What a target cannot take yet goes
+// on that target's waitlist, and so does all that follows for it until the list is empty.
 type courier struct {
 	*Forwarder
 	outbox   queue.Outbox
@@ -30,10 +33,12 @@ type courier struct {
 	router   *core.Router
 	wake     chan struct{}
 
-	parcels []*parcel
-	// blocked holds the targets that failed in the last round. Each gets only its
-	// first message until that succeeds.
-	blocked map[queue.ID]bool
+	parcels []*parcel // Of the outbox.
+	// source is the queue as it was last read, and waitlisted the set of its Waitlists.
+	source     queue.ForwardingState
+	waitlisted map[queue.Target]bool
+	obstacles  map[queue.Target]*obstacle
+	search     routeSearch
 
 	inbox struct {
 		sync.Mutex
@@ -53,13 +58,15 @@ const (
 
 func newCourier(f *Forwarder, outbox queue.Outbox, link *shard.Link) *courier {
 	c := &courier{Forwarder: f, outbox: outbox, router: f.Core.System(outbox.VHost).NewRouter(), wake: make(chan struct{}, 1)}
+	c.waitlisted, c.obstacles = map[queue.Target]bool{}, map[queue.Target]*obstacle{}
 	c.consumer = link.NewConsumer(c)
 	return c
 }
 
 // Deliver implements shard.Receiver.
 func (c *courier) Deliver(e *queue.Event) {
-	p := newParcel(e)
+	p := newParcel(e.ID, &e.Message)
+	p.delivery, p.cost = e.Delivery, e.Cost
 	c.inbox.Lock()
 	defer c.inbox.Unlock()
 	c.inbox.arrived = append(c.inbox.arrived, p)
@@ -104,32 +111,61 @@ func (c *courier) carry(ctx context.Context) outcome {
 		} else if reply.Status != queue.OK {
 			c.stop(finished)
 		}
+		c.Flush() // There may be waitlists, and nothing in the outbox.
 	})
-	for wait, retry := idleLimit, firstRetry; ; {
+	for wait := idleLimit; ; wait = c.nextWait() {
 		select {
 		case <-c.wake:
 		case <-time.After(wait):
-			if len(c.parcels) == 0 {
+			if c.idle() {
 				return finished
 			}
 		case <-ctx.Done():
+			c.takeLastReceipts(ctx)
 			return finished
 		}
 		if why := c.collect(); why != carrying {
 			return why
 		}
-		if c.AwaitLease(ctx) != nil {
+		if c.AwaitLease(ctx) != nil || c.readSource() != nil {
 			return interrupted
 		}
-		switch progressed := c.round(ctx); {
-		case len(c.parcels) == 0:
-			wait, retry = idleLimit, firstRetry
-		case progressed:
-			wait, retry = 0, firstRetry
-		default:
-			wait, retry = retry, min(2*retry, lastRetry)
+		if (&round{c, ctx, c.Core.State()}).run() != nil {
+			return interrupted
 		}
 	}
+}
+
+func (c *courier) idle() bool { return len(c.parcels)+len(c.waitlisted) == 0 }
+
+// nextWait returns how long to rest if nothing arrives, and forgets the obstacles that are past.
+func (c *courier) nextWait() time.Duration {
+	wait := lastRetry
+	if c.idle() {
+		wait = idleLimit
+	}
+	for id, obstacle := range c.obstacles {
+		switch {
+		case obstacle.offer != nil: // Its answer wakes the courier.
+		case !c.waitlisted[id] && !slices.ContainsFunc(c.parcels, func(p *parcel) bool { return slices.Contains(p.waitFor, id) }):
+			delete(c.obstacles, id)
+		case !obstacle.retryAt.IsZero() && obstacle.goneSince.IsZero():
+			wait = min(wait, max(time.Until(obstacle.retryAt), soonestRetry))
+		}
+	}
+	return wait
+}
+
+// takeLastReceipts saves the next leader from repeating what has just arrived.
+func (c *courier) takeLastReceipts(stopped context.Context) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for _, obstacle := range c.obstacles {
+		if obstacle.offer != nil {
+			obstacle.offer.await(ctx)
+		}
+	}
+	_ = (&round{c, stopped, c.Core.State()}).takeReceipts() // It is sent, and not waited for.
 }
 
 func (c *courier) close() {

@@ -1,9 +1,10 @@
 // Package forward carries dead letters and due delayed messages from the outbox of
 // their queue to the queues that they route to.
 //
-// Invariant: a message leaves its outbox only after its targets have confirmed it,
+// Invariant: a message leaves its queue only after its targets have confirmed it,
 // or it was dropped for a reason that is counted and logged. So a crash or a failover
-// can repeat one, and cannot lose one.
+// can repeat one, and cannot lose one. Each target gets its messages in order, and
+// one that is full or away holds up no other.
 //
 // The node that leads a shard runs one courier for each of its outboxes in use.
 package forward
@@ -15,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/queue"
 )
@@ -26,6 +28,7 @@ type Options struct {
 	// AwaitLease returns once the node's topology is known to be current, so that
 	// nothing is dropped for want of a binding that exists.
 	AwaitLease func(context.Context) error
+	Clock      clock.Clock
 	Log        *slog.Logger
 	Meter      *meter.Node
 }
@@ -113,6 +116,8 @@ func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
 		}
 	case n.Kind == queue.DeduplicationFull:
 		f.losses.add(loss{"Deduplication keys forgotten early", n.VHost, n.Name, "the queue holds as many as it may"}, n.Count)
+	case n.Kind == queue.MessagesParked:
+		f.losses.add(loss{"Messages parked", n.VHost, n.Name, n.Reason.String()}, n.Count)
 	case n.Kind == queue.MessagesDropped && n.Reason != queue.NoTarget: // Couriers know more, and say it.
 		f.losses.add(loss{droppedTitle, n.VHost, n.Name, n.Reason.String() + ", with no dead-letter exchange"}, n.Count)
 	}

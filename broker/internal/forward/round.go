@@ -2,208 +2,201 @@ package forward
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
-// graceLimit is how long a courier that was told to stop still waits for the answers
-// of its round. Each one that it misses means a message forwarded twice.
-const graceLimit = time.Second
+const (
+	// patience is how long one slow target may hold up the others. It is also how long a
+	// courier that was told to stop still waits for answers, each of which saves a repeat.
+	patience = time.Second
+	// maxCopyBytes bounds what one command copies to waitlists, unless one message is more.
+	maxCopyBytes = 4 << 20
+)
 
-// parcel is a message on its way out of an outbox.
-type parcel struct {
-	delivery uint64
-	cost     int64
-	message  queue.Message
-
-	answered []queue.ID // Targets that have it, or have refused it for good.
-	stored   bool
-	pending  bool // Something is left for another round.
+// round is one pass over all that a courier has to do. It routes by one topology
+// throughout, so a new binding cannot let a later message pass an earlier one.
+type round struct {
+	*courier
+	ctx      context.Context
+	topology *topology.State
 }
 
-func newParcel(e *queue.Event) *parcel {
-	p := &parcel{delivery: e.Delivery, cost: e.Cost, message: e.Message}
-	m := &p.message
-	m.Exchange, m.RoutingKey = slices.Clone(m.Exchange), slices.Clone(m.RoutingKey)
-	m.Properties, m.Body = slices.Clone(m.Properties), slices.Clone(m.Body)
-	return p
-}
-
-// keys lists all that the message is routed by.
-func (p *parcel) keys(properties *amqp.Properties) []string {
-	keys := []string{string(p.message.RoutingKey)}
-	if p.message.SoleKey {
-		return keys
+func (r *round) run() error {
+	if err := r.takeReceipts(); err != nil {
+		return err
 	}
-	cc, _ := properties.Headers().Get("CC")
-	for item := range cc.Items() {
-		if key, ok := item.Text(); ok {
-			keys = append(keys, key)
+	if err := r.rerouteStrays(); err != nil {
+		return err
+	}
+	var err error
+	if r.parcels, err = r.forward(r.parcels); err != nil {
+		return err
+	}
+	return r.serveWaitlists()
+}
+
+func (r *round) hasWaitlists() bool { return r.topology.FeatureLevel() >= feature.Safekeeping }
+
+// forward offers parcels to their targets, and returns those that it could neither settle
+// nor put on waitlists.
+func (r *round) forward(parcels []*parcel) (left []*parcel, err error) {
+	var late []*offer
+	offers := r.offerAll(parcels)
+	ctx, stop := r.patiently()
+	defer stop()
+	for _, o := range offers {
+		if o.await(ctx) {
+			r.conclude(o)
+			continue
+		}
+		for _, p := range o.parcels {
+			p.waitFor = append(p.waitFor, targetOf(o.target))
+		}
+		late = append(late, o)
+	}
+	if left, err = r.dispose(parcels); err != nil {
+		return nil, err
+	}
+	// A late offer's parcels are now the head of its target's waitlist, where the receipt will find them.
+	for _, o := range late {
+		if o.parcels, err = r.readWaitlist(targetOf(o.target), 0, len(o.parcels), noByteLimit); err != nil {
+			return nil, err
+		}
+		r.obstacleAt(targetOf(o.target)).offer = o
+	}
+	return left, nil
+}
+
+// patiently returns a context that ends when it is no use to wait for a target any longer.
+// Without waitlists, that is only when the courier has been told to stop.
+func (r *round) patiently() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	if r.hasWaitlists() {
+		timer := time.AfterFunc(patience, cancel)
+		return ctx, func() { timer.Stop(); cancel() }
+	}
+	stop := context.AfterFunc(r.ctx, func() { time.AfterFunc(patience, cancel) })
+	return ctx, func() { stop(); cancel() }
+}
+
+// offerAll starts an offer for each target that has no earlier message waiting.
+func (r *round) offerAll(parcels []*parcel) (offers []*offer) {
+	var targets []*topology.Queue
+	wanted := map[*topology.Queue][]*parcel{}
+	for _, p := range parcels {
+		p.waitFor = nil
+		for _, target := range r.address(p) {
+			if wanted[target] == nil {
+				targets = append(targets, target)
+			}
+			wanted[target] = append(wanted[target], p)
 		}
 	}
-	return append(keys, p.message.BCC...)
-}
-
-// attempt is one publish of a parcel to one queue. Its tag is its index plus one.
-type attempt struct {
-	parcel *parcel
-	target *topology.Queue
-}
-
-// round tries every parcel once, and reports whether any attempt succeeded.
-func (c *courier) round(ctx context.Context) (progressed bool) {
-	source := c.Core.State().QueueByID(c.outbox.Queue)
-	atLeastOnce := source != nil && source.Config().AtLeastOnce
-	attempts := c.plan(atLeastOnce)
-	runs, complete := c.send(ctx, attempts)
-	if !complete {
-		return false
+	congested := map[*shard.Link]bool{}
+	for _, q := range targets {
+		target, list, link, room := targetOf(q), wanted[q], r.Core.Link(q), 0
+		if !r.waitlisted[target] && !congested[link] {
+			room = min(r.obstacles[target].room(), len(list))
+		}
+		for _, p := range list[room:] {
+			p.waitFor = append(p.waitFor, target)
+		}
+		if room > 0 {
+			offers = append(offers, r.startOffer(q, list[:room]))
+			ctx, stop := r.patiently()
+			congested[link] = link.Wait(ctx, new(shard.Publisher)) != nil
+			stop()
+		}
 	}
-	c.blocked = map[queue.ID]bool{}
-	for _, run := range runs {
-		for _, a := range attempts[run.First-1 : run.Last] {
-			p := a.parcel
-			switch {
-			case run.OK:
-				p.stored, p.answered, progressed = true, append(p.answered, a.target.ID), true
-			// A delayed message waits for room, since its publisher can no longer be nacked.
-			case run.Refused && !atLeastOnce && (source == nil || !source.Relay):
-				p.answered = append(p.answered, a.target.ID)
-				c.dropped(fmt.Sprintf("queue '%s' is full", a.target.Name))
-			default:
-				p.pending, c.blocked[a.target.ID] = true, true
+	return offers
+}
+
+// dispose settles the parcels that are done, and puts on waitlists those that are not. Once
+// one has to stay in hand, all later ones do, or they would pass it.
+func (r *round) dispose(parcels []*parcel) (left []*parcel, err error) {
+	var batch []*parcel
+	var copied int
+	for _, p := range parcels {
+		if len(p.waitFor) > 0 {
+			if p.unrouted && p.waitFor[0] == (queue.Target{}) {
+				continue // It is on that waitlist already.
+			}
+			if len(left) > 0 || !r.hasWaitlists() || len(r.waitlisted)+len(p.waitFor) > queue.MaxWaitlists {
+				left = append(left, p)
+				continue
 			}
 		}
+		for _, target := range p.waitFor {
+			r.waitlisted[target] = true
+		}
+		batch = append(batch, p)
+		if copied += len(p.waitFor) * p.size(); copied >= maxCopyBytes {
+			if err := r.settle(batch); err != nil {
+				return nil, err
+			}
+			batch, copied = nil, 0
+		}
 	}
-	c.settle()
-	return progressed
+	return left, r.settle(batch)
 }
 
-// plan routes the parcels afresh, as the topology may have changed since the last round.
-func (c *courier) plan(atLeastOnce bool) (attempts []attempt) {
-	probed := map[queue.ID]bool{}
-	for _, p := range c.parcels {
-		targets, missing := c.route(p)
-		if p.pending = false; missing != "" && len(p.answered) == 0 {
-			if p.pending = atLeastOnce; !atLeastOnce {
-				c.dropped(missing)
+// settle takes parcels out of their places. If that changes a waitlist, it waits for the change.
+func (r *round) settle(parcels []*parcel) error {
+	if len(parcels) == 0 {
+		return nil
+	}
+	var changes []queue.Forwarded
+	outcomes := make([]queue.Outcome, len(parcels))
+	for i, p := range parcels {
+		if outcomes[i] = r.account(p); p.delivery == 0 || len(p.waitFor) > 0 {
+			changes = append(changes, queue.Forwarded{ID: p.id, WaitFor: p.waitFor, Reached: p.reached, Outcome: outcomes[i]})
+		}
+	}
+	build := func(b *queue.Batch, request queue.RequestID) {
+		if changes != nil {
+			b.Forwarded(request, r.outbox.Queue, changes)
+		}
+		var credit int64
+		for i, p := range parcels {
+			if credit += p.cost; p.delivery != 0 {
+				b.Settle(r.consumer.ID(), p.delivery, p.delivery, outcomes[i])
 			}
 		}
-		for _, target := range targets {
-			switch {
-			case slices.Contains(p.answered, target.ID):
-			case probed[target.ID]:
-				p.pending = true
-			default:
-				probed[target.ID] = c.blocked[target.ID]
-				attempts = append(attempts, attempt{p, target})
-			}
-		}
+		b.Credit(r.consumer.ID(), credit)
 	}
-	return attempts
+	link := r.consumer.Link()
+	if changes == nil {
+		link.Request(shard.Queue{}, build, nil)
+		return nil
+	}
+	if _, err := link.Call(r.ctx, shard.Queue{}, build); err != nil {
+		return err
+	}
+	return r.readSource()
 }
 
-// route returns the parcel's targets, or why there is none.
-func (c *courier) route(p *parcel) (targets []*topology.Queue, missing string) {
-	var properties amqp.Properties
-	_ = properties.Index(p.message.Properties) // Checked when it was published.
-	exchange := string(p.message.Exchange)
-	if c.outbox.Relay {
-		exchange = c.outbox.Name
-	}
-	route, err := c.router.RouteKeys(exchange, p.keys(&properties), &properties, c.outbox.Relay)
-	if err != nil {
-		return nil, fmt.Sprintf("exchange '%s' does not exist", exchange)
-	}
-	if route.Queues == 0 {
-		return nil, fmt.Sprintf("exchange '%s' routes them to no queue", exchange)
-	}
-	var visited []string
-	if !c.outbox.Relay {
-		visited = p.message.CycleQueues()
-	}
-	for _, t := range route.Targets {
-		for _, q := range t.Queues {
-			if q.Relay || !slices.Contains(visited, q.Name) {
-				targets = append(targets, q)
-			} else if !slices.Contains(p.answered, q.ID) {
-				p.answered = append(p.answered, q.ID)
-				c.dropped(fmt.Sprintf("they would circle through queue '%s' for ever", q.Name))
-			}
+// account returns how a parcel leaves its place, and counts and logs what it has missed.
+func (r *round) account(p *parcel) queue.Outcome {
+	outcome := queue.Ack
+	if !p.reached && len(p.waitFor) == 0 {
+		// Its owner never asked for the limit that it died of, so it must not be lost to it.
+		if r.source.Config.DefaultLimit && r.source.DeletedAt == 0 && p.message.DiedOf(queue.DeliveryLimit) {
+			return queue.Park
 		}
+		outcome = queue.Discard
 	}
-	return targets, ""
-}
-
-// send publishes to one queue at a time, so that each refusal names its queue.
-func (c *courier) send(ctx context.Context, attempts []attempt) (runs []shard.Run, complete bool) {
-	answers := make(chan shard.Run, len(attempts))
-	publisher := &shard.Publisher{Confirm: func(runs []shard.Run) {
-		for _, run := range runs {
-			answers <- run
-		}
-	}}
-	links := map[*shard.Link]struct{}{}
-	for i, a := range attempts {
-		link := c.Core.Link(a.target)
-		links[link] = struct{}{}
-		full := link.Publish(publisher, uint64(i+1), []shard.Queue{core.Ref(a.target)}, &a.parcel.message)
-		if full && link.Wait(ctx, publisher) != nil {
-			attempts = nil
-			break
-		}
-	}
-	for link := range links {
-		link.Flush()
-	}
-	stop := ctx.Done()
-	var giveUp <-chan time.Time
-	for left := len(attempts); left > 0; {
-		select {
-		case run := <-answers:
-			runs, left = append(runs, run), left-int(run.Last-run.First+1)
-		case <-stop:
-			stop, giveUp = nil, time.After(graceLimit)
-		case <-giveUp:
-			return nil, false
-		}
-	}
-	return runs, len(links) == 0 || attempts != nil
-}
-
-// settle takes the parcels that are done out of the outbox.
-func (c *courier) settle() {
-	var credit int64
-	c.parcels = slices.DeleteFunc(c.parcels, func(p *parcel) bool {
-		if p.pending {
-			return false
-		}
-		outcome := queue.Discard
-		if p.stored {
-			outcome = queue.Ack
-		}
-		c.consumer.Settle(p.delivery, p.delivery, outcome)
-		credit += p.cost
-		return true
-	})
-	if credit > 0 {
-		c.consumer.Credit(credit)
-		c.consumer.Link().Flush()
-	}
-}
-
-func (c *courier) dropped(why string) {
-	c.Meter.DeadLettersDropped.Add(1)
 	title := "Dead letters dropped"
-	if c.outbox.Relay {
+	if r.outbox.Relay {
 		title = "Delayed messages dropped"
 	}
-	c.losses.add(loss{title, c.outbox.VHost, c.outbox.Name, why}, 1)
+	for _, why := range p.losses {
+		r.Meter.DeadLettersDropped.Add(1)
+		r.losses.add(loss{title, r.outbox.VHost, r.outbox.Name, why}, 1)
+	}
+	return outcome
 }

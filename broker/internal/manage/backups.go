@@ -2,6 +2,7 @@ package manage
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +11,11 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/backup"
-	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/backupfile"
-	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -60,7 +60,10 @@ func (m *Manager) Backup(ctx context.Context) (func(io.Writer) error, error) {
 }
 
 // CheckRestorable implements admin.Backups.
-func (m *Manager) CheckRestorable() error { return backup.CheckEmpty(m.core.State()) }
+func (m *Manager) CheckRestorable() error {
+	// Below that level a restore could evict messages, and would stop at a parked one.
+	return cmp.Or(backup.CheckEmpty(m.core.State()), m.core.Require(feature.Safekeeping, "a restore"))
+}
 
 // Restore implements admin.Backups. The file waits in the data directory while it is checked.
 func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.RestoreReport, err error) {
@@ -84,33 +87,13 @@ func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.Res
 	} else if err != nil {
 		return report, fmt.Errorf("%w: the backup could not be received: %w", admin.ErrUnavailable, err)
 	}
-	target := backup.Target{
-		Core: m.core, Permit: m.checkAlarms,
-		Options: definitions.Options{Origin: m.cluster.Self(), DefaultQueueType: m.settings.Protocol.DefaultQueueType},
-	}
+	target := backup.Target{Core: m.core, Options: m.definitionsOptions(), Permit: m.checkAlarms, Now: m.now}
 	// Half a restore is of no use, so it goes on without its caller.
 	report, err = target.Restore(context.WithoutCancel(ctx), io.NewSectionReader(spool, 0, summary.Bytes))
 	if err != nil {
 		m.settings.Logger.Error("A restore failed", "error", err)
 	} else {
-		m.settings.Logger.Info("A backup was restored", "taken", summary.Taken, "messages", report.Messages, "warnings", report.Warnings)
+		m.settings.Logger.Info("A backup was restored", "taken", summary.Taken, "messages", report.Messages, "warnings", report.Warnings, "notes", report.Notes)
 	}
 	return report, failure(err)
-}
-
-// ImportMessages implements admin.Backups.
-func (m *Manager) ImportMessages(ctx context.Context, ref admin.Ref, parcel []byte) (admin.Imported, error) {
-	q, err := m.findQueue(ref)
-	if err != nil {
-		return admin.Imported{}, err
-	}
-	if _, err := queue.CheckParcel(parcel); err != nil {
-		return admin.Imported{}, amqp.Errorf(amqp.PreconditionFailed, "the body is not a parcel of messages: %s", err)
-	}
-	if err := m.checkAlarms(); err != nil {
-		return admin.Imported{}, err
-	}
-	reply, err := m.core.Link(q).Call(ctx, core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, parcel) })
-	next := codec.NewReader(reply.Data)
-	return admin.Imported{NextOffset: next.Uint(), Displaced: reply.Count}, backup.ImportError(q, reply, err)
 }

@@ -33,10 +33,11 @@ const (
 	colRefuse
 	colDuplicate
 	colForgotten
+	colParked // A count, like those before colPublish.
 	queueWidth
 )
 
-// queueCounters names the columns from colPublish on, as message_stats shows them.
+// queueCounters names the columns from colPublish up to colParked, as message_stats shows them.
 func queueCounters() []string {
 	return []string{
 		"publish", "deliver_get", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "redeliver", "ack",
@@ -49,7 +50,7 @@ type queueRow [queueWidth]int64
 func rowOf(info *queue.Info) queueRow {
 	row := queueRow{
 		colMessages: info.Ready + info.Unacked + info.Delayed + info.Outbox,
-		colReady:    info.Ready, colUnacked: info.Unacked, colDelayed: info.Delayed, colOutbox: info.Outbox,
+		colReady:    info.Ready, colUnacked: info.Unacked, colDelayed: info.Delayed, colOutbox: info.Outbox, colParked: info.Parked,
 		colReadyBytes: info.ReadyBytes, colUnackedBytes: info.UnackedBytes, colConsumers: int64(info.Consumers),
 		colPublish:    int64(info.Published),
 		colDeliverGet: int64(info.Delivered + info.DeliveredNoAck + info.Got + info.GotNoAck),

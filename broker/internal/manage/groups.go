@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -28,7 +30,8 @@ func (m *Manager) StreamGroups(ctx context.Context, stream admin.Ref) ([]admin.S
 func groupsOf(info queue.StreamInfo) (groups []admin.StreamGroup) {
 	for _, g := range info.Groups {
 		groups = append(groups, admin.StreamGroup{
-			Name: g.Name, Offset: g.Offset, Lag: g.Lag, LagSeconds: float64(g.LagMillis) / 1000, Unacked: g.Unacked, Consumers: g.Consumers,
+			Name: g.Name, Offset: g.Offset, Lag: g.Lag, LagSeconds: float64(g.LagMillis) / 1000, Unacked: g.Unacked, Parked: g.Parked,
+			Consumers: g.Consumers,
 		})
 	}
 	return groups
@@ -52,6 +55,23 @@ func (m *Manager) DeleteStreamGroup(ctx context.Context, by admin.Actor, stream 
 	return err
 }
 
+// SettleParked implements admin.Queues.
+func (m *Manager) SettleParked(ctx context.Context, by admin.Actor, stream admin.Ref, group string, within queue.Span, redrive bool) (uint64, error) {
+	q, err := m.readableQueue(by, stream)
+	if err = cmp.Or(err, m.core.Require(feature.Safekeeping, "parking")); err != nil {
+		return 0, err
+	}
+	command, event := (*queue.Batch).DiscardParked, "A group's parked messages were deleted"
+	if redrive {
+		command, event = (*queue.Batch).RedriveParked, "A group's parked messages were redriven"
+	}
+	reply, err := m.callStream(ctx, q, func(b *queue.Batch, r queue.RequestID) { command(b, r, q.ID, group, within) })
+	if err == nil {
+		m.settings.Logger.Info(event, "vhost", q.VHost, "queue", q.Name, "group", group, "count", reply.Count, "user", by.User)
+	}
+	return reply.Count, err
+}
+
 func (m *Manager) callStream(ctx context.Context, q *topology.Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
 	if q.Type != topology.Stream {
 		return queue.Reply{}, amqp.Errorf(amqp.PreconditionFailed, "%s is not a stream", q)
@@ -62,6 +82,8 @@ func (m *Manager) callStream(ctx context.Context, q *topology.Queue, build func(
 		return reply, fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
 	case reply.Status == queue.InUse:
 		return reply, amqp.Errorf(amqp.PreconditionFailed, "the group still has consumers")
+	case reply.Status == queue.PastTheEnd:
+		return reply, amqp.Errorf(amqp.PreconditionFailed, "the offset is past the end of %s, whose next is %d, so the group would skip messages yet to come", q, reply.Count)
 	case reply.Status != queue.OK:
 		return reply, admin.ErrNotFound
 	}

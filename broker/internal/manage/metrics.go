@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/amqpserver"
@@ -11,10 +12,6 @@ import (
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/queue"
 )
-
-// scrapeTimeout is how long a scrape waits for shards. A stalled disk is when
-// the other metrics are needed most.
-const scrapeTimeout = 3 * time.Second
 
 // Metrics implements admin.Monitoring.
 func (m *Manager) Metrics() admin.Metrics {
@@ -29,17 +26,24 @@ func (m *Manager) Metrics() admin.Metrics {
 			metrics.UnreachablePeers++
 		}
 	}
-	led := m.readLedShards()
+	metrics.Features = m.cluster.FeatureStatus()
+	leading := m.cluster.Shards().Leading()
+	led := readShards(context.Background(), m, leading, m.readLedShard)
+	metrics.UnreadShards = len(leading) - len(led)
 	for _, part := range led {
 		metrics.Groups = append(metrics.Groups, part.groups...)
 	}
 	var total queueRow
 	var oldest, slowest int64
 	for q := range state.Queues() {
-		if part := led[shard.ID(q.Shard)]; part != nil && !q.Relay {
-			metrics.QueueCount++
+		if q.Relay || !slices.Contains(leading, shard.ID(q.Shard)) {
+			continue
+		}
+		metrics.QueueCount++
+		if part := led[shard.ID(q.Shard)]; part != nil {
 			if r := part.queues[q.ID]; r != nil {
 				oldest, slowest = max(oldest, r.age), max(slowest, r.drain)
+				total[colParked] += r.row[colParked]
 				for column, value := range r.row[:colPublish] {
 					total[column] += value
 				}
@@ -47,7 +51,7 @@ func (m *Manager) Metrics() admin.Metrics {
 		}
 	}
 	m.queues.mu.Lock()
-	copy(total[colPublish:], m.queues.led[colPublish:])
+	copy(total[colPublish:colParked], m.queues.led[colPublish:])
 	m.queues.mu.Unlock()
 	metrics.QueueTotals = queueMetrics(admin.Ref{}, &agedRow{total, oldest, slowest})
 	metrics.Queues = func(yield func(admin.QueueMetrics) bool) {
@@ -68,44 +72,12 @@ type agedRow struct {
 }
 
 type ledShard struct {
-	id     shard.ID
 	queues map[queue.ID]*agedRow
 	groups []admin.GroupMetrics
 }
 
-// readLedShards leaves out the shards that cannot be read in time.
-func (m *Manager) readLedShards() map[shard.ID]*ledShard {
-	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
-	defer cancel()
-	leading := m.cluster.Shards().Leading()
-	parts := make(chan *ledShard, len(leading))
-	for _, id := range leading {
-		go func() {
-			part := &ledShard{id: id, queues: map[queue.ID]*agedRow{}}
-			if m.withTracker(ctx, id, func(t *queueTracker) error { return m.readLedShard(t, part) }) != nil {
-				part = nil
-			}
-			parts <- part
-		}()
-	}
-	led := map[shard.ID]*ledShard{}
-	for range leading {
-		select {
-		case part := <-parts:
-			if part != nil {
-				led[part.id] = part
-			}
-		case <-ctx.Done():
-			return led
-		}
-	}
-	return led
-}
-
-func (m *Manager) readLedShard(t *queueTracker, part *ledShard) error {
-	if err := m.refresh(t); err != nil {
-		return err
-	}
+func (m *Manager) readLedShard(t *queueTracker) (*ledShard, error) {
+	part := &ledShard{queues: map[queue.ID]*agedRow{}}
 	state, now := m.core.State(), m.now()
 	var scratch queueRow
 	for id := range t.queues.Keys() {
@@ -129,10 +101,10 @@ func (m *Manager) readLedShard(t *queueTracker, part *ledShard) error {
 			})
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return part, nil
 }
 
 // queueMetrics takes nil for a queue that has never been used.
@@ -145,7 +117,7 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 		drain = math.Inf(1)
 	}
 	return admin.QueueMetrics{
-		Ref: ref, Ready: row[colReady], Unacked: row[colUnacked], Delayed: row[colDelayed], DeadLetters: row[colOutbox],
+		Ref: ref, Ready: row[colReady], Unacked: row[colUnacked], Delayed: row[colDelayed], DeadLetters: row[colOutbox], Parked: row[colParked],
 		ReadyBytes: row[colReadyBytes], UnackedBytes: row[colUnackedBytes], Consumers: row[colConsumers],
 		OldestAge: time.Duration(r.age) * time.Millisecond, DrainSeconds: drain,
 		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],

@@ -85,6 +85,7 @@ func (m *Manager) Nodes(ctx context.Context) (nodes []admin.Node) {
 	for _, n := range s.layout.Nodes() {
 		nodes = append(nodes, admin.Node{
 			Name: n.Name, Type: "disc", Running: answers[n.Name] != nil, Draining: n.Draining, Partitions: []string{}, NodeStats: answers[n.Name],
+			SupportedLevel: m.cluster.Supported(n.Name),
 		})
 	}
 	return nodes

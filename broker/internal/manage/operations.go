@@ -28,7 +28,7 @@ func (m *Manager) Browse(ctx context.Context, by admin.Actor, ref admin.Ref, que
 		query.From = queue.MessageID(reply.Count)
 	}
 	found, err := askPage().read(ctx, m.newLeaders(), q, browse.Query{
-		Queue: q.ID, Name: q.Name, Kind: q.Config().Kind, States: query.States, From: query.From,
+		Queue: q.ID, Name: q.Name, Kind: q.Config().Kind, States: query.States, Group: query.Group, From: query.From,
 		Limit: query.Limit, Contains: []byte(query.Contains), Truncate: query.Truncate,
 	})
 	if err != nil {
@@ -39,6 +39,9 @@ func (m *Manager) Browse(ctx context.Context, by admin.Actor, ref admin.Ref, que
 		shown := admin.Browsed{ID: item.ID, State: item.State, Arrived: item.Arrived, Due: item.Due, Size: item.Size, Message: admin.Message{
 			Exchange: string(item.Exchange), RoutingKey: string(item.RoutingKey), Redelivered: item.Redelivered, Remaining: found.Ready, Body: item.Body,
 		}}
+		if item.State == queue.Parked && !page.Stream {
+			shown.ParkedFor = item.Reason.String()
+		}
 		if err := shown.Properties.Index(item.Properties); err != nil {
 			return admin.BrowsePage{}, err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
+	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
 )
 
@@ -26,6 +27,8 @@ type totals struct {
 	Churn     stats.Reading      `json:"churn"`
 	Objects   admin.ObjectTotals `json:"objects"`
 	Listeners []admin.Listener   `json:"listeners,omitempty"`
+	// Unread lists the shards that were asked for and are not in Depth.
+	Unread []shard.ID `json:"unread,omitempty"`
 }
 
 func (t *totals) add(other totals) {
@@ -53,17 +56,20 @@ func (m *Manager) localTotals(ctx context.Context, request totalsRequest) []tota
 		}
 		return sum
 	}
-	for _, id := range request.Shards {
-		// A shard that cannot be read adds nothing.
-		_ = m.withTracker(ctx, id, func(t *queueTracker) error {
-			if err := m.refresh(t); err != nil {
-				return err
+	depths := readShards(ctx, m, request.Shards, func(t *queueTracker) (byScope []stats.Reading, _ error) {
+		for _, scope := range request.Scopes {
+			byScope = append(byScope, read(scope, t.total, t.vhosts))
+		}
+		return byScope, nil
+	})
+	for i := range sums {
+		for _, id := range request.Shards {
+			if depth, ok := depths[id]; ok {
+				sums[i].Depth.Add(depth[i])
+			} else {
+				sums[i].Unread = append(sums[i].Unread, id)
 			}
-			for i, scope := range request.Scopes {
-				sums[i].Depth.Add(read(scope, t.total, t.vhosts))
-			}
-			return nil
-		})
+		}
 	}
 	t := &m.clients
 	t.mu.Lock()
@@ -88,21 +94,52 @@ func (m *Manager) localTotals(ctx context.Context, request totalsRequest) []tota
 	return sums
 }
 
+// clusterTotals are the sums for one scope, and what is missing from them.
+type clusterTotals struct {
+	totals
+	admin.Uncounted
+}
+
 // totalsOf sums the cluster's counts for each of the request's scopes.
-func (m *Manager) totalsOf(ctx context.Context, request totalsRequest) []totals {
+func (m *Manager) totalsOf(ctx context.Context, request totalsRequest) []clusterTotals {
 	s := m.survey(ctx)
 	sources, requests := s.sources(), map[string]totalsRequest{}
 	for node := range s.nodes {
 		request.Shards = sources[node]
 		requests[node] = request
 	}
-	sums := make([]totals, len(request.Scopes))
-	for _, answer := range askTotals().ask(ctx, m, answerTimeout, requests) {
-		for i := range min(len(sums), len(answer)) {
-			sums[i].add(answer[i])
+	answers := askTotals().ask(ctx, m, answerTimeout, requests)
+	sums, state := make([]clusterTotals, len(request.Scopes)), m.core.State()
+	for i, scope := range request.Scopes {
+		sum, counted := &sums[i], map[shard.ID]bool{}
+		for _, n := range s.layout.Nodes() {
+			answer := answers[n.Name]
+			if i >= len(answer) {
+				sum.UncountedNodes = append(sum.UncountedNodes, n.Name)
+				continue
+			}
+			sum.add(answer[i])
+			for _, id := range sources[n.Name] {
+				counted[id] = !slices.Contains(answer[i].Unread, id)
+			}
+		}
+		// Going through the queues is worth its cost only when a shard is missing.
+		if slices.ContainsFunc(s.shards(), func(id topology.ShardID) bool { return !counted[shard.ID(id)] }) {
+			sum.UncountedQueues = queuesOutside(counted, vhostsIn(state, scope))
 		}
 	}
 	return sums
+}
+
+func queuesOutside(shards map[shard.ID]bool, vhosts []*topology.VHost) (count int64) {
+	for _, v := range vhosts {
+		for q := range v.Queues() {
+			if !q.Relay && !shards[shard.ID(q.Shard)] {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // Overview implements admin.Monitoring.
@@ -115,8 +152,9 @@ func (m *Manager) Overview(ctx context.Context, scope admin.Scope, history admin
 	}
 	slices.SortStableFunc(sum.Listeners, func(a, b admin.Listener) int { return cmp.Compare(a.Node, b.Node) })
 	return admin.Overview{
-		Node: m.NodeName(), ClusterName: m.ClusterName(), Objects: sum.Objects, Listeners: orEmpty(sum.Listeners),
-		Depth: times.depth(sum.Depth), Flow: times.flow(sum.Flow, 0, clientCounters()), Churn: times.flow(sum.Churn, 0, churnCounters()),
+		Node: m.NodeName(), ClusterName: m.ClusterName(), Objects: sum.Objects, Listeners: orEmpty(sum.Listeners), Uncounted: sum.Uncounted,
+		FeatureStatus: m.cluster.FeatureStatus(),
+		Depth:         times.depth(sum.Depth), Flow: times.flow(sum.Flow, 0, clientCounters()), Churn: times.flow(sum.Churn, 0, churnCounters()),
 	}
 }
 
@@ -127,6 +165,7 @@ func (m *Manager) AddVHostStats(ctx context.Context, vhosts []admin.VHost) {
 		request.Scopes = append(request.Scopes, admin.Within(v.Name))
 	}
 	for i, sum := range m.totalsOf(ctx, request) {
+		vhosts[i].Uncounted = sum.Uncounted
 		vhosts[i].Depth, vhosts[i].Flow = new(request.Times.depth(sum.Depth)), request.Times.flowIfAny(sum.Flow, 0, clientCounters())
 	}
 }

@@ -15,6 +15,9 @@ const (
 	// leaderPatience outlasts an election, and leaderRetry is how often it asks meanwhile.
 	leaderPatience = 10 * time.Second
 	leaderRetry    = 100 * time.Millisecond
+	// countingTimeout is how long totals wait for a shard. A stalled disk is when
+	// the rest of a scrape or an overview is needed most.
+	countingTimeout = 3 * time.Second
 )
 
 var errNotLeading = errors.New("its leader has changed")
@@ -90,4 +93,42 @@ func (r shardRead[Q, A]) try(ctx context.Context, l *leaders, id topology.ShardI
 		err = errors.New(a.Error)
 	}
 	return a.Answer, err
+}
+
+// readShards brings the trackers of this node's replicas up to date and reads them,
+// all at once so that a stalled shard holds up no other. A shard that fails or is
+// too slow is absent from the result, which the caller must make known.
+func readShards[T any](ctx context.Context, m *Manager, ids []shard.ID, read func(*queueTracker) (T, error)) map[shard.ID]T {
+	ctx, cancel := context.WithTimeout(ctx, countingTimeout)
+	defer cancel()
+	type reading struct {
+		id    shard.ID
+		value T
+		err   error
+	}
+	readings := make(chan reading, len(ids))
+	for _, id := range ids {
+		go func() {
+			r := reading{id: id}
+			r.err = m.withTracker(ctx, id, func(t *queueTracker) (err error) {
+				if err = m.refresh(t); err == nil {
+					r.value, err = read(t)
+				}
+				return err
+			})
+			readings <- r
+		}()
+	}
+	values := map[shard.ID]T{}
+	for range ids {
+		select {
+		case r := <-readings:
+			if r.err == nil {
+				values[r.id] = r.value
+			}
+		case <-ctx.Done():
+			return values
+		}
+	}
+	return values
 }

@@ -149,17 +149,21 @@ func (s *survey) place(of topology.ShardID) *place {
 	return p
 }
 
-// sources returns the shards that each node speaks for.
-func (s *survey) sources() map[string][]shard.ID {
-	var all []topology.ShardID
+// shards lists every shard of the cluster.
+func (s *survey) shards() (all []topology.ShardID) {
 	for _, n := range s.layout.Nodes() {
 		all = append(all, topology.LocalShard(n.ID))
 	}
 	for _, replicated := range s.layout.Shards() {
 		all = append(all, replicated.ID)
 	}
+	return all
+}
+
+// sources returns the shards that each node speaks for.
+func (s *survey) sources() map[string][]shard.ID {
 	sources := map[string][]shard.ID{}
-	for _, id := range all {
+	for _, id := range s.shards() {
 		if node := s.place(id).source; node != "" {
 			sources[node] = append(sources[node], shard.ID(id))
 		}

@@ -230,7 +230,7 @@ func (m *Manager) note(t *queueTracker, info *queue.Info) queueRow {
 	if t.replica.Leading() && !t.replaying {
 		m.queues.mu.Lock()
 		defer m.queues.mu.Unlock()
-		for column := colPublish; column < queueWidth; column++ {
+		for column := colPublish; column < colParked; column++ {
 			m.queues.led[column] += max(row[column]-before[column], 0)
 		}
 	}

@@ -21,7 +21,7 @@ func askContents() shardRead[queue.ID, browse.Contents] {
 }
 
 func askReady() shardRead[browse.ListQuery, browse.List] {
-	return newShardRead("ready", browse.ListReady)
+	return newShardRead("ready", browse.ListMessages)
 }
 
 func askTransfers() question[admin.Ref, []admin.Transfer] {

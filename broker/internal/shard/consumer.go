@@ -24,9 +24,14 @@ type End struct {
 
 // Consumer is a subscription or a get. Its methods are harmless after it has ended.
 type Consumer struct {
+	// OnRecall is how the shard asks for a Recall. A consumer that may have a reserve sets
+	// it before it starts. It must not block.
+	OnRecall func()
+
 	link     *Link
 	id       queue.ConsumerID
 	receiver Receiver
+	session  uint64 // Link.abandoned when it started.
 }
 
 // NewConsumer returns a consumer, to be started by one of Consume, Get and Take.
@@ -48,7 +53,7 @@ func (l *Link) newID() uint64 {
 func (l *Link) SetPool(pool uint64, prefetch uint32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open.SetPool(pool, prefetch)
+	l.commands().SetPool(pool, prefetch)
 	l.sealIfFull()
 }
 
@@ -70,10 +75,10 @@ func (c *Consumer) Get(q Queue, s *queue.Subscription, done Done) {
 	c.start(q, request{done: done}, func(b *queue.Batch, id queue.RequestID) { b.Get(id, c.id, s) })
 }
 
-// Take fetches those of the named messages that are ready. Done is called after them.
-func (c *Consumer) Take(q Queue, messages []queue.MessageID, done Done) {
+// Take fetches those of the named messages that are in a state. Done is called after them.
+func (c *Consumer) Take(q Queue, state queue.State, messages []queue.MessageID, done Done) {
 	c.start(q, request{done: done, needsCount: true}, func(b *queue.Batch, id queue.RequestID) {
-		b.Take(id, c.id, q.ID, messages)
+		b.Take(id, c.id, q.ID, state, messages)
 	})
 }
 
@@ -82,8 +87,8 @@ func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.Requ
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.configure(&q)
-	l.consumers[c.id], r.starts = c, c
-	build(&l.open.Batch, l.expect(r))
+	l.consumers[c.id], c.session, r.starts, r.build = c, l.abandoned, c, build
+	build(l.commands(), l.expect(r))
 	l.flush()
 }
 
@@ -92,7 +97,7 @@ func (c *Consumer) Settle(first, last uint64, outcome queue.Outcome) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open.Settle(c.id, first, last, outcome)
+	l.commands().Settle(c.id, first, last, outcome)
 	l.sealIfFull()
 }
 
@@ -101,7 +106,7 @@ func (c *Consumer) Credit(bytes int64) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open.Credit(c.id, bytes)
+	l.commands().Credit(c.id, bytes)
 	l.sealIfFull()
 }
 
@@ -110,7 +115,7 @@ func (c *Consumer) Reserve(messages uint32) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open.Reserve(c.id, messages)
+	l.commands().Reserve(c.id, messages)
 	l.sealIfFull()
 }
 
@@ -120,7 +125,22 @@ func (c *Consumer) Recall(seen uint64, done Done) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open.Recall(l.expect(request{done: done}), c.id, seen)
+	l.commands().Recall(l.expect(request{done: done}), c.id, seen)
+}
+
+// Sync calls done once all that the consumer has settled in a queue is committed, or with
+// an error if some of it may never be.
+func (c *Consumer) Sync(id queue.ID, done func(error)) {
+	var lost bool
+	c.link.Request(Queue{}, func(b *queue.Batch, request queue.RequestID) {
+		lost = c.session != c.link.abandoned
+		b.Sync(request, id)
+	}, func(_ queue.Reply, err error) {
+		if err == nil && lost {
+			err = ErrSessionLost
+		}
+		done(err)
+	})
 }
 
 // Cancel stops deliveries. Done is called after the last one.
@@ -156,7 +176,7 @@ func (l *Link) Close(closings []Closing) {
 	defer l.mu.Unlock()
 	for _, c := range closings {
 		delete(l.consumers, c.Consumer.id)
-		l.open.Close(l.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
+		l.commands().Close(l.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
 	}
 	l.sealIfFull()
 }

@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/queue"
@@ -44,6 +46,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // cluster is a set of managers that all host the shard called replicated.
 type cluster struct {
+	level   atomic.Uint64
 	t       testing.TB
 	clock   *clock.Manual
 	network peertest.Network
@@ -129,6 +132,7 @@ func (n *node) start() {
 	n.faults = faults
 	n.Manager, err = shard.Start(shard.Options{
 		Node: n.id, Name: n.name, FS: n.disk, Dir: n.dir, Host: n.host, Mesh: n.mesh, Members: c.members,
+		Level:   func() feature.Level { return feature.Level(c.level.Load()) },
 		OnFault: func(_ shard.ID, err error) { faults <- err }, Clock: c.clock, Log: log,
 		CheckpointBytes: 256 << 10, RetainBytes: 256 << 10, MemoryBytes: 256 << 10,
 	})

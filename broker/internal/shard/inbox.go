@@ -53,6 +53,10 @@ func signal(c chan struct{}) {
 func (in *inbox) add(size int, write func([]byte) []byte) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	return in.addLocked(size, write)
+}
+
+func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	if !in.accepting {
 		return false
 	}
@@ -149,12 +153,14 @@ func (in *inbox) empty() bool {
 	return in.bytes == 0
 }
 
-// accept opens the inbox, or closes it and drops what waits.
-func (in *inbox) accept(accepting bool) {
+// accept opens the inbox, with a first item unless that is nil, or closes it and drops what waits.
+func (in *inbox) accept(accepting bool, first func([]byte) []byte) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.accepting = accepting; !accepting {
 		in.full, in.current, in.bytes = nil, nil, 0
+	} else if first != nil {
+		in.addLocked(0, first)
 	}
 }
 

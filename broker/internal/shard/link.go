@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -51,10 +52,11 @@ type Link struct {
 	session
 	route
 	window
-	lastID uint64 // Of consumers, requests and pools, across sessions.
-	ids    []queue.ID
-	item   []byte
-	lazy   lazyFlush
+	abandoned uint64 // How many sessions.
+	lastID    uint64 // Of consumers, requests and pools, across sessions.
+	ids       []queue.ID
+	item      []byte
+	lazy      lazyFlush
 }
 
 // session is all that ends when the shard, or this node, gives up.
@@ -65,7 +67,10 @@ type session struct {
 	established   bool
 	applied, seen uint64
 
-	open     *batch
+	// level is the feature level that the session has told the shard of.
+	level feature.Level
+
+	open     *batch // Add to it through commands.
 	flushDue bool
 	pending  []*batch // Sealed: sequences applied+1 onward.
 
@@ -82,6 +87,9 @@ type queueVersion struct {
 
 type request struct {
 	done Done
+	// build adds the command again, if the shard did not finish it.
+	build func(*queue.Batch, queue.RequestID)
+	pause time.Duration // Before the last repeat.
 	// starts is the consumer that exists only if the request succeeds.
 	starts *Consumer
 	// needsCount says that it succeeds only by delivering something.
@@ -106,11 +114,22 @@ func newLink(m *Manager, shard ID) *Link {
 func (l *Link) newSession(id uint64) session {
 	return session{
 		id:         id,
+		level:      feature.First,
 		open:       l.newBatch(),
 		requests:   map[queue.RequestID]request{},
 		consumers:  map[queue.ConsumerID]*Consumer{},
 		configured: map[queue.ID]uint64{},
 	}
+}
+
+// commands returns the open batch, to add a command to. If the cluster's feature level has
+// risen, that goes first, so the shard never meets a command of a level that it is below.
+func (l *Link) commands() *queue.Batch {
+	if level := l.manager.level(); level > l.level {
+		l.level = level
+		l.open.RaiseLevel(level)
+	}
+	return &l.open.Batch
 }
 
 func (l *Link) newBatch() *batch {
@@ -162,16 +181,17 @@ func (l *Link) configure(q *Queue) {
 	}
 	l.configured[q.ID] = q.Version
 	config := q.Source.Config()
-	l.open.Configure(q.ID, q.Version, &config)
+	l.commands().Configure(q.ID, q.Version, &config)
 }
 
 // Request sends the command that build adds, which must ask for a reply under the
-// given id. Build runs at once, under the link's lock. Done may be nil.
+// given id. Build runs at once, under the link's lock, and again for as long as the reply is
+// queue.Unfinished. Done may be nil.
 func (l *Link) Request(q Queue, build func(*queue.Batch, queue.RequestID), done Done) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.configure(&q)
-	build(&l.open.Batch, l.expect(request{done: done}))
+	build(l.commands(), l.expect(request{done: done, build: build}))
 	l.flush()
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
@@ -40,6 +41,8 @@ type Options struct {
 	Mesh *peer.Mesh
 	// Members returns the names of the nodes that host a shard. It must not block.
 	Members func(ID) []string
+	// Level returns the cluster's feature level, and is called for every command. Nil means the first.
+	Level func() feature.Level
 	// OnFault is told, on a goroutine of its own, that a replica has halted.
 	OnFault func(ID, error)
 
@@ -61,6 +64,7 @@ type Manager struct {
 	host    *raftstore.Host
 	mesh    *peer.Mesh
 	members func(ID) []string
+	level   func() feature.Level
 	clock   clock.Clock
 	log     *slog.Logger
 	meter   *meter.Node
@@ -84,7 +88,7 @@ type Manager struct {
 // Start recovers the node's classic queues and begins to serve links.
 func Start(o Options) (*Manager, error) {
 	m := &Manager{
-		node: o.Node, name: o.Name, fs: o.FS, dir: o.Dir, host: o.Host, mesh: o.Mesh, members: o.Members,
+		node: o.Node, name: o.Name, fs: o.FS, dir: o.Dir, host: o.Host, mesh: o.Mesh, members: o.Members, level: o.Level,
 		clock:           cmp.Or[clock.Clock](o.Clock, clock.System{}),
 		log:             cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		meter:           cmp.Or(o.Meter, new(meter.Node)),
@@ -97,6 +101,9 @@ func Start(o Options) (*Manager, error) {
 	}
 	if m.members == nil {
 		m.members = func(ID) []string { return nil }
+	}
+	if m.level == nil {
+		m.level = func() feature.Level { return feature.First }
 	}
 	if o.OnFault != nil {
 		m.faults.Store(&o.OnFault)

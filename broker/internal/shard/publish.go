@@ -69,7 +69,7 @@ func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *queue.Messag
 		b.tagNext(p, tag)
 	}
 	before := b.weight()
-	b.Publish(l.ids, m)
+	l.commands().Publish(l.ids, m)
 	p.sent += b.weight() - before
 	l.sealIfFull()
 

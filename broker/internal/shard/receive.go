@@ -78,7 +78,7 @@ func (l *Link) handleEvents(report *queue.Report, seen uint64) {
 			if e.Kind == queue.Replied {
 				l.replied(e)
 			} else {
-				l.ended(e)
+				l.tellConsumer(e)
 			}
 		}
 	}
@@ -122,7 +122,12 @@ func (l *Link) refused(e *queue.Event) {
 
 func (l *Link) replied(e *queue.Event) {
 	l.mu.Lock()
-	r := l.requests[e.Request]
+	r, waiting := l.requests[e.Request]
+	if waiting && e.Reply.Status == queue.Unfinished {
+		l.repeat(e.Request, r)
+		l.mu.Unlock()
+		return
+	}
 	delete(l.requests, e.Request)
 	if r.starts != nil && (e.Reply.Status != queue.OK || r.needsCount && e.Reply.Count == 0) {
 		delete(l.consumers, r.starts.id)
@@ -133,15 +138,19 @@ func (l *Link) replied(e *queue.Event) {
 	}
 }
 
-func (l *Link) ended(e *queue.Event) {
+func (l *Link) tellConsumer(e *queue.Event) {
 	l.mu.Lock()
 	c := l.consumers[e.Consumer]
 	if e.Kind == queue.QueueDeleted || e.Kind == queue.Replaced {
 		delete(l.consumers, e.Consumer)
 	}
 	l.mu.Unlock()
-	if c != nil {
+	switch {
+	case c == nil:
+	case e.Kind != queue.ReserveRecalled:
 		c.receiver.Ended(End{Kind: e.Kind, Timeout: e.Timeout})
+	case c.OnRecall != nil:
+		c.OnRecall()
 	}
 }
 
@@ -181,6 +190,7 @@ func (l *Link) advance(report *queue.Report) {
 // The caller holds both locks.
 func (l *Link) abandonAndUnlock(cause error, above uint64) {
 	old := l.session
+	l.abandoned++
 	if old.established {
 		l.session = l.newSession(max(old.id, above) + 1)
 		l.resume()

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -32,7 +33,8 @@ type Replica struct {
 	upkeep  upkeep
 
 	applied        atomic.Uint64
-	unsaved        atomic.Int64 // Bytes of log that a restart would replay.
+	level          atomic.Uint64 // The machine's feature level, for those who must not wait for mu.
+	unsaved        atomic.Int64  // Bytes of log that a restart would replay.
 	lastEntryBytes atomic.Int64
 	stopped        atomic.Pointer[error]
 	// reporting is set while the machine's last Result is in use.
@@ -74,6 +76,11 @@ func (r *Replica) Leading() bool { return r.leading.Load() }
 
 // Applied returns the index of the last entry that the machine has had.
 func (r *Replica) Applied() uint64 { return r.applied.Load() }
+
+// FeatureLevel returns the level that the replica's log has raised it to.
+func (r *Replica) FeatureLevel() feature.Level {
+	return max(feature.Level(r.level.Load()), feature.First)
+}
 
 // Group returns the replica's Raft group, or nil for classic queues.
 func (r *Replica) Group() *raftstore.Group { return r.group.Load() }
@@ -187,6 +194,7 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 		return queue.Result{}, err
 	}
 	r.applied.Store(index)
+	r.level.Store(uint64(r.machine.FeatureLevel()))
 	r.unsaved.Add(int64(len(entry)))
 	r.lastEntryBytes.Store(int64(len(entry)))
 	return result, nil
@@ -232,7 +240,11 @@ func (r *Replica) setRole(leading bool, term uint64) {
 		return
 	}
 	r.term = term
-	r.inbox.accept(leading)
+	var first func([]byte) []byte
+	if !r.id.classic() && r.FeatureLevel() >= feature.Safekeeping {
+		first = queue.AppendNewLeader
+	}
+	r.inbox.accept(leading, first)
 	if leading {
 		r.manager.announce(r.id, term)
 	} else {

@@ -99,6 +99,7 @@ func (r *Replica) restore(from io.Reader) (image, error) {
 			return err
 		}
 		r.machine, r.speaking = machine, false
+		r.level.Store(uint64(machine.FeatureLevel()))
 		r.applied.Store(saved.index)
 		r.unsaved.Store(0)
 		return nil

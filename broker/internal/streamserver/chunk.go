@@ -6,17 +6,11 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/internal/amqp10"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
-// A Deliver frame holds one chunk. Only version 2 has the committed chunk id.
-//
-//	subscription u8 | committed chunk id u64 | header | entries
-//	header: magic u8 | type u8 | entries u16 | records u32 | time i64 | epoch u64 |
-//	        first offset u64 | CRC-32 of the entries u32 | their size u32 | 8 zero bytes
 const (
-	chunkMagic      = 0x50
-	chunkHeaderSize = 48
 	// chunkEpoch never changes, as no reader ever sees a chunk that is not committed.
 	chunkEpoch = 1
 
@@ -35,7 +29,7 @@ type framer struct {
 	filter       *queue.Filter
 	mergeBelow   int
 
-	out      frame
+	out      streamwire.Frame
 	borrowed []byte // The entries of the last frame, if they are not in out.
 	chunks   int64
 	messages uint64
@@ -94,10 +88,10 @@ func (f *framer) continuesWith(record *queue.Chunk, entries int) bool {
 
 func (f *framer) openChunk(record *queue.Chunk) {
 	f.frameAt, f.first, f.arrived = len(f.out), record.Seq, record.At
-	if f.out = f.out.start(keyDeliver, f.version).u8(f.subscription); f.version >= 2 {
-		f.out = f.out.u64(max(f.committed, record.Seq))
+	if f.out = f.out.Start(streamwire.KeyDeliver, f.version).U8(f.subscription); f.version >= 2 {
+		f.out = f.out.U64(max(f.committed, record.Seq))
 	}
-	f.out = append(f.out, make([]byte, chunkHeaderSize)...)
+	f.out = append(f.out, make([]byte, streamwire.ChunkHeaderSize)...)
 	f.entriesAt = len(f.out)
 }
 
@@ -107,7 +101,7 @@ func (f *framer) add(m *queue.Message) {
 		return
 	}
 	start := len(f.out) + 4
-	f.out = amqp10.Append(f.out.u32(0), &amqp10.Message{Exchange: m.Exchange, Key: m.RoutingKey, Properties: m.Properties, Body: m.Body})
+	f.out = amqp10.Append(f.out.U32(0), &amqp10.Message{Exchange: m.Exchange, Key: m.RoutingKey, Properties: m.Properties, Body: m.Body})
 	binary.BigEndian.PutUint32(f.out[start-4:], uint32(len(f.out)-start))
 }
 
@@ -119,9 +113,9 @@ func (f *framer) closeChunk() {
 	if !f.hasCRC {
 		f.crc = crc32.ChecksumIEEE(entries)
 	}
-	header := f.out[f.entriesAt-chunkHeaderSize:][:0] // Appending to it writes in place.
-	header.u8(chunkMagic).u8(0).u16(uint16(f.entries)).u32(uint32(records)).u64(uint64(f.arrived)).
-		u64(chunkEpoch).u64(f.first).u32(f.crc).count(len(entries) + len(f.borrowed))
+	header := f.out[f.entriesAt-streamwire.ChunkHeaderSize:][:0] // Appending to it writes in place.
+	header.U8(streamwire.ChunkMagic).U8(streamwire.ChunkOfMessages).U16(uint16(f.entries)).U32(uint32(records)).U64(uint64(f.arrived)).
+		U64(chunkEpoch).U64(f.first).U32(f.crc).Count(len(entries) + len(f.borrowed))
 	binary.BigEndian.PutUint32(f.out[f.frameAt:], uint32(len(f.out)-f.frameAt-4+len(f.borrowed)))
 	f.chunks, f.messages, f.parts, f.entries = f.chunks+1, f.messages+records, 0, 0
 }

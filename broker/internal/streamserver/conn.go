@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -86,7 +87,7 @@ func (c *conn) guard(work func() error) {
 	defer func() {
 		if bug := recover(); bug != nil {
 			c.log.Error("Panic in a stream connection", "panic", bug, "stack", string(debug.Stack()))
-			c.abort(&farewell{codeInternalError, "internal error: see the broker's log"})
+			c.abort(&farewell{streamwire.CodeInternalError, "internal error: see the broker's log"})
 		}
 	}()
 	if err := work(); err != nil {
@@ -152,7 +153,7 @@ func (c *conn) part(cause error) {
 	switch {
 	case errors.Is(cause, errClientClosed), c.bytesIn.Load() == 0 && errors.Is(cause, io.EOF):
 		c.log.Debug("Stream connection closed")
-	case goodbye != nil && goodbye.code == codeOK:
+	case goodbye != nil && goodbye.code == streamwire.CodeOK:
 		c.log.Info("Closing a stream connection", "reason", cause)
 	default:
 		c.log.Warn("Closing a stream connection", "user", c.client.user, "vhost", c.client.vhost, "error", cause)
@@ -160,7 +161,7 @@ func (c *conn) part(cause error) {
 	c.mu.Lock()
 	if goodbye != nil {
 		c.correlation++
-		c.sendLocked(newFrame(keyClose).u32(c.correlation).code(goodbye.code).text(goodbye.reason))
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyClose).U32(c.correlation).Code(goodbye.code).Text(goodbye.reason))
 	}
 	c.out.closed = true
 	c.mu.Unlock()
@@ -191,80 +192,80 @@ func (c *conn) handleRequests() error {
 }
 
 func unexpected(r *request) error {
-	return &farewell{codeUnknownFrame, fmt.Sprintf("command %#04x, version %d, is unknown or out of place", uint16(r.key), r.version)}
+	return &farewell{streamwire.CodeUnknownFrame, fmt.Sprintf("command %#04x, version %d, is unknown or out of place", uint16(r.key), r.version)}
 }
 
 func (c *conn) handle(r *request) error {
-	if r.version == 0 || r.version > r.key.newestVersion() {
+	if r.version == 0 || r.version > newestVersion(r.key) {
 		return unexpected(r)
 	}
 	switch r.key {
-	case keyPublish:
+	case streamwire.KeyPublish:
 		return c.publish(r)
-	case keyCredit:
+	case streamwire.KeyCredit:
 		return c.credit(r)
-	case keyHeartbeat:
+	case streamwire.KeyHeartbeat:
 		return nil
 	}
-	if len(r.rest) > offeredFrameMax {
-		return &farewell{codeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
+	if len(r.Rest) > offeredFrameMax {
+		return &farewell{streamwire.CodeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
 	}
 	// The rest may depend on what was published before it.
 	if err := c.flushChunk(); err != nil {
 		return err
 	}
-	if r.key == keyStoreOffset {
+	if r.key == streamwire.KeyStoreOffset {
 		return c.storeOffset(r)
 	}
 	handler := handlerOf(r.key)
 	if handler == nil {
 		return unexpected(r)
 	}
-	r.correlation = r.u32()
+	r.correlation = r.U32()
 	return handler(c, r)
 }
 
 // handlerOf returns what handles a frame that has a correlation id. A handler
 // answers refusals itself: its error ends the connection.
-func handlerOf(k key) func(*conn, *request) error {
+func handlerOf(k streamwire.Key) func(*conn, *request) error {
 	switch k {
-	case keyDeclarePublisher:
+	case streamwire.KeyDeclarePublisher:
 		return (*conn).declarePublisher
-	case keyDeletePublisher:
+	case streamwire.KeyDeletePublisher:
 		return (*conn).deletePublisher
-	case keyQuerySequence:
+	case streamwire.KeyQuerySequence:
 		return (*conn).querySequence
-	case keySubscribe:
+	case streamwire.KeySubscribe:
 		return (*conn).subscribe
-	case keyUnsubscribe:
+	case streamwire.KeyUnsubscribe:
 		return (*conn).unsubscribe
-	case keyConsumerUpdate | responseBit:
+	case streamwire.KeyConsumerUpdate | streamwire.ResponseBit:
 		return (*conn).consumerUpdated
-	case keyQueryOffset:
+	case streamwire.KeyQueryOffset:
 		return (*conn).queryOffset
-	case keyStreamStats:
+	case streamwire.KeyStreamStats:
 		return (*conn).streamStats
-	case keyCreate:
+	case streamwire.KeyCreate:
 		return (*conn).create
-	case keyDelete:
+	case streamwire.KeyDelete:
 		return (*conn).delete
-	case keyMetadata:
+	case streamwire.KeyMetadata:
 		return (*conn).metadata
-	case keyCreateSuperStream:
+	case streamwire.KeyCreateSuperStream:
 		return (*conn).createSuperStream
-	case keyDeleteSuperStream:
+	case streamwire.KeyDeleteSuperStream:
 		return (*conn).deleteSuperStream
-	case keyRoute:
+	case streamwire.KeyRoute:
 		return (*conn).route
-	case keyPartitions:
+	case streamwire.KeyPartitions:
 		return (*conn).partitions
-	case keyCommandVersions:
+	case streamwire.KeyCommandVersions:
 		return (*conn).exchangeVersions
-	case keySaslHandshake:
+	case streamwire.KeySaslHandshake:
 		return (*conn).offerMechanisms
-	case keySaslAuthenticate:
+	case streamwire.KeySaslAuthenticate:
 		return (*conn).logInAgain
-	case keyClose:
+	case streamwire.KeyClose:
 		return (*conn).closeByClient
 	default:
 		return nil
@@ -273,7 +274,7 @@ func handlerOf(k key) func(*conn, *request) error {
 
 func (c *conn) closeByClient(r *request) error {
 	c.abort(errClientClosed) // First, so that no chunk follows the answer.
-	c.send(r.response(codeOK))
+	c.send(r.response(streamwire.CodeOK))
 	return errClientClosed
 }
 
@@ -294,7 +295,7 @@ func (c *conn) dropStreamLocked(id queue.ID) {
 		}
 	}
 	if name != "" {
-		c.sendLocked(newFrame(keyMetadataUpdate).code(codeStreamUnavailable).text(name))
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyMetadataUpdate).Code(streamwire.CodeStreamUnavailable).Text(name))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/streams"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -40,7 +41,7 @@ func (s *subscription) deliver(term context.Context, offset uint64) error {
 			}
 		}
 		if records, err = s.send(term, records, credit); err != nil {
-			return &farewell{codeInternalError, "cannot read stream '" + s.stream.Name + "': " + err.Error()}
+			return &farewell{streamwire.CodeInternalError, "cannot read stream '" + s.stream.Name + "': " + err.Error()}
 		}
 	}
 }

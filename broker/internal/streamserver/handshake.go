@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/internal/version"
 )
 
@@ -66,49 +67,49 @@ func (c *conn) handshakeStep(r *request) error {
 	switch {
 	case r.version != 1:
 		return unexpected(r)
-	case r.key == keyHeartbeat:
+	case r.key == streamwire.KeyHeartbeat:
 		return nil
-	case r.key&^responseBit == keyTune && loggedIn:
+	case r.key&^streamwire.ResponseBit == streamwire.KeyTune && loggedIn:
 		return c.tune(r)
 	}
-	switch r.correlation = r.u32(); {
-	case r.key == keyPeerProperties:
+	switch r.correlation = r.U32(); {
+	case r.key == streamwire.KeyPeerProperties:
 		return c.exchangeProperties(r)
-	case r.key == keyCommandVersions:
+	case r.key == streamwire.KeyCommandVersions:
 		return c.exchangeVersions(r)
-	case r.key == keySaslHandshake:
+	case r.key == streamwire.KeySaslHandshake:
 		return c.offerMechanisms(r)
-	case r.key == keySaslAuthenticate && !loggedIn:
+	case r.key == streamwire.KeySaslAuthenticate && !loggedIn:
 		return c.logIn(r)
-	case r.key == keyOpen && tuned:
+	case r.key == streamwire.KeyOpen && tuned:
 		return c.open(r)
-	case r.key == keyClose:
+	case r.key == streamwire.KeyClose:
 		return c.closeByClient(r)
 	}
 	return unexpected(r)
 }
 
 func (c *conn) exchangeProperties(r *request) error {
-	if c.client.properties = r.properties(); r.short {
+	if c.client.properties = r.Properties(); r.Short {
 		return r.err()
 	}
-	c.send(r.response(codeOK).properties("product", "Warren", "version", version.RabbitMQ, "warren_version", version.Warren, "platform", "Go"))
+	c.send(r.response(streamwire.CodeOK).Properties("product", "Warren", "version", version.RabbitMQ, "warren_version", version.Warren, "platform", "Go"))
 	return nil
 }
 
 func (c *conn) exchangeVersions(r *request) error {
-	for range r.count(6) {
-		if k, _, newest := key(r.u16()), r.u16(), r.u16(); k == keyDeliver {
+	for range r.Count(6) {
+		if k, _, newest := streamwire.Key(r.U16()), r.U16(), r.U16(); k == streamwire.KeyDeliver {
 			c.client.wantsCommitted.Store(newest >= 2)
 		}
 	}
-	if r.short {
+	if r.Short {
 		return r.err()
 	}
-	f := r.response(codeOK).count(int(keyDeleteSuperStream) - 1)
-	for k := keyDeclarePublisher; k <= keyDeleteSuperStream; k++ {
-		if k != keyDeliver {
-			f = f.u16(uint16(k)).u16(1).u16(k.newestVersion())
+	f := r.response(streamwire.CodeOK).Count(int(streamwire.KeyDeleteSuperStream) - 1)
+	for k := streamwire.KeyDeclarePublisher; k <= streamwire.KeyDeleteSuperStream; k++ {
+		if k != streamwire.KeyDeliver {
+			f = f.U16(uint16(k)).U16(1).U16(newestVersion(k))
 		}
 	}
 	c.send(f)
@@ -122,7 +123,7 @@ func (c *conn) mechanisms() []string {
 }
 
 func (c *conn) offerMechanisms(r *request) error {
-	c.send(r.response(codeOK).texts(c.mechanisms()))
+	c.send(r.response(streamwire.CodeOK).Texts(c.mechanisms()))
 	return nil
 }
 
@@ -130,8 +131,8 @@ func (c *conn) logIn(r *request) (err error) {
 	if c.client.user, c.client.mechanism, err = c.authenticate(r); err != nil {
 		return err
 	}
-	c.send(r.response(codeOK))
-	c.send(newFrame(keyTune).u32(offeredFrameMax).u32(uint32(c.server.Settings.Protocol.Heartbeat / time.Second)))
+	c.send(r.response(streamwire.CodeOK))
+	c.send(streamwire.NewFrame(streamwire.KeyTune).U32(offeredFrameMax).U32(uint32(c.server.Settings.Protocol.Heartbeat / time.Second)))
 	return nil
 }
 
@@ -142,29 +143,29 @@ func (c *conn) logInAgain(r *request) error {
 	case err != nil:
 		return err
 	case mechanism != c.client.mechanism:
-		return c.refuseConnection(r, codeMechanismChanged, errors.New("the authentication mechanism cannot change"))
+		return c.refuseConnection(r, streamwire.CodeMechanismChanged, errors.New("the authentication mechanism cannot change"))
 	case user != c.client.user:
-		return c.refuseConnection(r, codeUserChanged, errors.New("the user cannot change"))
+		return c.refuseConnection(r, streamwire.CodeUserChanged, errors.New("the user cannot change"))
 	}
-	c.send(r.response(codeOK))
+	c.send(r.response(streamwire.CodeOK))
 	return nil
 }
 
 // refuseConnection answers with the code, and hangs up. Only the log learns why.
-func (c *conn) refuseConnection(r *request, code code, why error) error {
+func (c *conn) refuseConnection(r *request, code streamwire.Code, why error) error {
 	c.send(r.response(code))
 	return why
 }
 
 func (c *conn) authenticate(r *request) (name, mechanism string, err error) {
-	mechanism, response := r.text(), string(r.bytes())
+	mechanism, response := r.Text(), string(r.Bytes())
 	broker, remote := c.server.Core, c.socket.RemoteAddr()
 	var user *topology.User
 	switch {
-	case r.short:
+	case r.Short:
 		return "", "", r.err()
 	case !slices.Contains(c.mechanisms(), mechanism):
-		return "", "", c.refuseConnection(r, codeMechanismUnsupported, fmt.Errorf("authentication mechanism %.64q is not on offer", mechanism))
+		return "", "", c.refuseConnection(r, streamwire.CodeMechanismUnsupported, fmt.Errorf("authentication mechanism %.64q is not on offer", mechanism))
 	case mechanism == "ANONYMOUS":
 		user, err = broker.Login(c.ctx, anonymous, anonymous, remote)
 	case mechanism == "EXTERNAL" && len(c.client.tls.VerifiedChains) == 0:
@@ -174,19 +175,19 @@ func (c *conn) authenticate(r *request) (name, mechanism string, err error) {
 	default:
 		parts := strings.SplitN(response, "\x00", 4)
 		if len(parts) != 3 || parts[0] != "" && parts[0] != parts[1] {
-			return "", "", c.refuseConnection(r, codeSaslError, errors.New("the credentials are not in PLAIN's format"))
+			return "", "", c.refuseConnection(r, streamwire.CodeSaslError, errors.New("the credentials are not in PLAIN's format"))
 		}
 		user, err = broker.Login(c.ctx, parts[1], parts[2], remote)
 	}
 	if err != nil {
-		return "", "", c.refuseConnection(r, codeLoginRefused, err)
+		return "", "", c.refuseConnection(r, streamwire.CodeLoginRefused, err)
 	}
 	return user.Name, mechanism, nil
 }
 
 // tune lets a client raise the frame size to what the largest message needs.
 func (c *conn) tune(r *request) error {
-	frameMax, heartbeat := int64(r.u32()), r.u32()
+	frameMax, heartbeat := int64(r.U32()), r.U32()
 	largest := c.server.Settings.Protocol.MaxMessageSize + offeredFrameMax
 	c.client.frameMax = int(max(smallestFrameMax, min(cmp.Or(frameMax, largest), largest)))
 	c.client.heartbeat = time.Duration(heartbeat) * time.Second
@@ -194,19 +195,19 @@ func (c *conn) tune(r *request) error {
 }
 
 func (c *conn) open(r *request) (err error) {
-	if c.client.vhost = r.text(); r.short {
+	if c.client.vhost = r.Text(); r.Short {
 		return r.err()
 	}
 	c.client.connectedAt = c.server.Settings.Clock.Now()
-	c.session, err = c.server.Core.Connect(c.client.user, c.client.vhost, func(reason string) { c.abort(&farewell{codeOK, reason}) })
+	c.session, err = c.server.Core.Connect(c.client.user, c.client.vhost, func(reason string) { c.abort(&farewell{streamwire.CodeOK, reason}) })
 	if err == nil {
 		err = c.server.admit(c)
 	}
 	if err != nil {
-		return c.refuseConnection(r, codeVHostRefused, err)
+		return c.refuseConnection(r, streamwire.CodeVHostRefused, err)
 	}
 	here := c.advertised()
-	c.send(r.response(codeOK).properties("advertised_host", here.host, "advertised_port", strconv.Itoa(here.port)))
+	c.send(r.response(streamwire.CodeOK).Properties("advertised_host", here.host, "advertised_port", strconv.Itoa(here.port)))
 	c.log.Debug("Stream connection opened", "user", c.client.user, "vhost", c.client.vhost)
 	return nil
 }

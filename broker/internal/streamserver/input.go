@@ -3,6 +3,8 @@ package streamserver
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/warrenmq/warren/internal/streamwire"
 )
 
 const (
@@ -28,13 +30,13 @@ func (c *conn) nextRequest(limit int) (*request, error) {
 		if len(have) >= 4 {
 			size := binary.BigEndian.Uint32(have)
 			if uint64(size) > uint64(limit) {
-				return nil, &farewell{codeFrameTooLarge, fmt.Sprintf("a frame of %d bytes is above the limit of %d", size, limit)}
+				return nil, &farewell{streamwire.CodeFrameTooLarge, fmt.Sprintf("a frame of %d bytes is above the limit of %d", size, limit)}
 			}
 			if need += int(size); len(have) >= need {
 				in.start += need
 				r := &in.request
-				*r = request{rest: have[4:need]}
-				r.key, r.version = key(r.u16()), r.u16()
+				*r = request{Fields: streamwire.Fields{Rest: have[4:need]}}
+				r.key, r.version = streamwire.Key(r.U16()), r.U16()
 				return r, r.err()
 			}
 		}

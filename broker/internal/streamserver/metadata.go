@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/streamwire"
 )
 
 // A node learns where clients can reach another by asking it, so one that is gone
@@ -160,8 +161,8 @@ func recommend(s *topology.Shard, present map[topology.NodeID]presence, self top
 }
 
 func (c *conn) metadata(r *request) error {
-	names := r.texts()
-	if r.short {
+	names := r.Texts()
+	if r.Short {
 		return r.err()
 	}
 	state := c.server.Core.State()
@@ -177,22 +178,22 @@ func (c *conn) metadata(r *request) error {
 	}
 	present := c.survey(state.Layout, shards)
 	brokers := slices.DeleteFunc(slices.Sorted(maps.Keys(present)), func(id topology.NodeID) bool { return present[id].port == 0 })
-	f := newFrame(keyMetadata | responseBit).u32(r.correlation).count(len(brokers))
+	f := streamwire.NewFrame(streamwire.KeyMetadata | streamwire.ResponseBit).U32(r.correlation).Count(len(brokers))
 	for i, id := range brokers {
-		f = f.u16(uint16(i)).text(present[id].host).count(present[id].port)
+		f = f.U16(uint16(i)).Text(present[id].host).Count(present[id].port)
 	}
-	f = f.count(len(names))
+	f = f.Count(len(names))
 	for _, name := range names {
 		home, exists := homes[name]
 		switch nodes := recommend(shards[home], present, c.server.Cluster.Self()); {
 		case !exists:
-			f = f.text(name).code(codeNoStream).u16(noBroker).count(0)
+			f = f.Text(name).Code(streamwire.CodeNoStream).U16(noBroker).Count(0)
 		case len(nodes) == 0:
-			f = f.text(name).code(codeStreamUnavailable).u16(noBroker).count(0)
+			f = f.Text(name).Code(streamwire.CodeStreamUnavailable).U16(noBroker).Count(0)
 		default:
-			f = f.text(name).code(codeOK).u16(uint16(slices.Index(brokers, nodes[0]))).count(len(nodes) - 1)
+			f = f.Text(name).Code(streamwire.CodeOK).U16(uint16(slices.Index(brokers, nodes[0]))).Count(len(nodes) - 1)
 			for _, id := range nodes[1:] {
-				f = f.u16(uint16(slices.Index(brokers, id)))
+				f = f.U16(uint16(slices.Index(brokers, id)))
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/streamwire"
 )
 
 const (
@@ -28,22 +30,22 @@ type output struct {
 	room     chan struct{} // Closed when pending is taken.
 }
 
-func (c *conn) send(f frame) {
+func (c *conn) send(f streamwire.Frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sendLocked(f)
 }
 
 // sendLocked never blocks, so that a link's callback can use it.
-func (c *conn) sendLocked(f frame) {
+func (c *conn) sendLocked(f streamwire.Frame) {
 	o := &c.out
 	if o.closed {
 		return
 	}
 	if o.pending == nil {
-		o.pending = f.sealed()
+		o.pending = f.Sealed()
 	} else {
-		o.pending = append(o.pending, f.sealed()...)
+		o.pending = append(o.pending, f.Sealed()...)
 	}
 	if !o.draining {
 		o.draining = true
@@ -134,7 +136,7 @@ func (c *conn) beat() {
 		return
 	}
 	if len(c.out.pending) == 0 {
-		c.sendLocked(newFrame(keyHeartbeat))
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyHeartbeat))
 	}
 	p.timer.Reset(c.client.heartbeat / 2)
 }

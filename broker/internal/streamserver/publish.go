@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamentry"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -50,8 +51,8 @@ type openChunk struct {
 }
 
 func (c *conn) declarePublisher(r *request) error {
-	id, reference, name := r.u8(), r.text(), r.text()
-	if r.short {
+	id, reference, name := r.U8(), r.Text(), r.Text()
+	if r.Short {
 		return r.err()
 	}
 	stream, err := c.findStream(name, core.Write)
@@ -81,15 +82,15 @@ func (c *conn) addPublisherLocked(id uint8, reference string, stream *topology.Q
 }
 
 func (c *conn) deletePublisher(r *request) error {
-	id := r.u8()
-	if r.short {
+	id := r.U8()
+	if r.Short {
 		return r.err()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	outcome := codeOK
+	outcome := streamwire.CodeOK
 	if c.publishers[id] == nil {
-		outcome = codeNoPublisher
+		outcome = streamwire.CodeNoPublisher
 	}
 	delete(c.publishers, id)
 	c.sendLocked(r.response(outcome))
@@ -100,21 +101,21 @@ func (c *conn) deletePublisher(r *request) error {
 //
 //	publishing id u64 | filter value text | entry
 func (r *request) publishedEntry() (id, filter []byte, entry streamentry.Entry) {
-	if id = r.take(idSize); r.version >= 2 {
-		filter = r.rawText()
+	if id = r.Take(idSize); r.version >= 2 {
+		filter = r.RawText()
 	}
-	entry, rest, ok := streamentry.Cut(r.rest)
-	r.rest, r.short = rest, r.short || !ok
+	entry, rest, ok := streamentry.Cut(r.Rest)
+	r.Rest, r.Short = rest, r.Short || !ok
 	return id, filter, entry
 }
 
 func (c *conn) publish(r *request) error {
-	id, count := r.u8(), r.count(idSize+4)
+	id, count := r.U8(), r.Count(idSize+4)
 	probe := *r // A frame is taken whole or not at all.
 	for range count {
 		probe.publishedEntry()
 	}
-	if probe.short {
+	if probe.Short {
 		return probe.err()
 	}
 	if err := c.outwaitHindrances(); err != nil {
@@ -124,15 +125,15 @@ func (c *conn) publish(r *request) error {
 	var refused []byte
 	for range count {
 		publishingID, filter, entry := r.publishedEntry()
-		if refusal != codeOK || !p.accepts(filter, entry) {
+		if refusal != streamwire.CodeOK || !p.accepts(filter, entry) {
 			refused = append(refused, publishingID...)
 		} else if err := c.gather(p, publishingID, filter, entry); err != nil {
 			return err
 		}
 	}
 	if len(refused) > 0 {
-		if refusal == codeOK {
-			refusal = codePreconditionFailed
+		if refusal == streamwire.CodeOK {
+			refusal = streamwire.CodePreconditionFailed
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -159,31 +160,31 @@ func (c *conn) outwaitHindrances() error {
 		}
 	}
 	if err := s.Cluster.AwaitLease(c.ctx); err != nil {
-		return &farewell{codeStreamUnavailable, err.Error()}
+		return &farewell{streamwire.CodeStreamUnavailable, err.Error()}
 	}
 	return nil
 }
 
 // findPublisher also says why it cannot publish. Changed permissions apply at once.
-func (c *conn) findPublisher(id uint8) (*publisher, code) {
+func (c *conn) findPublisher(id uint8) (*publisher, streamwire.Code) {
 	c.mu.Lock()
 	p := c.publishers[id]
 	c.mu.Unlock()
 	if p == nil {
-		return nil, codeNoPublisher
+		return nil, streamwire.CodeNoPublisher
 	}
 	if state := c.server.Core.State(); state != p.checked {
 		stream := state.QueueByID(p.stream.ID)
 		if stream == nil {
 			c.dropDeletedStreams()
-			return p, codeNoPublisher
+			return p, streamwire.CodeNoPublisher
 		}
 		if c.session.CheckQueue(stream.Name, core.Write) != nil {
-			return p, codeAccessRefused
+			return p, streamwire.CodeAccessRefused
 		}
 		p.checked, p.target = state, []shard.Queue{core.Ref(stream)}
 	}
-	return p, codeOK
+	return p, streamwire.CodeOK
 }
 
 // accepts logs why it refuses an entry, since the client hears only a code.
@@ -266,10 +267,10 @@ func (p *publisher) confirm(runs []shard.Run) {
 		switch count := uint64(len(ids) / idSize); {
 		case c.publishers[p.id] != p: // Its id may be another's by now.
 		case run.OK:
-			c.answerLocked(p.id, ids, codeOK)
+			c.answerLocked(p.id, ids, streamwire.CodeOK)
 			c.countLocked(p, counts{confirmed: count})
 		case run.Refused:
-			c.answerLocked(p.id, ids, codePreconditionFailed)
+			c.answerLocked(p.id, ids, streamwire.CodePreconditionFailed)
 			c.countLocked(p, counts{errored: count})
 		default:
 			// An error would claim that they were not stored, which nobody knows.
@@ -279,19 +280,19 @@ func (p *publisher) confirm(runs []shard.Run) {
 }
 
 // answerLocked confirms or refuses publishing ids, in frames that the client can take.
-func (c *conn) answerLocked(publisher uint8, ids []byte, outcome code) {
+func (c *conn) answerLocked(publisher uint8, ids []byte, outcome streamwire.Code) {
 	const frameHeader = 13
 	for most := (c.client.frameMax - frameHeader) / (idSize + 2); len(ids) > 0; {
 		count := min(most, len(ids)/idSize)
 		some := ids[:count*idSize]
 		ids = ids[len(some):]
-		if outcome == codeOK {
-			c.sendLocked(append(newFrame(keyPublishConfirm).u8(publisher).count(count), some...))
+		if outcome == streamwire.CodeOK {
+			c.sendLocked(append(streamwire.NewFrame(streamwire.KeyPublishConfirm).U8(publisher).Count(count), some...))
 			continue
 		}
-		f := newFrame(keyPublishError).u8(publisher).count(count)
+		f := streamwire.NewFrame(streamwire.KeyPublishError).U8(publisher).Count(count)
 		for ; len(some) > 0; some = some[idSize:] {
-			f = append(f, some[:idSize]...).code(outcome)
+			f = append(f, some[:idSize]...).Code(outcome)
 		}
 		c.sendLocked(f)
 	}

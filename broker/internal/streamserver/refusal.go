@@ -7,10 +7,11 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/streamwire"
 )
 
 // refusal is a code that says all there is to say.
-type refusal code
+type refusal streamwire.Code
 
 func (r refusal) Error() string { return fmt.Sprintf("response code %#02x", uint16(r)) }
 
@@ -28,24 +29,24 @@ func (c *conn) warn(message string, attributes ...any) {
 
 // codeOf returns the answer to a request. Responses carry no text, so the log gets
 // the reason wherever the code does not give it.
-func (c *conn) codeOf(r *request, err error) code {
+func (c *conn) codeOf(r *request, err error) streamwire.Code {
 	if err == nil {
-		return codeOK
+		return streamwire.CodeOK
 	} else if plain, ok := errors.AsType[refusal](err); ok {
-		return code(plain)
+		return streamwire.Code(plain)
 	} else if errors.Is(err, core.ErrSuperStreamExists) {
-		return codeStreamExists
+		return streamwire.CodeStreamExists
 	}
-	outcome := codeStreamUnavailable
+	outcome := streamwire.CodeStreamUnavailable
 	if refused, ok := errors.AsType[*amqp.Error](err); ok {
 		switch refused.Code {
 		case amqp.NotFound, amqp.ResourceLocked:
-			return codeNoStream
+			return streamwire.CodeNoStream
 		case amqp.AccessRefused:
-			outcome = codeAccessRefused
+			outcome = streamwire.CodeAccessRefused
 		case amqp.InternalError:
 		default:
-			outcome = codePreconditionFailed
+			outcome = streamwire.CodePreconditionFailed
 		}
 	}
 	if c.ctx.Err() == nil {

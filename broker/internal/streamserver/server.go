@@ -27,6 +27,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -190,7 +191,7 @@ func (s *Server) SetBlocked(reason string) {
 func (s *Server) CloseConnections(reason string, match func(admin.Connection) bool) int {
 	conns := slices.DeleteFunc(s.admitted(), func(c *conn) bool { return match != nil && !match(c.describe()) })
 	for _, c := range conns {
-		c.abort(&farewell{codeOK, reason})
+		c.abort(&farewell{streamwire.CodeOK, reason})
 	}
 	for _, c := range conns {
 		<-c.released
@@ -208,7 +209,7 @@ func (s *Server) Close() {
 		_ = l.Close() // A listener holds nothing that could be lost.
 	}
 	for _, c := range conns {
-		c.abort(&farewell{codeOK, "the broker is shutting down"})
+		c.abort(&farewell{streamwire.CodeOK, "the broker is shutting down"})
 	}
 	s.end()
 	s.running.Wait()

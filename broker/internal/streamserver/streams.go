@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -23,7 +24,7 @@ func (c *conn) findStream(name string, anyOf ...core.Access) (stream *topology.Q
 		}
 	}
 	if err == nil && (stream.Type != topology.Stream || stream.Name != name) {
-		return nil, refusal(codeNoStream)
+		return nil, refusal(streamwire.CodeNoStream)
 	}
 	return stream, err
 }
@@ -36,7 +37,7 @@ func (c *conn) call(ctx context.Context, stream *topology.Queue, ask func(*queue
 		reply, err = link.Call(ctx, core.Ref(stream), ask)
 	}
 	if err == nil && reply.Status != queue.OK && reply.Status != queue.Empty {
-		err = refusal(codeNoStream)
+		err = refusal(streamwire.CodeNoStream)
 	}
 	return reply, err
 }
@@ -61,8 +62,8 @@ func streamArguments(given map[string]string) (arguments amqp.Table, err error) 
 }
 
 func (c *conn) create(r *request) error {
-	name, given := r.text(), r.properties()
-	if r.short {
+	name, given := r.Text(), r.Properties()
+	if r.Short {
 		return r.err()
 	}
 	c.send(r.response(c.codeOf(r, c.createStream(name, given))))
@@ -81,14 +82,14 @@ func (c *conn) createStream(name string, given map[string]string) error {
 	if refused, _ := errors.AsType[*amqp.Error](err); refused != nil && refused.Code == amqp.ResourceLocked {
 		return invalid("%s", refused.Text)
 	} else if err == nil && !declared.Created {
-		return refusal(codeStreamExists)
+		return refusal(streamwire.CodeStreamExists)
 	}
 	return err
 }
 
 func (c *conn) delete(r *request) error {
-	name := r.text()
-	if r.short {
+	name := r.Text()
+	if r.Short {
 		return r.err()
 	}
 	stream, err := c.findStream(name, core.Configure)
@@ -102,15 +103,15 @@ func (c *conn) delete(r *request) error {
 
 // storeOffset has no answer, so its refusals only reach the log.
 func (c *conn) storeOffset(r *request) error {
-	reference, name, offset := r.text(), r.text(), r.u64()
-	if r.short {
+	reference, name, offset := r.Text(), r.Text(), r.U64()
+	if r.Short {
 		return r.err()
 	}
 	stream, err := c.findStream(name, core.Read, core.Write)
 	if err == nil && len(reference) > maxName {
 		err = invalid("a consumer's name has at most %d bytes", maxName)
 	}
-	if c.codeOf(r, err) != codeOK {
+	if c.codeOf(r, err) != streamwire.CodeOK {
 		return nil
 	}
 	select {
@@ -128,16 +129,16 @@ func (c *conn) storeOffset(r *request) error {
 }
 
 func (c *conn) queryOffset(r *request) error {
-	return c.queryNumber(r, (*queue.Batch).QueryOffset, codeNoOffset, core.Read)
+	return c.queryNumber(r, (*queue.Batch).QueryOffset, streamwire.CodeNoOffset, core.Read)
 }
 
 func (c *conn) querySequence(r *request) error {
-	return c.queryNumber(r, (*queue.Batch).QuerySequence, codeOK, core.Write, core.Read)
+	return c.queryNumber(r, (*queue.Batch).QuerySequence, streamwire.CodeOK, core.Write, core.Read)
 }
 
-func (c *conn) queryNumber(r *request, ask func(*queue.Batch, queue.RequestID, queue.ID, string), ifAbsent code, anyOf ...core.Access) error {
-	reference, name := r.text(), r.text()
-	if r.short {
+func (c *conn) queryNumber(r *request, ask func(*queue.Batch, queue.RequestID, queue.ID, string), ifAbsent streamwire.Code, anyOf ...core.Access) error {
+	reference, name := r.Text(), r.Text()
+	if r.Short {
 		return r.err()
 	}
 	var reply queue.Reply
@@ -148,7 +149,7 @@ func (c *conn) queryNumber(r *request, ask func(*queue.Batch, queue.RequestID, q
 	if reply.Status == queue.Empty {
 		err = refusal(ifAbsent)
 	}
-	c.send(r.response(c.codeOf(r, err)).u64(reply.Count))
+	c.send(r.response(c.codeOf(r, err)).U64(reply.Count))
 	return nil
 }
 
@@ -157,21 +158,21 @@ func describe(stream *topology.Queue) func(*queue.Batch, queue.RequestID) {
 }
 
 func (c *conn) streamStats(r *request) error {
-	name := r.text()
-	if r.short {
+	name := r.Text()
+	if r.Short {
 		return r.err()
 	}
 	info, err := c.streamInfo(name)
 	if err != nil {
-		c.send(r.response(c.codeOf(r, err)).count(0))
+		c.send(r.response(c.codeOf(r, err)).Count(0))
 		return nil
 	}
 	first, last, end := info.First, max(info.First, info.LastChunk), info.Next-1
 	if info.First == info.Next {
 		first, last, end = ^uint64(0), ^uint64(0), ^uint64(0) // -1
 	}
-	c.send(r.response(codeOK).count(4).text("first_chunk_id").u64(first).text("last_chunk_id").u64(last).
-		text("committed_chunk_id").u64(last).text("committed_offset").u64(end))
+	c.send(r.response(streamwire.CodeOK).Count(4).Text("first_chunk_id").U64(first).Text("last_chunk_id").U64(last).
+		Text("committed_chunk_id").U64(last).Text("committed_offset").U64(end))
 	return nil
 }
 
@@ -188,9 +189,9 @@ func (c *conn) streamInfo(name string) (queue.StreamInfo, error) {
 }
 
 func (c *conn) createSuperStream(r *request) (err error) {
-	spec := core.SuperStream{Name: r.text(), Partitions: r.texts(), Keys: r.texts()}
-	given := r.properties()
-	if r.short {
+	spec := core.SuperStream{Name: r.Text(), Partitions: r.Texts(), Keys: r.Texts()}
+	given := r.Properties()
+	if r.Short {
 		return r.err()
 	}
 	if spec.Arguments, err = streamArguments(given); err == nil {
@@ -201,8 +202,8 @@ func (c *conn) createSuperStream(r *request) (err error) {
 }
 
 func (c *conn) deleteSuperStream(r *request) error {
-	name := r.text()
-	if r.short {
+	name := r.Text()
+	if r.Short {
 		return r.err()
 	}
 	c.send(r.response(c.codeOf(r, c.session.DeleteSuperStream(c.ctx, name))))
@@ -211,23 +212,23 @@ func (c *conn) deleteSuperStream(r *request) error {
 }
 
 func (c *conn) partitions(r *request) error {
-	name := r.text()
-	if r.short {
+	name := r.Text()
+	if r.Short {
 		return r.err()
 	}
 	partitions, err := c.session.Partitions(name)
-	c.send(r.response(c.codeOf(r, err)).texts(partitions))
+	c.send(r.response(c.codeOf(r, err)).Texts(partitions))
 	return nil
 }
 
 // route needs no permission, like partitions and metadata: clients ask them with
 // none but those on the streams themselves.
 func (c *conn) route(r *request) error {
-	key, name := r.text(), r.text()
-	if r.short {
+	key, name := r.Text(), r.Text()
+	if r.Short {
 		return r.err()
 	}
 	routed, err := c.server.Core.System(c.client.vhost).Explain(name, key, nil)
-	c.send(r.response(c.codeOf(r, err)).texts(routed.Queues))
+	c.send(r.response(c.codeOf(r, err)).Texts(routed.Queues))
 	return nil
 }

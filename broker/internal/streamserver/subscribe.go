@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -39,46 +40,36 @@ type subscription struct {
 	turn      turn
 }
 
-// The types of an offset specification. All but the last two have no value.
-const (
-	offsetNone = iota
-	offsetFirst
-	offsetLast
-	offsetNext
-	offsetAbsolute
-	offsetTime
-)
-
 // start reads an offset specification, and reports whether it names a place.
 func (r *request) start() (queue.Start, bool) {
-	switch r.u16() {
-	case offsetFirst:
+	switch r.U16() {
+	case streamwire.OffsetFirst:
 		return queue.Start{From: queue.FromFirst}, true
-	case offsetLast:
+	case streamwire.OffsetLast:
 		return queue.Start{From: queue.FromLast}, true
-	case offsetNext:
+	case streamwire.OffsetNext:
 		return queue.Start{From: queue.FromNext}, true
-	case offsetAbsolute:
-		return queue.Start{From: queue.FromOffset, Value: int64(min(r.u64(), math.MaxInt64))}, true
-	case offsetTime:
-		return queue.Start{From: queue.FromTime, Value: int64(r.u64())}, true
+	case streamwire.OffsetAbsolute:
+		return queue.Start{From: queue.FromOffset, Value: int64(min(r.U64(), math.MaxInt64))}, true
+	case streamwire.OffsetTime:
+		return queue.Start{From: queue.FromTime, Value: int64(r.U64())}, true
 	default:
 		return queue.Start{}, false
 	}
 }
 
 func (c *conn) subscribe(r *request) error {
-	s := &subscription{conn: c, id: r.u8(), credited: make(chan struct{}, 1), properties: map[string]string{}}
-	name := r.text()
+	s := &subscription{conn: c, id: r.U8(), credited: make(chan struct{}, 1), properties: map[string]string{}}
+	name := r.Text()
 	start, named := r.start()
-	s.start, s.credit = start, int64(r.u16())
-	size := len(r.rest)
+	s.start, s.credit = start, int64(r.U16())
+	size := len(r.Rest)
 	if size > 0 && named {
-		s.properties = r.properties()
+		s.properties = r.Properties()
 	}
 	var err error
 	switch {
-	case r.short:
+	case r.Short:
 		return r.err()
 	case !named:
 		err = invalid("unknown type of offset")
@@ -100,7 +91,7 @@ func (c *conn) subscribe(r *request) error {
 func (s *subscription) begin(r *request) error {
 	c := s.conn
 	if c.findSubscription(s.id) != nil {
-		return refusal(codeSubscriptionExists)
+		return refusal(streamwire.CodeSubscriptionExists)
 	}
 	candidacy, err := s.readProperties()
 	if err != nil {
@@ -119,14 +110,14 @@ func (s *subscription) begin(r *request) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil && s.lost {
-		err = refusal(codeStreamUnavailable)
+		err = refusal(streamwire.CodeStreamUnavailable)
 	}
 	if err != nil {
 		s.closeLocked()
 		return err
 	}
 	c.subscriptions[s.id], s.next = s, offset
-	c.sendLocked(r.response(codeOK))
+	c.sendLocked(r.response(streamwire.CodeOK))
 	c.pumps.Go(func() {
 		c.guard(func() error {
 			if s.single {
@@ -217,15 +208,15 @@ func (c *conn) findSubscription(id uint8) *subscription {
 }
 
 func (c *conn) unsubscribe(r *request) error {
-	id := r.u8()
-	if r.short {
+	id := r.U8()
+	if r.Short {
 		return r.err()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	outcome := codeNoSubscription
+	outcome := streamwire.CodeNoSubscription
 	if s := c.subscriptions[id]; s != nil {
-		outcome = codeOK
+		outcome = streamwire.CodeOK
 		s.closeLocked()
 	}
 	c.sendLocked(r.response(outcome))
@@ -233,15 +224,15 @@ func (c *conn) unsubscribe(r *request) error {
 }
 
 func (c *conn) credit(r *request) error {
-	id, credit := r.u8(), r.u16()
-	if r.short {
+	id, credit := r.U8(), r.U16()
+	if r.Short {
 		return r.err()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.subscriptions[id]
 	if s == nil {
-		c.sendLocked(newFrame(keyCredit | responseBit).code(codeNoSubscription).u8(id))
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyCredit | streamwire.ResponseBit).Code(streamwire.CodeNoSubscription).U8(id))
 		return nil
 	}
 	s.credit += int64(credit)

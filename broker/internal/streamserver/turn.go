@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -78,7 +79,7 @@ func (s *subscription) update(active bool) (start queue.Start, err error) {
 		if active {
 			flag = 1
 		}
-		c.sendLocked(newFrame(keyConsumerUpdate).u32(s.turn.asked).u8(s.id).u8(flag))
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyConsumerUpdate).U32(s.turn.asked).U8(s.id).U8(flag))
 	}
 	c.mu.Unlock()
 	overdue := make(chan struct{})
@@ -87,15 +88,15 @@ func (s *subscription) update(active bool) (start queue.Start, err error) {
 	case start = <-s.turn.answers:
 	case <-s.ctx.Done():
 	case <-overdue:
-		err = &farewell{codePreconditionFailed, fmt.Sprintf("subscription %d did not answer a consumer update in %v", s.id, updateTimeout)}
+		err = &farewell{streamwire.CodePreconditionFailed, fmt.Sprintf("subscription %d did not answer a consumer update in %v", s.id, updateTimeout)}
 	}
 	return start, err
 }
 
 func (c *conn) consumerUpdated(r *request) error {
-	r.u16() // Whatever the client's code, somebody has to be active.
+	r.U16() // Whatever the client's code, somebody has to be active.
 	start, named := r.start()
-	if r.short {
+	if r.Short {
 		return r.err()
 	}
 	c.mu.Lock()

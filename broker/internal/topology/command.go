@@ -43,6 +43,8 @@ const (
 	kindReleaseOwner
 	kindBind
 	kindUnbind
+	// From feature.Safekeeping on.
+	kindRaiseLevel
 )
 
 func newCommand(k kind) Command {
@@ -101,6 +103,8 @@ func newCommand(k kind) Command {
 		return new(Bind)
 	case kindUnbind:
 		return new(Unbind)
+	case kindRaiseLevel:
+		return new(RaiseLevel)
 	}
 	return nil
 }
@@ -132,6 +136,7 @@ func (*PauseQueue) kind() kind           { return kindPauseQueue }
 func (*ReleaseOwner) kind() kind         { return kindReleaseOwner }
 func (*Bind) kind() kind                 { return kindBind }
 func (*Unbind) kind() kind               { return kindUnbind }
+func (*RaiseLevel) kind() kind           { return kindRaiseLevel }
 
 // Encode returns a batch as the log holds it:
 //

@@ -107,7 +107,7 @@ func (d *DeclareExchange) apply(t *txn) *amqp.Error {
 		return err
 	}
 	if d.Type == exchange.Delayed {
-		relay := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, Relay: true}
+		relay := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, Relay: true, level: t.FeatureLevel()}
 		t.addQueue(relay, Placement{Replicated: true, Origin: d.Origin})
 		x.Relay = relay.ID
 	}

@@ -57,7 +57,7 @@ func (p *Policy) compile() (err *amqp.Error) {
 	return err
 }
 
-func (p *Policy) checkDefinition() *amqp.Error {
+func (p *Policy) checkDefinition(state *State) *amqp.Error {
 	if len(p.Definition) == 0 {
 		return refuse("no policy provided: the definition is empty")
 	}
@@ -65,6 +65,8 @@ func (p *Policy) checkDefinition() *amqp.Error {
 		switch r := ruleFor("x-" + f.Name); {
 		case r == nil || r.policyOf == 0:
 			return refuse("'%s' is not among the recognised policy settings", f.Name)
+		case state.FeatureLevel() < r.since:
+			return state.Require(r.since, "the policy setting '"+f.Name+"'")
 		case p.Operator && !r.operator:
 			return refuse("'%s' is not among the recognised operator policy settings", f.Name)
 		case r.check(f.Value) != "":
@@ -112,7 +114,7 @@ func (s *SetPolicy) apply(t *txn) *amqp.Error {
 	}
 	p.ApplyTo = cmp.Or(p.ApplyTo, "all")
 	v, err := t.needVHost(p.VHost)
-	if err = cmp.Or(err, checkName("policy", p.Name), p.compile(), p.checkDefinition()); err != nil {
+	if err = cmp.Or(err, checkName("policy", p.Name), p.compile(), p.checkDefinition(&t.State)); err != nil {
 		return err
 	}
 	if t.created = v.Policy(p.Name, p.Operator) == nil; t.created {
@@ -158,11 +160,7 @@ func (t *txn) matchPoliciesAgain(vhost string) {
 	}
 	for _, old := range slices.Collect(v.Queues()) {
 		if policy, operator := t.queuePolicies(v, old); policy != old.policy || operator != old.operatorPolicy {
-			q := *old
-			if q.follow(policy, operator); q.Config() != old.Config() {
-				q.ConfigVersion++
-			}
-			t.putQueue(&q)
+			t.reconfigure(old, func(q *Queue) { q.follow(policy, operator) })
 		}
 	}
 	for old := range v.Exchanges() {

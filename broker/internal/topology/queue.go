@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -46,6 +47,9 @@ type Queue struct {
 	ConfigVersion uint64
 
 	policy, operatorPolicy *Policy
+	// level is the cluster's feature level, which Config may depend on.
+	level     feature.Level
+	vhostBorn uint64
 }
 
 func (q *Queue) fields(c *coder) {
@@ -96,7 +100,7 @@ func (d *DeclareQueue) apply(t *txn) *amqp.Error {
 	if err != nil {
 		return err
 	}
-	q := &Queue{VHost: v.Name, Name: d.Name, AutoDelete: d.AutoDelete, Owner: d.Owner, Arguments: d.Arguments}
+	q := &Queue{VHost: v.Name, Name: d.Name, AutoDelete: d.AutoDelete, Owner: d.Owner, Arguments: d.Arguments, level: t.FeatureLevel(), vhostBorn: v.Born}
 	q.Durable = d.Durable && !q.Exclusive()
 	if _, given := d.Arguments.Get(queueTypeArgument); !given {
 		q.Arguments = q.Arguments.With(queueTypeArgument, amqp.String(d.TypeIn(v)))
@@ -205,6 +209,15 @@ func (t *txn) putQueue(q *Queue) {
 		v := t.edit(q.VHost)
 		v.queues = v.queues.SetIn(t.draft, q.Name, q)
 	}
+}
+
+// reconfigure replaces a queue by a changed copy, and lets its shard know if that matters.
+func (t *txn) reconfigure(old *Queue, change func(*Queue)) {
+	q := *old
+	if change(&q); q.Config() != old.Config() {
+		q.ConfigVersion++
+	}
+	t.putQueue(&q)
 }
 
 // forgetQueue removes what is known of a queue outside its virtual host.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // types is a set of the things that an argument or a policy can apply to.
@@ -42,6 +43,7 @@ func (t types) module() string {
 
 const (
 	queueTypeArgument = "x-queue-type"
+	nackArgument      = "x-nack-counts-as-failure"
 	tenYears          = 315_360_000_000
 )
 
@@ -61,6 +63,8 @@ type rule struct {
 	operator bool // It may be in an operator policy, which then overrides.
 	// Where both are given the argument wins, except on these types.
 	policyWins, lowerWins types
+	// since is the feature level that the policy key needs.
+	since feature.Level
 }
 
 func (r *rule) key() string { return r.argument[len("x-"):] }
@@ -78,6 +82,7 @@ var rules = []rule{
 	{argument: "x-single-active-consumer", check: boolean, argumentOf: queues},
 	{argument: "x-max-priority", check: integer(0, 255), argumentOf: classic},
 	{argument: "x-delivery-limit", check: atLeast(math.MinInt64), argumentOf: quorum, unchecked: true, policyOf: quorum | stream, operator: true, lowerWins: quorum | stream},
+	{argument: nackArgument, check: boolean, ignored: true, policyOf: quorum | stream, operator: true, since: feature.Safekeeping},
 
 	{argument: "x-consumer-timeout", check: atLeast(1), argumentOf: quorum, policyOf: quorum, lowerWins: quorum},
 	{argument: "x-consumer-disconnected-timeout", check: atLeast(0), argumentOf: quorum, policyOf: quorum, lowerWins: quorum},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -96,9 +97,19 @@ func (q *Queue) number(argument string) int64 {
 	return n
 }
 
+// NackCountsAsFailure reports whether a basic.nack with requeue counts toward the delivery
+// limit, as it did up to RabbitMQ 4.2. Without a policy, the node's setting decides.
+func (q *Queue) NackCountsAsFailure(byDefault bool) bool {
+	if counts, given := q.setting(nackArgument).Bool(); given {
+		return counts
+	}
+	return byDefault && q.Type != Classic
+}
+
 // Config returns what the queue's machine must do. It is worked out on each call.
 func (q *Queue) Config() queue.Config {
 	c := queue.Config{VHost: q.VHost, Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Relay: q.Relay, Paused: q.Paused}
+	safekeeping := q.level >= feature.Safekeeping
 	switch q.Type {
 	case Quorum:
 		c.Kind = queue.Quorum
@@ -107,16 +118,22 @@ func (q *Queue) Config() queue.Config {
 	}
 	if q.Type != Classic && !q.Relay {
 		c.DeliveryLimit = queue.Limit{Value: defaultDeliveryLimit, Set: true}
+		c.DefaultLimit = safekeeping
 	}
 	for i := range rules {
 		if v, source := q.resolve(&rules[i]); source != "" {
 			configure(&c, rules[i].key(), v)
 		}
 	}
-	if c.Kind == queue.Quorum && c.Overflow == queue.RejectPublishDLX {
+	if c.Kind == queue.Quorum && c.Overflow == queue.RejectPublishDLX && !safekeeping {
 		c.Overflow = queue.DropHead
 	}
-	c.AtLeastOnce = c.AtLeastOnce && c.Overflow == queue.RejectPublish && c.DeadLetter
+	// Held dead letters would defeat a length limit, unless it refuses publishes and that is all it does.
+	unlimited := safekeeping && !c.HasLengthLimit()
+	c.AtLeastOnce = c.AtLeastOnce && c.DeadLetter && (c.Overflow == queue.RejectPublish || unlimited)
+	if safekeeping && c.DeadLetter {
+		c.VHostBorn = q.vhostBorn
+	}
 	if c.Retry == queue.RetryDisabled || c.RetryMin == 0 {
 		c.Retry, c.RetryMin, c.RetryMax, c.RetryExponential = queue.RetryDisabled, 0, 0, false
 	}
@@ -155,7 +172,7 @@ func configure(c *queue.Config, key string, v amqp.Value) {
 	case "max-priority":
 		c.MaxPriority = uint8(n)
 	case "delivery-limit":
-		c.DeliveryLimit = limit
+		c.DeliveryLimit, c.DefaultLimit = limit, false
 	case "consumer-timeout":
 		c.ConsumerTimeout = duration
 	case "consumer-disconnected-timeout":

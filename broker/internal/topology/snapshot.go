@@ -12,8 +12,6 @@ import (
 	"github.com/warrenmq/warren/internal/pmap"
 )
 
-const snapshotVersion = 1
-
 // Snapshot encodes the state. Equal states give equal bytes.
 //
 //	version | layout | state version | revocations | last queue id | seeded | users | globals | vhosts | queues
@@ -21,8 +19,9 @@ const snapshotVersion = 1
 //
 // Each plural is a list of records, each after a 1 byte, that ends with a 0 byte.
 // Records name the policies that they follow, so restoring matches no pattern.
+// The version is the feature level, so every member can read what any writes.
 func (s *State) Snapshot() []byte {
-	c := &coder{out: s.Layout.Append(codec.AppendUint(nil, snapshotVersion))}
+	c := &coder{out: s.Layout.Append(codec.AppendUint(nil, uint64(s.FeatureLevel())))}
 	s.fields(c)
 	writeAll(c, s.Users(), (*User).fields)
 	writeAll(c, s.globalRecords, (*SetGlobal).fields)
@@ -86,8 +85,8 @@ func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *amqp.Error)
 // Restore decodes a snapshot, and keeps no reference to it.
 func Restore(snapshot []byte) (*State, error) {
 	r := codec.NewReader(snapshot)
-	r.Version("the topology snapshot", snapshotVersion)
 	t, c := &txn{draft: new(pmap.Draft)}, &coder{in: &r}
+	t.level = readLevel(&r, "the topology snapshot")
 	t.Layout = ReadLayout(&r)
 	t.fields(c)
 	readAll(c, (*User).fields, func(u *User) *amqp.Error {
@@ -103,7 +102,7 @@ func Restore(snapshot []byte) (*State, error) {
 	readAll(c, (*Queue).fields, func(q *Queue) *amqp.Error {
 		v, err := t.needVHost(q.VHost)
 		if err == nil {
-			q.VHost = v.Name
+			q.VHost, q.level, q.vhostBorn = v.Name, t.FeatureLevel(), v.Born
 			q.follow(v.Policy(q.Policy, false), v.Policy(q.OperatorPolicy, true))
 			t.putQueue(q)
 		}

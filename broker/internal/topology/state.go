@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/pmap"
 	"github.com/warrenmq/warren/queue"
 )
@@ -29,6 +30,7 @@ type State struct {
 	Revocations uint64
 	Layout      Layout
 
+	level       feature.Level // Read it through FeatureLevel.
 	lastQueueID queue.ID
 	vhosts      pmap.Map[string, *VHost]
 	users       pmap.Map[string, *User]

@@ -4,38 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
-
-const noMessage = queue.MessageID(math.MaxInt64)
 
 // batch is messages that are held at their source. The link fills it, until the take is answered.
 type batch struct {
 	targets map[queue.MessageID]*topology.Queue
-	held    []held
+	held    map[*topology.Queue][]held
+	count   int
 }
 
 type held struct {
 	delivery uint64
 	message  queue.Message
-	target   *topology.Queue
-	// problem is empty once the target has the message.
-	problem string
 }
 
 // Deliver implements shard.Receiver.
 func (b *batch) Deliver(e *queue.Event) {
-	m := e.Message
-	m.Exchange, m.RoutingKey = slices.Clone(m.Exchange), slices.Clone(m.RoutingKey)
-	m.Properties, m.Body = slices.Clone(m.Properties), slices.Clone(m.Body)
-	b.held = append(b.held, held{delivery: e.Delivery, message: m, target: b.targets[e.ID]})
+	target := b.targets[e.ID]
+	b.held[target] = append(b.held[target], held{e.Delivery, e.Message.Clone()})
+	b.count++
 }
 
 // Flush implements shard.Receiver.
@@ -45,120 +40,144 @@ func (*batch) Flush() {}
 func (*batch) Ended(shard.End) {}
 
 // await runs a request that reports to a callback, and waits for it.
-func await(ctx context.Context, request func(shard.Done)) (queue.Reply, error) {
-	type answer struct {
-		reply queue.Reply
-		err   error
-	}
-	answered := make(chan answer, 1)
-	request(func(reply queue.Reply, err error) { answered <- answer{reply, err} })
+func await[T any](ctx context.Context, request func(done func(T))) (answer T, err error) {
+	answered := make(chan T, 1)
+	request(func(a T) { answered <- a })
 	select {
-	case a := <-answered:
-		return a.reply, a.err
+	case answer = <-answered:
+		return answer, nil
 	case <-ctx.Done():
-		return queue.Reply{}, context.Cause(ctx)
+		return answer, context.Cause(ctx)
 	}
 }
 
-// carry takes messages, publishes them, and acks those that arrived. The others go back
+// carry takes messages, offers them, and acks those that arrived. The others go back
 // as they were.
-func (j *job) carry(ctx context.Context, ids []queue.MessageID, targets map[queue.MessageID]*topology.Queue) error {
+func (j *job) carry(ctx context.Context, state queue.State, ids []queue.MessageID, targets map[queue.MessageID]*topology.Queue) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	b, link := &batch{targets: targets}, j.core.Link(j.Source)
+	b, link := &batch{targets: targets, held: map[*topology.Queue][]held{}}, j.core.Link(j.Source)
 	consumer := link.NewConsumer(b)
-	reply, err := await(ctx, func(done shard.Done) { consumer.Take(core.Ref(j.Source), ids, done) })
-	if err == nil && reply.Status != queue.OK && reply.Status != queue.Empty {
-		err = errors.New("it was deleted")
-	}
-	if err == nil {
-		err = j.publish(ctx, b.held)
-	}
-	if err != nil {
-		consumer.Close(0, queue.Untouched, nil)
-		link.Flush()
-		return fmt.Errorf("%s: %w", j.Source, err)
-	}
-	j.skip(reasonNotReady, int64(len(ids)-len(b.held)))
 	var moved int64
-	for _, h := range b.held {
-		if h.problem == "" {
-			consumer.Settle(h.delivery, h.delivery, queue.Ack)
-			moved++
-		} else {
-			j.skip(h.problem, 1)
-		}
+	err := j.take(ctx, consumer, state, ids)
+	if err == nil {
+		j.skip(reasonNotReady, int64(len(ids)-b.count))
+		moved, err = j.offer(ctx, consumer, state, b)
 	}
 	consumer.Close(0, queue.Untouched, nil)
-	// A classic queue does not fsync for an ack, but does for a removal, even of nothing.
-	_, err = link.Call(ctx, core.Ref(j.Source), func(b *queue.Batch, r queue.RequestID) { b.Remove(r, j.Source.ID, noMessage) })
+	link.Flush()
 	if j.moved(moved); err != nil {
+		return fmt.Errorf("%s: %w", j.Source, err)
+	}
+	failure, err := await(ctx, func(done func(error)) { consumer.Sync(j.Source.ID, done) })
+	if err = errors.Join(failure, err); err != nil {
 		return fmt.Errorf("the last %d messages may also still be in %s: %w", moved, j.Source, err)
 	}
 	return nil
 }
 
-// publish sends each message to its target alone, and notes the problem of each that did not arrive.
-func (j *job) publish(ctx context.Context, messages []held) error {
-	runs := make(chan shard.Run, len(messages))
-	publisher := &shard.Publisher{Confirm: func(answered []shard.Run) {
-		for _, run := range answered {
-			runs <- run
-		}
-	}}
-	gone := map[*topology.Queue]string{}
-	for i := range messages {
-		h := &messages[i]
-		j.prepare(&h.message, h.target)
-		link := j.core.Link(h.target)
-		if gone[h.target] = ""; link.Publish(publisher, uint64(i+1), []shard.Queue{core.Ref(h.target)}, &h.message) {
-			if err := link.Wait(ctx, publisher); err != nil {
-				return context.Cause(ctx)
+func (j *job) take(ctx context.Context, consumer *shard.Consumer, state queue.State, ids []queue.MessageID) error {
+	failure, err := await(ctx, func(done func(error)) {
+		consumer.Take(core.Ref(j.Source), state, ids, func(reply queue.Reply, err error) {
+			if err == nil && reply.Status != queue.OK && reply.Status != queue.Empty {
+				err = errors.New("it was deleted")
 			}
-		}
+			done(err)
+		})
+	})
+	return errors.Join(failure, err)
+}
+
+// offer gives each target its share of a batch, and returns how many arrived.
+func (j *job) offer(ctx context.Context, consumer *shard.Consumer, state queue.State, b *batch) (moved int64, err error) {
+	type answer struct {
+		target *topology.Queue
+		core.Receipt
 	}
-	// A shard confirms a publish to a deleted queue, so each target must be seen to outlive its own.
-	for target := range gone {
-		reply, err := j.core.Link(target).Call(ctx, core.Ref(target), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, target.ID, false) })
-		if err != nil {
-			gone[target] = reasonUnreachable(target)
-		} else if reply.Status != queue.OK {
-			gone[target] = reasonMissing(target.Name)
+	answers := make(chan answer, len(b.held))
+	for target, list := range b.held {
+		messages := make([]*queue.Message, len(list))
+		for i := range list {
+			messages[i] = &list[i].message
+			j.prepare(messages[i], state, target)
 		}
+		j.core.Offer(target, queue.NoEviction, messages, func(r core.Receipt) { answers <- answer{target, r} })
 	}
-	for left := len(messages); left > 0; {
+	for range b.held {
 		select {
-		case run := <-runs:
-			for i := run.First - 1; i < run.Last; i, left = i+1, left-1 {
-				messages[i].problem = problemOf(run, messages[i].target, gone[messages[i].target])
-			}
+		case a := <-answers:
+			moved += j.settle(consumer, a.target, b.held[a.target], a.Receipt)
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return moved, context.Cause(ctx)
 		}
 	}
-	return nil
+	return moved, nil
 }
 
-func problemOf(run shard.Run, target *topology.Queue, gone string) string {
-	switch {
-	case gone != "" || run.OK:
-		return gone
-	case run.Refused:
-		return fmt.Sprintf("queue '%s' is full", target.Name)
+// settle acks what a target has taken. Once it has turned a message down it gets no later
+// one, so that those that stay and those that go each keep their order.
+func (j *job) settle(consumer *shard.Consumer, target *topology.Queue, list []held, r core.Receipt) (moved int64) {
+	refusal := fmt.Sprintf("queue '%s' is full", target.Name)
+	if r.Err != nil {
+		j.closed[target.ID] = reasonSilent(target)
+		j.skip(fmt.Sprintf("queue '%s' did not confirm, and may have a copy", target.Name), int64(len(list)))
+		return 0
+	} else if r.Gone {
+		refusal = reasonMissing(target.Name)
+	} else if n := len(r.Verdicts); n > 0 && r.Verdicts[n-1] == queue.NeverFits {
+		refusal = fmt.Sprintf("they come after a message that is too large for queue '%s', whose groups are ordered", target.Name)
 	}
-	return reasonUnreachable(target)
+	for i, h := range list {
+		switch {
+		case i >= len(r.Verdicts) || r.Verdicts[i] == queue.NoRoom:
+			j.closed[target.ID] = refusal
+			j.skip(refusal, 1)
+		case r.Verdicts[i] == queue.NeverFits:
+			if target.Config().MessageGroups {
+				j.closed[target.ID] = refusal
+			}
+			j.skip(fmt.Sprintf("larger than the whole max-length-bytes of queue '%s'", target.Name), 1)
+		default:
+			consumer.Settle(h.delivery, h.delivery, queue.Ack)
+			moved++
+		}
+	}
+	return moved
 }
 
-func reasonUnreachable(target *topology.Queue) string {
-	return fmt.Sprintf("queue '%s' did not confirm, and may have a copy", target.Name)
+func reasonSilent(target *topology.Queue) string {
+	return fmt.Sprintf("queue '%s' does not answer", target.Name)
+}
+
+// refusalOf says why a target is to get no messages, or returns "". It is first asked whether it
+// is there, because the source's consumers may have to wait while a batch is out.
+func (j *job) refusalOf(ctx context.Context, target *topology.Queue) string {
+	refusal, known := j.closed[target.ID]
+	if known {
+		return refusal
+	}
+	config := target.Config()
+	if config.Overflow == queue.DropHead && config.HasLengthLimit() || j.Source.Config().MessageGroups {
+		if err := j.core.Require(feature.Safekeeping, "moving ordered groups, or into a queue that evicts,"); err != nil {
+			refusal = err.Error()
+		}
+	}
+	if _, err := j.core.Link(target).Call(ctx, core.Ref(target), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, target.ID, false) }); err != nil {
+		refusal = reasonSilent(target)
+	}
+	j.closed[target.ID] = refusal
+	return refusal
 }
 
 // prepare lets a message start afresh in its target.
-func (j *job) prepare(m *queue.Message, target *topology.Queue) {
-	m.MarkMoved()
+func (j *job) prepare(m *queue.Message, state queue.State, target *topology.Queue) {
+	m.MarkMoved(state == queue.Parked)
+	core.RestoreTTL(m)
+	// A classic target must not forget at a restart what a quorum queue would have kept.
+	m.Persistent = m.Persistent || j.Source.Type == topology.Quorum
 	// Its consumer may go by the exchange and key that it was first sent with.
-	if death := browse.LastDeath(m); j.Destination == "" && death.Addressed {
+	if death := browse.LastDeath(m); j.Destination == "" && death.Addressed && death.Queue == target.Name {
 		m.Exchange, m.RoutingKey, m.SoleKey = []byte(death.Exchange), []byte(death.RoutingKey), false
 	}
 	// An operator broke the cycle, so the queues before must not be closed to it for ever.

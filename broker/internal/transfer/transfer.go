@@ -1,8 +1,9 @@
 // Package transfer moves messages from one queue to others: to a destination, or each
-// dead letter back to the queue that it died in.
+// dead letter back to the queue that it died in, and each parked message to the back of its own.
 //
 // Invariant: a message leaves its source only after a target that still exists has
 // confirmed it. A crash can therefore repeat one batch, and cannot lose a message.
+// No message is pushed out of a target to make room.
 // A transfer sees only the ids that existed at its start, so it cannot loop.
 //
 // Each transfer is one goroutine on the node that was asked, and ends with that node.
@@ -49,6 +50,8 @@ type job struct {
 	core   *core.Core
 	cancel context.CancelCauseFunc
 	ended  chan struct{}
+	// closed says why a target gets no more messages, or holds "" for one that was found in order.
+	closed map[queue.ID]string
 
 	mu       sync.Mutex
 	progress admin.Transfer
@@ -65,7 +68,13 @@ func (j *job) snapshot() admin.Transfer {
 // scope returns the spans to go through, and how many messages to expect in them.
 func (p *Plan) scope() (spans []queue.Span, total int64) {
 	if p.IDs == nil {
-		return p.Contents.Spans, min(p.Contents.Ready, cmp.Or(p.Count, p.Contents.Ready))
+		if p.States&queue.Ready != 0 {
+			total += p.Contents.Ready
+		}
+		if p.States&queue.Parked != 0 {
+			total += p.Contents.Parked
+		}
+		return p.Contents.Spans, min(total, cmp.Or(p.Count, total))
 	}
 	ids := slices.Compact(slices.Sorted(slices.Values(p.IDs)))
 	for _, id := range ids {
@@ -85,7 +94,7 @@ func (j *job) run(ctx, hard context.Context, spans []queue.Span) error {
 		if err := cmp.Or(context.Cause(ctx), j.Permit()); err != nil {
 			return err
 		}
-		query := browse.ListQuery{Queue: j.Source.ID, Spans: spans[:min(len(spans), batchMessages)], Limit: batchMessages}
+		query := browse.ListQuery{Queue: j.Source.ID, States: j.States, Spans: spans[:min(len(spans), batchMessages)], Limit: batchMessages}
 		if j.Count > 0 {
 			query.Limit = int(min(batchMessages, j.Count-seen))
 		}
@@ -93,9 +102,11 @@ func (j *job) run(ctx, hard context.Context, spans []queue.Span) error {
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		ids, targets := j.address(list.Messages)
-		if err := j.carry(hard, ids, targets); err != nil {
-			return err
+		ids, targets := j.address(hard, list.Messages)
+		for _, state := range [...]queue.State{queue.Parked, queue.Ready} {
+			if err := j.carry(hard, state, ids[state], targets); err != nil {
+				return err
+			}
 		}
 		seen, spans = seen+int64(len(list.Messages)), browse.Beyond(spans, list.Next)
 	}
@@ -105,17 +116,23 @@ func (j *job) run(ctx, hard context.Context, spans []queue.Span) error {
 }
 
 // address finds each message's target. One that has none is skipped where it lies.
-func (j *job) address(messages []browse.Listed) (ids []queue.MessageID, targets map[queue.MessageID]*topology.Queue) {
-	targets = make(map[queue.MessageID]*topology.Queue, len(messages))
+func (j *job) address(ctx context.Context, messages []browse.Listed) (map[queue.State][]queue.MessageID, map[queue.MessageID]*topology.Queue) {
+	ids, targets := map[queue.State][]queue.MessageID{}, make(map[queue.MessageID]*topology.Queue, len(messages))
 	vhost := j.core.State().VHost(j.Source.VHost)
 	for _, m := range messages {
-		switch name := cmp.Or(j.Destination, string(m.DiedIn)); {
+		state, origin := queue.Ready, string(m.DiedIn)
+		if m.Parked {
+			state, origin = queue.Parked, j.Source.Name
+		}
+		switch name := cmp.Or(j.Destination, origin); {
 		case name == "":
 			j.skip(reasonNoDeath, 1)
 		case vhost == nil || vhost.Queue(name) == nil:
 			j.skip(reasonMissing(name), 1)
+		case j.refusalOf(ctx, vhost.Queue(name)) != "":
+			j.skip(j.closed[vhost.Queue(name).ID], 1)
 		default:
-			ids, targets[m.ID] = append(ids, m.ID), vhost.Queue(name)
+			ids[state], targets[m.ID] = append(ids[state], m.ID), vhost.Queue(name)
 		}
 	}
 	return ids, targets

@@ -16,12 +16,14 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 		}
 	} else {
 		s.identity(m, "aggregated")
-		s.queue(m.QueueTotals)
+		s.totals(m)
 	}
+	s.unread(m)
 	for _, g := range m.Groups {
 		labels := []string{"vhost", g.Stream.VHost, "queue", g.Stream.Name, "group", g.Name}
 		s.value("warren_stream_group_lag_messages", "Messages that a consumer group has yet to acknowledge", float64(g.Lag), labels...)
 		s.value("warren_stream_group_lag_seconds", "Age of the oldest message that a consumer group has yet to acknowledge", g.LagSeconds, labels...)
+		s.value("warren_stream_group_parked_messages", "Messages that a consumer group has parked", float64(g.Parked), labels...)
 	}
 	s.value("erlang_uptime_seconds", "Time since the node started", m.Uptime.Seconds())
 	s.count("queues", "Queues that this node leads", int64(m.QueueCount))
@@ -36,6 +38,8 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 	s.flag("warren_publishers_blocked", "1 while an alarm on any node blocks this node's publishers", m.Blocked)
 	s.histogram("warren_fsync_duration_seconds", "Time of one sync of a message file", m.Meter.Fsync.Read())
 	s.histogram("warren_confirm_duration_seconds", "Time from handing a batch of publishes to a shard until it is confirmed", m.Meter.Confirm.Read())
+	s.count("warren_feature_level", "The feature level that the cluster has agreed on", int64(m.Features.FeatureLevel))
+	s.count("warren_feature_level_nodes_behind", "Members that are older or unreachable, and so keep the feature level from rising", int64(len(m.Features.NodesBehind)))
 	s.value("warren_elections_total", "Times that this node became leader of a Raft group", float64(m.Meter.Elections.Load()))
 	s.value("warren_dead_letters_dropped_total", "Dead letters that reached no queue", float64(m.Meter.DeadLettersDropped.Load()))
 	s.value("warren_stream_readers_overtaken_total", "Times that retention removed messages before a reader had them", float64(m.ReadersOvertaken))

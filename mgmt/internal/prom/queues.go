@@ -23,9 +23,24 @@ func (s *scrape) queue(q admin.QueueMetrics, labels ...string) {
 	s.flow(q, labels)
 }
 
+// totals leaves out the gauges while a shard is missing from them. A gap in a graph
+// is seen for what it is, whereas a low depth would end an alert or scale workers down.
+func (s *scrape) totals(m admin.Metrics) {
+	if m.UnreadShards > 0 {
+		s.flow(m.QueueTotals, nil)
+	} else {
+		s.queue(m.QueueTotals)
+	}
+}
+
+func (s *scrape) unread(m admin.Metrics) {
+	s.count("warren_shards_unread", "Shards that this node leads and could not read for this scrape", int64(m.UnreadShards))
+}
+
 func (s *scrape) detailed(m admin.Metrics, families, vhosts []string) {
 	s.identity(m, "detailed")
 	s.infix = "detailed_"
+	s.unread(m)
 	if slices.Contains(families, "queue_metrics") {
 		families = append(families, "queue_consumer_count")
 	}
@@ -65,6 +80,7 @@ func (s *scrape) contents(q admin.QueueMetrics, labels []string) {
 	s.count("queue_messages_unacked_bytes", "Bytes of unacknowledged bodies", q.UnackedBytes, labels...)
 	s.count("warren_queue_messages_delayed", "Messages waiting for a retry or a scheduled time", q.Delayed, labels...)
 	s.count("warren_queue_dead_letters_waiting", "Dead letters that their target has not confirmed", q.DeadLetters, labels...)
+	s.count("warren_queue_messages_parked", "Messages that cannot be delivered, and wait for an operator", q.Parked, labels...)
 }
 
 func (s *scrape) flow(q admin.QueueMetrics, labels []string) {

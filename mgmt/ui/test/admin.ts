@@ -24,9 +24,14 @@ uiTest("a policy is previewed, set, traced from its queue and edited", async (ta
     .getByRole("link", { name: "pay/<b>" })
     .click();
   await tab.click("Edit pay/<b>");
+  await tab.dialog.getByText("Dead letters", { exact: true }).click();
+  await tab.dialog.getByLabel("Count a nack as a failure").selectOption("On");
   await tab.submit("Save policy", { Priority: "3" });
   const { priority, definition } = await api("GET", ["policies", "rules", "pay/<b>"]);
-  assert.deepEqual([priority, definition], [3, { "max-length-bytes": 2 ** 21, "message-ttl": 90_000 }]);
+  assert.deepEqual(
+    [priority, definition],
+    [3, { "max-length-bytes": 2 ** 21, "message-ttl": 90_000, "nack-counts-as-failure": true }],
+  );
 });
 
 uiTest("a virtual host gets a user, permissions and a limit, and is deleted", async (tab) => {

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 const shop = `{
@@ -114,6 +115,26 @@ func TestGuestLogsInOnlyFromLoopback(t *testing.T) {
 		if _, err := b.Admin().Login(t.Context(), c.user, c.password, &net.TCPAddr{IP: net.ParseIP(c.from), Port: 1}); (err == nil) != c.allowed {
 			t.Errorf("%s from %s: %v", c.user, c.from, err)
 		}
+	}
+}
+
+func TestPrivateGuestKeepsOnlyTheStockPasswordFromPublicAddresses(t *testing.T) {
+	b := brokertest.Start(t, func(s *settings.Settings) { s.Access.LoopbackUsers, s.Access.PrivateGuest = nil, true })
+	// The addresses are only said to be the client's: nothing connects to them.
+	admitted := func(password, from string) bool {
+		return errorOf(b.Admin().Login(t.Context(), "guest", password, &net.TCPAddr{IP: net.ParseIP(from), Port: 1})) == nil
+	}
+	for from, want := range map[string]bool{
+		"127.0.0.1": true, "::1": true, "10.0.0.1": true, "172.17.0.1": true, "::ffff:192.168.65.1": true, "fd00::1": true,
+		"192.0.2.1": false, "::ffff:198.51.100.1": false, "2001:db8::1": false, "100.64.0.1": false,
+	} {
+		if admitted("guest", from) != want {
+			t.Errorf("guest from %s: want admitted = %t", from, want)
+		}
+	}
+	define(t, b, `{"users": [{"name": "guest", "password": "changed", "tags": []}]}`)
+	if !admitted("changed", "192.0.2.1") {
+		t.Error("guest with a password of its own was kept out")
 	}
 }
 

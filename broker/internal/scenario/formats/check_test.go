@@ -13,7 +13,7 @@ import (
 )
 
 // check finds all that write stored, in a node whose clock stands where write's did.
-func check(t *testing.T, b *bt.Node) {
+func check(t *testing.T, b *bt.Node, version int) {
 	each := func(visit func(fixture), visitQueues func(fixture)) {
 		for _, prefix := range []string{saved, logged} {
 			visit(fixture{b, t, prefix})
@@ -29,6 +29,9 @@ func check(t *testing.T, b *bt.Node) {
 		f.checkDefinitions()
 		f.checkQuorumQueues()
 		f.checkStreams()
+		if version >= 2 {
+			f.checkSinceVersion2()
+		}
 	}, fixture.checkQueues)
 
 	b.Clock.Advance(time.Hour)

@@ -10,9 +10,11 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	bt "github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -34,21 +36,23 @@ func TestEachReleasedDirectoryOpensWhole(t *testing.T) {
 		t.Fatal("there is no released directory")
 	}
 	for _, version := range versions {
-		t.Run(version.Name(), func(t *testing.T) { openAndCheck(t, filepath.Join(releasedDirectories, version.Name())) })
+		number, err := strconv.Atoi(version.Name())
+		bt.Must(t, err)
+		t.Run(version.Name(), func(t *testing.T) { openAndCheck(t, filepath.Join(releasedDirectories, version.Name()), number) })
 	}
 }
 
 func TestDirectoryOfThisVersionOpensWhole(t *testing.T) {
 	dir := write(t)
-	openAndCheck(t, dir)
+	openAndCheck(t, dir, int(feature.Newest))
 	if *keep != "" && !t.Failed() {
 		bt.Must(t, os.CopyFS(*keep, os.DirFS(dir)))
 	}
 }
 
-func openAndCheck(t *testing.T, dir string) {
+func openAndCheck(t *testing.T, dir string, version int) {
 	b := bt.New(t, withStreamProtocol)
 	bt.Must(t, os.CopyFS(b.DataDir, os.DirFS(dir)))
 	b.Restart()
-	check(t, b)
+	check(t, b, version)
 }

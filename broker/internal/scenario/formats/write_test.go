@@ -106,6 +106,7 @@ func (f fixture) fill() {
 	}
 	f.fillQuorumQueues()
 	f.fillStreams()
+	f.fillSinceVersion2()
 }
 
 func (f fixture) send(queue, body string, m amqp.Publishing) {

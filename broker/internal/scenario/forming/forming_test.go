@@ -16,19 +16,6 @@ import (
 
 func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }
 
-func TestMajorityFormsTheClusterAndTheRestJoinLater(t *testing.T) {
-	t.Parallel()
-	c := brokertest.NewCluster(t, 3)
-	c.Restart(c.Nodes[2], c.Nodes[1])
-	c.Nodes[1].Declare("orders")
-	c.Nodes[1].PublishConfirmed("orders", "order-17")
-
-	c.Nodes[0].Restart()
-	c.Nodes[0].WantSettled()
-	c.Nodes[1].Kill()
-	c.Nodes[0].WantMessages("orders", "order-17")
-}
-
 func TestClusterFindsItselfAgainAtNewAddressesUnderDNSNames(t *testing.T) {
 	t.Parallel()
 	c := brokertest.NewCluster(t, 3)
@@ -94,6 +81,7 @@ func TestNodeWithTheWrongSecretGetsNowhere(t *testing.T) {
 	c := brokertest.NewCluster(t, 3)
 	c.Nodes[2].Options = []brokertest.Option{func(s *settings.Settings) { s.Cluster.Secret = "another secret" }}
 	outsider := c.Nodes[2].Begin()
+	c.Nodes[0].PermitFounding()
 	c.Restart(c.Nodes[0], c.Nodes[1])
 
 	c.Nodes[0].WantState("n2", admin.NodeUnreachable)
@@ -172,46 +160,4 @@ func TestFiveNodesShareLeadersAndHonourMemberCounts(t *testing.T) {
 	if wide := shards[len(shards)-1]; len(wide.Members) != 5 || wide.Preferred != "n3" {
 		t.Errorf("a queue of five members, led by n3, is on %+v", wide)
 	}
-}
-
-func TestWipedFirstNodeOfAGrownClusterRejoinsWithoutPeers(t *testing.T) {
-	t.Parallel()
-	c := brokertest.NewCluster(t, 1)
-	first := c.Nodes[0]
-	first.Options = []brokertest.Option{func(s *settings.Settings) { s.Cluster.Peers = nil }}
-	first.Restart()
-	first.Declare("orders")
-	first.PublishConfirmed("orders", "order-17")
-	for range 2 {
-		n := c.NewNode()
-		brokertest.Must(t, first.Admin().AddNode(t.Context(), n.Name, n.PeerAddress()))
-		n.Restart()
-	}
-	first.WantSettled()
-
-	first.Wipe()
-	first.Restart()
-	first.WantMessages("orders", "order-17")
-}
-
-func TestWipedNodeRejoinsAfterAllThatItListsWereReplaced(t *testing.T) {
-	t.Parallel()
-	c := brokertest.StartCluster(t, 2)
-	first, replaced := c.Nodes[0], c.Nodes[1]
-	first.Declare("orders")
-	first.PublishConfirmed("orders", "order-17")
-	for range 2 {
-		n := c.NewNode()
-		brokertest.Must(t, first.Admin().AddNode(t.Context(), n.Name, n.PeerAddress()))
-		n.Restart()
-	}
-	first.WantSettled()
-	replaced.Kill()
-	brokertest.Must(t, first.Admin().RemoveNode(t.Context(), replaced.Name, false))
-	first.WantState(replaced.Name, "")
-	first.WantSettled()
-
-	first.Wipe()
-	first.Restart()
-	first.WantMessages("orders", "order-17")
 }

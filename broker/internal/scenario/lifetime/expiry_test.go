@@ -88,3 +88,18 @@ func TestUnusedQueueExpiresAndADeclareRenewsIt(t *testing.T) {
 		bt.WantCode(t, err, amqp.NotFound)
 	})
 }
+
+func TestAnOutageDoesNotExpireAQueue(t *testing.T) {
+	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		b.Declare("polled", kind, bt.Argument("x-expires", 60_000))
+		b.PublishConfirmed("polled", "kept")
+
+		b.LosePower()
+		b.Clock.Advance(time.Hour)
+		b.Restart()
+
+		b.WantMessages("polled", "kept")
+		b.Clock.Advance(time.Minute)
+		wantReady(t, b, "polled", -1)
+	})
+}

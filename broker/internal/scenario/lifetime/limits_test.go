@@ -56,17 +56,18 @@ func TestRejectPublishNacksExactlyWhatDoesNotFit(t *testing.T) {
 }
 
 func TestRejectPublishDLXNacksAndDeadLettersTheNewMessage(t *testing.T) {
-	b := bt.Start(t)
-	b.Declare("refused")
-	b.Declare("full", bt.Classic(), bt.MaxLength(1), bt.Argument("x-overflow", "reject-publish-dlx"), bt.DeadLetterTo("refused"))
-	b.PublishConfirmed("full", "first")
+	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		b.Declare("refused")
+		b.Declare("full", kind, bt.MaxLength(1), bt.Argument("x-overflow", "reject-publish-dlx"), bt.DeadLetterTo("refused"))
+		b.PublishConfirmed("full", "first")
 
-	if b.Publish("", "full", amqp.Publishing{Body: []byte("second")}) {
-		t.Fatal("the second message was acked")
-	}
+		if b.Publish("", "full", amqp.Publishing{Body: []byte("second")}) {
+			t.Fatal("the second message was acked")
+		}
 
-	b.WantMessages("refused", "second")
-	b.WantMessages("full", "first")
+		b.WantMessages("refused", "second")
+		b.WantMessages("full", "first")
+	})
 }
 
 func TestClassicPrioritiesAreCappedAndARequeueKeepsItsLevel(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/admin"
 	bt "github.com/warrenmq/warren/internal/brokertest"
 )
 
@@ -53,6 +54,45 @@ func TestFastConsumerAtPrefetchOneSeesStrictOrderAndKeepsNothingBack(t *testing.
 		for _, d := range b.WantMessages("jobs", bodies[done+1:]...) {
 			if d.Redelivered {
 				t.Fatalf("%s is flagged", d.Body)
+			}
+		}
+	})
+}
+
+func TestAfterAPurgeOrAPauseAFastConsumerGetsOnlyWhatItHolds(t *testing.T) {
+	const prefetch, total = 10, 20_000
+	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		for _, how := range []string{"purge", "pause"} {
+			b.Declare(how, kind)
+			b.PublishConfirmed(how, bt.Numbered("job", total)...)
+			ch := b.Channel()
+			bt.Must(t, ch.Qos(prefetch, 0, false))
+			deliveries, err := ch.Consume(how, "fast", false, false, false, false, nil)
+			bt.Must(t, err)
+			// The sprint ends once the queue has sent more than the prefetch ahead.
+			acked := 0
+			for acked < total-2000 && (acked%200 != 0 || total-acked-b.Depth(how) <= 200) {
+				bt.Must(t, bt.Receive(t, deliveries).Ack(false))
+				acked++
+			}
+
+			if how == "purge" {
+				purged, err := ch.QueuePurge(how, false)
+				if bt.Must(t, err); purged != total-acked-prefetch {
+					t.Fatalf("%d were purged after %d acks", purged, acked)
+				}
+			} else {
+				_, err = ch.QueueDeclarePassive(how, true, false, false, false, nil)
+				bt.Must(t, err)
+				bt.Must(t, b.Admin().PauseQueue(t.Context(), admin.Actor{User: "guest"}, admin.Ref{VHost: "/", Name: how}, true))
+			}
+
+			for range prefetch {
+				bt.Must(t, bt.Receive(t, deliveries).Ack(false))
+			}
+			bt.Must(t, ch.Cancel("fast", false))
+			if d, more := <-deliveries; more {
+				t.Fatalf("%s came after the %s", d.Body, how)
 			}
 		}
 	})

@@ -126,3 +126,34 @@ func TestConsumerThatHoldsAMessageTooLongIsCancelledAndKeepsItsChannel(t *testin
 	wantHeader(t, d, "x-acquired-count", int64(1))
 	wantHeader(t, d, "x-delivery-count", nil)
 }
+
+func TestAMessageThatWaitsForItsRetryKeepsItsQueueFromExpiring(t *testing.T) {
+	b := bt.Start(t)
+	b.Declare("webhooks", bt.Argument("x-expires", 2000), bt.Argument("x-delayed-retry-type", "all"), bt.Argument("x-delayed-retry-min", 60_000))
+	b.PublishConfirmed("webhooks", "call")
+	w := newWorker(t, b)
+	bt.Must(t, w.want("webhooks", "call").Reject(true))
+
+	w.wantAfter(b, time.Minute, "webhooks", "call")
+}
+
+func TestATransactionWhoseDeliveryTimedOutPublishesNothing(t *testing.T) {
+	b := bt.Start(t)
+	b.Declare("orders", bt.Argument("x-consumer-timeout", 1000))
+	b.Declare("payments")
+	b.PublishConfirmed("orders", "order")
+	ch := b.Channel()
+	cancelled := ch.NotifyCancel(make(chan string, 1))
+	bt.Must(t, ch.Tx())
+	deliveries, err := ch.Consume("orders", "", false, false, false, false, nil)
+	bt.Must(t, err)
+	bt.Must(t, bt.Receive(t, deliveries).Ack(false))
+	bt.Must(t, ch.Publish("", "payments", false, false, amqp.Publishing{Body: []byte("payment")}))
+	b.Clock.Advance(time.Second)
+	bt.Receive(t, cancelled)
+
+	bt.WantCode(t, ch.TxCommit(), amqp.PreconditionFailed)
+
+	b.WantEmpty("payments")
+	b.WantMessages("orders", "order")
+}

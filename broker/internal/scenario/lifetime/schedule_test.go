@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/admin"
 	bt "github.com/warrenmq/warren/internal/brokertest"
 )
 
@@ -123,4 +124,70 @@ func TestStuckGroupWithALongBacklogDoesNotBlockAnother(t *testing.T) {
 
 	wantHeader(t, bt.Receive(t, deliveries), "x-group-id", "stuck")
 	wantHeader(t, bt.Receive(t, deliveries), "x-group-id", "other")
+}
+
+func TestGetFindsAMessageBehindAStuckGroupAtItsFirstTry(t *testing.T) {
+	b := bt.Start(t)
+	b.Declare("accounts", bt.Argument("x-message-groups", true))
+	w := newWorker(t, b)
+	for range 100_000 {
+		bt.Must(t, w.Publish("", "accounts", false, false, amqp.Publishing{Body: []byte("stuck"), Headers: amqp.Table{"x-group-id": "17"}}))
+	}
+	bt.Must(t, w.Publish("", "accounts", false, false, amqp.Publishing{Body: []byte("free")}))
+	w.want("accounts", "stuck")
+
+	d, _, err := w.Get("accounts", false)
+
+	if bt.Must(t, err); string(d.Body) != "free" {
+		t.Fatalf("got %q", d.Body)
+	}
+	w.wantNone("accounts")
+}
+
+func schedule(t *testing.T, b *bt.Node, queue, body string, after time.Duration) {
+	t.Helper()
+	send(t, b, queue, body, amqp.Publishing{Headers: amqp.Table{"x-deliver-at": b.Clock.Now().Add(after).UnixMilli()}})
+}
+
+func TestScheduledMessageKeepsItsQueueFromExpiring(t *testing.T) {
+	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		b.Declare("reminders", kind, bt.Argument("x-expires", 10_000))
+		b.Declare("witness", kind, bt.Argument("x-expires", 10_000))
+		schedule(t, b, "reminders", "later", time.Hour)
+		schedule(t, b, "witness", "sooner", time.Minute)
+
+		b.Clock.Advance(time.Minute)
+		wantReady(t, b, "witness", 1)
+		b.Clock.Advance(58 * time.Minute)
+		wantReady(t, b, "witness", -1)
+		b.Clock.Advance(time.Minute)
+
+		b.WantMessages("reminders", "later")
+	})
+}
+
+// wantReady waits for a count of ready messages, or with -1 for the queue to be gone. It does not use the queue.
+func wantReady(t *testing.T, b *bt.Node, queue string, want int64) {
+	t.Helper()
+	bt.Eventually(t, "the queue is as wanted", func() bool {
+		q, err := b.Admin().Queue(t.Context(), admin.Ref{VHost: "/", Name: queue}, admin.History{})
+		return want < 0 && err != nil || err == nil && q.QueueStats != nil && q.Ready == want
+	})
+}
+
+func TestScheduledMessagesCountTowardTheLengthLimit(t *testing.T) {
+	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		b.Declare("overflow", kind)
+		b.Declare("reminders", kind, bt.MaxLength(3), bt.DeadLetterTo("overflow"))
+		b.PublishConfirmed("reminders", "ready")
+		for i, body := range bt.Numbered("later", 4) {
+			schedule(t, b, "reminders", body, time.Duration(i+1)*time.Minute)
+		}
+		b.PublishConfirmed("reminders", "newest")
+
+		b.Clock.Advance(time.Hour)
+
+		b.WantMessages("reminders", "newest", "later-2", "later-3")
+		b.WantMessages("overflow", "ready", "later-0", "later-1")
+	})
 }

@@ -48,8 +48,9 @@ func TestAcksAndPrefetchWaitForTheCommit(t *testing.T) {
 		c.send(&amqp.BasicAck{DeliveryTag: 1})
 		c.wantDepth("q", 1)
 
-		call[*amqp.TxCommitOK](c, &amqp.TxCommit{})
+		c.send(&amqp.TxCommit{})
 		c.wantDeliveries("c")
+		next[*amqp.TxCommitOK](c)
 		c.send(&amqp.BasicAck{DeliveryTag: 3, Multiple: true})
 		call[*amqp.ChannelCloseOK](c, &amqp.ChannelClose{})
 		b.WantMessages("q", "b", "c")
@@ -80,4 +81,22 @@ func TestEndlessTransactionIsRefused(t *testing.T) {
 	}
 	c.wantClose(amqp.ResourceError, amqp.BasicPublishID, "unfinished messages and uncommitted transactions exceed the connection's limit of 268435456 bytes")
 	b.WantEmpty("q")
+}
+
+func TestCommittedAcksSurviveALossOfPower(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		bodies := brokertest.Numbered("m", 8)
+		b.PublishConfirmed("q", bodies...)
+		for i, body := range bodies {
+			c := transactional(t, b)
+			c.consume("q", "c")
+			c.wantDeliveries(body)
+			c.wantDeliveries(bodies[i+1:]...)
+			c.send(&amqp.BasicAck{DeliveryTag: 1})
+			call[*amqp.TxCommitOK](c, &amqp.TxCommit{})
+			b.LosePower()
+			b.Restart()
+		}
+		b.WantEmpty("q")
+	})
 }

@@ -154,7 +154,7 @@ func TestSettlingOnlyMakesRoomAndDeletingCancels(t *testing.T) {
 	r = read(t, b, 20, from("first"))
 	r.wantBodies(0, brokertest.Numbered("m", 9)...)
 	cancelled := r.channel.NotifyCancel(make(chan string, 1))
-	_, err := b.Channel().QueueDelete(name, true, true, false)
+	_, err := b.Channel().QueueDelete(name, false, false, false)
 	brokertest.Must(t, err)
 	if tag := brokertest.Receive(t, cancelled); tag != "reader" {
 		t.Errorf("consumer %q was cancelled", tag)
@@ -279,4 +279,18 @@ func TestSingleActiveMemberReadsInOrder(t *testing.T) {
 	brokertest.Must(t, active.channel.Close())
 	standby.want(2, 3, 4, 5)
 	idle.wantNoMore()
+}
+
+func TestAConditionalDeleteKeepsAStreamThatHasMessages(t *testing.T) {
+	b := brokertest.Start(t)
+	b.Declare("events", brokertest.Stream())
+	b.Declare("unused", brokertest.Stream())
+	b.PublishConfirmed("events", "kept")
+
+	_, err := b.Channel().QueueDelete("events", false, true, false)
+	brokertest.WantCode(t, err, amqp.PreconditionFailed)
+	_, err = b.Channel().QueueDelete("unused", true, true, false)
+	brokertest.Must(t, err)
+
+	b.WantDepth("events", 1)
 }

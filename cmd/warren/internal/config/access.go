@@ -19,7 +19,10 @@ func (l *loader) accessKeys() []key {
 		return func(value string) error { l.permissions++; return l.literal(to)(value) }
 	}
 	internalOnly := refuse("it has only its own user database", "internal", "rabbit_auth_backend_internal")
-	noAnonymous := refuse("an anonymous login is always guest with the password guest", "guest", "none")
+	anonymous := func(value string) error {
+		l.noAnonymous = l.noAnonymous || value == "none"
+		return refuse("an anonymous login is always guest with the password guest", "guest", "none")(value)
+	}
 	return []key{
 		{"default_user", l.literal(&first.User)},
 		{"default_pass", l.literal(&first.Password)},
@@ -29,14 +32,18 @@ func (l *loader) accessKeys() []key {
 		{"default_permissions.write", permission(&first.Write)},
 		{"default_permissions.read", permission(&first.Read)},
 
-		{"loopback_users", func(value string) error { l.Access.LoopbackUsers = nil; return oneOf(new(string), "none")(value) }},
+		{"allow_guest_from_private_networks", boolean(&l.Access.PrivateGuest)},
+		{"loopback_users", func(value string) error {
+			l.Access.LoopbackUsers, l.guestPlaced = nil, true
+			return oneOf(new(string), "none")(value)
+		}},
 		{"loopback_users.**", l.setLoopbackUser},
 		{"auth_mechanisms.*", func(value string) error {
 			l.mechanisms = append(l.mechanisms, value)
 			return oneOf(new(string), "PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS")(value)
 		}},
-		{"anonymous_login_user", func(value string) error { l.noAnonymous = value == "none"; return noAnonymous(value) }},
-		{"anonymous_login_pass", noAnonymous},
+		{"anonymous_login_user", anonymous},
+		{"anonymous_login_pass", anonymous},
 		{"ssl_cert_login_from", oneOf(&l.Access.CertificateLogin, settings.DistinguishedName, settings.CommonName, settings.SubjectAlternativeName)},
 		{"ssl_cert_login_san_type", refuse("it takes the first DNS name", "dns")},
 		{"ssl_cert_login_san_index", refuse("it takes the first DNS name", "0")},
@@ -77,6 +84,7 @@ func (l *loader) setLoopbackUser(value string) error {
 	err := boolean(&restricted)(value)
 	user := strings.ReplaceAll(strings.TrimPrefix(l.at.key, "loopback_users."), `\.`, ".")
 	l.Access.LoopbackUsers = slices.DeleteFunc(l.Access.LoopbackUsers, func(name string) bool { return name == user })
+	l.guestPlaced = l.guestPlaced || user == settings.Guest
 	if restricted {
 		l.Access.LoopbackUsers = append(l.Access.LoopbackUsers, user)
 	}
@@ -84,6 +92,10 @@ func (l *loader) setLoopbackUser(value string) error {
 }
 
 func (l *loader) settleAccess() {
+	// The image's file is read after the user's, and must not undo what that says of guest.
+	if l.Access.PrivateGuest = l.Access.PrivateGuest && !l.guestPlaced; l.Access.PrivateGuest {
+		l.Access.LoopbackUsers = slices.DeleteFunc(l.Access.LoopbackUsers, func(name string) bool { return name == settings.Guest })
+	}
 	if l.tags != nil {
 		l.FirstBoot.Tags = slices.DeleteFunc(slices.Sorted(maps.Keys(l.tags)), func(tag string) bool { return !l.tags[tag] })
 	}

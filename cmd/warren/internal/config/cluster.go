@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +20,9 @@ const peerPort = "25672"
 type formationKeys struct {
 	backend entry
 	nodes   []settings.Peer
+	// host is distribution.listener.interface. hostInArguments names a variable that
+	// gives it as an Erlang argument, which is not read.
+	host, hostInArguments string
 }
 
 func (l *loader) clusterKeys() []key {
@@ -35,6 +39,7 @@ func (l *loader) clusterKeys() []key {
 			l.formation.nodes = append(l.formation.nodes, settings.Peer{Name: name, Address: net.JoinHostPort(host, peerPort)})
 			return nil
 		}},
+		{"distribution.listener.interface", host(&l.formation.host)},
 		{"cluster_formation.**", ignore("a cluster forms from a fixed list of nodes")},
 	}
 }
@@ -46,7 +51,10 @@ func (l *loader) settleCluster() {
 	case f.backend.value != "" && !strings.HasSuffix(f.backend.value, "classic_config") && f.backend.value != "classic":
 		l.fail(f.backend.place(), fmt.Errorf("Warren cannot discover peers with %.100s: list them in warren.peers", f.backend.value))
 	case f.nodes != nil:
-		c.Peers, c.Listen = f.nodes, cmp.Or(c.Listen, ":"+peerPort)
+		// A list of one is a broker on its own. With a peer port, it would wait to be called.
+		if len(f.nodes) > 1 || c.Listen != "" {
+			c.Peers, c.Listen = f.nodes, cmp.Or(c.Listen, ":"+peerPort)
+		}
 		if c.Node == "" {
 			c.Node = "rabbit"
 		}
@@ -55,11 +63,16 @@ func (l *loader) settleCluster() {
 			short, _, _ := strings.Cut(host, ".")
 			c.Node += "@" + short
 		}
-		if !slices.ContainsFunc(c.Peers, func(p settings.Peer) bool { return p.Name == c.Node }) {
+		if !slices.ContainsFunc(f.nodes, func(p settings.Peer) bool { return p.Name == c.Node }) {
 			l.fail("cluster_formation.classic_config.nodes", fmt.Errorf("this node, %s, is not listed: set RABBITMQ_NODENAME", c.Node))
 		}
 	}
 	if c.Listen != "" {
 		c.Secret = cmp.Or(c.Secret, l.env("RABBITMQ_ERLANG_COOKIE"))
+	}
+	if port, hostless := strings.CutPrefix(c.Listen, ":"); hostless && f.host != "" {
+		c.Listen = net.JoinHostPort(f.host, port)
+	} else if hostless && f.hostInArguments != "" {
+		l.fail(f.hostInArguments, errors.New("inet_dist_use_interface is not read here: set distribution.listener.interface in rabbitmq.conf"))
 	}
 }

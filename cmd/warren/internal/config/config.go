@@ -1,9 +1,10 @@
 // Package config turns flags, variables and rabbitmq.conf files into a node's settings.
 //
-// Later layers beat earlier ones: defaults, the file, conf.d, RABBITMQ_ variables,
-// WARREN_ variables, flags. Nothing that was asked for is dropped in silence: it is
-// applied, warned about or refused, and whatever would leave the node more open
-// than was asked is refused.
+// Later layers beat earlier ones: defaults, the file, conf.d, advanced.config,
+// RABBITMQ_ variables, WARREN_ variables, flags. rabbitmq-env.conf supplies the
+// variables that the environment lacks. Nothing that was asked for is dropped in
+// silence: it is applied, warned about or refused, and whatever would leave the node
+// more open than was asked is refused.
 package config
 
 import (
@@ -36,6 +37,8 @@ type loader struct {
 	problems []error
 	// at is the entry that is being applied.
 	at entry
+	// unusedVariables are those of rabbitmq-env.conf that nothing has asked for yet.
+	unusedVariables map[string]assignment
 
 	bind          string
 	amqp, stream  socketKeys
@@ -46,6 +49,8 @@ type loader struct {
 	tags          map[string]bool
 	permissions   int
 	noAnonymous   bool
+	guestPlaced   bool // A loopback_users key says where guest may log in from.
+	plugins       Plugins
 	mechanisms    []string
 	logDir        string
 }
@@ -58,7 +63,10 @@ func newLoader(flags map[string]string, env Environment) *loader {
 // lists all that is wrong, one problem a line.
 func Load(flags map[string]string, env Environment) (*Config, error) {
 	l := newLoader(flags, env)
+	l.readVariablesFile()
+	l.readPlugins()
 	l.apply(l.readFiles())
+	l.warnOfUnusedVariables()
 	if extra := len(l.problems) - maxProblemsShown; extra > 0 {
 		l.problems = append(l.problems[:maxProblemsShown], fmt.Errorf("and %d more problems", extra))
 	}
@@ -76,6 +84,7 @@ func (l *loader) apply(entries []entry) {
 	own := l.applyKeys(entries)
 	l.settleBind(own)
 	l.settleListeners()
+	l.closeDisabledPlugins()
 	l.settleTLS()
 	l.settleAccess()
 	l.memory.settle(&l.MemoryWatermark)
@@ -86,6 +95,7 @@ func (l *loader) apply(entries []entry) {
 	l.applyOptions()
 	l.settleCluster()
 	l.fillHosts()
+	l.narrowDefaultStream(own)
 	if l.DataDir == "" {
 		l.fail("--data", errors.New("the data directory cannot be empty"))
 	}

@@ -52,26 +52,32 @@ func wantFields(t *testing.T, c *Config, err error, fields string) {
 
 func TestFiles(t *testing.T) {
 	for name, c := range map[string]struct{ file, want string }{
-		"empty":         {"", "AMQP.Plain=[127.0.0.1:5672] Access.LoopbackUsers=[guest] Warnings=[]"},
-		"windows":       {"\uFEFF# sized\r\nheartbeat\t=  5 # s\r\n\r\n  channel_max=0\r\n", "Protocol.Heartbeat=5s Protocol.ChannelMax=65535"},
-		"utf-16":        {"\xFF\xFEh\x00e\x00a\x00r\x00t\x00b\x00e\x00a\x00t\x00=\x007\x00", "Protocol.Heartbeat=7s"},
-		"capitals":      {"loopback_users.guest = False", "Access.LoopbackUsers=[]"},
-		"last wins":     {"heartbeat = soon\nheartbeat = 20", "Protocol.Heartbeat=20s"},
-		"quotes":        {"default_pass = 'a#b = c' # why\ndefault_user = \"x\"\ndefault_vhost = a;b#c", `FirstBoot.Password=a#b_=_c FirstBoot.User="x" FirstBoot.Vhost=a;b`},
-		"variables":     {"cluster_name = $(SITE)-$(SITE)\ndefault_pass = $(TRICKY)", "Cluster.Name=oslo-oslo FirstBoot.Password=#$(SITE)"},
-		"listeners":     {"listeners.tcp.a = 1\nlisteners.tcp.b = ::1:2\nlisteners.tcp.c = [::]:3\nlisteners.tcp.d = 10.0.0.1:4\nlisteners.tcp.e = 1", "AMQP.Plain=[:1_[::1]:2_[::]:3_10.0.0.1:4]"},
-		"only TLS":      {"listeners.tcp = none\nlisteners.tcp.a = 1\nlisteners.ssl.default = 5671\nmanagement.ssl.port = 15671", "AMQP.Plain=[] AMQP.Secure=[:5671] HTTP.Plain=[] HTTP.Secure=[:15671]"},
-		"both":          {"management.ssl.port = 2\nmanagement.tcp.ip = ::1", "HTTP.Plain=[[::1]:15672] HTTP.Secure=[:2]"},
-		"old keys":      {"management.listener.port = 8\nmanagement.listener.ssl = false\nloopback_users.guest = false", "HTTP.Plain=[:8] Access.LoopbackUsers=[]"},
-		"old TLS":       {"management.listener.port = 8\nmanagement.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = c", "HTTP.Plain=[] HTTP.Secure=[:8] HTTP.TLS.KeyFile=c"},
-		"bind":          {"warren.bind = 10.0.0.1\nmanagement.tcp.port = 2\nwarren.stream = off", "AMQP.Plain=[10.0.0.1:5672] HTTP.Plain=[10.0.0.1:2] Stream.Plain=[]"},
-		"paths":         {"management.path_prefix = mq/\nprometheus.path = /m", "HTTPPathPrefix=/mq MetricsPath=/m"},
-		"absolute wins": {"vm_memory_high_watermark.absolute = 1MiB\nvm_memory_high_watermark.relative = 0.4\ndisk_free_limit.absolute = 2GB", "MemoryWatermark={0_1048576} DiskFreeLimit={0_2000000000}"},
-		"tags":          {"default_user_tags.monitoring = true\ndefault_user_tags.administrator = false", "FirstBoot.Tags=[monitoring]"},
-		"access":        {"loopback_users.ops.bot = true\nanonymous_login_user = none\nauth_backends.1 = internal", "Access.LoopbackUsers=[guest_ops.bot] Access.Mechanisms=[PLAIN_AMQPLAIN]"},
-		"versions":      {"ssl_options.versions.1 = tlsv1.2\nssl_options.versions.2 = tlsv1.1", fmt.Sprint("TLS.MaxVersion=", tls.VersionTLS12)},
-		"log":           {"log.console.level = warning\nlog.file = false\nlog.dir = x", "Log.ConsoleLevel=WARN Log.File="},
-		"peers":         {"warren.node = rabbit@a\ncluster_formation.classic_config.nodes.1 = rabbit@a\ncluster_formation.classic_config.nodes.2 = rabbit@b", "Cluster.Listen=:25672 Cluster.Peers=[{rabbit@a_a:25672}_{rabbit@b_b:25672}] Cluster.Secret=cookie"},
+		"empty":          {"", "AMQP.Plain=[127.0.0.1:5672] Access.LoopbackUsers=[guest] Warnings=[]"},
+		"windows":        {"\uFEFF# sized\r\nheartbeat\t=  5 # s\r\n\r\n  channel_max=0\r\n", "Protocol.Heartbeat=5s Protocol.ChannelMax=65535"},
+		"utf-16":         {"\xFF\xFEh\x00e\x00a\x00r\x00t\x00b\x00e\x00a\x00t\x00=\x007\x00", "Protocol.Heartbeat=7s"},
+		"capitals":       {"loopback_users.guest = False", "Access.LoopbackUsers=[]"},
+		"last wins":      {"heartbeat = soon\nheartbeat = 20", "Protocol.Heartbeat=20s"},
+		"quotes":         {"default_pass = 'a#b = c' # why\ndefault_user = \"x\"\ndefault_vhost = a;b#c", `FirstBoot.Password=a#b_=_c FirstBoot.User="x" FirstBoot.Vhost=a;b`},
+		"variables":      {"cluster_name = $(SITE)-$(SITE)\ndefault_pass = $(TRICKY)", "Cluster.Name=oslo-oslo FirstBoot.Password=#$(SITE)"},
+		"listeners":      {"listeners.tcp.a = 1\nlisteners.tcp.b = ::1:2\nlisteners.tcp.c = [::]:3\nlisteners.tcp.d = 10.0.0.1:4\nlisteners.tcp.e = 1", "AMQP.Plain=[:1_[::1]:2_[::]:3_10.0.0.1:4]"},
+		"only TLS":       {"listeners.tcp = none\nlisteners.tcp.a = 1\nlisteners.ssl.default = 5671\nmanagement.ssl.port = 15671", "AMQP.Plain=[] AMQP.Secure=[:5671] HTTP.Plain=[] HTTP.Secure=[:15671]"},
+		"both":           {"management.ssl.port = 2\nmanagement.tcp.ip = ::1", "HTTP.Plain=[[::1]:15672] HTTP.Secure=[:2]"},
+		"old keys":       {"management.listener.port = 8\nmanagement.listener.ssl = false\nloopback_users.guest = false", "HTTP.Plain=[:8] Access.LoopbackUsers=[]"},
+		"old TLS":        {"management.listener.port = 8\nmanagement.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = c", "HTTP.Plain=[] HTTP.Secure=[:8] HTTP.TLS.KeyFile=c"},
+		"bind":           {"warren.bind = 10.0.0.1\nmanagement.tcp.port = 2\nwarren.stream = off", "AMQP.Plain=[10.0.0.1:5672] HTTP.Plain=[10.0.0.1:2] Stream.Plain=[]"},
+		"paths":          {"management.path_prefix = mq/\nprometheus.path = /m", "HTTPPathPrefix=/mq MetricsPath=/m"},
+		"nack":           {"quorum_queue.nack_counts_as_failure = true", "NackCountsAsFailure=true Warnings=[]"},
+		"absolute wins":  {"vm_memory_high_watermark.absolute = 1MiB\nvm_memory_high_watermark.relative = 0.4\ndisk_free_limit.absolute = 2GB", "MemoryWatermark={0_1048576} DiskFreeLimit={0_2000000000}"},
+		"tags":           {"default_user_tags.monitoring = true\ndefault_user_tags.administrator = false", "FirstBoot.Tags=[monitoring]"},
+		"access":         {"loopback_users.ops.bot = true\nanonymous_login_user = none\nauth_backends.1 = internal", "Access.LoopbackUsers=[guest_ops.bot] Access.Mechanisms=[PLAIN_AMQPLAIN]"},
+		"no anonymous":   {"anonymous_login_pass = none\nanonymous_login_user = guest", "Access.Mechanisms=[PLAIN_AMQPLAIN]"},
+		"peer interface": {"warren.cluster = :25672\ndistribution.listener.interface = 10.0.0.1", "Cluster.Listen=10.0.0.1:25672"},
+		"connections":    {"max_connections = 500\nranch_connection_max = 900\nconnection_max = infinity\nmax_channels_per_connection = 64", "Protocol.MaxConnections=500 Protocol.ChannelMax=64"},
+		"quotas":         {"vhost_max = 1\ncluster_queue_limit = 2\ncluster_exchange_limit = infinity\nchannel_max_per_node = 4\nconsumer_max_per_channel = 3\nmanagement.http.max_body_size = 5\nqueue_types.stream.enabled = false\nqueue_types.quorum.enabled = true", "Quotas={1_2_0_4_3_5_[stream]} Warnings=[]"},
+		"versions":       {"ssl_options.versions.1 = tlsv1.2\nssl_options.versions.2 = tlsv1.1", fmt.Sprint("TLS.MaxVersion=", tls.VersionTLS12)},
+		"log":            {"log.console.level = warning\nlog.file = false\nlog.dir = x", "Log.ConsoleLevel=WARN Log.File="},
+		"only peer":      {"warren.node = rabbit@a\ncluster_formation.classic_config.nodes.1 = rabbit@a", "Cluster.Listen= Cluster.Peers=[] Cluster.Node=rabbit@a"},
+		"peers":          {"warren.node = rabbit@a\ncluster_formation.classic_config.nodes.1 = rabbit@a\ncluster_formation.classic_config.nodes.2 = rabbit@b", "Cluster.Listen=:25672 Cluster.Peers=[{rabbit@a_a:25672}_{rabbit@b_b:25672}] Cluster.Secret=cookie"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config, err := load(t, pairs{"rabbitmq.conf": c.file}, pairs{"SITE": "oslo", "TRICKY": "#$(SITE)", "RABBITMQ_ERLANG_COOKIE": "cookie"}, nil)
@@ -129,23 +135,12 @@ func TestWhatHasNoEffectIsWarnedAbout(t *testing.T) {
 	c, err := load(t, pairs{
 		"rabbitmq.conf":   "mqtt.listeners.tcp.1 = 1883\ndefault_pass = a#b\nauth_mechanisms.1 = EXTERNAL",
 		"enabled_plugins": "[rabbitmq_management,rabbitmq_shovel]. % rabbitmq_top",
-		"advanced.config": "[{rabbit, [{consumer_timeout, undefined}]}].",
+		"advanced.config": "[{rabbit, [{msg_store_io_batch_size, 4096}]}].",
 	}, pairs{"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-rabbit loopback_users []"}, nil)
-	want := `^advanced.config is ignored.*\n.*plugin rabbitmq_shovel\n.*:1: mqtt.listeners.tcp.1 is ignored.*\n.*:2: default_pass ends at the #.*\n.*EXTERNAL.*\n.*ERL_ARGS is ignored.*$`
+	want := `^.*plugin rabbitmq_shovel\n.*:1: mqtt.listeners.tcp.1 is ignored.*\n.*:2: default_pass ends at the #.*\n` +
+		`advanced.config:1: msg_store_io_batch_size is ignored.*\n.*EXTERNAL.*\n.*ERL_ARGS is ignored.*$`
 	if got := strings.Join(c.Warnings, "\n"); err != nil || !regexp.MustCompile(want).MatchString(got) {
 		t.Errorf("got %v and\n%s", err, got)
-	}
-}
-
-func TestSecuritySettingsInErlangStopTheStart(t *testing.T) {
-	for _, c := range []struct{ files, env pairs }{
-		{files: pairs{"rabbitmq.conf": "", "advanced.config": "[{rabbit, [{auth_backends, [ldap]}]}]."}},
-		{files: pairs{"rabbitmq.config": `[{rabbit, [{loopback_users, [<<"a">>]}]}].`}, env: pairs{"WARREN_CONFIG": "", "RABBITMQ_CONFIG_FILE": "rabbitmq"}},
-		{files: pairs{"rabbitmq.conf": ""}, env: pairs{"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-rabbit ssl_listeners [5671]"}},
-	} {
-		if _, err := load(t, c.files, c.env, nil); !strings.Contains(fmt.Sprint(err), "concern security") {
-			t.Errorf("%v gave %v", c, err)
-		}
 	}
 }
 
@@ -178,19 +173,27 @@ func TestOnlyRabbitMQsVariableMayNameAMissingFile(t *testing.T) {
 
 func FuzzFile(f *testing.F) {
 	f.Add([]byte("listeners.tcp.1 = ::1:5\r\ndefault_pass = '$(A)#' # c\nssl_options.ciphers.1 = x\nwarren.peers = a=b:1\nmanagement.listener.ssl = true"))
-	f.Add([]byte("\xFF\xFEa\x00=\x00b"))
+	f.Add([]byte(`[{"::1", 1}, {{127,0,0,1}, 2}, {a, #{'b' => <<"c"/utf8>>}}]. % d`))
+	f.Add([]byte("export A=\"${B:-x}\" C='d' # e\nulimit -n 1"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		env := func(name string) string { return pairs{"A": "a", "WARREN_CLUSTER_SECRET_FILE": os.DevNull}[name] }
-		entries, _ := parse("f", content, env)
+		entries, _ := parse("f", string(content), env)
 		for _, e := range entries {
 			if strings.ContainsAny(e.value, "'$") {
 				continue
 			}
-			again, problems := parse("f", []byte(e.key+" = '"+e.value+"'"), env)
+			again, problems := parse("f", e.key+" = '"+e.value+"'", env)
 			if len(again) != 1 || again[0].key != e.key || again[0].value != e.value {
 				t.Fatalf("%+v, written out, reads as %+v %v", e, again, problems)
 			}
 		}
 		newLoader(nil, env).apply(entries)
+		newLoader(nil, env).parseVariables("f", string(content))
+		if terms, err := parseList("f", string(content)); err == nil {
+			var translated translation
+			translated.add("listeners.tcp", term{kind: list, items: terms})
+			translated.add("ssl_options", term{kind: list, items: terms})
+			newLoader(nil, env).apply(translated.entries)
+		}
 	})
 }

@@ -51,8 +51,14 @@ func (c *Config) Describe() string {
 	line("first user", c.FirstBoot.User)
 	line("first vhost", c.FirstBoot.Vhost)
 	list("loopback users", c.Access.LoopbackUsers)
+	if c.Access.PrivateGuest {
+		line("guest/guest from", "loopback and private addresses")
+	}
 	list("mechanisms", c.Access.Mechanisms)
 	line("definitions", c.DefinitionsPath)
+	if c.StatedMemory > 0 {
+		line("memory", fmt.Sprint(c.TotalMemory(), " bytes"))
+	}
 	threshold("memory watermark", c.MemoryWatermark)
 	threshold("disk free limit", c.DiskFreeLimit)
 	line("heartbeat", c.Protocol.Heartbeat)

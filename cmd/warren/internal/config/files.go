@@ -8,22 +8,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/cmd/warren/internal/plugins"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
 	maxFileBytes = 1 << 20
 	maxFiles     = 256
-)
-
-var (
-	erlangComment = regexp.MustCompile(`%.*`)
-	// erlangSecurity finds the Erlang settings whose absence would open the node up.
-	erlangSecurity = regexp.MustCompile(`ssl|tls|auth_|default_pass|default_user|tcp_listeners|loopback_users[\s,'"]*\[\s*[^\s\]]`)
-	pluginName     = regexp.MustCompile(`\w+`)
 )
 
 func readSmallFile(path string) ([]byte, error) {
@@ -39,56 +33,108 @@ func readSmallFile(path string) ([]byte, error) {
 	return content, err
 }
 
+// readText returns a file's text with Unix line endings. It goes by a byte-order
+// mark, because Windows PowerShell's > writes UTF-16.
+func (l *loader) readText(path string) string {
+	content, err := readSmallFile(path)
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	}
+	l.fail("configuration", err)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// readFiles returns the entries of the main file and then of conf.d.
+// readFiles returns the entries of the main file, then of conf.d, then of the Erlang files.
 func (l *loader) readFiles() (entries []entry) {
-	paths, dir := l.mainFile()
-	extra := l.env("RABBITMQ_CONFIG_FILES")
-	if extra == "" && dir != "" {
-		extra = filepath.Join(dir, "conf.d")
-	}
+	paths, erlang := l.mainFile()
+	extra := l.extraFiles()
 	if paths = append(paths, l.listFiles(extra)...); len(paths) > maxFiles {
 		l.fail(extra, fmt.Errorf("there are more than %d configuration files", maxFiles))
 		return nil
 	}
 	for _, path := range paths {
-		content, err := readSmallFile(path)
-		l.fail("configuration", err)
-		found, problems := parse(path, content, l.env)
+		found, problems := parse(path, l.readText(path), l.env)
 		entries, l.problems = append(entries, found...), append(l.problems, problems...)
 	}
+	advanced := l.companion("RABBITMQ_ADVANCED_CONFIG_FILE", "advanced.config")
+	for _, path := range []string{erlang, advanced} {
+		if path != "" {
+			entries, paths = l.addErlangFile(entries, path), append(paths, path)
+		}
+	}
 	l.ConfigFiles = paths
-	l.checkAdvanced(l.companion("RABBITMQ_ADVANCED_CONFIG_FILE", dir, "advanced.config"))
-	l.checkPlugins(l.companion("RABBITMQ_ENABLED_PLUGINS_FILE", dir, "enabled_plugins"))
 	return entries
 }
 
-// mainFile returns the main file, if there is one, and the directory it belongs in.
-func (l *loader) mainFile() (paths []string, dir string) {
-	if path := cmp.Or(l.flags["config"], l.env("WARREN_CONFIG")); path != "" {
-		return []string{path}, filepath.Dir(path)
+// ownFile is the main file if it was named to Warren, and so has to exist.
+func (l *loader) ownFile() string { return cmp.Or(l.flags["config"], l.env("WARREN_CONFIG")) }
+
+func (l *loader) namedFile() string { return cmp.Or(l.ownFile(), l.env("RABBITMQ_CONFIG_FILE")) }
+
+// homeDir stands for /etc/rabbitmq, or is "". A conf.d that is named implies it.
+func (l *loader) homeDir() string {
+	named := cmp.Or(l.flags["config-dir"], l.env("WARREN_CONFIG_DIR"))
+	if extra := l.extraDir(); named == "" && filepath.Base(extra) == "conf.d" {
+		return filepath.Dir(extra)
 	}
-	path := l.env("RABBITMQ_CONFIG_FILE")
-	if path == "" {
+	return named
+}
+
+// extraDir is the directory of RABBITMQ_CONFIG_FILES, or "".
+func (l *loader) extraDir() string {
+	where := l.env("RABBITMQ_CONFIG_FILES")
+	if where == "" {
+		return ""
+	} else if info, err := os.Stat(where); err == nil && info.IsDir() || filepath.Base(where) == "conf.d" {
+		return filepath.Clean(where)
+	}
+	return filepath.Dir(where)
+}
+
+func (l *loader) mainDir() string {
+	if path := l.namedFile(); path != "" {
+		return filepath.Dir(path)
+	}
+	return ""
+}
+
+// mainFile returns the main file, if there is one, and its older form in Erlang terms.
+func (l *loader) mainFile() (paths []string, erlang string) {
+	path := l.namedFile()
+	if home := l.homeDir(); path == "" && home != "" {
+		path = filepath.Join(home, "rabbitmq.conf")
+	} else if path == "" {
 		return nil, ""
 	}
 	// RabbitMQ lets the extension be left out, and starts without the file.
-	stem, dir := strings.TrimSuffix(path, ".conf"), filepath.Dir(path)
-	for _, candidate := range []string{stem + ".conf", path, stem + ".config"} {
-		if exists(candidate) {
-			if strings.HasSuffix(candidate, ".config") {
-				l.checkAdvanced(candidate)
-				return nil, dir
-			}
-			return []string{candidate}, dir
-		}
+	stem := strings.TrimSuffix(strings.TrimSuffix(path, ".conf"), ".config")
+	if own := l.ownFile(); own != "" && (own != stem+".config" || !exists(own)) {
+		paths = []string{own}
+	} else if exists(stem + ".conf") {
+		paths = []string{stem + ".conf"}
+	} else if path == stem && exists(path) {
+		paths = []string{path}
 	}
-	l.warn("RABBITMQ_CONFIG_FILE: %s does not exist", path)
-	return nil, dir
+	if exists(stem + ".config") {
+		erlang = stem + ".config"
+	} else if paths == nil && l.namedFile() != "" {
+		l.warn("RABBITMQ_CONFIG_FILE: %s does not exist", path)
+	}
+	return paths, erlang
+}
+
+// extraFiles is the directory or pattern of the files that follow the main one, or "".
+func (l *loader) extraFiles() string {
+	where := l.env("RABBITMQ_CONFIG_FILES")
+	if dir := cmp.Or(l.homeDir(), l.mainDir()); where == "" && dir != "" {
+		return filepath.Join(dir, "conf.d")
+	}
+	return where
 }
 
 // listFiles returns a directory's *.conf, or what a pattern matches, in name order.
@@ -96,57 +142,33 @@ func (l *loader) listFiles(where string) (paths []string) {
 	if info, err := os.Stat(where); err != nil && !errors.Is(err, fs.ErrPermission) || err == nil && !info.IsDir() {
 		paths, err = filepath.Glob(where)
 		l.fail(where, err)
-		return paths
-	}
-	files, err := os.ReadDir(where)
-	l.fail("configuration", err)
-	for _, f := range files {
-		if name := f.Name(); strings.HasSuffix(name, ".conf") && name[0] != '.' {
-			paths = append(paths, filepath.Join(where, name))
+	} else {
+		files, err := os.ReadDir(where)
+		l.fail("configuration", err)
+		for _, f := range files {
+			if name := f.Name(); strings.HasSuffix(name, ".conf") && name[0] != '.' {
+				paths = append(paths, filepath.Join(where, name))
+			}
 		}
 	}
-	return paths
+	return slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(path) == variablesFile })
 }
 
 // companion returns a file that RabbitMQ keeps beside its configuration, or "".
-func (l *loader) companion(variable, dir, name string) string {
-	path := l.env(variable)
-	if path == "" && dir != "" {
-		path = filepath.Join(dir, name)
-	}
-	if path == "" || !exists(path) {
+func (l *loader) companion(variable, name string) string {
+	if path := l.env(variable); path != "" {
+		for _, candidate := range []string{path, path + filepath.Ext(name)} {
+			if exists(candidate) {
+				return candidate
+			}
+		}
+		l.warn("%s: %s does not exist", variable, path)
 		return ""
 	}
-	return path
-}
-
-func (l *loader) checkAdvanced(path string) {
-	if path == "" {
-		return
-	}
-	content, err := readSmallFile(path)
-	l.fail("configuration", err)
-	l.checkErlang(path, erlangComment.ReplaceAllString(string(content), ""))
-}
-
-func (l *loader) checkErlang(place, terms string) {
-	if found := erlangSecurity.FindString(terms); found != "" {
-		name, _, _ := strings.Cut(found, "[")
-		l.fail(place, fmt.Errorf("Warren reads no Erlang settings, and these seem to concern security (%s): move them into rabbitmq.conf", strings.TrimRight(name, ", \t\r\n'\"")))
-	} else if strings.Trim(terms, "[]. \t\r\n") != "" {
-		l.warn("%s is ignored: Warren reads no Erlang settings", place)
-	}
-}
-
-func (l *loader) checkPlugins(path string) {
-	if path == "" {
-		return
-	}
-	content, err := readSmallFile(path)
-	l.fail("configuration", err)
-	for _, name := range pluginName.FindAllString(erlangComment.ReplaceAllString(string(content), ""), maxFiles) {
-		if !plugins.BuiltIn(name) {
-			l.warn("%s: Warren does not have the plugin %s", path, name)
+	for _, dir := range []string{l.mainDir(), l.homeDir(), l.extraDir()} {
+		if path := filepath.Join(dir, name); dir != "" && exists(path) {
+			return path
 		}
 	}
+	return ""
 }

@@ -8,9 +8,9 @@ func foreignKeys() (keys []key) {
 		{"it tunes Erlang", `
 			hipe_compile background_gc_enabled background_gc_target_interval delegate_count
 			distribution.** erlang.** net_ticktime num_acceptors.** sysmon_handler.** vm_memory_calculation_strategy
-			vm_memory_high_watermark_paging_ratio memory_monitor_interval total_memory_available_override_value
+			vm_memory_high_watermark_paging_ratio memory_monitor_interval
 			tcp_listen_options tcp_listen_options.** socket_writer.** ssl_handshake_timeout reverse_dns_lookups
-			initial_frame_max ranch_connection_max runtime_parameters.** default_worker_pool_size
+			initial_frame_max runtime_parameters.** default_worker_pool_size
 			credit_flow_default_credit.** channel_tick_interval channel_operation_timeout autocluster.**
 			credentials_obfuscation.** distributed_cookie nodename`},
 		{"it tunes RabbitMQ's storage or replication, and Warren has its own", `
@@ -37,11 +37,11 @@ func foreignKeys() (keys []key) {
 		{"use a definitions file", `default_users.** default_limits.** default_policies.**`},
 		{"no other origin may call the API from a browser, and the UI sets its own headers", `management.cors.** management.csp.** management.headers.**`},
 		{"Warren has no such setting", `
-			server_properties.** product.** motd_file cluster_tags cluster_tags.** node_tags node_tags.** channel_max_per_node consumer_max_per_channel
-			cluster_queue_limit cluster_exchange_limit vhost_max default_consumer_prefetch default_consumer_prefetch.** track_auth_attempt_source
-			message_interceptors.** incoming_message_interceptors.** exchange_types.** queue_types.**
+			server_properties.** product.** motd_file cluster_tags cluster_tags.** node_tags node_tags.**
+			default_consumer_prefetch default_consumer_prefetch.** track_auth_attempt_source
+			message_interceptors.** incoming_message_interceptors.**
 			definitions.hashing.** definitions.https.** definitions.tls.**
-			management.http_log_dir management.http.** management.delegate_count management.require_auth_for_api_reference
+			management.http_log_dir management.delegate_count management.require_auth_for_api_reference
 			management.enable_uaa management.uaa_client_id management.uaa_location management.definitions.**
 			stream.tcp_listen_options stream.tcp_listen_options.** stream.num_acceptors.** stream.initial_credits
 			stream.credits_required_for_unblocking stream.frame_max stream.heartbeat stream.advertised_tls_host

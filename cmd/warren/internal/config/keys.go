@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/warrenmq/warren/internal/settings"
 )
 
 const maxMessageSize = 512 << 20
@@ -36,9 +34,9 @@ func (k key) matches(parts []string) bool {
 // applyKeys applies the last entry of each key, and returns those that set an option.
 func (l *loader) applyKeys(entries []entry) map[string]entry {
 	own := map[string]entry{}
-	schema := slices.Concat(l.listenerKeys(), l.accessKeys(), l.brokerKeys(), l.logKeys(), l.clusterKeys(), foreignKeys())
+	schema := slices.Concat(l.listenerKeys(), l.accessKeys(), l.brokerKeys(), l.quotaKeys(), l.logKeys(), l.clusterKeys(), foreignKeys())
 	for _, o := range l.options() {
-		if o.Name != "config" {
+		if !strings.HasPrefix(o.Name, "config") {
 			schema = append(schema, key{o.key(), func(string) error { own[o.Name] = l.at; return nil }})
 		}
 	}
@@ -53,7 +51,10 @@ func (l *loader) applyKeys(entries []entry) map[string]entry {
 		l.at = e
 		parts := strings.Split(e.key, ".")
 		found := slices.IndexFunc(schema, func(k key) bool { return k.matches(parts) })
-		if found < 0 {
+		if found < 0 && e.erlang {
+			l.checkErlang(e.place()+": "+e.key, e.key)
+			continue
+		} else if found < 0 {
 			hint := ""
 			if len(l.problems) < maxProblemsShown {
 				hint = suggest(parts, schema)
@@ -64,6 +65,8 @@ func (l *loader) applyKeys(entries []entry) map[string]entry {
 		err := schema[found].set(e.value)
 		if why, ok := errors.AsType[ignored](err); ok {
 			l.warn("%s: %s is ignored: %s", e.place(), e.key, why)
+		} else if e.erlang && e.value == "" {
+			l.fail(e.place()+": "+e.key, errors.New("Warren cannot read this Erlang value: move the setting into rabbitmq.conf"))
 		} else {
 			l.fail(e.place()+": "+e.key, err)
 		}
@@ -73,29 +76,27 @@ func (l *loader) applyKeys(entries []entry) map[string]entry {
 
 func (l *loader) brokerKeys() []key {
 	p := &l.Protocol
+	channelMax := func(value string) error {
+		err := integer(&p.ChannelMax, 0, math.MaxUint16)(value)
+		if p.ChannelMax == 0 {
+			p.ChannelMax = math.MaxUint16
+		}
+		return err
+	}
 	return []key{
 		{"heartbeat", duration(&p.Heartbeat, time.Second, 0, math.MaxUint16)},
 		{"handshake_timeout", duration(&p.HandshakeTimeout, time.Millisecond, 1, math.MaxInt32)},
 		{"consumer_timeout", orUnlimited(duration(&p.ConsumerTimeout, time.Millisecond, 0, math.MaxInt64/int64(2*time.Millisecond)))},
 		{"frame_max", integer(&p.FrameMax, 4096, 16<<20)},
-		{"channel_max", func(value string) error {
-			err := integer(&p.ChannelMax, 0, math.MaxUint16)(value)
-			if p.ChannelMax == 0 {
-				p.ChannelMax = math.MaxUint16
-			}
-			return err
-		}},
-		{"max_message_size", func(value string) (err error) {
-			if p.MaxMessageSize, err = settings.ParseSize(value); err == nil && (p.MaxMessageSize == 0 || p.MaxMessageSize > maxMessageSize) {
-				err = fmt.Errorf("%s is not from 1 to %d bytes", value, maxMessageSize)
-			}
-			return err
-		}},
-		{"connection_max", orUnlimited(integer(&p.MaxConnections, 0, math.MaxInt32))},
+		{"channel_max", channelMax},
+		{"max_channels_per_connection", channelMax},
+		{"max_message_size", size(&p.MaxMessageSize, maxMessageSize)},
 		{"default_queue_type", oneOf(&p.DefaultQueueType, "classic", "quorum", "stream")},
+		{"quorum_queue.nack_counts_as_failure", boolean(&l.NackCountsAsFailure)},
 
 		{"vm_memory_high_watermark.relative", l.memory.setRelative(1)},
 		{"vm_memory_high_watermark.absolute", l.memory.setAbsolute},
+		{"total_memory_available_override_value", size(&l.StatedMemory, math.MaxInt64)},
 		{"disk_free_limit.relative", l.disk.setRelative(1000)},
 		{"disk_free_limit.absolute", l.disk.setAbsolute},
 

@@ -31,6 +31,8 @@ type webKeys struct {
 	tls          tlsKeys
 }
 
+func (w *webKeys) configured() bool { return w.plain != (hostPort{}) || w.secure != (hostPort{}) }
+
 type hostPort struct{ host, port string }
 
 func (l *loader) listenerKeys() []key {
@@ -177,4 +179,28 @@ func (w *webKeys) settle(to *settings.Listeners) error {
 		to.Plain = []string{net.JoinHostPort(w.plain.host, cmp.Or(w.plain.port, usualPort))}
 	}
 	return nil
+}
+
+// narrowDefaultStream keeps a stream listener that nobody asked for from being a way
+// around what was asked of AMQP. RabbitMQ opens none unless its plugin is enabled.
+func (l *loader) narrowDefaultStream(own map[string]entry) {
+	_, keyed := own["stream"]
+	if keyed || l.overridden(Option{Name: "stream"}) || l.stream.plain.addresses != nil || l.Stream.Plain == nil {
+		return
+	}
+	switch {
+	case l.AMQP.Plain == nil && l.AMQP.Secure != nil:
+		if l.Stream.Plain = nil; l.Stream.Secure == nil {
+			l.warn("the stream protocol is off, because AMQP has only TLS listeners: set stream.listeners.ssl.default, or stream.listeners.tcp = none")
+		}
+	case l.AMQP.Plain != nil && everyInterface(l.Stream.Plain[0]) && !slices.ContainsFunc(l.AMQP.Plain, everyInterface):
+		host, _, _ := net.SplitHostPort(l.AMQP.Plain[0])
+		_, port, _ := net.SplitHostPort(l.Stream.Plain[0])
+		l.Stream.Plain = []string{net.JoinHostPort(host, port)}
+	}
+}
+
+func everyInterface(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "" || net.ParseIP(host).IsUnspecified()
 }

@@ -30,6 +30,7 @@ func (l *loader) options() []Option {
 	}
 	return []Option{
 		{"config", "", "`file` in rabbitmq.conf syntax; conf.d/*.conf beside it is read too", nil},
+		{"config-dir", "", "`directory` laid out like /etc/rabbitmq, in which every file is optional", nil},
 		{"data", l.DataDir, "`directory` for everything that the node stores", text(&l.DataDir)},
 		{"bind", "", "`host` for every listener that is given none, such as 0.0.0.0", nil},
 		listener("amqp", "AMQP 0-9-1 clients", &l.AMQP),
@@ -61,6 +62,9 @@ func (l *loader) settleBind(own map[string]entry) {
 		l.fail("WARREN_BIND", host(&l.bind)(value))
 	} else if e, given := own["bind"]; given {
 		l.fail(e.place()+": "+e.key, host(&l.bind)(e.value))
+	} else {
+		// The image sets this one, since WARREN_BIND would beat a mounted file.
+		l.fail("WARREN_DEFAULT_BIND", host(&l.bind)(l.env("WARREN_DEFAULT_BIND")))
 	}
 }
 

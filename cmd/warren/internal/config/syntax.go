@@ -1,14 +1,11 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -24,6 +21,8 @@ type entry struct {
 	key, value string
 	// cut says that a # ended the value with no space before it.
 	cut bool
+	// erlang says that it was translated from a term. The value is empty if that failed.
+	erlang bool
 }
 
 func (e entry) place() string { return fmt.Sprintf("%s:%d", e.file, e.line) }
@@ -38,8 +37,7 @@ var (
 
 // parse returns a file's entries, and an error for each line that is not one.
 // No error repeats a value, which may be a password.
-func parse(file string, content []byte, env Environment) (entries []entry, problems []error) {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(content))
+func parse(file, text string, env Environment) (entries []entry, problems []error) {
 	for i, line := range strings.Split(text, "\n") {
 		// Files that were joined with cat have byte-order marks further down.
 		line = strings.TrimFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
@@ -54,24 +52,6 @@ func parse(file string, content []byte, env Environment) (entries []entry, probl
 		}
 	}
 	return entries, problems
-}
-
-// decode also reads UTF-16, which is what Windows PowerShell's > writes.
-func decode(content []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(content, []byte{0xFF, 0xFE}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(content, []byte{0xFE, 0xFF}):
-		order = binary.BigEndian
-	default:
-		return string(content)
-	}
-	units := make([]uint16, len(content)/2)
-	for i := range units {
-		units[i] = order.Uint16(content[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 func (e *entry) read(line string, env Environment) error {

@@ -14,6 +14,8 @@ import (
 type tlsKeys struct {
 	settings.TLS
 	versions, ciphers []string
+	// certOptional says that fail_if_no_peer_cert = false was written out.
+	certOptional bool
 }
 
 func (l *loader) tlsSchema(prefix string, t *tlsKeys) []key {
@@ -25,7 +27,11 @@ func (l *loader) tlsSchema(prefix string, t *tlsKeys) []key {
 			t.VerifyPeer = value == "verify_peer"
 			return oneOf(new(string), "verify_peer", "verify_none")(value)
 		}},
-		{"fail_if_no_peer_cert", boolean(&t.RequirePeerCert)},
+		{"fail_if_no_peer_cert", func(value string) error {
+			err := boolean(&t.RequirePeerCert)(value)
+			t.certOptional = !t.RequirePeerCert
+			return err
+		}},
 		{"depth", func(value string) error {
 			t.MaxIntermediates = new(int)
 			return integer(t.MaxIntermediates, 0, 255)(value)
@@ -92,6 +98,7 @@ func (t *tlsKeys) settle() error {
 	if t.RequirePeerCert && !t.VerifyPeer {
 		return errors.New("fail_if_no_peer_cert = true would check nothing without verify = verify_peer")
 	}
+	t.RequirePeerCert = t.VerifyPeer && !t.certOptional
 	allow12 := t.versions == nil || slices.Contains(t.versions, "tlsv1.2")
 	allow13 := t.versions == nil || slices.Contains(t.versions, "tlsv1.3")
 	if t.ciphers != nil {

@@ -66,6 +66,15 @@ func integer[T int | int64 | uint16 | uint32](to *T, least, most int64) setter {
 	}
 }
 
+func size(to *int64, most int64) setter {
+	return func(value string) (err error) {
+		if *to, err = settings.ParseSize(value); err == nil && (*to == 0 || *to > most) {
+			err = fmt.Errorf("%s is not from 1 to %d bytes", value, most)
+		}
+		return err
+	}
+}
+
 // orUnlimited reads "infinity" as 0.
 func orUnlimited(set setter) setter {
 	return func(value string) error {

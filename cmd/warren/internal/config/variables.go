@@ -13,7 +13,6 @@ import (
 func (l *loader) applyRabbitVariables() {
 	var amqp hostPort
 	first, amqpKeys := &l.FirstBoot, amqp.keys("")
-	noTLS := refuse("TLS is set up with ssl_options in the file")
 	for _, v := range []struct {
 		name string
 		set  setter
@@ -28,10 +27,7 @@ func (l *loader) applyRabbitVariables() {
 		{"NODE_PORT", amqpKeys[1].set},
 		{"MNESIA_BASE", l.setDataBase},
 		{"LOGS", l.setLogs},
-		{"SERVER_ADDITIONAL_ERL_ARGS", l.erlangArguments("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS")},
-		{"SERVER_START_ARGS", l.erlangArguments("RABBITMQ_SERVER_START_ARGS")},
-		{"SSL_CERTFILE", noTLS},
-		{"MANAGEMENT_SSL_CERTFILE", noTLS},
+		{"VM_MEMORY_HIGH_WATERMARK", l.setWatermark},
 	} {
 		if value := l.env("RABBITMQ_" + v.name); value != "" {
 			l.fail("RABBITMQ_"+v.name, v.set(value))
@@ -42,7 +38,28 @@ func (l *loader) applyRabbitVariables() {
 		host, port, _ := net.SplitHostPort(l.AMQP.Plain[0])
 		l.AMQP.Plain = []string{net.JoinHostPort(cmp.Or(amqp.host, host), cmp.Or(amqp.port, port))}
 	}
-	for name := range strings.FieldsSeq("VM_MEMORY_HIGH_WATERMARK MNESIA_DIR LOG_BASE DIST_PORT") {
+	l.checkUnappliedVariables()
+}
+
+func (l *loader) checkUnappliedVariables() {
+	for name := range strings.FieldsSeq("CERTFILE KEYFILE CACERTFILE VERIFY FAIL_IF_NO_PEER_CERT DEPTH") {
+		for _, variable := range []string{"RABBITMQ_SSL_" + name, "RABBITMQ_MANAGEMENT_SSL_" + name} {
+			if value := l.env(variable); value != "" {
+				l.fail(variable, refuse("TLS is set up with ssl_options in the file", "verify_none", "false")(value))
+			}
+		}
+	}
+	for variable := range strings.FieldsSeq(`RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS RABBITMQ_SERVER_START_ARGS RABBITMQ_SERVER_ERL_ARGS
+		ERL_FLAGS ERL_AFLAGS ERL_ZFLAGS`) {
+		// Those that any Erlang program reads count only where they address RabbitMQ.
+		if arguments := l.env(variable); arguments != "" && strings.Contains(strings.ToLower(variable+arguments), "rabbit") {
+			l.checkErlang(variable, arguments)
+			if strings.Contains(arguments, "inet_dist_use_interface") {
+				l.formation.hostInArguments = variable
+			}
+		}
+	}
+	for name := range strings.FieldsSeq("MNESIA_DIR LOG_BASE DIST_PORT") {
 		if l.env("RABBITMQ_"+name) != "" {
 			l.warn("RABBITMQ_%s is ignored", name)
 		}
@@ -65,6 +82,18 @@ func (l *loader) setLogs(path string) error {
 	return nil
 }
 
-func (l *loader) erlangArguments(variable string) setter {
-	return func(value string) error { l.checkErlang(variable, value); return nil }
+// setWatermark takes what RabbitMQ's image took: 0.4, 40% or a size.
+func (l *loader) setWatermark(value string) (err error) {
+	var given thresholdKeys
+	if percent, isPercent := strings.CutSuffix(value, "%"); isPercent {
+		if err = given.setRelative(100)(percent); err == nil {
+			given.relative.Relative /= 100
+		}
+	} else if strings.Contains(value, ".") {
+		err = given.setRelative(1)(value)
+	} else {
+		err = given.setAbsolute(value)
+	}
+	given.settle(&l.MemoryWatermark)
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,6 +29,7 @@ type service struct {
 	Command        []string
 	Environment    map[string]string
 	Ports, Volumes []string
+	DependsOn      map[string]any `yaml:"depends_on"`
 	Healthcheck    struct{ Test []string }
 }
 
@@ -58,22 +60,50 @@ func imageEnvironment(t *testing.T) map[string]string {
 	return env
 }
 
-// composeUp starts a file's services and waits until their health checks pass.
-func composeUp(t *testing.T, bin, file string) map[string]*container {
+func readServices(t *testing.T, file string) map[string]service {
 	var project struct{ Services map[string]service }
 	withDefaults := regexp.MustCompile(`\$\{\w+:-(.*?)\}`).ReplaceAllString(readFile(t, filepath.Join(root, file)), "$1")
 	brokertest.Must(t, yaml.Unmarshal([]byte(withDefaults), &project))
+	return project.Services
+}
+
+// runToEnd runs a service that exits by itself, with a directory as its volume.
+func (s service) runToEnd(t *testing.T, volume string) {
+	_, target, _ := strings.Cut(s.Volumes[0], ":")
+	var args []string
+	for _, word := range s.Command[1:] {
+		args = append(args, strings.ReplaceAll(word, target, "'"+volume+"'"))
+	}
+	if out, err := exec.Command(s.Command[0], args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
+// composeUp starts a file's services and waits until their health checks pass.
+func composeUp(t *testing.T, bin, file string) map[string]*container {
+	services := readServices(t, file)
+	secretVolume := t.TempDir()
+	if generator, present := services["secret"]; present {
+		generator.runToEnd(t, secretVolume)
+		delete(services, "secret")
+	}
 
 	// Peers must know each other's ports beforehand. The rest are picked at the start.
 	peerPorts := map[string]string{}
 	var reserved []net.Listener
-	for name := range project.Services {
+	for name := range services {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		brokertest.Must(t, err)
 		peerPorts[name], reserved = l.Addr().String(), append(reserved, l)
 	}
 	containers := map[string]*container{}
-	for name, s := range project.Services {
+	for name, s := range services {
+		if path := s.Environment["WARREN_CLUSTER_SECRET_FILE"]; path != "" {
+			if _, waits := s.DependsOn["secret"]; !waits || !slices.Contains(s.Volumes, "secret:"+filepath.Dir(path)+":ro") {
+				t.Fatalf("%s does not wait for the secret, or lacks its volume", name)
+			}
+			s.Environment["WARREN_CLUSTER_SECRET_FILE"] = filepath.Join(secretVolume, filepath.Base(path))
+		}
 		containers[name] = newContainer(t, bin, name, s, peerPorts)
 	}
 	for _, l := range reserved {
@@ -95,7 +125,9 @@ func newContainer(t *testing.T, bin, name string, s service, peerPorts map[strin
 		t.Fatalf("%s keeps its data in %s, and its volume is at %s", name, env["RABBITMQ_MNESIA_BASE"], target)
 	}
 	listening := map[string]bool{}
-	planned, err := config.Load(nil, func(name string) string { return map[string]string{"WARREN_BIND": env["WARREN_BIND"]}[name] })
+	planned, err := config.Load(nil, func(name string) string {
+		return map[string]string{"WARREN_DEFAULT_BIND": env["WARREN_DEFAULT_BIND"]}[name]
+	})
 	brokertest.Must(t, err)
 	for _, p := range planned.Protocols() {
 		listening[strings.TrimPrefix(p.Plain[0], "0.0.0.0:")], env["WARREN_"+strings.ToUpper(p.Name)] = true, "127.0.0.1:0"
@@ -115,7 +147,7 @@ func newContainer(t *testing.T, bin, name string, s service, peerPorts map[strin
 		}
 	}
 	dir := t.TempDir()
-	for _, key := range []string{"RABBITMQ_MNESIA_BASE", "RABBITMQ_CONFIG_FILE", "RABBITMQ_CONFIG_FILES"} {
+	for _, key := range []string{"RABBITMQ_MNESIA_BASE", "WARREN_CONFIG_DIR"} {
 		env[key] = filepath.Join(dir, env[key])
 	}
 

@@ -8,11 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/config"
 	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 func TestComposeFiles(t *testing.T) {
@@ -73,6 +76,42 @@ func TestComposeFiles(t *testing.T) {
 		n0.wantOutput("Added n2", "add", "n2="+n0.address("amqp"))
 		n0.wantOutput(`"name":"n2","address":"[^"]+","state":"awaited"`, "status", "--json")
 	})
+}
+
+func TestEachComposeClusterHasASecretOfItsOwnAndKeepsIt(t *testing.T) {
+	services := readServices(t, "docker-compose.cluster.yml")
+	if given := services["n0"].Environment["WARREN_CLUSTER_SECRET"]; given != "" {
+		t.Fatalf("the file holds the secret %q", given)
+	}
+	generate := func(volume string) string {
+		services["secret"].runToEnd(t, volume)
+		return readFile(t, filepath.Join(volume, "secret"))
+	}
+	volume := t.TempDir()
+	if first, again, other := generate(volume), generate(volume), generate(t.TempDir()); len(first) != 64 || again != first || other == first {
+		t.Errorf("the secret was %q, then %q, and %q in another volume", first, again, other)
+	}
+}
+
+func TestWhereTheImageAdmitsGuestFrom(t *testing.T) {
+	if !strings.Contains(readFile(t, root+"/Dockerfile"), "packaging/10-defaults.conf /out/etc/conf.d/") {
+		t.Fatal("the image lacks its defaults")
+	}
+	for file, want := range map[string]settings.Origin{
+		"": settings.FromPrivateNetworks, "loopback_users.ops = true": settings.FromPrivateNetworks,
+		"loopback_users.guest = true":  settings.FromLoopback,
+		"loopback_users.guest = false": settings.FromAnywhere, "loopback_users = none": settings.FromAnywhere,
+	} {
+		env, dir := imageEnvironment(t), t.TempDir()
+		env["WARREN_CONFIG_DIR"] = dir
+		brokertest.Must(t, os.CopyFS(filepath.Join(dir, "conf.d"), os.DirFS(root+"/packaging")))
+		brokertest.Must(t, os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), []byte(file), 0o600))
+		c, err := config.Load(nil, func(name string) string { return env[name] })
+		brokertest.Must(t, err)
+		if got := c.Access.AllowedOrigin("guest", "guest"); got != want {
+			t.Errorf("with %q, guest's origin is %v, want %v", file, got, want)
+		}
+	}
 }
 
 func (c *container) cluster(args []string) ([]byte, error) {

@@ -88,7 +88,12 @@ func tool(name, summary string, commands []command) *cobra.Command {
 			if len(args) == 0 {
 				return fail(exitUsage, "no command given\n\n%s", cmd.UsageString())
 			}
-			if near := cmd.SuggestionsFor(args[0]); near != nil {
+			// Cobra adds a help command only to the root, which `warren ctl` is not.
+			if args[0] == "help" {
+				topic, _, _ := cmd.Find(args[1:]) // An unknown topic gives the list of commands.
+				return topic.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return fail(exitUsage, "Command '%s' not found.\nDid you mean '%s'?", args[0], near[0])
 			}
 			return fail(exitUsage, "Command '%s' not found.", args[0])

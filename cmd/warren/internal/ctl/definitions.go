@@ -17,6 +17,8 @@ import (
 const (
 	maxDefinitionsBytes = 128 << 20
 	importTimeout       = 5 * time.Minute
+	// ownerOnly is the mode of an export, which holds password hashes.
+	ownerOnly = 0o600
 )
 
 func definitionCommands() []command {
@@ -55,7 +57,30 @@ func exportDefinitions(c *call, args []string) error {
 		return nil
 	}
 	c.banner(`Exporting definitions in JSON to a file at "%s" ...`, args[0])
-	return os.WriteFile(args[0], append(content, '\n'), 0o600) // It holds password hashes.
+	file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE, ownerOnly)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writePrivately(file, append(content, '\n')), file.Close())
+}
+
+// writePrivately closes an existing file to other users before it gets the content.
+// It writes in place, because a file that is mounted into a container cannot be replaced.
+func writePrivately(file *os.File, content []byte) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Mode().IsRegular() {
+		if err := file.Chmod(ownerOnly); err != nil {
+			return fmt.Errorf("the export holds password hashes, and this file cannot be closed to other users: %w", err)
+		}
+		if err := file.Truncate(0); err != nil {
+			return err
+		}
+	}
+	_, err = file.Write(content)
+	return err
 }
 
 func importDefinitions(c *call, args []string) error {

@@ -24,8 +24,8 @@ func listCommands() (commands []command) {
 		{
 			name: "queues", banner: "Listing queues for vhost {} ...", route: "queues/{}", usual: "name messages",
 			others: `type durable auto_delete exclusive arguments policy operator_policy effective_policy_definition state
-				messages_ready messages_unacknowledged messages_delayed message_bytes message_bytes_ready message_bytes_unacknowledged
-				consumers exclusive_consumer_tag leader members online delivery_limit node`,
+				messages_ready messages_unacknowledged messages_delayed messages_parked message_bytes message_bytes_ready
+				message_bytes_unacknowledged consumers exclusive_consumer_tag leader members online delivery_limit node`,
 		},
 		{name: "exchanges", banner: "Listing exchanges for vhost {} ...", route: "exchanges/{}", usual: "name type", others: "durable auto_delete internal arguments policy"},
 		{

@@ -1,29 +1,29 @@
 // Package migrate copies a live RabbitMQ's definitions to Warren, moves the messages
 // of its queues, and copies those of its streams.
 //
-// Invariant: a message is acked at the source only after Warren has stored it. A run
-// keeps no state, so it can end anywhere and be repeated: a queue's messages are where
-// they are, and a stream in Warren knows which of the source's offsets it has.
+// Invariant: wherever a run ends, each message is at the source or in Warren. A message is
+// acked at the source only after Warren has stored it, Warren removes none to make room,
+// and nothing that a run does makes the source drop one: see mover.go and guard.go.
+//
+// A run keeps no state, so it can be repeated: a queue's messages are where they are, and
+// a stream in Warren knows which of the source's offsets it has.
 package migrate
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 const (
@@ -33,18 +33,26 @@ const (
 
 // Options say what to migrate.
 type Options struct {
-	From, FromAMQP   string
-	Messages, DryRun bool
-	To               apiclient.Target
-	Out, Progress    io.Writer
+	From, FromAMQP, FromStream  string
+	Messages, DryRun, Unguarded bool
+	To                          apiclient.Target
+	Out, Progress               io.Writer
 }
 
 type migration struct {
 	Options
 	from, target *apiclient.Client
 	amqp         *url.URL
+	stream       *url.URL      // Nil if streams are read over AMQP.
 	login        *url.Userinfo // At the source.
-	sourceName   string
+	overview     overview
+	clusterID    string // Empty if the source has none.
+	exchanges    []sourceExchange
+	leftovers    []queueName // The rescue queues that earlier runs have left a policy for.
+	saidRescue   bool
+	// touched is when the run began, or last changed a quorum queue at the source.
+	touched  time.Time
+	renewing sync.WaitGroup
 
 	bar            *progress.Bar
 	carried, total int64
@@ -53,7 +61,7 @@ type migration struct {
 
 // Run does one migration, and says what it does on Out.
 func Run(ctx context.Context, o Options) (err error) {
-	m := &migration{Options: o, bar: progress.New(o.Progress, "messages")}
+	m := &migration{Options: o, bar: progress.New(o.Progress, "messages"), touched: time.Now()}
 	defer m.bar.Clear()
 	if err := m.connect(); err != nil {
 		return err
@@ -89,6 +97,9 @@ func (m *migration) connect() (err error) {
 		} else if m.amqp.User == nil {
 			m.amqp.User = m.login
 		}
+		if m.stream, err = parseStream(m.FromStream, m.amqp.User); err != nil {
+			return err
+		}
 	}
 	m.target, err = m.To.Connect()
 	return err
@@ -108,75 +119,22 @@ func (m *migration) fetch(ctx context.Context, path string, into any) error {
 	return nil
 }
 
-// checkLogin falls back on the source's administrator. The definitions replace the
-// password of any user of Warren's who has a namesake there, such as guest.
-func (m *migration) checkLogin(ctx context.Context) error {
-	err := m.target.Do(ctx, http.MethodGet, "whoami", nil, nil)
-	if refused, ok := errors.AsType[*apiclient.Refusal](err); ok && refused.Status == http.StatusUnauthorized {
-		if other := m.target.As(m.login); other.Do(ctx, http.MethodGet, "whoami", nil, nil) == nil {
-			m.say("Warren refuses the login that it was given, and takes the source's: going on as %q.", m.login.Username())
-			m.target, err = other, nil
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("reaching Warren: %w", err)
-	}
-	return nil
+// interrupted reports whether an error only says that the run was told to stop.
+func interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
 }
 
-func (m *migration) copyDefinitions(ctx context.Context) error {
-	var overview struct {
-		Cluster   string `json:"cluster_name"`
-		Product   string `json:"product_name"`
-		Version   string `json:"product_version"`
-		Listeners []struct{ Protocol string }
+func waitUntil(ctx context.Context, t time.Time) error {
+	select {
+	case <-time.After(time.Until(t)):
+	case <-ctx.Done():
 	}
-	var file json.RawMessage
-	if err := m.fetch(ctx, "overview", &overview); err != nil {
-		return err
-	}
-	if err := m.fetch(ctx, "definitions", &file); err != nil {
-		return err
-	}
-	m.sourceName = overview.Cluster
-	m.say("Source: %q, cluster %q.", strings.TrimSpace(overview.Product+" "+overview.Version), overview.Cluster)
-	if err := m.checkLogin(ctx); err != nil {
-		return err
-	}
-	importing, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var report admin.ImportReport
-	if err := m.target.Upload(importing, fmt.Sprintf("definitions?report=true&dry_run=%t", m.DryRun), bytes.NewReader(file), &report); err != nil {
-		return fmt.Errorf("importing the definitions: %w", err)
-	}
-	var counts []string
-	for _, section := range slices.Sorted(maps.Keys(report.Counts)) {
-		counts = append(counts, fmt.Sprintf("%s %d", section, report.Counts[section]))
-	}
-	m.say("%s: %s.", m.tense("Copied the definitions", "Would copy the definitions"), strings.Join(counts, ", "))
-	for _, l := range overview.Listeners {
-		// Warren serves these, with or without TLS, or has its own kind of them.
-		if name, _, _ := strings.Cut(l.Protocol, "/"); !slices.Contains([]string{"amqp", "stream", "http", "https", "clustering"}, name) || strings.Contains(l.Protocol, "/web-") {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("the source listens for %s, which Warren does not speak", l.Protocol))
-		}
-	}
-	for _, warning := range slices.Compact(slices.Sorted(slices.Values(append(report.Warnings, m.delayedExchanges(file)...)))) {
-		m.say("Not supported: %s", printable(warning))
-	}
-	return m.checkLogin(ctx)
+	return ctx.Err()
 }
 
-func (m *migration) delayedExchanges(file []byte) (warnings []string) {
-	var definitions struct {
-		Exchanges []struct{ Name, VHost, Type string }
-	}
-	_ = json.Unmarshal(file, &definitions) // Warren has accepted it.
-	for _, x := range definitions.Exchanges {
-		if m.Messages && x.Type == "x-delayed-message" {
-			warnings = append(warnings, fmt.Sprintf("messages waiting in exchange '%s' in vhost '%s' cannot be read; run again once they are due", x.Name, x.VHost))
-		}
-	}
-	return warnings
+func isNotFound(err error) bool {
+	refused, ok := errors.AsType[*apiclient.Refusal](err)
+	return ok && refused.Status == http.StatusNotFound
 }
 
 func (m *migration) tense(done, would string) string {

@@ -1,50 +1,52 @@
 package migrate
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/url"
-	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
 )
 
 const (
-	// patience bounds each wait for the source that should be short.
-	patience = 30 * time.Second
 	// maxFrame is generous, because RabbitMQ never splits a large header frame.
 	maxFrame   = 16 << 20
 	maxMessage = 512 << 20
 	channel    = 1
+
+	consumerTag = "warren-migrate"
+
+	// Heartbeats let the source find out that a run's machine has died, and take back its
+	// messages and its lock. The run needs none of the source's: each wait has a deadline.
+	heartbeat = time.Minute
 )
 
 // source is one AMQP connection to the broker that is being left. The usual client
 // library decodes properties, and could not tell a priority of 0 from none.
 type source struct {
+	socket
 	name   string // Unique, and shown in the source's list of connections.
-	conn   net.Conn
-	in     *bufio.Reader
 	buffer []byte
-}
 
-// delivery is a message. Its properties are the bytes that the source sent.
-type delivery struct {
-	*amqp.BasicDeliver
-	properties amqp.Properties
-	body       []byte
+	lockedAt time.Time // Zero without the lock.
+	noLock   error     // Why the source refuses it.
+
+	stopBeating context.CancelFunc
+	beating     sync.WaitGroup
 }
 
 // refusal is the source's closing of the channel. The connection can go on.
-type refusal struct{ text string }
+type refusal struct {
+	code amqp.ReplyCode
+	text string
+}
 
 func (r *refusal) Error() string { return "the source answered: " + r.text }
 
@@ -58,20 +60,20 @@ func parseAMQP(address string) (*url.URL, error) {
 }
 
 func dial(ctx context.Context, u *url.URL, vhost string) (*source, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	open, port := new(net.Dialer).DialContext, "5672"
-	if u.Scheme == "amqps" {
-		open, port = new(tls.Dialer).DialContext, "5671"
-	}
-	conn, err := open(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+	conn, err := openSocket(ctx, u, u.Scheme == "amqps", "5672", "5671")
 	if err != nil {
 		return nil, err
 	}
-	s := &source{name: "warren migrate " + rand.Text(), conn: conn, in: bufio.NewReaderSize(conn, 256<<10)}
+	s := &source{name: "warren migrate " + rand.Text(), socket: newSocket(conn)}
 	if err := s.handshake(u.User, vhost); err != nil {
 		return nil, errors.Join(fmt.Errorf("logging in at %s: %w", u.Host, err), conn.Close())
 	}
+	ctx, s.stopBeating = context.WithCancel(context.WithoutCancel(ctx))
+	s.beating.Go(func() {
+		for waitUntil(ctx, time.Now().Add(heartbeat/4)) == nil {
+			_ = s.write(amqp.Frame{Type: amqp.FrameHeartbeat}.Append(nil)) // The next read fails too.
+		}
+	})
 	return s, nil
 }
 
@@ -91,8 +93,7 @@ func (s *source) handshake(user *url.Userinfo, vhost string) error {
 	if err != nil {
 		return err
 	}
-	// No heartbeats: every wait here has a deadline.
-	if err := s.send(0, &amqp.ConnectionTuneOK{ChannelMax: channel, FrameMax: tune.FrameMax}); err != nil {
+	if err := s.send(0, &amqp.ConnectionTuneOK{ChannelMax: channel, FrameMax: tune.FrameMax, Heartbeat: uint16(heartbeat.Seconds())}); err != nil {
 		return err
 	}
 	_, err = call[*amqp.ConnectionOpenOK](s, 0, &amqp.ConnectionOpen{VHost: vhost})
@@ -100,8 +101,12 @@ func (s *source) handshake(user *url.Userinfo, vhost string) error {
 }
 
 func (s *source) close() {
-	_, _ = call[*amqp.ConnectionCloseOK](s, 0, &amqp.ConnectionClose{Code: amqp.ReplySuccess}) // Only a courtesy.
+	s.stopBeating()
+	if s.unlock() == nil { // Both are only a courtesy.
+		_, _ = call[*amqp.ConnectionCloseOK](s, 0, &amqp.ConnectionClose{Code: amqp.ReplySuccess})
+	}
 	_ = s.conn.Close()
+	s.beating.Wait()
 }
 
 // withChannel runs work on a fresh channel. Closing it gives back what was not acked,
@@ -118,13 +123,7 @@ func (s *source) withChannel(work func() error) error {
 	return cmp.Or(err, closing)
 }
 
-func (s *source) send(on uint16, m amqp.Method) error {
-	if err := s.conn.SetWriteDeadline(time.Now().Add(patience)); err != nil {
-		return err
-	}
-	_, err := s.conn.Write(amqp.AppendMethod(nil, on, m))
-	return err
-}
+func (s *source) send(on uint16, m amqp.Method) error { return s.write(amqp.AppendMethod(nil, on, m)) }
 
 func call[Reply amqp.Method](s *source, on uint16, m amqp.Method) (none Reply, err error) {
 	if err := s.send(on, m); err != nil {
@@ -143,17 +142,9 @@ func expect[Reply amqp.Method](s *source) (none Reply, err error) {
 	}
 }
 
-// idle reports whether nothing arrives for a while.
-func (s *source) idle(wait time.Duration) bool {
-	if s.in.Buffered() > 0 || s.conn.SetReadDeadline(time.Now().Add(wait)) != nil {
-		return false
-	}
-	_, err := s.in.Peek(1)
-	return errors.Is(err, os.ErrDeadlineExceeded)
-}
-
 // frame returns the next frame of a type, which is valid until the next call.
 func (s *source) frame(of amqp.FrameType) ([]byte, error) {
+	deadline := time.Now().Add(patience)
 	for s.buffer = s.buffer[:0]; ; {
 		f, size, err := amqp.CutFrame(s.buffer, maxFrame)
 		have := len(s.buffer)
@@ -162,6 +153,8 @@ func (s *source) frame(of amqp.FrameType) ([]byte, error) {
 			return nil, fmt.Errorf("the source does not speak AMQP 0-9-1: %w", err)
 		case size <= have && f.Type == of:
 			return f.Payload, nil
+		case size <= have && time.Now().After(deadline):
+			return nil, errSilent // Heartbeats are no answer.
 		case size <= have && (of == amqp.FrameMethod || f.Type == amqp.FrameHeartbeat):
 			s.buffer = s.buffer[:0]
 			continue
@@ -187,7 +180,7 @@ func (s *source) method() (amqp.Method, error) {
 	m, err := amqp.DecodeMethod(payload)
 	switch m := m.(type) {
 	case *amqp.ChannelClose:
-		return nil, cmp.Or[error](s.send(channel, &amqp.ChannelCloseOK{}), &refusal{m.Text})
+		return nil, cmp.Or[error](s.send(channel, &amqp.ChannelCloseOK{}), &refusal{m.Code, m.Text})
 	case *amqp.ConnectionClose:
 		_ = s.send(0, &amqp.ConnectionCloseOK{}) // Its reason matters more.
 		return nil, errors.New("the source closed the connection: " + m.Text)
@@ -195,13 +188,45 @@ func (s *source) method() (amqp.Method, error) {
 	return m, err
 }
 
-// content reads the message that follows a basic.deliver.
-func (s *source) content(m *amqp.BasicDeliver) (*delivery, error) {
+// silent reports whether nothing but heartbeats arrives for a while.
+func (s *source) silent(wait time.Duration) bool {
+	for deadline := time.Now().Add(wait); !s.idle(time.Until(deadline)); {
+		if first, err := s.in.Peek(1); err != nil || amqp.FrameType(first[0]) != amqp.FrameHeartbeat {
+			return false
+		} else if _, err := s.frame(amqp.FrameHeartbeat); err != nil {
+			return false // The next read fails too.
+		}
+	}
+	return true
+}
+
+// next returns the next method, and its message if it has one. It returns nothing if the
+// source is silent for wait.
+func (s *source) next(wait time.Duration) (amqp.Method, *delivery, error) {
+	if s.silent(wait) {
+		return nil, nil, nil
+	}
+	var d *delivery
+	m, err := s.method()
+	switch m := m.(type) {
+	case *amqp.BasicDeliver:
+		d, err = s.content(&delivery{tag: m.DeliveryTag, redelivered: m.Redelivered, exchange: m.Exchange, key: m.RoutingKey})
+	case *amqp.BasicGetOK:
+		d, err = s.content(&delivery{tag: m.DeliveryTag, redelivered: m.Redelivered, exchange: m.Exchange, key: m.RoutingKey})
+	case *amqp.BasicCancel:
+		err = errors.New("the source cancelled the consumer, as it does when a queue is deleted")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return m, d, nil
+}
+
+func (s *source) content(d *delivery) (*delivery, error) {
 	payload, err := s.frame(amqp.FrameHeader)
 	if err != nil {
 		return nil, err
 	}
-	d := &delivery{BasicDeliver: m}
 	size, properties, err := amqp.ParseContentHeader(payload)
 	if err == nil {
 		err = d.properties.Parse(slices.Clone(properties))
@@ -216,13 +241,13 @@ func (s *source) content(m *amqp.BasicDeliver) (*delivery, error) {
 	return d, err
 }
 
-// depth returns how many messages of a queue are ready.
-func (s *source) depth(queue string) (int64, error) {
+// inspect returns how many messages of a queue are ready, and how many consumers it has.
+func (s *source) inspect(queue string) (ready, consumers int64, err error) {
 	reply, err := call[*amqp.QueueDeclareOK](s, channel, &amqp.QueueDeclare{Queue: queue, Passive: true})
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return int64(reply.Messages), nil
+	return int64(reply.Messages), int64(reply.Consumers), nil
 }
 
 func (s *source) consume(queue string, prefetch uint16, arguments amqp.Table) error {

@@ -51,7 +51,21 @@ export interface Listener {
   port: number;
 }
 
-export interface Overview {
+/** What a sum over the cluster leaves out. Both are absent while it is whole. */
+export interface Uncounted {
+  uncounted_queues?: number;
+  uncounted_nodes?: string[];
+}
+
+export interface FeatureStatus {
+  feature_level: number;
+  /** The highest that the answering node supports. */
+  newest_feature_level: number;
+  /** These keep the cluster below it: each runs an older release or is unreachable. */
+  nodes_behind: string[] | null;
+}
+
+export interface Overview extends Uncounted, FeatureStatus {
   node: string;
   cluster_name: string;
   warren_version: string;
@@ -83,6 +97,8 @@ export interface Queue extends Ref, Depth {
   consumers?: number;
   messages_delayed?: number;
   messages_dlx?: number;
+  /** A queue has these in no other count. A stream has them among its messages, and sums them over its groups. */
+  messages_parked?: number;
   message_bytes_ready?: number;
   oldest_message_age_ms?: number;
   drain_time_ms?: number | null;
@@ -99,6 +115,7 @@ export interface StreamGroup {
   offset: number;
   lag: number;
   lag_seconds: number;
+  messages_parked: number;
   messages_unacknowledged: number;
   consumers: number;
 }
@@ -205,6 +222,8 @@ export interface Member {
   replicas: number;
   leads: number;
   classic_queues: number;
+  /** It is 0 while the node is unreachable. */
+  supported_feature_level: number;
 }
 
 export interface RaftGroup {
@@ -215,7 +234,7 @@ export interface RaftGroup {
   members: { node: string; role: string; online: boolean; lag: number }[] | null;
 }
 
-export interface Cluster {
+export interface Cluster extends FeatureStatus {
   nodes: Member[];
   topology: RaftGroup;
   shards: RaftGroup[] | null;
@@ -226,7 +245,7 @@ export interface User {
   tags: string[];
 }
 
-export interface VHost extends Depth {
+export interface VHost extends Depth, Uncounted {
   name: string;
   description: string;
   tags: string[] | null;

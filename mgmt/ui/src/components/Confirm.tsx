@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { FormDialog, openDialog } from "./Dialog";
 import { Input } from "./Fields";
 
-interface Question {
+interface Question<T> {
   title: string;
   action: string;
   /** Says what will be lost. */
@@ -12,11 +12,11 @@ interface Question {
   typed?: string;
   /** Nothing is lost, so the button is not red. */
   harmless?: boolean;
-  run: () => Promise<unknown>;
-  done: string;
+  run: () => Promise<T>;
+  done: string | ((result: T) => string);
 }
 
-function Confirm({ title, action, consequence, typed, harmless, run, done }: Question) {
+function Confirm<T>({ title, action, consequence, typed, harmless, run, done }: Question<T>) {
   const [text, setText] = useState("");
   return (
     <FormDialog
@@ -24,7 +24,7 @@ function Confirm({ title, action, consequence, typed, harmless, run, done }: Que
       action={action}
       danger={!harmless}
       disabled={typed !== undefined && text.trim() !== typed}
-      onSubmit={() => run().then(() => done)}
+      onSubmit={() => run().then((result) => (typeof done === "string" ? done : done(result)))}
     >
       <div class="prose">{consequence}</div>
       {typed !== undefined && <Input label={`Type “${typed}” to confirm`} value={text} onChange={setText} />}
@@ -32,4 +32,4 @@ function Confirm({ title, action, consequence, typed, harmless, run, done }: Que
   );
 }
 
-export const ask = (question: Question) => openDialog(<Confirm {...question} />);
+export const ask = <T,>(question: Question<T>) => openDialog(<Confirm {...question} />);

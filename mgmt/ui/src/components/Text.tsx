@@ -14,8 +14,11 @@ export const Name = ({ children }: { children: string }) => <bdi class="name">{c
 
 export const None = ({ children = unknown }: { children?: string }) => <span class="faint">{children}</span>;
 
-/** Zeros recede, so that the eye finds what is moving. */
-export const Count = ({ value }: { value?: number }) => <span class={value ? "" : "faint"}>{count(value)}</span>;
+/** Zeros recede, so that the eye finds what is moving. Any other number links to href, if there is one. */
+export function Count({ value, href }: { value?: number; href?: string }) {
+  return value && href ? <a href={href}>{count(value)}</a> : <span class={value ? "" : "faint"}>{count(value)}</span>;
+}
+
 export const Rate = ({ value }: { value: number }) => <span class={value ? "" : "faint"}>{value ? perSecond(value) : "0"}</span>;
 
 export function Chips({ table }: { table: Table }) {

@@ -1,6 +1,6 @@
-import { put, refuseIfListed, remove, request } from "../../api/client";
+import { get, put, refuseIfListed, remove, request } from "../../api/client";
 import { useGet } from "../../api/poll";
-import type { VHost } from "../../api/types";
+import type { Queue, VHost } from "../../api/types";
 import { Button } from "../../components/Button";
 import { ask } from "../../components/Confirm";
 import { FormDialog, openDialog } from "../../components/Dialog";
@@ -10,7 +10,9 @@ import { Page } from "../../components/Page";
 import { Empty } from "../../components/States";
 import { Badge, Count, None } from "../../components/Text";
 import { plural } from "../../lib/format";
+import { scoped } from "../../lib/links";
 import { path, withQuery } from "../../lib/url";
+import { parkedBesides } from "../queues/actions";
 import { RowActions } from "./RowActions";
 
 const defaultTypeOf = (vhost?: VHost) => (vhost?.default_queue_type === "undefined" ? "" : (vhost?.default_queue_type ?? ""));
@@ -49,14 +51,24 @@ function VHostForm({ vhost }: { vhost?: VHost }) {
   );
 }
 
-function deleteVHost({ name, messages = 0 }: VHost) {
+async function deleteVHost({ name, messages = 0, uncounted_queues: uncounted }: VHost) {
+  // A virtual host's own count leaves parked messages out. If they cannot be counted, the question says so.
+  const parked = await get<Queue[]>(`${scoped("queues", name)}?columns=type,messages_parked`).then(
+    parkedBesides,
+    () => undefined,
+  );
+  const besides = parked === undefined ? " and any that are parked" : parked > 0 && ` and ${plural(parked, "parked message")}`;
   ask({
     title: `Delete virtual host “${name}”?`,
     action: "Delete",
     consequence: (
       <p>
-        All its queues will be lost for good, with <strong>{plural(messages, "message")}</strong>, and so will its exchanges,
-        bindings, policies and permissions. Its connections will be closed.
+        All its queues will be lost for good, with {uncounted && "at least "}
+        <strong>
+          {plural(messages, "message")}
+          {besides}
+        </strong>
+        , and so will its exchanges, bindings, policies and permissions. Its connections will be closed.
       </p>
     ),
     typed: "delete",
@@ -88,7 +100,8 @@ export function VHosts() {
                 <a class="row-name" href={withQuery("#/queues", { vhost: vhost.name })}>
                   {vhost.name}
                 </a>{" "}
-                {vhost.protected_from_deletion && <Badge>Protected</Badge>}
+                {vhost.protected_from_deletion && <Badge>Protected</Badge>}{" "}
+                {vhost.uncounted_queues && <Badge tone="warning">{plural(vhost.uncounted_queues, "queue")} not counted</Badge>}
                 <small>{vhost.description}</small>
               </>
             ),

@@ -5,11 +5,11 @@ import type { BrokerNode, Cluster, RaftGroup } from "../../api/types";
 import { Button } from "../../components/Button";
 import { ask } from "../../components/Confirm";
 import { Card, Page } from "../../components/Page";
-import { Loaded } from "../../components/States";
+import { Loaded, Notice } from "../../components/States";
 import { type Column, Table } from "../../components/Table";
 import { Badge, Count, None } from "../../components/Text";
 import { count, plural } from "../../lib/format";
-import { toleratedLag } from "../overview/findings";
+import { toleratedLag, upgradeFindings } from "../overview/findings";
 import { NodeCard } from "./NodeCard";
 
 function replicaOf(group: RaftGroup, node: string) {
@@ -68,18 +68,27 @@ export function ClusterPage() {
   return (
     <Page
       title="Cluster"
-      about={polled.data && `${count(running)} of ${plural(members.length, "node")} running`}
+      about={
+        polled.data &&
+        `${count(running)} of ${plural(members.length, "node")} running · Feature level ${polled.data.feature_level}`
+      }
       actions={may("administrator") && members.length > 1 && <Button onClick={rebalance}>Rebalance</Button>}
     >
       <Loaded from={polled}>
         {(cluster) => (
           <>
+            {upgradeFindings(cluster).map(({ kind, severity, title, detail }) => (
+              <Notice key={kind} tone={severity}>
+                <strong>{title}.</strong> {detail} Until then, what the new level adds is refused, and queues behave as before.
+              </Notice>
+            ))}
             <div class="columns nodes">
               {members.map((member) => (
                 <NodeCard
                   key={member.name}
                   member={member}
                   node={stats.data?.find(({ name }) => name === member.name)}
+                  behind={cluster.nodes_behind?.includes(member.name) ?? false}
                   alone={members.length === 1}
                 />
               ))}

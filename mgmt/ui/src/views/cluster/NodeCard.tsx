@@ -81,7 +81,15 @@ function Maintenance({ member: { name, state, classic_queues } }: { member: Memb
   ) : null;
 }
 
-export function NodeCard({ member, node, alone }: { member: Member; node?: BrokerNode; alone: boolean }) {
+interface Props {
+  member: Member;
+  node?: BrokerNode;
+  /** It keeps the cluster's feature level from rising. */
+  behind: boolean;
+  alone: boolean;
+}
+
+export function NodeCard({ member, node, behind, alone }: Props) {
   const [state, tone] = states[member.state] ?? [member.state, "warning"];
   return (
     <Card
@@ -90,6 +98,7 @@ export function NodeCard({ member, node, alone }: { member: Member; node?: Broke
       actions={
         <>
           <Badge tone={tone}>{state}</Badge>
+          {behind && <Badge tone="warning">Holds up the upgrade</Badge>}
           {may("administrator") && (!alone || member.state === "drained") && <Maintenance member={member} />}
         </>
       }
@@ -102,6 +111,7 @@ export function NodeCard({ member, node, alone }: { member: Member; node?: Broke
           ["Connections", node?.running && count(node.sockets_used)],
           ["Up for", node?.uptime !== undefined && duration(node.uptime)],
           ["Version", node?.warren_version],
+          ["Supports", member.supported_feature_level > 0 && `Feature level ${member.supported_feature_level}`],
           ["Ports", node?.listeners?.map(({ protocol, port }) => `${protocol} ${port}`).join(", ")],
         ]}
       />

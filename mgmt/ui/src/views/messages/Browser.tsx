@@ -1,22 +1,23 @@
 // Reads a queue without changing it. The list holds still until it is asked for again.
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { get } from "../../api/client";
 import { refreshAll, usePoll } from "../../api/poll";
-import type { Queue } from "../../api/types";
+import type { Queue, StreamGroup } from "../../api/types";
 import { Button } from "../../components/Button";
-import { openDialog } from "../../components/Dialog";
 import { Dropdown } from "../../components/Fields";
 import { Card } from "../../components/Page";
 import { Search } from "../../components/Search";
-import { Empty, Loaded } from "../../components/States";
+import { Empty, Loaded, Notice } from "../../components/States";
 import { useDebounced } from "../../lib/debounce";
 import { clockTime, plural } from "../../lib/format";
+import { parkedHref, queuePath } from "../../lib/links";
 import { setQuery, useRoute } from "../../lib/router";
 import type { Query } from "../../lib/url";
 import { type Position, PositionFields, positionQuery } from "../queue/Position";
+import { GroupActions, QueueActions } from "./BulkActions";
 import { MessageDetail } from "./MessageDetail";
 import { MessageList } from "./MessageList";
-import { browse, deathsOf, stateNames } from "./message";
-import { Transfer } from "./Transfer";
+import { browse, type Message, stateNames } from "./message";
 import { Transfers } from "./Transfers";
 
 const pageSize = 25;
@@ -56,23 +57,67 @@ function Seek() {
   );
 }
 
+/** A choice between all of a stream and what its groups have parked. It appears once there is something to choose. */
+function ParkedBy({ groups }: { groups: StreamGroup[] }) {
+  const { state = "", group } = useRoute().query;
+  const names = groups.filter(({ name, messages_parked }) => messages_parked > 0 || name === group).map(({ name }) => name);
+  if (names.length === 0 && !state) return null;
+  const choose = (choice: string) => {
+    const [newState, ...name] = choice.split(":");
+    setQuery({ ...fromTheStart, offset: undefined, timestamp: undefined, state: newState, group: name.join(":") });
+  };
+  return (
+    <Dropdown
+      aria-label="State"
+      options={[
+        ["", "All messages"],
+        ["parked", "Parked by any group"],
+        ...names.map((name) => [`parked:${name}`, `Parked by ${name}`] as const),
+      ]}
+      value={state && group ? `${state}:${group}` : state}
+      onChange={choose}
+    />
+  );
+}
+
 export function Browser({ queue }: { queue: Queue }) {
-  const { q = "", state = "", cursor, offset, timestamp, id } = useRoute().query;
-  const query = { contains: useDebounced(q), state, cursor, offset, timestamp };
+  const { q = "", state = "", group: groupName, cursor, offset, timestamp, id } = useRoute().query;
+  const query = { contains: useDebounced(q), state, group: groupName, cursor, offset, timestamp };
   const page = usePoll(JSON.stringify(query), (signal) => loadPage(queue, query, signal), { every: 0, keep: true });
-  const [chosen, setChosen] = useState<string[]>([]);
   const stream = queue.type === "stream";
-  const transfer = (kind: "move" | "redrive") =>
-    openDialog(<Transfer kind={kind} queue={queue} ids={chosen} after={() => setChosen([])} />);
-  const which = chosen.length > 0 ? `${chosen.length} selected` : "all";
+  const parked = state === "parked";
+  const { data: groups = [] } = usePoll("groups", async (signal) =>
+    stream ? get<StreamGroup[]>(`${queuePath(queue)}/groups`, signal) : [],
+  );
+  const group = parked ? groups.find(({ name }) => name === groupName) : undefined;
+  const [chosen, setChosen] = useState<Message[]>([]);
+  // What was selected for one group must not be redriven or deleted for another.
+  useLayoutEffect(() => setChosen([]), [group?.name]);
+  const bulk = {
+    queue,
+    chosen,
+    after: () => {
+      setChosen([]);
+      setQuery({ id: undefined });
+    },
+  };
   return (
     <>
       {!stream && <Transfers queue={queue} />}
+      {!stream && !parked && Boolean(queue.messages_parked) && (
+        <Notice tone="warning">
+          {plural(queue.messages_parked ?? 0, "message is", "messages are")} parked.{" "}
+          <a href={parkedHref(queue)}>Show only parked messages</a>
+        </Notice>
+      )}
       <Card>
         <div class="toolbar">
           <Search label="Search bodies and headers" value={q} onChange={(text) => setQuery({ ...fromTheStart, q: text })} />
           {stream ? (
-            <Seek />
+            <>
+              <ParkedBy groups={groups} />
+              {!parked && <Seek />}
+            </>
           ) : (
             <Dropdown
               aria-label="State"
@@ -82,16 +127,8 @@ export function Browser({ queue }: { queue: Queue }) {
             />
           )}
           <span class="actions">
-            {page.data?.items.some((message) => !stream && deathsOf(message).length > 0) && (
-              <Button icon="undo" onClick={() => transfer("redrive")}>
-                Redrive {which}
-              </Button>
-            )}
-            {!stream && (
-              <Button disabled={!queue.messages} onClick={() => transfer("move")}>
-                Move {which}
-              </Button>
-            )}
+            {!stream && <QueueActions {...bulk} shown={page.data?.items ?? []} parked={parked} />}
+            {group && <GroupActions {...bulk} group={group} />}
             {chosen.length > 0 && <Button tone="quiet" icon="close" label="Clear the selection" onClick={() => setChosen([])} />}
             <Button icon="refresh" label="Read again" onClick={refreshAll} />
           </span>
@@ -107,9 +144,11 @@ export function Browser({ queue }: { queue: Queue }) {
                     title={
                       next
                         ? `No match in ${plural(scanned, "message")} so far`
-                        : q || state
-                          ? "No message matches"
-                          : "No messages here"
+                        : parked && !q
+                          ? "No parked messages here"
+                          : q || state
+                            ? "No message matches"
+                            : "No messages here"
                     }
                   >
                     {q && <p>The search tells upper case from lower.</p>}
@@ -119,9 +158,9 @@ export function Browser({ queue }: { queue: Queue }) {
                     <MessageList
                       messages={items}
                       open={open}
-                      selection={stream ? undefined : { value: chosen, onChange: setChosen }}
+                      selection={stream && !group ? undefined : { value: chosen, onChange: setChosen }}
                     />
-                    <MessageDetail key={open} queue={queue} id={open} />
+                    <MessageDetail key={open} queue={queue} group={group} id={open} />
                   </div>
                 )}
                 <div class="pager">

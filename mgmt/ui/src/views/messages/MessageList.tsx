@@ -1,24 +1,26 @@
 import type { Bound } from "../../components/Fields";
 import { Badge } from "../../components/Text";
 import { bytes, clockTime, count, dateTime } from "../../lib/format";
-import { setQuery } from "../../lib/router";
-import { causeOf, deathsOf, type Message, movable, stateNames, textOf } from "./message";
+import { setQuery, useRoute } from "../../lib/router";
+import { causeOf, deathsOf, type Message, movable, stateNames, textOf, whyParked } from "./message";
 
 interface Props {
   messages: Message[];
   open: string;
-  selection?: Bound<string[]>;
+  selection?: Bound<Message[]>;
 }
 
 function Summary({ message }: { message: Message }) {
   const [death] = deathsOf(message);
+  const asked = useRoute().query.state;
+  const cause = whyParked(message)?.cause ?? (death && causeOf(death));
   return (
     <>
       <span class="message-line">
         {message.offset !== undefined && <span class="faint">#{count(message.offset)}</span>}
         <strong class="grow">{message.routing_key || "(no routing key)"}</strong>
-        {death && <Badge tone="critical">{causeOf(death)}</Badge>}
-        {message.state !== "ready" && <Badge tone="accent">{stateNames[message.state]}</Badge>}
+        {cause && <Badge tone="critical">{cause}</Badge>}
+        {message.state !== "ready" && message.state !== asked && <Badge tone="accent">{stateNames[message.state]}</Badge>}
         <time class="faint" title={dateTime(message.arrived_at)}>
           {clockTime(message.arrived_at)}
         </time>
@@ -40,11 +42,11 @@ export function MessageList({ messages, open, selection }: Props) {
               type="checkbox"
               aria-label={`Select message ${i + 1}`}
               disabled={!movable(message)}
-              checked={selection.value.includes(message.id)}
+              checked={selection.value.some(({ id }) => id === message.id)}
               onChange={(event) =>
                 selection.onChange([
-                  ...selection.value.filter((id) => id !== message.id),
-                  ...(event.currentTarget.checked ? [message.id] : []),
+                  ...selection.value.filter(({ id }) => id !== message.id),
+                  ...(event.currentTarget.checked ? [message] : []),
                 ])
               }
             />

@@ -7,7 +7,9 @@ import { type Query, withQuery } from "../../lib/url";
 export interface Message {
   id: string;
   /** "forwarding" is a dead letter that its target has yet to confirm. */
-  state: "ready" | "unacked" | "delayed" | "forwarding";
+  state: "ready" | "unacked" | "delayed" | "forwarding" | "parked";
+  /** A stream keeps no reason. */
+  parked_reason?: string;
   arrived_at: number;
   due_at?: number;
   offset?: number;
@@ -30,9 +32,54 @@ export function browse(queue: Ref, query: Query, signal?: AbortSignal) {
   return request<MessagePage>("GET", withQuery(`${queuePath(queue)}/messages`, query), { signal, parse: parseExact });
 }
 
-export const stateNames = { ready: "Ready", unacked: "With a consumer", delayed: "Delayed", forwarding: "Being dead-lettered" };
+export const stateNames = {
+  ready: "Ready",
+  unacked: "With a consumer",
+  delayed: "Delayed",
+  forwarding: "Being dead-lettered",
+  parked: "Parked",
+};
 
-export const movable = ({ state }: Message) => state === "ready" || state === "delayed";
+export const isParked = ({ state }: Message) => state === "parked";
+export const movable = ({ state }: Message) => state === "ready" || state === "delayed" || state === "parked";
+
+const parkedReasons = new Map([
+  [
+    "delivery_limit",
+    {
+      cause: "Failed too often",
+      advice:
+        "Its deliveries failed more often than the default limit allows, and the queue had no dead-letter exchange. Fix the consumer, then redrive it.",
+    },
+  ],
+  [
+    "too_large",
+    {
+      cause: "Too large",
+      advice:
+        "It was forwarded here, and is larger than this queue's whole max-length-bytes. Raise that limit and redrive it, or move it to another queue.",
+    },
+  ],
+  [
+    "maxlen",
+    {
+      cause: "No room",
+      advice:
+        "It came from a backup, and would have pushed another message out of this full queue. Redrive it once there is room.",
+    },
+  ],
+  [
+    "headers_too_large",
+    {
+      cause: "Headers too large",
+      advice:
+        "Its headers do not fit in one frame of the consumer that was to get it. Raise that client's frame_max, then redrive it.",
+    },
+  ],
+]);
+
+export const whyParked = ({ parked_reason: reason }: Message) =>
+  reason === undefined ? undefined : (parkedReasons.get(reason) ?? { cause: reason, advice: "" });
 
 export function bodyOf({ payload, payload_encoding }: Message): Uint8Array<ArrayBuffer> {
   return payload_encoding === "base64"

@@ -8,7 +8,15 @@ import { Icon } from "../../components/Icon";
 import { Loaded } from "../../components/States";
 import { Name } from "../../components/Text";
 import { count, plural } from "../../lib/format";
-import { alarmFindings, clusterFindings, type Finding, queueFindings, unroutableFindings } from "./findings";
+import {
+  alarmFindings,
+  clusterFindings,
+  type Finding,
+  queueFindings,
+  uncountedFindings,
+  unroutableFindings,
+  upgradeFindings,
+} from "./findings";
 import { survey } from "./survey";
 
 const shownOfAKind = 3;
@@ -63,10 +71,14 @@ function Findings({ findings }: { findings: Finding[] }) {
 export function Attention({ overview }: { overview: Overview }) {
   // Each round sorts all queues several times, so a large broker is asked less often.
   const found = usePoll("attention", investigate, { every: overview.object_totals.queues > 5000 ? 20_000 : 5000 });
-  const alarms = alarmFindings(overview);
-  // An alarm is shown even if the queues cannot be looked at.
-  const from = alarms.length > 0 ? { ...found, data: found.data ?? [] } : found;
+  const urgent = [...alarmFindings(overview), ...uncountedFindings(overview)];
+  // These are shown even if the queues cannot be looked at.
+  const from = urgent.length > 0 ? { ...found, data: found.data ?? [] } : found;
   return (
-    <Loaded from={from}>{(findings) => <Findings findings={[...alarms, ...findings, ...unroutableFindings(overview)]} />}</Loaded>
+    <Loaded from={from}>
+      {(findings) => (
+        <Findings findings={[...urgent, ...findings, ...unroutableFindings(overview), ...upgradeFindings(overview)]} />
+      )}
+    </Loaded>
   );
 }

@@ -12,8 +12,10 @@ import { listQuery, queueColumns } from "../queues/columns";
 import { Attention } from "./Attention";
 import { GetStarted } from "./GetStarted";
 
-function Totals({ overview: { message_stats: flow, queue_totals: depth, object_totals: objects } }: { overview: Overview }) {
+function Totals({ overview }: { overview: Overview }) {
+  const { message_stats: flow, queue_totals: depth, object_totals: objects, uncounted_queues: uncounted } = overview;
   const growth = depth.messages_ready_details?.rate ?? 0;
+  const trend = growth === 0 ? "Steady" : `${growth > 0 ? "Rising" : "Falling"} by ${perSecond(Math.abs(growth))}`;
   return (
     <Stats>
       <Stat
@@ -29,7 +31,8 @@ function Totals({ overview: { message_stats: flow, queue_totals: depth, object_t
       <Stat
         label="Ready"
         value={count(depth.messages_ready)}
-        note={growth === 0 ? "Steady" : `${growth > 0 ? "Rising" : "Falling"} by ${perSecond(Math.abs(growth))}`}
+        note={uncounted ? `Leaves out ${plural(uncounted, "queue")}` : trend}
+        tone={uncounted ? "warning" : undefined}
       />
       <Stat label="Unacknowledged" value={count(depth.messages_unacknowledged)} note={plural(objects.consumers, "consumer")} />
       <Stat label="Connections" value={count(objects.connections)} note={plural(objects.channels, "channel")} />

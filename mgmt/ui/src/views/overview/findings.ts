@@ -1,8 +1,8 @@
 // Turns the broker's numbers into sentences about what is wrong.
 import { rateOf, riseOf, trendOf } from "../../api/stats";
-import type { Cluster, Overview, Queue } from "../../api/types";
+import type { Cluster, FeatureStatus, Overview, Queue } from "../../api/types";
 import { count, duration, perSecond, plural } from "../../lib/format";
-import { queueHref, refKey } from "../../lib/links";
+import { parkedHref, queueHref, refKey } from "../../lib/links";
 
 export interface Finding {
   /** Findings of one kind are folded together when there are many. */
@@ -58,6 +58,33 @@ export function clusterFindings({ nodes, shards }: Cluster): Finding[] {
   ];
 }
 
+export function upgradeFindings({ feature_level: level, newest_feature_level: newest, nodes_behind }: FeatureStatus): Finding[] {
+  if (level >= newest) return [];
+  const wait = nodes_behind?.length
+    ? `waits for nodes that run an older release or are unreachable: ${nodes_behind.join(", ")}`
+    : "follows once every node has agreed to it";
+  return [
+    {
+      kind: "upgrade",
+      severity: "warning",
+      title: "An upgrade is unfinished",
+      detail: `The cluster works at feature level ${level}. Level ${newest} ${wait}.`,
+      href: "#/cluster",
+    },
+  ];
+}
+
+export function uncountedFindings({ uncounted_queues: queues, uncounted_nodes: nodes }: Overview): Finding[] {
+  const gaps = [
+    queues && `They leave out the messages of ${plural(queues, "queue")} that could not be read.`,
+    nodes?.length && `The clients and rates of nodes that did not answer are missing: ${nodes.join(", ")}.`,
+  ].filter(Boolean);
+  if (gaps.length === 0) return [];
+  return [
+    { kind: "uncounted", severity: "warning", title: "The totals are incomplete", detail: gaps.join(" "), href: "#/cluster" },
+  ];
+}
+
 export function unroutableFindings({ message_stats: flow }: Overview): Finding[] {
   const dropped = riseOf(flow, "drop_unroutable", recently);
   if (dropped === 0) return [];
@@ -93,6 +120,9 @@ export function backlogOf(queue: Queue): Pick<Finding, "kind" | "title" | "detai
   return { kind: "ageing", title: "has an ageing backlog", detail: `${waiting}, the oldest for ${duration(age)}. ${outlook}` };
 }
 
+/** A stream's parked messages are settled group by group, so the way to them leads through its groups. */
+export const wayToParked = (queue: Queue) => (queue.type === "stream" ? queueHref(queue, "groups") : parkedHref(queue));
+
 /** The queue must come with five minutes of samples of its counters. */
 export function queueFindings(queue: Queue): Finding[] {
   const about = { subject: queue.name, severity: "warning", href: queueHref(queue) } as const;
@@ -102,6 +132,13 @@ export function queueFindings(queue: Queue): Finding[] {
     return [{ ...about, kind: "unavailable", severity: "critical", title: "is unavailable", detail }];
   }
   const backlog = backlogOf(queue);
+  const parked = queue.messages_parked ?? 0;
+  const parking = {
+    kind: "parked",
+    title: `has ${plural(parked, "parked message")}`,
+    detail: `${parked === 1 ? "It" : "They"} could not be delivered${queue.type === "stream" ? " to a consumer group" : ""}, and will not be tried again until you redrive ${parked === 1 ? "it" : "them"}.`,
+    href: wayToParked(queue),
+  };
   const counted = [
     ["dead_letter", "is dead-lettering messages", "rejected, expired or over a limit, and sent to its dead-letter exchange"],
     ["drop", "is discarding messages", "rejected, expired or over a limit, and not kept anywhere"],
@@ -109,6 +146,7 @@ export function queueFindings(queue: Queue): Finding[] {
   ] as const;
   return [
     ...(backlog ? [{ ...about, ...backlog }] : []),
+    ...(parked > 0 ? [{ ...about, ...parking }] : []),
     ...counted.flatMap(([kind, title, fate]) => {
       const rise = riseOf(queue.message_stats, kind, recently);
       const detail = `${count(rise)} in the last 5 minutes ${rise === 1 ? "was" : "were"} ${fate}.`;

@@ -10,6 +10,7 @@ const measures = [
   "messages_ready",
   "messages_ready_details.rate",
   "oldest_message_age_ms",
+  "messages_parked",
   "message_stats.dead_letter",
   "message_stats.dead_letter_details.rate",
   "message_stats.drop",
@@ -18,7 +19,7 @@ const measures = [
 ];
 
 const columns = [
-  "name,vhost,type,state,paused,consumers,messages_ready,messages_ready_details,oldest_message_age_ms,drain_time_ms",
+  "name,vhost,type,state,paused,consumers,messages_parked,messages_ready,messages_ready_details,oldest_message_age_ms,drain_time_ms",
   ...["dead_letter", "drop", "refuse"].map((counter) => `message_stats.${counter},message_stats.${counter}_details`),
 ].join(",");
 

@@ -10,37 +10,65 @@ import { Empty, Loaded } from "../../components/States";
 import { Table } from "../../components/Table";
 import { Count, None } from "../../components/Text";
 import { count, duration, plural } from "../../lib/format";
-import { queuePath } from "../../lib/links";
+import { groupPath, parkedHref, queuePath } from "../../lib/links";
+import { deleteForGroup, redriveForGroup } from "./groupParking";
 import { type Position, PositionFields, positionQuery } from "./Position";
-
-const groupPath = (stream: Ref, group: StreamGroup) => `${queuePath(stream)}/groups/${encodeURIComponent(group.name)}`;
 
 function Reset({ stream, group }: { stream: Ref; group: StreamGroup }) {
   const [position, setPosition] = useState<Position>({ from: "first", text: "" });
-  const reset = () => put(groupPath(stream, group), positionQuery(position)).then(() => `Reset “${group.name}”`);
+  const reset = () => put(groupPath(stream, group.name), positionQuery(position)).then(() => `Reset “${group.name}”`);
   return (
     <FormDialog danger title={`Reset group “${group.name}”?`} action="Reset group" onSubmit={reset}>
       <p>
         It is at offset <strong>{count(group.offset)}</strong>, with {plural(group.lag, "message")} to go. Moving it back delivers
-        messages again. Moving it forward skips messages that its members will never get.
+        messages again. Moving it forward skips messages that its members will never get. An offset past the end of the stream is
+        refused.
       </p>
+      {group.messages_parked > 0 && (
+        <p>
+          It has {plural(group.messages_parked, "parked message")}. Those from the new position on are delivered again, and
+          earlier ones stay parked.
+        </p>
+      )}
       <PositionFields label="Move to" end="next" value={position} onChange={setPosition} />
     </FormDialog>
   );
 }
 
 function forget(stream: Ref, group: StreamGroup) {
+  const parked = group.messages_parked > 0 ? `, and so will its list of ${plural(group.messages_parked, "parked message")}` : "";
   ask({
     title: `Delete group “${group.name}”?`,
     action: "Delete",
-    consequence: `Its position, offset ${count(group.offset)}, will be lost. A consumer that uses the name again starts where its own x-stream-offset says.`,
-    run: () => remove(groupPath(stream, group)),
+    consequence: `Its position, offset ${count(group.offset)}, will be lost${parked}. A consumer that uses the name again starts where its own x-stream-offset says.`,
+    run: () => remove(groupPath(stream, group.name)),
     done: `Deleted group “${group.name}”`,
   });
 }
 
 export function Groups({ stream }: { stream: Ref }) {
   const groups = useGet<StreamGroup[]>(`${queuePath(stream)}/groups`);
+  const parkedActions = (group: StreamGroup) =>
+    group.messages_parked > 0 && (
+      <>
+        <Button
+          small
+          icon="undo"
+          label={`Redrive parked messages of ${group.name}`}
+          onClick={() => redriveForGroup({ stream, group })}
+        >
+          Redrive parked
+        </Button>
+        <Button
+          small
+          tone="danger"
+          label={`Delete parked messages of ${group.name}`}
+          onClick={() => deleteForGroup({ stream, group })}
+        >
+          Delete parked
+        </Button>
+      </>
+    );
   const actions = (group: StreamGroup) => (
     <>
       <Button small label={`Reset ${group.name}`} onClick={() => openDialog(<Reset stream={stream} group={group} />)}>
@@ -74,7 +102,13 @@ export function Groups({ stream }: { stream: Ref }) {
                 cell: ({ lag, lag_seconds }) => (lag > 0 ? duration(lag_seconds * 1000) : <None />),
               },
               { label: "Unacked", kind: "number", minor: true, cell: (group) => <Count value={group.messages_unacknowledged} /> },
+              {
+                label: "Parked",
+                kind: "number",
+                cell: (group) => <Count value={group.messages_parked} href={parkedHref(stream, group.name)} />,
+              },
               { label: "Members", kind: "number", minor: true, cell: ({ consumers }) => <Count value={consumers} /> },
+              { label: "Actions on parked messages", kind: "actions", minor: true, cell: parkedActions },
               { label: "Actions", kind: "actions", cell: actions },
             ]}
             empty={

@@ -11,7 +11,7 @@ import { EffectiveSettings } from "./EffectiveSettings";
 
 function outlook({ messages, messages_ready, drain_time_ms: drain, type }: QueueDetail): string | undefined {
   if (type === "stream" || messages === undefined) return undefined;
-  if (messages_ready === 0) return "Nothing is waiting";
+  if (messages_ready === 0) return "Nothing is ready";
   return drain ? `Empties in about ${duration(drain)}` : "Not shrinking";
 }
 
@@ -30,6 +30,12 @@ function Totals({ queue }: { queue: QueueDetail }) {
         label="Unacknowledged"
         value={count(queue.messages_unacknowledged)}
         note={queue.consumers !== undefined && plural(queue.consumers, "consumer")}
+      />
+      <Stat
+        label="Parked"
+        value={count(queue.messages_parked)}
+        note={stream ? "By its groups" : "In no other count"}
+        tone={queue.messages_parked ? "warning" : undefined}
       />
       <Stat
         label="Oldest message"
@@ -87,10 +93,11 @@ function Replicas({ queue: { members, online = [], leader, node, state } }: { qu
 export function Summary({ queue }: { queue: QueueDetail }) {
   return (
     <>
-      {queueFindings(queue).map(({ kind, severity, title, detail }) => (
+      {queueFindings(queue).map(({ kind, severity, title, detail, href }) => (
         <Notice key={kind} tone={severity}>
           <strong>This queue {title}.</strong> {detail}{" "}
           {kind === "dead_letter" && <a href={mapHref("queue", queue)}>See where they went</a>}
+          {kind === "parked" && <a href={href}>See what is parked</a>}
         </Notice>
       ))}
       <Totals queue={queue} />

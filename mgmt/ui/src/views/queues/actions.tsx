@@ -9,7 +9,7 @@ import { plural } from "../../lib/format";
 import { queuePath } from "../../lib/links";
 
 const called = (queues: Queue[]) => (queues.length === 1 ? `“${queues[0]?.name}”` : plural(queues.length, "queue"));
-const sum = (queues: Queue[], field: "messages" | "messages_ready" | "consumers") =>
+const sum = (queues: Queue[], field: "messages" | "messages_ready" | "messages_parked" | "consumers") =>
   queues.reduce((total, queue) => total + (queue[field] ?? 0), 0);
 const names = (queues: Queue[]) => queues.length > 1 && <NameList names={queues.map(({ name }) => name)} />;
 
@@ -18,7 +18,10 @@ function withFreshCounts(act: (queues: Queue[], after: () => void) => void) {
   return async (queues: Queue[], after: () => void = () => {}) => {
     const fresh = new Map<Queue, Queue>();
     await forEach(queues, async (queue) =>
-      fresh.set(queue, await get(`${queuePath(queue)}?columns=name,vhost,messages,messages_ready,consumers`)),
+      fresh.set(
+        queue,
+        await get(`${queuePath(queue)}?columns=name,vhost,type,messages,messages_ready,messages_parked,consumers`),
+      ),
     );
     act(
       queues.map((queue) => fresh.get(queue) ?? { ...queue, messages: undefined }),
@@ -27,9 +30,23 @@ function withFreshCounts(act: (queues: Queue[], after: () => void) => void) {
   };
 }
 
+/** The parked messages that no other count has. Those of a stream are among its messages already. */
+export const parkedBesides = (queues: Queue[]) =>
+  sum(
+    queues.filter(({ type }) => type !== "stream"),
+    "messages_parked",
+  );
+
 function loss(queues: Queue[], field: "messages" | "messages_ready", noun: string) {
-  const known = queues.every(({ messages }) => messages !== undefined);
-  return <strong>{known ? plural(sum(queues, field), noun) : `An unknown number of ${noun}s`}</strong>;
+  if (queues.some(({ messages }) => messages === undefined))
+    return <strong>An unknown number of {noun}s, and all that are parked,</strong>;
+  const parked = parkedBesides(queues);
+  return (
+    <strong>
+      {plural(sum(queues, field), noun)}
+      {parked > 0 && ` and ${plural(parked, "parked message")}`}
+    </strong>
+  );
 }
 
 export const purgeQueues = withFreshCounts((queues, after) =>
@@ -64,7 +81,7 @@ export const deleteQueues = withFreshCounts((queues, after) =>
         {names(queues)}
       </>
     ),
-    typed: queues.every(({ messages }) => messages === 0) ? undefined : "delete",
+    typed: queues.every(({ messages }) => messages === 0) && parkedBesides(queues) === 0 ? undefined : "delete",
     run: () => actOnAll(queues, (queue) => remove(queuePath(queue)).catch(orMissing)).then(after),
     done: `Deleted ${called(queues)}`,
   }),

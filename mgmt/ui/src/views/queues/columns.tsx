@@ -5,7 +5,7 @@ import type { Column } from "../../components/Table";
 import { Badge, Count, None, Rate } from "../../components/Text";
 import { duration } from "../../lib/format";
 import { queueHref } from "../../lib/links";
-import { backlogOf } from "../overview/findings";
+import { backlogOf, wayToParked } from "../overview/findings";
 
 export const typeNames = { classic: "Classic", quorum: "Quorum", stream: "Stream" };
 
@@ -15,7 +15,7 @@ export const listQuery = {
   lengths_incr: 30,
   columns: [
     "name,vhost,type,state,paused,policy,members,online,consumers,oldest_message_age_ms,drain_time_ms",
-    "messages,messages_ready,messages_ready_details,messages_unacknowledged",
+    "messages,messages_ready,messages_ready_details,messages_unacknowledged,messages_parked",
     "message_stats.publish_details,message_stats.deliver_get_details",
   ].join(","),
 };
@@ -55,6 +55,12 @@ export const queueColumns: Column<Queue>[] = [
     minor: true,
     sort: "messages_unacknowledged",
     cell: (queue) => <Count value={queue.messages_unacknowledged} />,
+  },
+  {
+    label: "Parked",
+    kind: "number",
+    sort: "messages_parked",
+    cell: (queue) => <Count value={queue.messages_parked} href={wayToParked(queue)} />,
   },
   {
     label: "In",

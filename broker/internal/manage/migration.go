@@ -1,0 +1,97 @@
+package manage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/backup"
+	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/definitions"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/queue"
+)
+
+// ImportMigration implements admin.Backups.
+func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
+	if err := m.cluster.AwaitLease(ctx); err != nil {
+		return report, failure(err)
+	}
+	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
+		return report, err
+	}
+	state := m.core.State()
+	plan, err := definitions.Prepare(file, state, m.definitionsOptions())
+	if err == nil {
+		err = plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return m.holdings(ctx, q) })
+	}
+	if problems, ok := errors.AsType[definitions.Problems](err); ok {
+		return report, amqp.Errorf(amqp.PreconditionFailed, "%s", problems)
+	} else if err != nil {
+		return report, err
+	}
+	if o.OlderNackRule {
+		plan.KeepOlderNackRule(state)
+	}
+	plan.DropDefaultUser(state)
+	_, result := state.Check(plan.Commands...)
+	if result.Err == nil && !o.DryRun && len(plan.Commands) > 0 {
+		result, err = m.core.Commit(ctx, plan.Commands...)
+	}
+	if result.Err != nil {
+		return report, amqp.Errorf(amqp.PreconditionFailed, "%s", plan.Blame(result))
+	} else if err != nil {
+		return report, failure(err)
+	}
+	if !o.DryRun {
+		m.settings.Logger.Info("Definitions were migrated", "entries", plan.Counts, "warnings", plan.Warnings, "notes", plan.Notes)
+	}
+	return backup.ReportOf(plan), nil
+}
+
+func (m *Manager) definitionsOptions() definitions.Options {
+	return definitions.Options{Origin: m.cluster.Self(), DefaultQueueType: m.settings.Protocol.DefaultQueueType}
+}
+
+func (m *Manager) holdings(ctx context.Context, q *topology.Queue) (messages, bytes int64, err error) {
+	shown, err := m.Queue(ctx, admin.Ref{VHost: q.VHost, Name: q.Name}, admin.History{})
+	if err != nil {
+		return 0, 0, err
+	} else if shown.QueueStats == nil {
+		return 0, 0, fmt.Errorf("%w: %s is down, and the source's policies might remove its messages", admin.ErrUnavailable, q)
+	}
+	return shown.Messages + shown.Parked, shown.Bytes, nil
+}
+
+// ImportMessages implements admin.Backups.
+func (m *Manager) ImportMessages(ctx context.Context, ref admin.Ref, parcel []byte) (admin.Imported, error) {
+	q, err := m.findQueue(ref)
+	if err != nil {
+		return admin.Imported{}, err
+	}
+	if err := queue.CheckHandover(parcel); err != nil {
+		return admin.Imported{}, amqp.Errorf(amqp.PreconditionFailed, "the body is not a parcel from this release's warren migrate: %s", err)
+	}
+	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
+		return admin.Imported{}, err
+	}
+	if err := m.checkAlarms(); err != nil {
+		return admin.Imported{}, err
+	}
+	reply, err := m.core.Link(q).Call(ctx, core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, parcel) })
+	if err := backup.ImportError(q, reply, err); err != nil {
+		return admin.Imported{}, err
+	}
+	// A shard learns of a deletion after the topology, and may have stored the messages in between.
+	if m.core.State().QueueByID(q.ID) == nil {
+		return admin.Imported{}, topology.NoQueue(q.VHost, q.Name)
+	}
+	r, err := queue.ParseReceipt(reply.Data)
+	return admin.Imported{
+		Stored: r.Stored, Room: r.Room, RoomBytes: r.RoomBytes,
+		NextOffset: r.Next, Last: admin.Mark(r.Last), Displaced: r.Displaced, Unplaced: r.Unplaced,
+	}, err
+}

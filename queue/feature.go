@@ -1,0 +1,25 @@
+package queue
+
+import (
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
+)
+
+// RaiseLevel moves the shard to a feature level, unless it is there already. Every member
+// of the cluster must support the level. A session sends it before any command of that level.
+func (b *Batch) RaiseLevel(level feature.Level) { b.add(opRaiseLevel, uint64(level)) }
+
+// FeatureLevel returns the level that the machine applies entries at.
+func (m *Machine) FeatureLevel() feature.Level { return m.featureLevel }
+
+func (m *Machine) raiseLevel(in *codec.Reader) {
+	level := feature.Level(in.Version("a shard's feature level", uint64(feature.Newest)))
+	if in.Err() == nil && level > m.featureLevel {
+		m.featureLevel = level
+		m.result.NeedsSync = true
+	}
+}
+
+// safekeeping is the gate of feature.Safekeeping, for what differs in the commands that
+// both levels have. A new command needs no gate, since no earlier log holds it.
+func (m *Machine) safekeeping() bool { return m.featureLevel >= feature.Safekeeping }

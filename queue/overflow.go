@@ -1,0 +1,84 @@
+package queue
+
+// backlog is what dropping the head keeps within the length limits.
+func (q *queue) backlog() tally {
+	total := q.main.ready
+	total.merge(q.main.delayed)
+	return total
+}
+
+// length is the backlog and the scheduled messages.
+func (q *queue) length() tally {
+	total := q.backlog()
+	if q.schedule != nil {
+		total.merge(q.schedule.waiting)
+	}
+	return total
+}
+
+func (q *queue) exceeds(total tally) bool {
+	return q.config.MaxLength.exceededBy(total.count) || q.config.MaxLengthBytes.exceededBy(total.bytes)
+}
+
+// occupied is the length, and the dead letters that the queue must hold until they have arrived.
+func (q *queue) occupied() tally {
+	total := q.length()
+	if q.config.AtLeastOnce {
+		total.merge(q.forwarding())
+	}
+	return total
+}
+
+// occupiedOnReturn also counts held messages, which push others out if they are given back.
+func (q *queue) occupiedOnReturn() tally {
+	total := q.occupied()
+	total.merge(q.main.held)
+	return total
+}
+
+func (q *queue) exceedsWith(total tally, size int) bool {
+	total.add(uint32(size))
+	return q.exceeds(total)
+}
+
+// wouldOverflow also counts what dropping the head could not make room for.
+func (q *queue) wouldOverflow(size int) bool { return q.exceedsWith(q.occupied(), size) }
+
+// dropHead drops what would be delivered next until the backlog is within the limits.
+func (q *queue) dropHead() {
+	if q.config.Overflow != DropHead || !q.config.HasLengthLimit() {
+		return
+	}
+	for q.main.ready.count > 0 && q.exceeds(q.backlog()) && q.spend() {
+		q.dropFirstReady()
+	}
+}
+
+func (q *queue) dropFirstReady() {
+	if r, ok := q.main.takeByID(q.main.head(), false); ok {
+		q.main.kill(r, MaxLength)
+	}
+}
+
+// makeRoomBesideSchedule is dropHead after a publish to a queue that has scheduled messages.
+// It undoes only that publish's growth, so a queue that was over its limit already, as one
+// from an earlier feature level can be, is not emptied by one message.
+func (q *queue) makeRoomBesideSchedule(before tally, newIsReady bool) {
+	config := &q.config
+	for {
+		now := q.length()
+		tooMany := config.MaxLength.exceededBy(now.count) && now.count > before.count
+		tooLarge := config.MaxLengthBytes.exceededBy(now.bytes) && now.bytes > before.bytes
+		if !tooMany && !tooLarge || !q.spend() {
+			return
+		}
+		switch ready := q.main.ready.count; {
+		case q.schedule.waiting.count > 0 && (ready == 0 || ready == 1 && newIsReady):
+			q.dropFirstScheduled()
+		case ready > 0:
+			q.dropFirstReady()
+		default:
+			return
+		}
+	}
+}
