@@ -25,12 +25,12 @@ fuzz:
 
 # The fault test takes its options in ARGS too: see docs/testing.md.
 chaos:
-	go run ./internal/chaos $(ARGS)
+	go run ./test/chaos $(ARGS)
 
 sabotage:
-	go run ./internal/chaos -sabotage fsync -nodes 3 -faults 12 -round 1
-	go run ./internal/chaos -sabotage classic-fsync -nodes 3 -faults 12 -round 1
-	go run ./internal/chaos -sabotage majority -nodes 3 -faults 12 -round 3
+	go run ./test/chaos -sabotage fsync -nodes 3 -faults 12 -round 1
+	go run ./test/chaos -sabotage classic-fsync -nodes 3 -faults 12 -round 1
+	go run ./test/chaos -sabotage majority -nodes 3 -faults 12 -round 3
 
 # Large backlogs, many queues and the like, on Linux: see docs/performance.md.
 scale: build

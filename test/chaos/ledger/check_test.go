@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/warrenmq/warren/internal/chaos/ledger" //nolint:staticcheck // Histories read better bare.
+	. "github.com/warrenmq/warren/test/chaos/ledger" //nolint:staticcheck // Histories read better bare.
 )
 
 const ms = time.Millisecond

@@ -3,13 +3,14 @@
 package main
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/chaos/ledger"
+	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
 const (
@@ -66,6 +67,30 @@ func paused() *workload {
 			}
 			resume(v.node)
 			sleep(v.ctx, rand.N(maxQueuePause))
+		}
+		return nil
+	}
+	return w
+}
+
+// reconfigured has its policy changed again and again, while other queues come and go.
+func reconfigured() *workload {
+	w := simple("reconfigured", ledger.Rules{}, nil)
+	count := 0
+	w.operator = func(v *visit) error {
+		for ; v.ctx.Err() == nil; sleep(v.ctx, transferInterval) {
+			count++
+			policy := map[string]any{"pattern": "^" + w.name, "definition": map[string]int{"max-length": 1_000_000 + count}}
+			if err := v.node.request(http.MethodPut, "policies/%2F/"+w.name, policy, nil); err != nil {
+				v.node.round.note("    %v", err)
+			}
+			passing := queueSpec{fmt.Sprint(w.name, "-", count), amqp.Table{"x-queue-type": []string{"quorum", "stream"}[count%2]}}
+			if err := v.declare(passing); err != nil {
+				return err
+			}
+			if _, err := v.QueueDelete(passing.name, false, false, false); err != nil {
+				return err
+			}
 		}
 		return nil
 	}

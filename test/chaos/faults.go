@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/internal/chaos/network"
+	"github.com/warrenmq/warren/test/chaos/network"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/chaos/ledger"
+	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
 const (

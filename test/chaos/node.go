@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/internal/chaos/rig"
+	"github.com/warrenmq/warren/test/chaos/rig"
 )
 
 const (
@@ -37,7 +38,9 @@ type node struct {
 	// proxy is its address in everyone's list of peers.
 	proxy string
 	peers string
-	life  atomic.Pointer[life]
+	// released makes its next start run the released build.
+	released bool
+	life     atomic.Pointer[life]
 	// cutOff is since when it has had no way to a majority, if that is certain.
 	cutOff  atomic.Pointer[time.Time]
 	damaged atomic.Bool
@@ -61,6 +64,8 @@ func (n *node) String() string { return n.name }
 
 func (n *node) dir() string { return filepath.Join(n.round.dir, n.name) }
 
+func (n *node) logPath() string { return n.dir() + ".log" }
+
 func (n *node) address(protocol string) string {
 	if l := n.life.Load(); l != nil {
 		if address, ok := l.addresses.Load(protocol); ok {
@@ -75,15 +80,24 @@ func (n *node) serving() bool {
 	return l != nil && l.serving.Load()
 }
 
+func (n *node) command(ctx context.Context) *exec.Cmd {
+	r, binary := n.round, n.round.builds.current
+	if n.released {
+		binary = r.builds.released
+	}
+	cmd := exec.CommandContext(ctx, binary, "serve", "--data", n.dir(), "--node", n.name, "--peers", n.peers, "--log-level", r.logLevel,
+		"--cluster", anyPort, "--amqp", anyPort, "--http", anyPort, "--stream", "off", "--metrics", "off")
+	cmd.Env = []string{"WARREN_CLUSTER_SECRET=" + r.secret, fmt.Sprintf("%s=%d", rig.SeedVariable, r.random.Uint64())}
+	return cmd
+}
+
 // start returns once the process heeds signals. It may not serve yet.
 func (n *node) start() {
 	r := n.round
 	r.note("start %s", n)
-	log, err := os.OpenFile(n.dir()+".log", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	r.must(err)
-	cmd := exec.Command(r.binary, "serve", "--data", n.dir(), "--node", n.name, "--peers", n.peers, "--log-level", r.logLevel,
-		"--cluster", anyPort, "--amqp", anyPort, "--http", anyPort, "--stream", "off", "--metrics", "off")
-	cmd.Env = []string{"WARREN_CLUSTER_SECRET=" + r.secret, fmt.Sprintf("%s=%d", rig.SeedVariable, r.random.Uint64())}
+	cmd := n.command(context.Background()) // The round ends it, after asking for its stacks.
 	output, err := cmd.StdoutPipe()
 	r.must(err)
 	cmd.Stderr = cmd.Stdout

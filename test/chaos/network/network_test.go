@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/chaos/network"
+	"github.com/warrenmq/warren/test/chaos/network"
 )
 
 func must(t *testing.T, err error) {

@@ -29,7 +29,7 @@ func (r *round) others(nodes ...*node) []*node {
 }
 
 func (r *round) newNode() *node {
-	n := &node{round: r, name: fmt.Sprint("n", len(r.everyNode))}
+	n := &node{round: r, name: fmt.Sprint("n", len(r.everyNode)), released: r.upgradeFrom != ""}
 	var err error
 	n.proxy, err = r.network.Add(n.name, func() string { return n.address("peers") })
 	r.must(err)

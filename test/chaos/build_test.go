@@ -5,7 +5,7 @@ package main
 import "testing"
 
 func TestPatchesStillFitTheSource(t *testing.T) {
-	patches := rigPatches()
+	patches := rigPatches("../..")
 	for _, s := range sabotages() {
 		patches = append(patches, s.patch)
 	}

@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/chaos/ledger"
+	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
 // workload is some queues, the clients that use them, and what they are promised.
@@ -73,7 +73,7 @@ func workloads() []*workload {
 	return []*workload{
 		shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
 		deadLetters(), delayed(), stream(), streamGroup(), freshBindings(),
-		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(),
+		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(), reconfigured(),
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/chaos/ledger"
-	"github.com/warrenmq/warren/internal/chaos/network"
+	"github.com/warrenmq/warren/test/chaos/ledger"
+	"github.com/warrenmq/warren/test/chaos/network"
 )
 
 const (
@@ -34,9 +34,10 @@ const (
 // One goroutine runs the schedule, and a failed step ends that goroutine.
 type round struct {
 	options
-	binary, dir, secret string
-	tally               *tally
-	journal             *log.Logger
+	builds      builds
+	dir, secret string
+	tally       *tally
+	journal     *log.Logger
 
 	// ctx ends the schedule, with what went wrong as its cause.
 	ctx                       context.Context

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -21,7 +22,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/internal/chaos/ledger"
+	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
 type options struct {
@@ -30,6 +31,7 @@ type options struct {
 	duration, maxPause          time.Duration
 	faultList, workloadList     string
 	sabotage, logLevel          string
+	upgradeFrom                 string
 	shipped, race               bool
 }
 
@@ -55,6 +57,7 @@ func main() {
 	flag.BoolVar(&o.shipped, "shipped", false, "run the unchanged binary on the real disk, without the faults that need more")
 	flag.BoolVar(&o.race, "race", false, "build the nodes with the race detector")
 	flag.StringVar(&o.sabotage, "sabotage", "", "leave out the fsync, classic-fsync or majority wait, and pass only if messages are found lost")
+	flag.StringVar(&o.upgradeFrom, "upgrade-from", "", "instead of faults, upgrade nodes that begin as this git `commit`")
 	flag.StringVar(&o.logLevel, "log-level", "info", "of the nodes: info or debug")
 	flag.Parse()
 
@@ -97,12 +100,42 @@ func (o options) check() error {
 	switch {
 	case o.size != 0 && o.size < 3:
 		return errors.New("-nodes must be at least 3")
+	case o.upgradeFrom != "" && (o.shipped || o.sabotage != "" || o.faultList != "" || o.size != 0):
+		return errors.New("-upgrade-from has its own nodes and schedule: it excludes -shipped, -sabotage, -only and -nodes")
 	case o.total < 1 || o.perRound < 1:
 		return errors.New("-faults and -round must be at least 1")
 	case o.workloadList != "" && len(chooseWorkloads(o.workloadList)) != strings.Count(o.workloadList, ",")+1:
 		return fmt.Errorf("-workloads: %q names one that does not exist", o.workloadList)
 	}
 	return nil
+}
+
+// plan is what one round does.
+type plan struct {
+	seed     uint64
+	size     int
+	schedule iter.Seq[fault]
+}
+
+// faultPlans yields rounds until the faults or the time are used up.
+func (o options) faultPlans(deck []fault) iter.Seq[plan] {
+	return func(yield func(plan) bool) {
+		began, left := time.Now(), o.total
+		more := func() bool { return left > 0 && (o.duration == 0 || time.Since(began) < o.duration) }
+		for seed := o.seed; more(); seed++ {
+			order := rand.New(rand.NewPCG(seed, 1)).Perm(len(deck))
+			schedule := func(yield func(fault) bool) {
+				for i := 0; i < o.perRound && more(); i++ {
+					if left--; !yield(deck[order[i%len(deck)]]) {
+						return
+					}
+				}
+			}
+			if !yield(plan{seed, cmp.Or(o.size, 3+2*int(seed%2)), schedule}) {
+				return
+			}
+		}
+	}
 }
 
 func run(ctx context.Context, o options) error {
@@ -114,29 +147,23 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	binary, err := build(ctx, o, dir)
+	built, err := buildAll(ctx, o, dir)
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
 	t := &tally{faults: map[string]int{}, pauses: map[string][]time.Duration{}, findings: map[ledger.Kind]int{}}
 	defer t.print()
-	began, left := time.Now(), o.total
-	more := func() bool { return left > 0 && (o.duration == 0 || time.Since(began) < o.duration) }
-	for seed := o.seed; more(); seed++ {
+	plans := o.faultPlans(deck)
+	if o.upgradeFrom != "" {
+		plans = slices.Values([]plan{{o.seed, 3, slices.Values(upgradeOfThree())}, {o.seed + 1, 1, slices.Values(upgradeOfOne())}})
+	}
+	for p := range plans {
 		r := &round{
-			options: o, binary: binary, dir: filepath.Join(dir, fmt.Sprint(seed)), secret: cryptorand.Text(),
-			tally: t, random: rand.New(rand.NewPCG(seed, 0)),
+			options: o, builds: built, dir: filepath.Join(dir, fmt.Sprint(p.seed)), secret: cryptorand.Text(),
+			tally: t, random: rand.New(rand.NewPCG(p.seed, 0)),
 		}
-		size := cmp.Or(o.size, 3+2*int(seed%2))
-		fmt.Printf("seed %d, %d nodes\n", seed, size)
-		order := rand.New(rand.NewPCG(seed, 1)).Perm(len(deck))
-		problems, err := r.play(ctx, size, func(yield func(fault) bool) {
-			for i := 0; i < o.perRound && more(); i++ {
-				if left--; !yield(deck[order[i%len(deck)]]) {
-					return
-				}
-			}
-		})
+		fmt.Printf("seed %d, %d nodes\n", p.seed, p.size)
+		problems, err := r.play(ctx, p.size, p.schedule)
 		for _, problem := range problems {
 			fmt.Println("  FAILED:", problem)
 		}
@@ -147,7 +174,7 @@ func run(ctx context.Context, o options) error {
 			fmt.Printf("With -sabotage %s, the test finds lost messages, as it should.\n", o.sabotage)
 			return os.RemoveAll(dir)
 		case len(problems) > 0 && o.sabotage == "" || ctx.Err() != nil:
-			return fmt.Errorf("failed with -seed %d -nodes %d; logs and data are in %s", seed, size, r.dir)
+			return fmt.Errorf("failed with -seed %d -nodes %d; logs and data are in %s", p.seed, p.size, r.dir)
 		}
 		if err := os.RemoveAll(r.dir); err != nil {
 			return err

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -17,10 +18,15 @@ import (
 // overlay. The product therefore needs no switch that a user could find.
 type patch struct{ file, old, new string }
 
-func rigPatches() []patch {
+// rigPatches links in the rig that the source at root has itself, wherever it keeps it.
+func rigPatches(root string) []patch {
+	rig := "test/chaos/rig"
+	if _, err := os.Stat(filepath.Join(root, rig)); err != nil {
+		rig = "internal/chaos/rig"
+	}
 	const file = "cmd/warren/serve.go"
 	return []patch{
-		{file, "import (", "import (\n\"github.com/warrenmq/warren/internal/chaos/rig\""},
+		{file, "import (", "import (\n\"github.com/warrenmq/warren/" + rig + "\""},
 		{file, "broker.StartNode(ctx, s)", "broker.StartNode(ctx, rig.Apply(s))"},
 	}
 }
@@ -48,16 +54,47 @@ func sabotages() map[string]sabotage {
 	}
 }
 
-// build compiles the warren command into dir, and returns its path.
-func build(ctx context.Context, o options, dir string) (string, error) {
+// builds holds the paths of the warren command. Only the upgrade test has a released one.
+type builds struct{ current, released string }
+
+// buildAll compiles what the options call for into dir.
+func buildAll(ctx context.Context, o options, dir string) (b builds, err error) {
 	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {
-		return "", fmt.Errorf("finding Warren's source: %w", err)
+		return b, fmt.Errorf("finding Warren's source: %w", err)
 	}
 	root := strings.TrimSpace(string(module))
+	if b.current, err = build(ctx, o, root, dir); err != nil || o.upgradeFrom == "" {
+		return b, err
+	}
+	source := filepath.Join(dir, "released")
+	if err := export(ctx, root, o.upgradeFrom, source); err != nil {
+		return b, fmt.Errorf("taking %s out of git, which needs a clone that has it: %w", o.upgradeFrom, err)
+	}
+	b.released, err = build(ctx, o, source, source)
+	return b, err
+}
+
+// export writes the files of a commit to a new directory.
+func export(ctx context.Context, repository, commit, to string) error {
+	archive := exec.CommandContext(ctx, "git", "archive", "--format=zip", "-0", "--end-of-options", commit)
+	archive.Dir, archive.Stderr = repository, os.Stderr
+	packed, err := archive.Output()
+	if err != nil {
+		return err
+	}
+	files, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
+	if err != nil {
+		return err
+	}
+	return os.CopyFS(to, files)
+}
+
+// build compiles the warren command from root into dir, and returns its path.
+func build(ctx context.Context, o options, root, dir string) (string, error) {
 	var patches []patch
 	if !o.shipped {
-		patches = rigPatches()
+		patches = rigPatches(root)
 	}
 	if o.sabotage != "" {
 		patches = append(patches, sabotages()[o.sabotage].patch)
@@ -85,7 +122,7 @@ func writeOverlay(root, dir string, patches []patch) (string, error) {
 			return "", err
 		}
 		if count := bytes.Count(source, []byte(p.old)); count != 1 {
-			return "", fmt.Errorf("%s has %q %d times instead of once: update internal/chaos/build.go", p.file, p.old, count)
+			return "", fmt.Errorf("%s has %q %d times instead of once: update test/chaos/build.go", p.file, p.old, count)
 		}
 		replacements[original] = filepath.Join(dir, fmt.Sprintf("patched-%d.txt", i))
 		if err := os.WriteFile(replacements[original], bytes.Replace(source, []byte(p.old), []byte(p.new), 1), 0o600); err != nil {
