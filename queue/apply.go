@@ -38,8 +38,7 @@ func (s *session) run(commands []byte) {
 		case opRecall:
 			request, c, seen := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())], in.Uint()
 			if c != nil {
-				c.reserve = 0
-				c.settle(seen+1, c.lastDelivery, Untouched)
+				c.recall(seen)
 			}
 			s.reply(request, Reply{})
 		case opClose:

@@ -210,8 +210,8 @@ func (b *Batch) Recall(request RequestID, consumer ConsumerID, seen uint64) {
 	b.add(opRecall, uint64(request), uint64(consumer), seen)
 }
 
-// RecallReserves replies Unfinished until no message of the queue waits in a reserve.
-// It needs feature.Safekeeping.
+// RecallReserves replies Unfinished until no message of the queue waits on a consumer's
+// node, in a reserve or behind a global prefetch. It needs feature.Safekeeping.
 func (b *Batch) RecallReserves(request RequestID, id ID) {
 	b.add(opRecallReserves, uint64(request), uint64(id))
 }

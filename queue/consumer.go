@@ -24,6 +24,9 @@ type consumer struct {
 	joined, turn uint64 // From Machine.counter.
 	lastDelivery uint64
 	held         holdings
+	// recalledThrough is the last delivery that a recall has covered. Those up to it that the
+	// consumer still holds are with the client.
+	recalledThrough uint64
 
 	memberIndex  int
 	openPosition int
@@ -41,8 +44,12 @@ func bySeniority(a, b *consumer) int {
 }
 
 func (c *consumer) hasRoom() bool {
-	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.reserve)) && (c.pool == nil || c.pool.hasRoom())
+	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.reserve)) &&
+		(!c.sharesALimit() || c.pool.hasRoom() && !c.feed.queue.recalling())
 }
+
+// sharesALimit reports whether the consumer's channel has a global prefetch.
+func (c *consumer) sharesALimit() bool { return c.pool != nil && c.pool.prefetch > 0 }
 
 // reopen is called whenever the consumer may have gained room.
 func (c *consumer) reopen() {

@@ -16,7 +16,7 @@ type pool struct {
 	dirty    bool
 }
 
-func (p *pool) hasRoom() bool { return p.prefetch == 0 || p.held < int(p.prefetch) }
+func (p *pool) hasRoom() bool { return p.held < int(p.prefetch) }
 
 func (p *pool) markDirty() {
 	if !p.dirty {

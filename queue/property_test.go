@@ -116,8 +116,7 @@ func (d *driver) step() {
 	case n < 95:
 		d.removeOne()
 	case n < 96:
-		d.purged()
-		d.observe(d.send(func(b *queue.Batch) { b.Purge(0, subject) }))
+		d.purge()
 	case n < 97:
 		for _, id := range consumers {
 			d.closed(id, queue.Requeue)
@@ -127,6 +126,28 @@ func (d *driver) step() {
 	default:
 		d.drainOutbox()
 	}
+}
+
+// purge plays a node whose clients have been sent all their deliveries. Once it has
+// answered every recall, the purge must succeed at its first try.
+func (d *driver) purge() {
+	var recalled []queue.ConsumerID
+	for _, e := range d.send(func(b *queue.Batch) { b.RecallReserves(0, subject) }) {
+		if e.Kind != queue.ReserveRecalled {
+			d.t.Fatalf("unexpected event %+v", e)
+		}
+		recalled = append(recalled, e.Consumer)
+	}
+	if d.chance(2) {
+		d.twin.reopen()
+	}
+	d.purged()
+	d.observe(d.send(func(b *queue.Batch) {
+		for _, id := range recalled {
+			b.Recall(0, id, d.consumers[id].last)
+		}
+		b.Purge(0, subject)
+	}))
 }
 
 func (d *driver) publish() {

@@ -32,7 +32,7 @@ type queue struct {
 	seen      *seenKeys // For deduplication.
 	stream    *stream
 
-	recallUntil int64 // No reserve is granted before this.
+	recallUntil int64 // When the recall that is under way ends by itself, or 0.
 
 	lastUsed int64 // Of a deleted queue, when it was deleted.
 	doomed   bool  // Waits for the topology to delete it.
@@ -162,6 +162,9 @@ func (q *queue) tick() {
 	}
 	q.releaseScheduled()
 	q.forgetKeys()
+	if q.recalling() && q.due(q.recallUntil) {
+		q.endRecall()
+	}
 	for f := range q.feeds() {
 		f.wakeAside()
 		f.timeOutConsumers()

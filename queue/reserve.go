@@ -1,6 +1,6 @@
 package queue
 
-// recallFor is how long, in milliseconds, no reserve is granted after a request to recall them.
+// recallFor is how long, in milliseconds, a recall lasts if its request does not come again.
 const recallFor = 1000
 
 // setReserve grants a reserve only where waiting on the consumer's node is as good as
@@ -8,25 +8,58 @@ const recallFor = 1000
 func (c *consumer) setReserve(messages uint32) {
 	f, config := c.feed, &c.feed.queue.config
 	if len(f.levels) > 1 || len(f.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
-		config.HasLengthLimit() || f.queue.machine.now < f.queue.recallUntil {
+		config.HasLengthLimit() || f.queue.recalling() {
 		messages = 0
 	}
 	c.reserve = messages
 	c.reopen()
 }
 
-// recallReserves ends all reserves, and reports whether no message is left in any. Only its
-// node knows how much of a reserve a client has been sent, so that node has to give it back.
+// recallReserves asks for all messages that wait on a consumer's node, and reports whether
+// none is left there. Only that node knows which of them the client has been sent, so it has
+// to give back the rest.
 func (q *queue) recallReserves() (done bool) {
 	done = true
 	for _, c := range q.main.members {
-		if c.reserve = 0; c.prefetch > 0 && c.held.count > int(c.prefetch) {
+		if c.reserve = 0; c.mayHoldUnsent() {
 			c.session.emit(&Event{Kind: ReserveRecalled, Consumer: c.id})
 			done = false
 		}
 	}
-	if q.recallUntil = 0; !done {
+	if done {
+		q.endRecall()
+	} else {
 		q.recallUntil = q.machine.now + recallFor
+		q.wakeBy(q.recallUntil)
 	}
 	return done
+}
+
+// mayHoldUnsent reports whether deliveries may be waiting on the consumer's node: those beyond
+// its prefetch, or any under a global prefetch, which other shards may have filled.
+func (c *consumer) mayHoldUnsent() bool {
+	return c.prefetch > 0 && c.held.count > int(c.prefetch) ||
+		c.sharesALimit() && c.held.count > 0 && c.lastDelivery > c.recalledThrough
+}
+
+// recall takes back the deliveries that the node has not sent to the client.
+func (c *consumer) recall(seen uint64) {
+	if c.reserve = 0; c.session.machine.safekeeping() {
+		c.recalledThrough = c.lastDelivery
+	}
+	c.settle(seen+1, c.lastDelivery, Untouched)
+}
+
+// recalling reports whether a recall is under way. Meanwhile the queue sends nothing that could
+// wait on a node, or what has come back would go out again and the recall would never end.
+func (q *queue) recalling() bool { return q.recallUntil != 0 }
+
+func (q *queue) endRecall() {
+	if !q.recalling() {
+		return
+	}
+	q.recallUntil = 0
+	for _, c := range q.main.consumers {
+		c.reopen()
+	}
 }

@@ -257,6 +257,25 @@ func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
 	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Settle(1, 4, 4, queue.Ack) }), "b")
 }
 
+func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
+	r := newRig(t)
+	r.send(func(b *queue.Batch) {
+		b.RaiseLevel(feature.Newest)
+		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
+		publish(b, true, "sent", "held back", "ready")
+	})
+	wantDeliveries(t, r.send(func(b *queue.Batch) {
+		b.Consume(0, 1, &queue.Subscription{Queue: subject, Credit: 1 << 20, Pool: 1, PoolPrefetch: 2})
+	}), "sent", "held back")
+	r.send(func(b *queue.Batch) { b.Purge(0, subject) })
+
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) }))
+	r.twin.reopen()
+
+	wantDeliveries(t, r.advance(1000), "held back")
+	r.requireSameState()
+}
+
 func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
 	r := newRig(t)
 	r.create(queue.Config{MaxLength: queue.Limit{Value: 5, Set: true}})

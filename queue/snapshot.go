@@ -297,6 +297,7 @@ func (member *consumer) code(c *coder, f *feed) {
 	c.bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
 	if member.contender.code(c); f.queue.machine.safekeeping() {
 		c.bools(&member.borrower)
+		codeUint(c, &member.recalledThrough)
 	}
 	held := slices.Collect(member.held.all())
 	codePointers(c, &held, func(h *holding) {

@@ -139,8 +139,9 @@ func (cons *consumer) subscribe(s *queue.Subscription, done shard.Done) error {
 	remote := cons.link.NewConsumer(cons)
 	config := cons.queue.Config()
 	cons.feed, cons.unhurried = remote, !config.MessageGroups && !config.SingleActive
+	remote.OnRecall = func() { cons.recallForShard(remote) }
 	if cons.prefetch > 0 {
-		cons.reserve.remote, remote.OnRecall = remote, cons.recallForShard
+		cons.reserve.remote = remote
 	}
 	remote.Consume(core.Ref(cons.queue), s, done)
 	return nil

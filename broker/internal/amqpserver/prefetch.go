@@ -38,6 +38,16 @@ func (g *globalPrefetch) join(link *shard.Link) uint64 {
 	return pool
 }
 
+// takeHeld removes what is held back for one consumer, and passes each delivery on in order.
+func (g *globalPrefetch) takeHeld(cons *consumer, next func(*queue.Event)) {
+	g.held = slices.DeleteFunc(g.held, func(h heldDelivery) bool {
+		if h.consumer == cons {
+			next(h.event)
+		}
+		return h.consumer == cons
+	})
+}
+
 func (ch *channel) qos(m *amqp.BasicQos) error {
 	if m.PrefetchSize != 0 {
 		return amqp.Errorf(amqp.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
@@ -83,11 +93,6 @@ func (ch *channel) releaseHeld() {
 
 // returnHeld gives back what was held for a consumer that has stopped. It needs the lock.
 func (ch *channel) returnHeld(cons *consumer) {
-	ch.global.held = slices.DeleteFunc(ch.global.held, func(h heldDelivery) bool {
-		if h.consumer == cons {
-			ch.extendSettleRun(cons, h.event.Delivery, queue.Untouched)
-		}
-		return h.consumer == cons
-	})
+	ch.global.takeHeld(cons, func(e *queue.Event) { ch.extendSettleRun(cons, e.Delivery, queue.Untouched) })
 	ch.endSettleRun()
 }

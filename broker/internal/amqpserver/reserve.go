@@ -128,15 +128,23 @@ func (cons *consumer) measure() {
 
 // recall gives the reserve back. The link still has to be flushed.
 func (cons *consumer) recall() {
-	c, r := cons.channel.conn, &cons.reserve
-	if r.held == nil {
-		return
+	if r := &cons.reserve; r.held != nil {
+		cons.returnUnsent(r.remote)
 	}
+}
+
+// returnUnsent gives back every delivery that the client has not been sent: the reserve,
+// and what the global prefetch holds back.
+func (cons *consumer) returnUnsent(remote *shard.Consumer) {
+	c, r := cons.channel.conn, &cons.reserve
 	cons.channel.endSettleRun()
-	r.refund += r.held.Cost()
+	if r.held != nil {
+		r.refund += r.held.Cost()
+	}
 	r.held, r.size = nil, 0
+	cons.channel.global.takeHeld(cons, func(e *queue.Event) { r.refund += e.Cost })
 	r.recalls++
-	r.remote.Recall(cons.sent, func(queue.Reply, error) {
+	remote.Recall(cons.sent, func(queue.Reply, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if r.recalls--; r.refund > 0 && !cons.stopped {
@@ -148,14 +156,16 @@ func (cons *consumer) recall() {
 	c.links.add(cons.link)
 }
 
-// recallForShard gives the reserve back because a purge or a pause waits for it.
-func (cons *consumer) recallForShard() {
+// recallForShard answers a shard that waits with a purge, a pause or a conditional delete.
+func (cons *consumer) recallForShard(remote *shard.Consumer) {
 	c := cons.channel.conn
 	defer c.survivePanic()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cons.recall()
-	c.links.flush()
+	if !cons.retired {
+		cons.returnUnsent(remote)
+		c.links.flush()
+	}
 }
 
 // endReserve is for a consumer that is to get no more deliveries.

@@ -24,8 +24,8 @@ type End struct {
 
 // Consumer is a subscription or a get. Its methods are harmless after it has ended.
 type Consumer struct {
-	// OnRecall is how the shard asks for a Recall. A consumer that may have a reserve sets
-	// it before it starts. It must not block.
+	// OnRecall is how the shard asks for a Recall. A consumer that has a prefetch or a pool
+	// sets it before it starts. It must not block.
 	OnRecall func()
 
 	link     *Link

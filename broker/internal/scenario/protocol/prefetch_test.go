@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/brokertest"
 )
 
@@ -66,4 +67,60 @@ func TestGlobalPrefetchHoldsAcrossShards(t *testing.T) {
 	for _, d := range b.WantMessages("classic", "c2", "c3") {
 		equal(t, "redelivered, of a message that no client saw,", d.Redelivered, false)
 	}
+}
+
+// holdBack fills a channel's global prefetch from one shard, so that the node has to hold back
+// what the shard of the queue "classic" then sends: c1 and c2.
+func holdBack(t *testing.T) (*brokertest.Node, *raw) {
+	b := start(t)
+	b.Declare("quorum")
+	b.Declare("classic", brokertest.Classic())
+	b.PublishConfirmed("quorum", "q1", "q2")
+	b.PublishConfirmed("classic", "c1", "c2", "c3")
+	c := connect(t, b)
+	c.qos(2, true)
+	c.consume("quorum", "quorum")
+	c.wantDeliveries("q1", "q2")
+	c.consume("classic", "classic")
+	c.wantDepth("classic", 1)
+	return b, c
+}
+
+func TestPurgeRemovesWhatAGlobalPrefetchHoldsBack(t *testing.T) {
+	b, c := holdBack(t)
+	c.send(&amqp.BasicAck{DeliveryTag: 1})
+	c.wantDeliveries("c1")
+
+	purged := call[*amqp.QueuePurgeOK](c, &amqp.QueuePurge{Queue: "classic"})
+
+	equal(t, "the count of purged messages", purged.Messages, 2)
+	b.PublishConfirmed("classic", "later")
+	c.send(&amqp.BasicAck{DeliveryTag: 3, Multiple: true})
+	c.wantDeliveries("later")
+}
+
+func TestPauseStopsWhatAGlobalPrefetchHoldsBack(t *testing.T) {
+	b, c := holdBack(t)
+	pause := func(paused bool) {
+		brokertest.Must(t, b.Admin().PauseQueue(t.Context(), admin.Actor{User: "guest"}, admin.Ref{VHost: "/", Name: "classic"}, paused))
+	}
+
+	pause(true)
+
+	c.send(&amqp.BasicAck{DeliveryTag: 2, Multiple: true})
+	c.wantDepth("classic", 3)
+	pause(false)
+	d, _ := c.wantDeliveries("c1", "c2")
+	equal(t, "redelivered, of a message that no client saw,", d.Redelivered, false)
+}
+
+func TestQueueIsNotEmptyWhileAGlobalPrefetchHoldsItsMessagesBack(t *testing.T) {
+	b, c := holdBack(t)
+	b.WantMessages("classic", "c3")
+
+	_, err := b.Channel().QueueDelete("classic", false, true, false)
+
+	brokertest.WantCode(t, err, 406)
+	c.send(&amqp.BasicAck{DeliveryTag: 2, Multiple: true})
+	c.wantDeliveries("c1", "c2")
 }
