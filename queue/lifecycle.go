@@ -38,12 +38,12 @@ func (q *queue) seal(ifUnused, ifEmpty bool) Reply {
 	info := q.info()
 	switch {
 	case ifEmpty && info.Ready+info.Delayed+info.Parked+int64(q.main.lent) > 0:
-		q.endRecall() // An earlier try may have begun one.
+		q.endRecallForSeal()
 		return Reply{Status: NotEmpty}
 	case ifUnused && info.Consumers > 0:
-		q.endRecall()
+		q.endRecallForSeal()
 		return Reply{Status: InUse}
-	case ifEmpty && q.machine.safekeeping() && !q.recallReserves():
+	case ifEmpty && q.machine.safekeeping() && !q.recallForSeal():
 		return Reply{Status: Unfinished} // No client has seen those messages, so they count as ready.
 	}
 	q.sealed = true

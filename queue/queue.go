@@ -32,7 +32,8 @@ type queue struct {
 	seen      *seenKeys // For deduplication.
 	stream    *stream
 
-	recallUntil int64 // When the recall that is under way ends by itself, or 0.
+	recallUntil       int64 // When the recall that is under way ends by itself, or 0.
+	recallOnlyForSeal bool  // No purge or pause waits for that recall.
 
 	lastUsed int64 // Of a deleted queue, when it was deleted.
 	doomed   bool  // Waits for the topology to delete it.

@@ -19,7 +19,7 @@ func (c *consumer) setReserve(messages uint32) {
 // none is left there. Only that node knows which of them the client has been sent, so it has
 // to give back the rest.
 func (q *queue) recallReserves() (done bool) {
-	done = true
+	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
 		if c.reserve = 0; c.mayHoldUnsent() {
 			c.session.emit(&Event{Kind: ReserveRecalled, Consumer: c.id})
@@ -33,6 +33,22 @@ func (q *queue) recallReserves() (done bool) {
 		q.wakeBy(q.recallUntil)
 	}
 	return done
+}
+
+// recallForSeal is recallReserves for a conditional delete, which may yet be refused.
+func (q *queue) recallForSeal() (done bool) {
+	alone := !q.recalling() || q.recallOnlyForSeal
+	done = q.recallReserves()
+	q.recallOnlyForSeal = alone
+	return done
+}
+
+// endRecallForSeal lets deliveries go on after a refusal. A recall that a purge waits for
+// stays, or a client that keeps trying to delete the queue would keep the purge from ending.
+func (q *queue) endRecallForSeal() {
+	if q.recallOnlyForSeal {
+		q.endRecall()
+	}
 }
 
 // mayHoldUnsent reports whether deliveries may be waiting on the consumer's node: those beyond

@@ -257,16 +257,24 @@ func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
 	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Settle(1, 4, 4, queue.Ack) }), "b")
 }
 
-func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
+// holdBack gives a consumer under a global prefetch two messages, of which its client has seen one.
+func holdBack(t *testing.T) *rig {
 	r := newRig(t)
 	r.send(func(b *queue.Batch) {
 		b.RaiseLevel(feature.Newest)
-		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
-		publish(b, true, "sent", "held back", "ready")
+		b.Configure(subject, 1, &queue.Config{Kind: queue.Classic})
+		publish(b, true, "sent", "held back")
 	})
 	wantDeliveries(t, r.send(func(b *queue.Batch) {
 		b.Consume(0, 1, &queue.Subscription{Queue: subject, Credit: 1 << 20, Pool: 1, PoolPrefetch: 2})
 	}), "sent", "held back")
+	return r
+}
+
+func deleteIfEmpty(b *queue.Batch) { b.Seal(0, subject, false, true) }
+
+func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
+	r := holdBack(t)
 	r.send(func(b *queue.Batch) { b.Purge(0, subject) })
 
 	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) }))
@@ -274,6 +282,28 @@ func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
 
 	wantDeliveries(t, r.advance(1000), "held back")
 	r.requireSameState()
+}
+
+func TestRefusedDeleteEndsItsOwnRecall(t *testing.T) {
+	r := holdBack(t)
+	r.send(deleteIfEmpty)
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) }))
+	r.twin.reopen()
+
+	wantDeliveries(t, r.send(deleteIfEmpty), "held back")
+}
+
+func TestRefusedDeleteDoesNotEndTheRecallOfAPurge(t *testing.T) {
+	r := holdBack(t)
+	r.send(func(b *queue.Batch) { b.Purge(0, subject) })
+	r.send(deleteIfEmpty)
+	r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) })
+
+	wantDeliveries(t, r.send(deleteIfEmpty))
+
+	if reply := r.send(func(b *queue.Batch) { b.Purge(1, subject) })[0].Reply; reply.Status != queue.OK || reply.Count != 1 {
+		t.Fatalf("got %+v", reply)
+	}
 }
 
 func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {

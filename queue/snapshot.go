@@ -136,6 +136,7 @@ func (q *queue) code(c *coder) {
 func (q *queue) codeSafekeeping(c *coder) {
 	q.config.codeSafekeeping(c)
 	codeInt(c, &q.recallUntil)
+	c.bools(&q.recallOnlyForSeal)
 	if c.present(q.parking != nil) {
 		if c.reading() {
 			q.parking = &parking{feed: q.newFeed()}

@@ -53,6 +53,16 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 		return amqp.Errorf(amqp.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
 	c, g := ch.conn, &ch.global
+	if m.Global && m.PrefetchCount > 0 {
+		answers := ch.announceFirstLimit(m.PrefetchCount)
+		for range cap(answers) {
+			select {
+			case <-answers:
+			case <-c.ctx.Done():
+				return c.ctx.Err()
+			}
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	limit := m.PrefetchCount
@@ -72,6 +82,31 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 	ch.sendLocked(&amqp.BasicQosOK{})
 	ch.releaseHeld()
 	return nil
+}
+
+// announceFirstLimit tells the consumers' shards of a limit where there was none. The result
+// receives one answer for each shard. Nothing may be held back before those have come, because
+// a shard that knows of no limit does not ask for such deliveries before a purge or a delete.
+func (ch *channel) announceFirstLimit(limit uint16) <-chan struct{} {
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	if ch.global.limit > 0 {
+		return nil
+	}
+	queues := map[*shard.Link]queue.ID{}
+	for cons := range ch.members {
+		if cons.pooled {
+			queues[cons.link] = cons.queue.ID
+		}
+	}
+	answers := make(chan struct{}, len(queues))
+	for link, anyQueue := range queues {
+		link.SetPool(ch.global.pools[link], uint32(limit))
+		// It fails only with the shard's session, which takes the consumers with it.
+		link.Request(shard.Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Inspect(id, anyQueue, false) },
+			func(queue.Reply, error) { answers <- struct{}{} })
+	}
+	return answers
 }
 
 func cloneEvent(e *queue.Event) *queue.Event {

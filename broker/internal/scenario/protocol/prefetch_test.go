@@ -124,3 +124,24 @@ func TestQueueIsNotEmptyWhileAGlobalPrefetchHoldsItsMessagesBack(t *testing.T) {
 	c.send(&amqp.BasicAck{DeliveryTag: 2, Multiple: true})
 	c.wantDeliveries("c1", "c2")
 }
+
+// If the node held these back, no purge or delete would ask for them, because their
+// shard sent them before it knew of a limit.
+func TestDeliveriesSentBeforeAGlobalPrefetchBeganAreNotHeldBack(t *testing.T) {
+	b := start(t)
+	b.Declare("q")
+	c := connect(t, b)
+	c.consume("q", "consumer")
+	resume := b.Disk.Stall()
+	c.publish(message{key: "q", body: "a"}, message{key: "q", body: "b"})
+	c.send(&amqp.BasicQos{PrefetchCount: 1, Global: true})
+	c.sendOn(2, &amqp.ChannelOpen{})
+	next[*amqp.ChannelOpenOK](c)
+
+	resume()
+
+	c.wantDeliveries("a", "b")
+	next[*amqp.BasicQosOK](c)
+	c.publish(message{key: "q", body: "c"})
+	c.wantDepth("q", 1)
+}
