@@ -49,17 +49,7 @@ func TestGlobalPrefetchCanBeRaisedWhileConsuming(t *testing.T) {
 }
 
 func TestGlobalPrefetchHoldsAcrossShards(t *testing.T) {
-	b := start(t)
-	b.Declare("quorum")
-	b.Declare("classic", brokertest.Classic())
-	b.PublishConfirmed("quorum", "q1", "q2")
-	b.PublishConfirmed("classic", "c1", "c2", "c3")
-	c := connect(t, b)
-	c.qos(2, true)
-	c.consume("quorum", "quorum")
-	c.wantDeliveries("q1", "q2")
-	c.consume("classic", "classic")
-	c.depth("classic")
+	b, c := holdBack(t)
 	c.send(&amqp.BasicAck{DeliveryTag: 1})
 	c.wantDeliveries("c1")
 
