@@ -166,12 +166,15 @@ func (lists *waitlists) inSlot(slot uint16) *waitlist {
 }
 
 func (lists *waitlists) purge() {
-	for _, w := range lists.each() {
+	if lists == nil {
+		return
+	}
+	lists.total = tally{}
+	for _, w := range lists.all {
 		if w.members.Len() > 0 {
 			w.lane.ReleaseRange(0, w.lane.Next())
 			lists.retire(w)
 		}
-		lists.total = tally{}
 	}
 }
 

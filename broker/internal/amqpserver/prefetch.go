@@ -54,13 +54,8 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 	}
 	c, g := ch.conn, &ch.global
 	if m.Global && m.PrefetchCount > 0 {
-		answers := ch.announceFirstLimit(m.PrefetchCount)
-		for range cap(answers) {
-			select {
-			case <-answers:
-			case <-c.ctx.Done():
-				return c.ctx.Err()
-			}
+		if err := c.awaitShards(ch.announceFirstLimit(m.PrefetchCount)); err != nil {
+			return err
 		}
 	}
 	c.mu.Lock()
@@ -87,7 +82,7 @@ func (ch *channel) qos(m *amqp.BasicQos) error {
 // announceFirstLimit tells the consumers' shards of a limit where there was none. The result
 // receives one answer for each shard. Nothing may be held back before those have come, because
 // a shard that knows of no limit does not ask for such deliveries before a purge or a delete.
-func (ch *channel) announceFirstLimit(limit uint16) <-chan struct{} {
+func (ch *channel) announceFirstLimit(limit uint16) <-chan error {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
 	if ch.global.limit > 0 {
@@ -99,12 +94,12 @@ func (ch *channel) announceFirstLimit(limit uint16) <-chan struct{} {
 			queues[cons.link] = cons.queue.ID
 		}
 	}
-	answers := make(chan struct{}, len(queues))
+	answers := make(chan error, len(queues))
 	for link, anyQueue := range queues {
 		link.SetPool(ch.global.pools[link], uint32(limit))
 		// It fails only with the shard's session, which takes the consumers with it.
 		link.Request(shard.Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Inspect(id, anyQueue, false) },
-			func(queue.Reply, error) { answers <- struct{}{} })
+			func(queue.Reply, error) { answers <- nil })
 	}
 	return answers
 }

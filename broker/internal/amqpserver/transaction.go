@@ -88,7 +88,7 @@ func (ch *channel) commit() error {
 	if err := ch.commitPublishes(); err != nil {
 		return err
 	}
-	return ch.commitSettles()
+	return ch.conn.awaitShards(ch.sendSettles())
 }
 
 // checkStillHeld fails a transaction before it publishes the result of work that another
@@ -132,24 +132,8 @@ func (ch *channel) commitPublishes() error {
 	return nil
 }
 
-// commitSettles returns once the queues have committed the transaction's acks and rejections.
-func (ch *channel) commitSettles() error {
-	c := ch.conn
-	synced := ch.sendSettles()
-	for range cap(synced) {
-		select {
-		case err := <-synced:
-			if err != nil {
-				return errPartialCommit()
-			}
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		}
-	}
-	return nil
-}
-
-// sendSettles returns a channel that gets as many answers as it has room for.
+// sendSettles passes on the transaction's acks and rejections. The result receives one answer
+// for each queue, once that has committed them.
 func (ch *channel) sendSettles() <-chan error {
 	c, tx := ch.conn, ch.tx
 	c.mu.Lock()
@@ -171,7 +155,12 @@ func (ch *channel) sendSettles() <-chan error {
 	ch.releaseHeld()
 	synced := make(chan error, len(oldest))
 	for id, remote := range oldest {
-		remote.Sync(id, func(err error) { synced <- err })
+		remote.Sync(id, func(err error) {
+			if err != nil {
+				err = errPartialCommit()
+			}
+			synced <- err
+		})
 	}
 	c.links.flush()
 	return synced

@@ -98,3 +98,19 @@ func (ch *channel) beforeWaiting() {
 	}
 	ch.flush()
 }
+
+// awaitShards takes as many answers as the channel has room for, and stops at the first
+// that is an error. Only a worker may wait like this.
+func (c *conn) awaitShards(answers <-chan error) error {
+	for range cap(answers) {
+		select {
+		case err := <-answers:
+			if err != nil {
+				return err
+			}
+		case <-c.ctx.Done():
+			return c.ctx.Err()
+		}
+	}
+	return nil
+}

@@ -15,10 +15,9 @@ import (
 const repairInterval = time.Second
 
 // reconciler makes the shards that this node leads agree with the topology. It
-// pushes the feature level and changed configurations, deletes
-// the queues that the topology no longer
-// has, and deletes from the topology those that a shard has doomed. It also deletes
-// exclusive queues that have outlived their connection to this node.
+// pushes the feature level and changed configurations, deletes the queues that the
+// topology no longer has, and deletes from the topology those that a shard has doomed.
+// It also deletes exclusive queues that have outlived their connection to this node.
 //
 // All of it is safe to repeat, so nothing is stored: a new leader, or one whose
 // command was lost, compares the whole shard.

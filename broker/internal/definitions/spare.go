@@ -19,7 +19,9 @@ type Holdings func(*topology.Queue) (messages, bytes int64, err error)
 func (p *Plan) SpareMessages(state *topology.State, holdings Holdings) error {
 	after, _ := state.Apply(p.Commands...) // Prepare has checked them.
 	for q := range state.Queues() {
-		if !stricter(q.Config(), after.QueueByID(q.ID).Config()) {
+		changed := after.QueueByID(q.ID)
+		was, is := q.Config(), changed.Config()
+		if !stricter(was, is) {
 			continue
 		}
 		messages, bytes, err := holdings(q)
@@ -28,14 +30,13 @@ func (p *Plan) SpareMessages(state *topology.State, holdings Holdings) error {
 		} else if messages == 0 {
 			continue
 		}
-		if p.keepOwnPolicy(state, q, after.QueueByID(q.ID)) {
+		if p.keepOwnPolicy(state, q, changed) {
 			return p.SpareMessages(state, holdings) // Other queues may follow other policies now.
 		}
-		was, is := q.Config(), after.QueueByID(q.ID).Config()
 		overfull := is.MaxLength.Set && messages > is.MaxLength.Value || is.MaxLengthBytes.Set && bytes > is.MaxLengthBytes.Value
 		if endsSooner(was, is) || overfull && is.Overflow == queue.DropHead {
 			return Problems{fmt.Sprintf("the source's %s could remove some of the %d messages that %s already holds here; "+
-				"consume them first, or set a policy of that name here yourself", policiesOf(after.QueueByID(q.ID)), messages, q)}
+				"consume them first, or set a policy of that name here yourself", policiesOf(changed), messages, q)}
 		}
 	}
 	return nil
@@ -93,9 +94,8 @@ func policiesOf(q *topology.Queue) string {
 
 // stricter reports whether a queue would keep fewer messages than it did.
 func stricter(was, is queue.Config) bool {
-	limited := is.MaxLength.Set || is.MaxLengthBytes.Set
 	return endsSooner(was, is) || lower(was.MaxLength, is.MaxLength) || lower(was.MaxLengthBytes, is.MaxLengthBytes) ||
-		limited && was.Overflow != queue.DropHead && is.Overflow == queue.DropHead
+		is.HasLengthLimit() && was.Overflow != queue.DropHead && is.Overflow == queue.DropHead
 }
 
 // endsSooner reports whether messages could be gone earlier, however few they are.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
+	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/admin"
 )
 
@@ -148,9 +149,9 @@ func (m *migration) warn(unsupported []string) {
 	}
 	for _, x := range m.exchanges {
 		switch {
-		case x.Type == delayedExchange && m.Messages:
+		case x.Type == exchange.Delayed && m.Messages:
 			unsupported = append(unsupported, fmt.Sprintf("messages waiting in %s cannot be read; run again once they are due", x))
-		case x.Type == "x-consistent-hash" || x.Type == "x-modulus-hash":
+		case x.Type == exchange.ConsistentHash || x.Type == exchange.ModulusHash:
 			m.say("Warning: %s hashes in another way in Warren, so keys will change queue. Where their order matters, let its queues run empty before the publishers move.", x)
 		}
 	}

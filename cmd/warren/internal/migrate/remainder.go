@@ -8,15 +8,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/warrenmq/warren/exchange"
 )
 
-const (
-	// countsAge is how long RabbitMQ takes to count a quorum queue or a stream anew. By
-	// default it does so every five seconds.
-	countsAge = 5500 * time.Millisecond
-
-	delayedExchange = "x-delayed-message"
-)
+// countsAge is how long RabbitMQ takes to count a quorum queue or a stream anew. By
+// default it does so every five seconds.
+const countsAge = 5500 * time.Millisecond
 
 // awaitCounts returns once the source's counts are newer than all that the run has done.
 func (m *migration) awaitCounts(ctx context.Context) error { return m.awaitSource(ctx, m.touched) }
@@ -72,7 +70,7 @@ func (m *migration) reportRemainder(ctx context.Context, before []*sourceQueue) 
 		}
 	}
 	for _, x := range m.exchanges {
-		if x.Type != delayedExchange {
+		if x.Type != exchange.Delayed {
 			continue
 		}
 		var stats struct {
