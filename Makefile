@@ -34,7 +34,7 @@ sabotage:
 
 # Large backlogs, many queues and the like, on Linux: see docs/performance.md.
 scale: build
-	go run ./internal/scale $(ARGS)
+	go run ./test/scale $(ARGS)
 
 # Workloads and options go in ARGS: see docs/commands.md.
 compare: build

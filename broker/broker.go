@@ -11,7 +11,9 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync"
 
+	"github.com/warrenmq/warren/broker/node"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -45,18 +47,40 @@ func Start(config Config) (*Broker, error) {
 	s.FirstBoot.Password = cmp.Or(config.Password, s.FirstBoot.Password)
 	s.NackCountsAsFailure = config.NackCountsAsFailure
 	s.Logger = cmp.Or(config.Logger, s.Logger)
-	if s.DataDir != "" {
-		return StartNode(context.Background(), s)
-	}
 
+	b := new(Broker)
 	var err error
-	if s.DataDir, err = os.MkdirTemp("", "warren-"); err != nil {
-		return nil, err
+	if s.DataDir == "" {
+		if s.DataDir, err = os.MkdirTemp("", "warren-"); err != nil {
+			return nil, err
+		}
+		b.temporaryDir = s.DataDir
 	}
-	b, err := StartNode(context.Background(), s)
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(s.DataDir))
+	if b.node, err = node.Start(context.Background(), s); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(b.temporaryDir))
 	}
-	b.temporary.Store(true)
 	return b, nil
+}
+
+// Broker is a running broker. It is safe for concurrent use.
+type Broker struct {
+	node *node.Node
+	// temporaryDir is empty, which removes nothing, if the caller chose the data directory.
+	temporaryDir string
+	closeOnce    sync.Once
+	closeErr     error
+}
+
+// URL returns what an AMQP client dials to reach the broker, credentials included.
+func (b *Broker) URL() string { return b.node.URL() }
+
+// Failed yields one error if the broker stops by itself, as it does when a
+// write to its disk fails or it finds damage that it cannot mend.
+func (b *Broker) Failed() <-chan error { return b.node.Failed() }
+
+// Close closes clients with 320, stops the broker and releases its data
+// directory. Further calls return what the first did.
+func (b *Broker) Close() error {
+	b.closeOnce.Do(func() { b.closeErr = errors.Join(b.node.Close(), os.RemoveAll(b.temporaryDir)) })
+	return b.closeErr
 }

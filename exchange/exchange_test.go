@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 func to(queue, key string, arguments ...amqp.Field) exchange.Binding {
@@ -20,7 +21,7 @@ func field(name string, v amqp.Value) amqp.Field { return amqp.Field{Name: name,
 func bind(t testing.TB, table *exchange.Table, bindings ...exchange.Binding) *exchange.Table {
 	t.Helper()
 	for _, b := range bindings {
-		var err *amqp.Error
+		var err *refusal.Error
 		if table, err = table.Bind(b); err != nil {
 			t.Fatal(err)
 		}

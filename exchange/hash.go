@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // hashSource is what an x-consistent-hash exchange hashes; zero means the key.
@@ -14,7 +15,7 @@ type hashSource struct {
 	property amqp.Property
 }
 
-func parseHashSource(arguments amqp.Table) (hashSource, *amqp.Error) {
+func parseHashSource(arguments amqp.Table) (hashSource, *refusal.Error) {
 	header, byHeader := arguments.Get("hash-header")
 	property, byProperty := arguments.Get("hash-property")
 	switch {
@@ -56,7 +57,7 @@ func (s hashSource) hash(key string, properties *amqp.Properties) uint64 {
 	return hashOf(key)
 }
 
-func parseWeight(key string) (float64, *amqp.Error) {
+func parseWeight(key string) (float64, *refusal.Error) {
 	weight, err := strconv.ParseInt(key, 10, 64)
 	if err != nil {
 		return 0, refuse("The binding key must be an integer: <<%q>>", key)

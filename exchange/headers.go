@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // headerRule is the arguments of a headers binding, parsed.
@@ -13,7 +14,7 @@ type headerRule struct {
 	wanted amqp.Table
 }
 
-func parseHeaderRule(arguments amqp.Table) (*headerRule, *amqp.Error) {
+func parseHeaderRule(arguments amqp.Table) (*headerRule, *refusal.Error) {
 	mode := "all"
 	if v, given := arguments.Get("x-match"); given {
 		var isText bool

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/pmap"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // The exchange types.
@@ -83,7 +84,7 @@ type flatList struct {
 }
 
 // New returns the empty table of an exchange with this type and these arguments.
-func New(exchangeType string, arguments amqp.Table) (*Table, *amqp.Error) {
+func New(exchangeType string, arguments amqp.Table) (*Table, *refusal.Error) {
 	t := &Table{routesAs: exchangeType, flat: new(flatList)}
 	if exchangeType == Delayed {
 		inner, _ := arguments.Get("x-delayed-type")
@@ -96,7 +97,7 @@ func New(exchangeType string, arguments amqp.Table) (*Table, *amqp.Error) {
 	case Direct, Fanout, Topic, Headers, ModulusHash, LocalRandom:
 		return t, nil
 	case ConsistentHash:
-		var err *amqp.Error
+		var err *refusal.Error
 		if t.hashed, err = parseHashSource(arguments); err != nil {
 			return nil, err
 		}
@@ -108,8 +109,8 @@ func New(exchangeType string, arguments amqp.Table) (*Table, *amqp.Error) {
 	return nil, refuse("unknown exchange type '%s'", exchangeType)
 }
 
-func refuse(format string, args ...any) *amqp.Error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+func refuse(format string, args ...any) *refusal.Error {
+	return refusal.Errorf(refusal.Invalid, format, args...)
 }
 
 // RoutesAs returns the type whose rules the table follows, which is never Delayed.
@@ -143,14 +144,14 @@ func (t *Table) Find(b Binding) *Binding {
 }
 
 // Bind returns a table that has b: t itself if it has it already.
-func (t *Table) Bind(binding Binding) (*Table, *amqp.Error) {
+func (t *Table) Bind(binding Binding) (*Table, *refusal.Error) {
 	id := identify(&binding)
 	if t.all.At(id) != nil {
 		return t, nil
 	}
 	b := &bound{Binding: binding}
 	next := t.with(t.all.Set(id, b))
-	var err *amqp.Error
+	var err *refusal.Error
 	switch t.routesAs {
 	case Direct:
 		next.direct = t.direct.Set(b.Key, t.direct.At(b.Key).Set(b, struct{}{}))

@@ -12,9 +12,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/localapi"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestOnlyTheRightPasswordGetsIn(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 const (

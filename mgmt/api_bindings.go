@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func bindingRoutes() []route {

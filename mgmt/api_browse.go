@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -169,7 +169,7 @@ func removeMessage(c *call) (any, error) {
 		err = c.service.RemoveMessage(c.ctx, c.actor(), c.queue(), id)
 	}
 	if errors.Is(err, admin.ErrHeld) {
-		return nil, &refusal{http.StatusConflict, "conflict", err.Error()}
+		return nil, &Refusal{http.StatusConflict, "conflict", err.Error()}
 	}
 	return done(err)
 }

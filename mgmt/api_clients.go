@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func clientRoutes() []route {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 const (

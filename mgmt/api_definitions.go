@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 const (
@@ -53,7 +53,7 @@ func importDefinitions(c *call) (any, error) {
 	}
 	dryRun := c.dryRun()
 	report, err := c.service.Import(c.ctx, c.param("vhost"), file, dryRun)
-	if refused, ok := errors.AsType[*amqp.Error](err); ok && (refused.Code == amqp.NotFound || refused.Code == amqp.AccessRefused) {
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && (refused.Kind == refusal.NotFound || refused.Kind == refusal.Forbidden) {
 		return nil, badRequest("%s", refused.Text)
 	}
 	if dryRun || c.flag("report") {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func exchangeRoutes() []route {

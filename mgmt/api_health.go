@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
 )
 

@@ -1,6 +1,6 @@
 package mgmt
 
-import "github.com/warrenmq/warren/internal/admin"
+import "github.com/warrenmq/warren/broker/admin"
 
 func limitRoutes() []route {
 	return []route{

@@ -1,6 +1,6 @@
 package mgmt
 
-import "github.com/warrenmq/warren/internal/admin"
+import "github.com/warrenmq/warren/broker/admin"
 
 // A change of members is answered once it is agreed. GET cluster shows the rest.
 func memberRoutes() []route {

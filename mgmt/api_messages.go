@@ -8,7 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 const (
@@ -32,8 +33,12 @@ func asChannelError(err error, whenMissing string) error {
 	if errors.Is(err, admin.ErrNotFound) {
 		return missing(whenMissing)
 	}
-	if refused, ok := errors.AsType[*amqp.Error](err); ok && !refused.ClosesConnection() {
-		return badRequest("%d %s", uint16(refused.Code), refused.Error())
+	channelCodes := map[refusal.Kind]amqp.ReplyCode{
+		refusal.Forbidden: amqp.AccessRefused, refusal.NotFound: amqp.NotFound,
+		refusal.Locked: amqp.ResourceLocked, refusal.Invalid: amqp.PreconditionFailed,
+	}
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && channelCodes[refused.Kind] != 0 {
+		return badRequest("%d %s", uint16(channelCodes[refused.Kind]), refused.Error())
 	}
 	return err
 }

@@ -3,7 +3,7 @@ package mgmt
 import (
 	"encoding/json"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func parameterRoutes() []route {

@@ -2,7 +2,7 @@ package mgmt
 
 import (
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func queueRoutes() []route {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/settings"
 )

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func streamRoutes() []route {

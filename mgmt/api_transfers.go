@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/mgmt/internal/shape"
 	"github.com/warrenmq/warren/queue"
 )

@@ -3,7 +3,7 @@ package mgmt
 import (
 	"encoding/base64"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func userRoutes() []route {

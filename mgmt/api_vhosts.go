@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func vhostRoutes() []route {
@@ -47,7 +47,7 @@ func putVHost(c *call) (any, error) {
 func deleteVHost(c *call) (any, error) {
 	for _, vhost := range c.service.VHosts(c.scope()) {
 		if vhost.Protected {
-			return nil, &refusal{http.StatusPreconditionFailed, "precondition_failed",
+			return nil, &Refusal{http.StatusPreconditionFailed, "precondition_failed",
 				"Refusing to delete virtual host '" + vhost.Name + "' because it is protected from deletion"}
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 // role is the least tag that a route asks for.

@@ -11,9 +11,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // restoredCopy returns a new node with a backup of a, after a loss of power.
@@ -111,7 +111,7 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	var chunk queue.ChunkBuilder
 	data := []byte("\x00\x53\x75\xa0\x06native")
 	brokertest.Must(t, chunk.Add(0, nil, append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)))
-	parcel := queue.Parcel{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
+	parcel := queue.ExportBatch{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
 	parcel.AddAt(chunk.Message(), 1<<33, 1, 0)
 	a.want(200, "POST queues/%2F/s/import", string(parcel.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
 	a.want(400, "POST queues/%2F/s/import", string(parcel.Bytes())).says("another run")
@@ -121,7 +121,7 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	a.want(400, "POST queues/%2F/s/import", "{}").says("not a parcel")
 
 	b := a.restoredCopy(t)
-	b.want(200, "POST queues/%2F/s/import", string((&queue.Parcel{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
+	b.want(200, "POST queues/%2F/s/import", string((&queue.ExportBatch{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
 	b.get("queues/%2F/s/messages").has("items.*.payload", `["native"]`, "items.0.offset", fmt.Sprint(1<<33))
 }
 

@@ -20,7 +20,7 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 	if most := c.settings.Quotas.HTTPBodyBytes; most > 0 {
 		limit = min(limit, most)
 	}
-	tooLarge := &refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the request body is larger than %d bytes", limit)}
+	tooLarge := &Refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the request body is larger than %d bytes", limit)}
 	if c.r.ContentLength > limit {
 		return nil, tooLarge
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 // call is one request on its way through the API.
@@ -42,7 +42,7 @@ func (c *call) run(path string) (err error) {
 		return admin.ErrNotFound
 	} else if c.route == nil {
 		c.w.Header().Set("Allow", strings.Join(allowed, ", "))
-		return &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "Allowed methods: " + strings.Join(allowed, ", ")}
+		return &Refusal{http.StatusMethodNotAllowed, "method_not_allowed", "Allowed methods: " + strings.Join(allowed, ", ")}
 	}
 	ctx, cancel := context.WithTimeout(c.r.Context(), c.route.timeout)
 	defer cancel()

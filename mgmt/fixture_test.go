@@ -13,9 +13,9 @@ import (
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // api is a node's HTTP side, as one user sees it.

@@ -54,7 +54,7 @@ func (c *call) listing() (l listing, err error) {
 	page, pageErr := strconv.ParseInt(c.query("page"), 10, 32)
 	size, sizeErr := strconv.Atoi(cmp.Or(c.query("page_size"), strconv.Itoa(defaultPageSize)))
 	if pageErr != nil || sizeErr != nil || page < 1 || size < 1 || size > maxPageSize {
-		return l, &refusal{http.StatusBadRequest, "invalid_pagination_parameters",
+		return l, &Refusal{http.StatusBadRequest, "invalid_pagination_parameters",
 			fmt.Sprintf("page counts from 1, and page_size is from 1 to %d", maxPageSize)}
 	}
 	l.page, l.size = int(page), size
@@ -149,7 +149,7 @@ func listWith[T any](c *call, items []T, addStats func([]T)) (any, error) {
 // are encoded one by one, so a long list is never in memory as a whole.
 func stream[T any](l listing, items iter.Seq[T], total, filtered int) (any, error) {
 	if l.offset() > filtered {
-		return nil, &refusal{http.StatusBadRequest, "page_out_of_range",
+		return nil, &Refusal{http.StatusBadRequest, "page_out_of_range",
 			fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", l.page, l.size, filtered)}
 	}
 	opening, closing := "[", "]"

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/version"
 	"github.com/warrenmq/warren/mgmt/internal/shape"
 )
@@ -80,7 +80,7 @@ func (r route) describe(components shape.Components) admin.Object {
 		return admin.Object{"application/json": admin.Object{"schema": schema}}
 	}
 	responses := admin.Object{
-		"default": admin.Object{"description": "A refusal", "content": content(components.Of(reflect.TypeFor[refusal]()))},
+		"default": admin.Object{"description": "A refusal", "content": content(components.Of(reflect.TypeFor[Refusal]()))},
 	}
 	for _, code := range r.statuses {
 		response := admin.Object{"description": http.StatusText(code)}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 // frameOverhead is what a content header frame needs beside the properties.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/mgmt/internal/shape"
 )
 
@@ -56,32 +56,32 @@ func writeJSON(w http.ResponseWriter, code int, value any) error {
 	return nil
 }
 
-// refusal is the body of every error reply. The wording is RabbitMQ's, both
+// Refusal is the body of every error reply. The wording is RabbitMQ's, both
 // spellings of "authorised" included, because tools match on it.
-type refusal struct {
+type Refusal struct {
 	status int
 	Kind   string `json:"error"`
 	Reason string `json:"reason"`
 }
 
-func (r *refusal) Error() string { return r.Kind + ": " + r.Reason }
+func (r *Refusal) Error() string { return r.Kind + ": " + r.Reason }
 
 func badRequest(format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
+	return &Refusal{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
 }
 
 func notAuthorised(reason string) error {
-	return &refusal{http.StatusUnauthorized, "not_authorised", reason}
+	return &Refusal{http.StatusUnauthorized, "not_authorised", reason}
 }
 
-func missing(reason string) error { return &refusal{http.StatusNotFound, "not_found", reason} }
+func missing(reason string) error { return &Refusal{http.StatusNotFound, "not_found", reason} }
 
 func unavailable(reason string) error {
-	return &refusal{http.StatusServiceUnavailable, "service_unavailable", reason}
+	return &Refusal{http.StatusServiceUnavailable, "service_unavailable", reason}
 }
 
 func errWrongPassword() error {
-	return &refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+	return &Refusal{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
 }
 
 var errNoCredentials = errors.New("no credentials")
@@ -95,20 +95,20 @@ func (c *call) fail(err error) {
 		c.w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	var r *refusal
+	var r *Refusal
 	if !errors.As(translate(err), &r) {
 		c.settings.Logger.Error("An API request failed", "method", c.r.Method, "route", c.route.path, "error", err)
-		r = &refusal{http.StatusInternalServerError, "internal_server_error", err.Error()}
+		r = &Refusal{http.StatusInternalServerError, "internal_server_error", err.Error()}
 	}
 	_ = writeJSON(c.w, r.status, r) // Two strings always encode.
 }
 
 // translate turns the broker's errors into refusals.
 func translate(err error) error {
-	var refused *amqp.Error
+	var refused *refusal.Error
 	switch {
 	case errors.Is(err, admin.ErrNotFound):
-		return &refusal{http.StatusNotFound, "Object Not Found", "Not Found"}
+		return &Refusal{http.StatusNotFound, "Object Not Found", "Not Found"}
 	case errors.Is(err, admin.ErrUnavailable):
 		return unavailable(err.Error())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
@@ -116,12 +116,12 @@ func translate(err error) error {
 	case !errors.As(err, &refused):
 		return err
 	}
-	switch refused.Code {
-	case amqp.AccessRefused, amqp.NotAllowed:
+	switch refused.Kind {
+	case refusal.Forbidden, refusal.NotAllowed:
 		return notAuthorised("Access refused.")
-	case amqp.NotFound:
+	case refusal.NotFound:
 		return missing(refused.Text)
-	case amqp.InternalError, amqp.ConnectionForced, amqp.ResourceError:
+	case refusal.Unavailable, refusal.Exhausted:
 		return unavailable(refused.Text)
 	}
 	return badRequest("%s", refused.Text)

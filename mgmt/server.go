@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/localapi"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt/internal/prom"

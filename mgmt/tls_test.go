@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // writeCertificate writes a self-signed certificate and its key, and returns a

@@ -137,7 +137,7 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	case opCancel:
 		request, consumer := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
-	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream, opOffer, opForwarded, opRecallReserves, opAskForRoom:
+	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream, opOffer, opForwarded, opRecallReadAhead, opAskForRoom:
 		request, id := RequestID(in.Uint()), ID(in.Uint())
 		s.reply(request, m.runOnQueue(op, id, in))
 	default:
@@ -157,7 +157,7 @@ func (m *Machine) runOnQueue(op byte, id ID, in *codec.Reader) Reply {
 		})
 	case opPurge:
 		return m.onMessages(id, (*queue).purge)
-	case opRecallReserves:
+	case opRecallReadAhead:
 		return m.onQueue(id, func(q *queue) Reply {
 			if !q.recallReserves() {
 				return Reply{Status: Unfinished}
@@ -202,7 +202,7 @@ func (m *Machine) onQueue(id ID, request func(*queue) Reply) Reply {
 		return Reply{Status: NotFound}
 	}
 	if q.doomed {
-		return Reply{Status: Doomed}
+		return Reply{Status: Deleting}
 	}
 	reply := request(q)
 	info := q.info()

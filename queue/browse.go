@@ -103,7 +103,7 @@ func (q *queue) fillIn(item *candidate) error {
 		item.Reason = q.parking.reason(item.ID)
 	}
 	if item.ID.slot() == scheduleSlot {
-		if item.Due = msg.DeliverAt; q.config.Relay {
+		if item.Due = msg.DeliverAt; q.config.DelayQueue {
 			item.Due = record.At + min(delayOf(msg), maxDelay)
 		}
 	} else if item.waiting && q.config.Kind == Quorum {

@@ -105,7 +105,7 @@ const (
 	opOffer
 	opForwarded
 	opTakeParked
-	opRecallReserves
+	opRecallReadAhead
 	opAskForRoom
 )
 
@@ -193,14 +193,14 @@ func (b *Batch) Credit(consumer ConsumerID, bytes int64) {
 
 // Close ends a consumer or get whose channel is gone. Its deliveries numbered up to
 // seen take the outcome, and later ones, which no client saw, go back Untouched.
-// The reply's status is Doomed if an auto-delete queue lost its last consumer.
+// The reply's status is Deleting if an auto-delete queue lost its last consumer.
 func (b *Batch) Close(request RequestID, consumer ConsumerID, seen uint64, outcome Outcome) {
 	b.add(opClose, uint64(request), uint64(consumer), seen, uint64(outcome))
 }
 
-// Reserve lets a consumer hold that many messages beyond its prefetch, for its node
+// ReadAhead lets a consumer hold that many messages beyond its prefetch, for its node
 // to pass on as acks arrive. A queue whose order or length they would upset ignores it.
-func (b *Batch) Reserve(consumer ConsumerID, messages uint32) {
+func (b *Batch) ReadAhead(consumer ConsumerID, messages uint32) {
 	b.add(opReserve, uint64(consumer), uint64(messages))
 }
 
@@ -210,10 +210,10 @@ func (b *Batch) Recall(request RequestID, consumer ConsumerID, seen uint64) {
 	b.add(opRecall, uint64(request), uint64(consumer), seen)
 }
 
-// RecallReserves replies Unfinished until no message of the queue waits on a consumer's
+// RecallReadAhead replies Unfinished until no message of the queue waits on a consumer's
 // node, in a reserve or behind a global prefetch. It needs feature.Safekeeping.
-func (b *Batch) RecallReserves(request RequestID, id ID) {
-	b.add(opRecallReserves, uint64(request), uint64(id))
+func (b *Batch) RecallReadAhead(request RequestID, id ID) {
+	b.add(opRecallReadAhead, uint64(request), uint64(id))
 }
 
 // Configure creates the queue, or updates it if version is above its own.

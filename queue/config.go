@@ -49,10 +49,10 @@ type Config struct {
 	Kind        Kind
 	Durable     bool
 	AutoDelete  bool
-	// Relay marks the hidden queue of a delayed exchange. It has no consumers: a
+	// DelayQueue marks the hidden queue of a delayed exchange. It has no consumers: a
 	// message waits for its x-delay header and then goes to the outbox. Name is
 	// the exchange's.
-	Relay        bool
+	DelayQueue   bool
 	SingleActive bool
 	Paused       bool
 
@@ -105,7 +105,7 @@ func (cfg *Config) code(c *coder) {
 	codeUint(c, &cfg.MaxPriority)
 	codeUint(c, &cfg.Overflow)
 	codeUint(c, &cfg.Retry)
-	c.bools(&cfg.Durable, &cfg.AutoDelete, &cfg.Relay, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
+	c.bools(&cfg.Durable, &cfg.AutoDelete, &cfg.DelayQueue, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
 		&cfg.HasDeadLetterKey, &cfg.AtLeastOnce, &cfg.RetryExponential, &cfg.MessageGroups)
 	for _, limit := range [...]*Limit{&cfg.MessageTTL, &cfg.MaxLength, &cfg.MaxLengthBytes, &cfg.DeliveryLimit} {
 		c.bools(&limit.Set)

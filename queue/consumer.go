@@ -174,7 +174,7 @@ func (c *consumer) leave(depart func()) Reply {
 	depart()
 	if wasLast && q.config.AutoDelete {
 		q.doom()
-		return Reply{Status: Doomed}
+		return Reply{Status: Deleting}
 	}
 	return Reply{}
 }

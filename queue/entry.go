@@ -96,9 +96,9 @@ type NoticeKind uint8
 
 // The kinds of Notice.
 const (
-	// QueueDoomed asks for the queue to be deleted: it expired, was sealed, or lost
+	// QueueDeleting asks for the queue to be deleted: it expired, was sealed, or lost
 	// its last consumer.
-	QueueDoomed NoticeKind = iota + 1
+	QueueDeleting NoticeKind = iota + 1
 	// OutboxWaiting says that the queue's outbox has messages and no consumer.
 	OutboxWaiting
 	// MessagesDropped says that Count messages died for Reason with nowhere to go.
@@ -117,7 +117,7 @@ type Notice struct {
 	Kind        NoticeKind
 	Queue       ID
 	VHost, Name string
-	Relay       bool
+	DelayQueue  bool
 	Reason      Reason
 	Count       int
 }

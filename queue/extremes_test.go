@@ -60,10 +60,10 @@ func TestDowntimeDoesNotCountTowardAClassicQueuesExpiry(t *testing.T) {
 	r.now += 3_600_000
 	r.apply(queue.AppendRecovered(nil))
 
-	if r.advance(59_999); r.info(subject).Doomed {
+	if r.advance(59_999); r.info(subject).Deleting {
 		t.Fatal("the queue expired before its clients had had its time to come back")
 	}
-	if r.advance(1); !r.info(subject).Doomed {
+	if r.advance(1); !r.info(subject).Deleting {
 		t.Fatal("the queue did not expire")
 	}
 }

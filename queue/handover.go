@@ -72,15 +72,15 @@ func (r *Receipt) code(c *coder) {
 	r.Last.code(c)
 }
 
-// ParseReceipt decodes the reply to the Import of a Parcel.
+// ParseReceipt decodes the reply to the Import of a ExportBatch.
 func ParseReceipt(data []byte) (r Receipt, err error) {
 	in := codec.NewReader(data)
 	r.code(&coder{in: &in})
 	return r, in.Err()
 }
 
-// Parcel gathers messages from another broker for Batch.Import. An empty one asks for a Receipt.
-type Parcel struct {
+// ExportBatch gathers messages from another broker for Batch.Import. An empty one asks for a Receipt.
+type ExportBatch struct {
 	// Origin is empty for a queue. For a stream it names the other broker, and messages need a Step.
 	Origin string
 	Step   *Step
@@ -91,17 +91,17 @@ type Parcel struct {
 }
 
 // Add copies a queue's message, with its counts of deliveries. It arrives when it is imported.
-func (p *Parcel) Add(m *Message, acquired, failed uint32) {
+func (p *ExportBatch) Add(m *Message, acquired, failed uint32) {
 	p.add(storedMessage{span: 1, arrived: never, acquired: acquired, failed: failed}, m)
 }
 
 // AddAt copies a stream's message, or a native chunk of so many records. It keeps its
 // time of arrival in Unix milliseconds, unless that is 0.
-func (p *Parcel) AddAt(m *Message, offset uint64, records uint32, arrived int64) {
+func (p *ExportBatch) AddAt(m *Message, offset uint64, records uint32, arrived int64) {
 	p.add(storedMessage{id: MessageID(offset), span: records, arrived: cmp.Or(max(arrived, 0), never)}, m)
 }
 
-func (p *Parcel) add(s storedMessage, m *Message) {
+func (p *ExportBatch) add(s storedMessage, m *Message) {
 	p.scratch = m.Append(p.scratch[:0])
 	s.state, s.data = Ready, p.scratch
 	s.code(&p.messages)
@@ -109,17 +109,19 @@ func (p *Parcel) add(s storedMessage, m *Message) {
 }
 
 // Len returns how many messages and chunks the parcel holds.
-func (p *Parcel) Len() int { return p.count }
+func (p *ExportBatch) Len() int { return p.count }
 
 // Full reports whether the parcel is to be sent before more is added.
-func (p *Parcel) Full() bool { return p.count >= parcelMessages || len(p.messages.out) >= parcelBytes }
+func (p *ExportBatch) Full() bool {
+	return p.count >= parcelMessages || len(p.messages.out) >= parcelBytes
+}
 
 // Bytes returns the parcel as it stands.
-func (p *Parcel) Bytes() []byte {
+func (p *ExportBatch) Bytes() []byte {
 	return append(newParcel(label{version: parcelVersion, origin: p.Origin, handover: &handover{p.Step}}).out, p.messages.out...)
 }
 
-// CheckHandover returns why bytes are not those of a Parcel, or nil.
+// CheckHandover returns why bytes are not those of a ExportBatch, or nil.
 func CheckHandover(parcel []byte) error {
 	l, err := openParcel(parcel, func(*storedMessage, *Message) {})
 	if err == nil && l.handover == nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // hand imports a parcel into the rig's queue or stream.
-func (r *streamRig) hand(p *queue.Parcel) (queue.Status, queue.Receipt) {
+func (r *streamRig) hand(p *queue.ExportBatch) (queue.Status, queue.Receipt) {
 	r.t.Helper()
 	reply := r.send(func(b *queue.Batch) { b.Import(1, streamID, p.Bytes()) })[0].Reply
 	r.twin.reopen()
@@ -24,8 +24,8 @@ func (r *streamRig) raise() *streamRig {
 }
 
 // copyOf returns a parcel with a message at each offset of a step, and a reader at the first.
-func copyOf(from, through uint64, size int) *queue.Parcel {
-	p := &queue.Parcel{Origin: "there", Step: &queue.Step{From: from, Through: through, Offsets: map[string]uint64{"reader": from}}}
+func copyOf(from, through uint64, size int) *queue.ExportBatch {
+	p := &queue.ExportBatch{Origin: "there", Step: &queue.Step{From: from, Through: through, Offsets: map[string]uint64{"reader": from}}}
 	for offset := from; offset < through; offset++ {
 		p.AddAt(keyedMessage("", strings.Repeat("x", size)), offset, 1, 0)
 	}

@@ -14,7 +14,7 @@ import (
 // Reply.Count says how many of a stream's found their offset taken, and got a later one, or
 // from feature.Safekeeping on how many of a queue's were parked so that none is evicted.
 // With an origin, Reply.Data holds the next offset that is wanted from it, as a varint.
-// A Parcel from another broker keeps to the limits instead, and Reply.Data holds a Receipt.
+// A ExportBatch from another broker keeps to the limits instead, and Reply.Data holds a Receipt.
 // A parcel that is malformed, or is for another kind of queue, is Unsupported and changes nothing.
 func (b *Batch) Import(request RequestID, id ID, parcel []byte) {
 	b.add(opImport, uint64(request), uint64(id))
@@ -82,12 +82,12 @@ func (im *importer) add(s *storedMessage, msg *Message) {
 	case s.id.slot() == scheduleSlot:
 		m.now = im.arrival(im.lane(scheduleSlot), s)
 		im.scheduleAt(s.due, s.data, len(msg.Body))
-	case s.state == Parked && !im.config.Relay:
+	case s.state == Parked && !im.config.DelayQueue:
 		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)
 		im.parkCopy(*msg, s.reason)
 	case s.onWaitlist():
 		im.addToWaitlist(s.target, s.data, uint32(len(msg.Body)), s.shared)
-	case s.state == Forwarding || im.config.Relay:
+	case s.state == Forwarding || im.config.DelayQueue:
 		im.sendOut(s.data, len(msg.Body))
 	default:
 		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)

@@ -26,9 +26,9 @@ func (n *Counters) code(c *coder) {
 
 // Info is a queue's state at a glance. Bytes are those of bodies.
 type Info struct {
-	ID      ID
-	Version uint64
-	Doomed  bool
+	ID       ID
+	Version  uint64
+	Deleting bool
 
 	Ready, ReadyBytes     int64
 	Unacked, UnackedBytes int64
@@ -66,7 +66,7 @@ func (m *Machine) Info(id ID) (Info, bool) {
 func (q *queue) info() Info {
 	f := &q.main
 	info := Info{
-		ID: q.id, Version: q.version, Doomed: q.doomed, Counters: q.counters,
+		ID: q.id, Version: q.version, Deleting: q.doomed, Counters: q.counters,
 		Ready: f.ready.count, ReadyBytes: f.ready.bytes,
 		Unacked: f.held.count, UnackedBytes: f.held.bytes,
 		Delayed: f.delayed.count, DelayedBytes: f.delayed.bytes,

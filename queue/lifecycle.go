@@ -30,7 +30,7 @@ func (q *queue) expireIfUnused() {
 func (q *queue) doom() {
 	if !q.doomed {
 		q.doomed = true
-		q.machine.notify(q, QueueDoomed, 0)
+		q.machine.notify(q, QueueDeleting, 0)
 	}
 }
 

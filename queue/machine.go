@@ -209,5 +209,5 @@ func (m *Machine) notify(q *queue, kind NoticeKind, reason Reason) {
 			return
 		}
 	}
-	m.result.Notices = append(m.result.Notices, Notice{kind, q.id, q.config.VHost, q.config.Name, q.config.Relay, reason, 1})
+	m.result.Notices = append(m.result.Notices, Notice{kind, q.id, q.config.VHost, q.config.Name, q.config.DelayQueue, reason, 1})
 }

@@ -32,7 +32,7 @@ func (q *queue) forwarding() (total tally) {
 type Outbox struct {
 	Queue       ID
 	VHost, Name string
-	Relay       bool
+	DelayQueue  bool
 }
 
 // Outboxes lists the outboxes that have messages or a consumer.
@@ -40,7 +40,7 @@ func (m *Machine) Outboxes() []Outbox {
 	var list []Outbox
 	for _, q := range m.queues {
 		if f := q.outbox; f != nil && (q.forwarding().count > 0 || len(f.members) > 0) {
-			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name, q.config.Relay})
+			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name, q.config.DelayQueue})
 		}
 	}
 	return list

@@ -164,8 +164,8 @@ func (s *storedMessage) plausible(msg *Message) bool {
 	return err == nil && chunk.Entries == 0 && s.span > 0 && s.span == chunk.Records && s.span == cursor.first+cursor.records
 }
 
-// CheckParcel returns how many messages a parcel holds, or why no queue would take it.
-func CheckParcel(parcel []byte) (messages int64, err error) {
+// CheckExportBatch returns how many messages a parcel holds, or why no queue would take it.
+func CheckExportBatch(parcel []byte) (messages int64, err error) {
 	_, err = openParcel(parcel, func(s *storedMessage, _ *Message) { messages += int64(s.span) })
 	return messages, err
 }

@@ -132,8 +132,8 @@ func (d *driver) step() {
 // answered every recall, the purge must succeed at its first try.
 func (d *driver) purge() {
 	var recalled []queue.ConsumerID
-	for _, e := range d.send(func(b *queue.Batch) { b.RecallReserves(0, subject) }) {
-		if e.Kind != queue.ReserveRecalled {
+	for _, e := range d.send(func(b *queue.Batch) { b.RecallReadAhead(0, subject) }) {
+		if e.Kind != queue.RecallWanted {
 			d.t.Fatalf("unexpected event %+v", e)
 		}
 		recalled = append(recalled, e.Consumer)

@@ -49,7 +49,7 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 
 // enqueue puts a message at the back of its priority, and delivers what it can.
 func (q *queue) enqueue(data []byte, msg *Message) {
-	if q.config.Relay {
+	if q.config.DelayQueue {
 		q.sendOut(data, len(msg.Body))
 		return
 	}

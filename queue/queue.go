@@ -37,7 +37,7 @@ type queue struct {
 
 	lastUsed int64 // Of a deleted queue, when it was deleted.
 	doomed   bool  // Waits for the topology to delete it.
-	sealed   bool  // Doomed by a conditional delete, which promised that nothing is lost.
+	sealed   bool  // Deleting by a conditional delete, which promised that nothing is lost.
 	deleted  bool  // Gone but for its outbox.
 
 	wake         int64 // Nothing is due before this; perhaps nothing is then either.

@@ -6,13 +6,13 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 )
 
-// Standing is how the machine sees a session.
-type Standing uint8
+// LinkState is how the machine sees a session.
+type LinkState uint8
 
 // The standings.
 const (
 	// InStep is the normal case.
-	InStep Standing = iota
+	InStep LinkState = iota
 	// Gap says that a batch arrived before an earlier one and was ignored: resume.
 	Gap
 	// Reset says that the session is over, and the fate of its unapplied batches
@@ -30,7 +30,7 @@ const (
 // and resume. Otherwise it handles the events numbered above the last that it saw,
 // has then seen Through, and confirms the batches up to Applied.
 type Report struct {
-	Standing       Standing
+	LinkState      LinkState
 	Session        uint64
 	Applied        uint64
 	After, Through uint64
@@ -43,7 +43,7 @@ const (
 )
 
 func (r *Report) putHeader(b []byte) {
-	b[0], b[1] = reportVersion, byte(r.Standing)
+	b[0], b[1] = reportVersion, byte(r.LinkState)
 	for i, v := range [...]uint64{r.Session, r.Applied, r.After, r.Through} {
 		binary.LittleEndian.PutUint64(b[2+8*i:], v)
 	}
@@ -58,7 +58,7 @@ func ParseReport(b []byte) (Report, error) {
 		return Report{}, in.Err()
 	}
 	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[1+8*i:]) }
-	return Report{Standing(header[0]), field(0), field(1), field(2), field(3), in}, nil
+	return Report{LinkState(header[0]), field(0), field(1), field(2), field(3), in}, nil
 }
 
 // EventKind says which fields of an Event are set.
@@ -79,8 +79,8 @@ const (
 	TimedOut
 	// Replaced sets Consumer, an outbox's, which is gone with all that it held.
 	Replaced
-	// ReserveRecalled sets Consumer, whose node is to answer with Batch.Recall.
-	ReserveRecalled
+	// RecallWanted sets Consumer, whose node is to answer with Batch.Recall.
+	RecallWanted
 )
 
 // Status is the outcome of a request.
@@ -91,8 +91,8 @@ const (
 	OK Status = iota
 	// NotFound: the shard has no such queue.
 	NotFound
-	// Doomed: the queue is about to be deleted, and whoever hears so may do it.
-	Doomed
+	// Deleting: the queue is about to be deleted, and whoever hears so may do it.
+	Deleting
 	// Empty: there was no message.
 	Empty
 	// InUse: the queue has consumers, or an exclusive one; or the message is held.
@@ -206,7 +206,7 @@ func (e *Event) code(c *coder) {
 	case Refused:
 		codeUint(c, &e.Sequence)
 		codeInt(c, &e.First, &e.Last)
-	case QueueDeleted, TimedOut, Replaced, ReserveRecalled, Activated, Deactivated:
+	case QueueDeleted, TimedOut, Replaced, RecallWanted, Activated, Deactivated:
 		codeUint(c, &e.Consumer)
 		codeInt(c, &e.Timeout)
 	default:

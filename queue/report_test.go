@@ -22,8 +22,8 @@ func TestReportOfAWideFanOutIsCutAndConfirmsNothing(t *testing.T) {
 	first := r.apply(r.item(func(b *queue.Batch) {
 		b.Publish(queues, &queue.Message{Properties: []byte{0, 0}, Body: make([]byte, size)})
 	}))[0]
-	if first.Standing != queue.Partial || first.Applied != 0 || first.Through != 8 {
-		t.Fatalf("got standing %d, applied %d, through %d; want 8 deliveries and no confirm", first.Standing, first.Applied, first.Through)
+	if first.LinkState != queue.Partial || first.Applied != 0 || first.Through != 8 {
+		t.Fatalf("got standing %d, applied %d, through %d; want 8 deliveries and no confirm", first.LinkState, first.Applied, first.Through)
 	}
 
 	r.seen = first.Through

@@ -22,7 +22,7 @@ func (q *queue) recallReserves() (done bool) {
 	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
 		if c.reserve = 0; c.mayHoldUnsent() {
-			c.session.emit(&Event{Kind: ReserveRecalled, Consumer: c.id})
+			c.session.emit(&Event{Kind: RecallWanted, Consumer: c.id})
 			done = false
 		}
 	}

@@ -109,7 +109,7 @@ func (r *rig) apply(items []byte) (reports []queue.Report) {
 func (r *rig) handle(reports []queue.Report) (events []queue.Event) {
 	r.t.Helper()
 	for _, report := range reports {
-		if report.Session != r.session.ID || report.Standing != queue.InStep || report.After > r.seen {
+		if report.Session != r.session.ID || report.LinkState != queue.InStep || report.After > r.seen {
 			continue
 		}
 		for e := (queue.Event{}); report.Next(&e); e = (queue.Event{}) {

@@ -34,7 +34,7 @@ func (a appointment) place(int)                 {}
 
 // deliveryTime returns when a message may be delivered; any past time means now.
 func (q *queue) deliveryTime(msg *Message) int64 {
-	if !q.config.Relay {
+	if !q.config.DelayQueue {
 		return msg.DeliverAt
 	}
 	return q.machine.now + min(delayOf(msg), maxDelay)
@@ -90,7 +90,7 @@ func (q *queue) releaseScheduled() {
 		msg, data := m.loaded, record.Data
 		m.effort -= len(data) / bytesPerEffort
 		q.needSync() // Or a crash could hide that it was delivered.
-		if q.config.Relay {
+		if q.config.DelayQueue {
 			data = m.withDelaySpent(&msg)
 		}
 		q.enqueue(data, &msg)

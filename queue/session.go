@@ -40,7 +40,7 @@ func (m *Machine) newSession(id Session) *session {
 
 // sessionFor returns the sender's session. It opens one only for a sender that is at
 // its start, since any other has history that this machine lacks.
-func (m *Machine) sessionFor(from Session, atStart bool, otherwise Standing) *session {
+func (m *Machine) sessionFor(from Session, atStart bool, otherwise LinkState) *session {
 	s := m.sessions[from.Node]
 	switch {
 	case s != nil && s.ID == from.ID && !s.ended:
@@ -61,11 +61,11 @@ func (m *Machine) sessionFor(from Session, atStart bool, otherwise Standing) *se
 	return s
 }
 
-func (m *Machine) turnAway(from Session, standing Standing, newest uint64) {
+func (m *Machine) turnAway(from Session, standing LinkState, newest uint64) {
 	if !m.leading {
 		return
 	}
-	header := Report{Standing: standing, Session: from.ID}
+	header := Report{LinkState: standing, Session: from.ID}
 	if standing == Reset {
 		header.Applied = newest
 	}
@@ -84,7 +84,7 @@ func (m *Machine) applyBatch(from Session, sequence, seen uint64, commands []byt
 		s.applied = sequence
 		s.run(commands)
 	} else if sequence > s.applied {
-		s.header.Standing = Gap
+		s.header.LinkState = Gap
 	}
 }
 
@@ -119,7 +119,7 @@ func (m *Machine) resume(from Session, applied, seen uint64) {
 		}
 	}
 	slices.SortFunc(events, func(a, b unseen) int { return cmp.Compare(a.number, b.number) })
-	s.header.Standing, s.header.After, s.report, s.unsaid = InStep, seen, s.report[:reportHeaderSize], 0
+	s.header.LinkState, s.header.After, s.report, s.unsaid = InStep, seen, s.report[:reportHeaderSize], 0
 	for _, e := range events {
 		if !s.says(e.number) {
 			break
@@ -159,9 +159,9 @@ func (m *Machine) finishReports() {
 			continue
 		}
 		s.header.Applied, s.header.Through = s.applied, s.lastEvent
-		if s.unsaid != 0 && s.header.Standing == InStep {
+		if s.unsaid != 0 && s.header.LinkState == InStep {
 			// It confirms nothing, since a refusal may be among what it leaves out.
-			s.header.Standing, s.header.Applied, s.header.Through = Partial, 0, s.unsaid-1
+			s.header.LinkState, s.header.Applied, s.header.Through = Partial, 0, s.unsaid-1
 		}
 		s.header.putHeader(s.report)
 		m.result.Reports = append(m.result.Reports, Outgoing{s.Node, s.report})

@@ -46,7 +46,7 @@ func TestBatchAfterALostOneIsIgnoredUntilBothAreResent(t *testing.T) {
 	lost := r.item(func(b *queue.Batch) { publish(b, true, "first") })
 	next := r.item(func(b *queue.Batch) { publish(b, true, "second") })
 
-	if report := r.apply(next)[0]; report.Standing != queue.Gap || report.Applied != 1 {
+	if report := r.apply(next)[0]; report.LinkState != queue.Gap || report.Applied != 1 {
 		t.Fatalf("got %+v, want a gap after batch 1", report)
 	}
 	r.apply(slices.Concat(lost, next, lost, next))
@@ -79,7 +79,7 @@ func TestEndedSessionCannotComeBack(t *testing.T) {
 
 	report := r.apply(r.item(func(b *queue.Batch) { publish(b, true, "late") }))[0]
 
-	if report.Standing != queue.Reset || r.info(subject).Ready != 0 {
+	if report.LinkState != queue.Reset || r.info(subject).Ready != 0 {
 		t.Fatalf("got %+v and %d ready, want a reset and none", report, r.info(subject).Ready)
 	}
 }
@@ -246,7 +246,7 @@ func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
 	r.create(queue.Config{Kind: queue.Quorum, DeliveryLimit: queue.Limit{Value: 20, Set: true}})
 	r.send(func(b *queue.Batch) { publish(b, true, "a", "b", "c", "d") })
 	wantDeliveries(t, r.send(consume(1, 1<<20)), "a")
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Reserve(1, 2) }), "b", "c")
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.ReadAhead(1, 2) }), "b", "c")
 	r.twin.reopen()
 
 	wantDeliveries(t, r.send(func(b *queue.Batch) {
@@ -312,7 +312,7 @@ func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
 	r.send(func(b *queue.Batch) { publish(b, true, "a", "b") })
 	r.send(consume(1, 1<<20))
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Reserve(1, 2) }))
+	wantDeliveries(t, r.send(func(b *queue.Batch) { b.ReadAhead(1, 2) }))
 }
 
 func TestAPurgeWaitsForWhatAMoveHasBorrowed(t *testing.T) {

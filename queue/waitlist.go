@@ -16,13 +16,13 @@ const (
 // It is a name and not an id, so that it outlasts a restore or a queue's being declared anew.
 // The zero Target stands for the messages that route to no queue.
 type Target struct {
-	Name  string
-	Relay bool
+	Name       string
+	DelayQueue bool
 }
 
 func (t *Target) code(c *coder) {
 	c.texts(&t.Name)
-	c.bools(&t.Relay)
+	c.bools(&t.DelayQueue)
 }
 
 // waitlist holds, in order, the messages of an outbox that one target cannot take yet. They

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/backupfile"
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/backupfile"
 	"github.com/warrenmq/warren/internal/disk"
 )
 

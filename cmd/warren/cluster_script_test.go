@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // Nodes ignore SIGHUP, so the script has to stop them. Stand-ins keep the usual ports free.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/feature"
 )
 

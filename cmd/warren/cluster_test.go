@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 func TestEmptyNodeWithAPeerPortFoundsAClusterOnceItIsTold(t *testing.T) {

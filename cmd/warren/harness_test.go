@@ -16,7 +16,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // The tests run this binary again as the command, with its own arguments,
@@ -120,8 +120,8 @@ func wantText(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// node is a running warren serve.
-type node struct {
+// runningNode is a running warren serve.
+type runningNode struct {
 	machine
 	process *exec.Cmd
 }
@@ -129,18 +129,18 @@ type node struct {
 const onlyAMQP = "--amqp=:0 --stream=off --http=off --metrics=off"
 
 // startNode starts a node whose AMQP address the machine's commands know.
-func startNode(t *testing.T, args ...string) *node {
+func startNode(t *testing.T, args ...string) *runningNode {
 	n := newMachine(t).serve(append(strings.Fields(onlyAMQP), args...)...)
 	n.env = append(n.env, "WARREN_AMQP_URL="+n.url("guest:guest", ""))
 	return n
 }
 
-func (m machine) serve(args ...string) *node {
+func (m machine) serve(args ...string) *runningNode {
 	m.t.Helper()
 	if m.name == "warren" {
 		args = append([]string{"serve"}, args...)
 	}
-	n := &node{machine: m, process: m.command(args...)}
+	n := &runningNode{machine: m, process: m.command(args...)}
 	log, err := os.Create(filepath.Join(m.dir, "console"))
 	brokertest.Must(m.t, err)
 	n.process.Stdout, n.process.Stderr = log, log
@@ -156,15 +156,15 @@ func (m machine) serve(args ...string) *node {
 	return n
 }
 
-func (n *node) log() string { return n.read("console") }
+func (n *runningNode) log() string { return n.read("console") }
 
-func (n *node) stop() {
+func (n *runningNode) stop() {
 	brokertest.Must(n.t, n.process.Process.Signal(syscall.SIGTERM))
 	brokertest.Must(n.t, n.process.Wait())
 }
 
 // address returns the first listener of a protocol.
-func (n *node) address(protocol string) string {
+func (n *runningNode) address(protocol string) string {
 	n.t.Helper()
 	found := regexp.MustCompile(`listener on (\S+)" protocol=` + protocol + `\n`).FindStringSubmatch(n.log())
 	if found == nil {
@@ -173,11 +173,11 @@ func (n *node) address(protocol string) string {
 	return found[1]
 }
 
-func (n *node) url(login, vhost string) string {
+func (n *runningNode) url(login, vhost string) string {
 	return "amqp://" + login + "@" + n.address("amqp") + "/" + vhost
 }
 
-func (n *node) connect(login, vhost string) *amqp.Connection {
+func (n *runningNode) connect(login, vhost string) *amqp.Connection {
 	n.t.Helper()
 	conn, err := amqp.Dial(n.url(login, vhost))
 	brokertest.Must(n.t, err)
@@ -186,7 +186,7 @@ func (n *node) connect(login, vhost string) *amqp.Connection {
 }
 
 // declare returns a channel of guest's on which the queues have been declared.
-func (n *node) declare(queues ...string) *amqp.Channel {
+func (n *runningNode) declare(queues ...string) *amqp.Channel {
 	ch, err := n.connect("guest:guest", "").Channel()
 	brokertest.Must(n.t, err)
 	for _, name := range queues {

@@ -13,10 +13,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func withStreamPort(s *settings.Settings) { s.Stream.Plain = []string{"127.0.0.1:0"} }
@@ -51,7 +51,7 @@ func proxyTo(t *testing.T, api string, see tap, edit func(*http.Response) error)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
-		if messages, _ := queue.CheckParcel(body); messages > 0 { // Anything else has none.
+		if messages, _ := queue.CheckExportBatch(body); messages > 0 { // Anything else has none.
 			r.Header.Set(parcelHeader, "true")
 		}
 		if r.Body = io.NopCloser(bytes.NewReader(body)); err == nil {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
-func (n *node) perf(args string) (figures map[string]float64, r result) {
+func (n *runningNode) perf(args string) (figures map[string]float64, r result) {
 	n.t.Helper()
 	r = n.run(strings.Fields("perf --json --time 1m " + args)...)
 	if err := json.Unmarshal([]byte(r.stdout), &figures); err != nil {

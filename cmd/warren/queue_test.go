@@ -14,9 +14,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // managed is a node in this process, with its HTTP API.

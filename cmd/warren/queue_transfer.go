@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 const transferPoll = 200 * time.Millisecond

@@ -16,7 +16,7 @@ import (
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func (tr *trial) streamClient(address string) *stream.Environment {

@@ -14,8 +14,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // One RabbitMQ serves all the trials, because it takes long to start.

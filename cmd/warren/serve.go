@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/broker/node"
 	"github.com/warrenmq/warren/cmd/warren/internal/config"
 	"github.com/warrenmq/warren/internal/version"
 	"github.com/warrenmq/warren/mgmt"
@@ -85,16 +85,16 @@ func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 		log.Warn("RabbitMQ's files are left alone and not read: its users, queues and messages are not in Warren until they are migrated", "directory", dir)
 	}
 
-	node, err := broker.StartNode(ctx, s)
+	running, err := node.Start(ctx, s)
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			return nil
 		}
 		return err
 	}
-	api, err := mgmt.Start(&s, node.Admin())
+	api, err := mgmt.Start(&s, running.Admin())
 	if err != nil {
-		return errors.Join(err, node.Close())
+		return errors.Join(err, running.Close())
 	}
 	garbage.serving.Store(true)
 	// Scripts wait for this line.
@@ -103,9 +103,9 @@ func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 	select {
 	case <-ctx.Done():
 		log.Info("Shutting down")
-	case err = <-node.Failed():
+	case err = <-running.Failed():
 	}
-	if err = errors.Join(err, api.Close(), node.Close()); err == nil {
+	if err = errors.Join(err, api.Close(), running.Close()); err == nil {
 		log.Info("Stopped")
 	}
 	return err

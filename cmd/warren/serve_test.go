@@ -13,8 +13,8 @@ import (
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/host"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestFileAndVariablesSetUpTheFirstBoot(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // issue returns a certificate with its chain, signed by itself if there is no parent.

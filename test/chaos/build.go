@@ -27,7 +27,7 @@ func rigPatches(root string) []patch {
 	const file = "cmd/warren/serve.go"
 	return []patch{
 		{file, "import (", "import (\n\"github.com/warrenmq/warren/" + rig + "\""},
-		{file, "broker.StartNode(ctx, s)", "broker.StartNode(ctx, rig.Apply(s))"},
+		{file, "(ctx, s)", "(ctx, rig.Apply(s))"},
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 const requestTimeout = 15 * time.Second

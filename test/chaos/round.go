@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/test/chaos/ledger"
 	"github.com/warrenmq/warren/test/chaos/network"
 )

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/host"

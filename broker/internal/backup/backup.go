@@ -18,9 +18,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/broker/backupfile"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/backupfile"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -49,20 +49,20 @@ func ReadMarks(r *shard.Replica, queues []queue.ID) ([]Mark, error) {
 	})
 }
 
-// ParcelQuery asks for the first messages of a span.
-type ParcelQuery struct {
+// ExportQuery asks for the first messages of a span.
+type ExportQuery struct {
 	Queue queue.ID
 	Span  queue.Span
 }
 
-// Parcel answers a ParcelQuery. The rest of the span starts at Next.
-type Parcel struct {
+// ExportBatch answers a ExportQuery. The rest of the span starts at Next.
+type ExportBatch struct {
 	Data []byte
 	Next queue.MessageID
 }
 
-// ReadParcel changes nothing.
-func ReadParcel(r *shard.Replica, q ParcelQuery) (p Parcel, err error) {
+// ReadExportBatch changes nothing.
+func ReadExportBatch(r *shard.Replica, q ExportQuery) (p ExportBatch, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		p.Data, p.Next, err = m.Export(q.Queue, q.Span)
 		return err
@@ -76,7 +76,7 @@ type Source struct {
 	Definitions []byte
 	Queues      []*topology.Queue
 	Marks       func(context.Context, *topology.Queue, []queue.ID) ([]Mark, error)
-	Parcel      func(context.Context, *topology.Queue, ParcelQuery) (Parcel, error)
+	ExportBatch func(context.Context, *topology.Queue, ExportQuery) (ExportBatch, error)
 }
 
 // QueuesOf returns the queues that a backup holds, shard by shard. An exclusive one
@@ -148,14 +148,14 @@ func (c *copier) copyQueue(ctx context.Context, q *topology.Queue, mark Mark, do
 		return nil
 	}
 	*done = copied{true, mark.Spans, positions}
-	if err := c.file.Queue(backupfile.Queue{VHost: q.VHost, Name: q.Name, Relay: q.Relay, Paused: q.Paused}); err != nil {
+	if err := c.file.Queue(backupfile.Queue{VHost: q.VHost, Name: q.Name, DelayQueue: q.DelayQueue, Paused: q.Paused}); err != nil {
 		return err
 	}
 	for _, span := range fresh {
 		for c.found = true; span.From < span.To; {
-			parcel, err := c.Parcel(ctx, q, ParcelQuery{q.ID, span})
+			parcel, err := c.ExportBatch(ctx, q, ExportQuery{q.ID, span})
 			if err == nil && parcel.Data != nil {
-				err = c.file.Parcel(parcel.Data)
+				err = c.file.ExportBatch(parcel.Data)
 			}
 			if err != nil {
 				return err
@@ -164,7 +164,7 @@ func (c *copier) copyQueue(ctx context.Context, q *topology.Queue, mark Mark, do
 		}
 	}
 	if moved {
-		return c.file.Parcel(mark.Positions)
+		return c.file.ExportBatch(mark.Positions)
 	}
 	return nil
 }

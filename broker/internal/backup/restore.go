@@ -8,12 +8,12 @@ import (
 	"io"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/backupfile"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/backupfile"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -27,7 +27,7 @@ const (
 // virtual hosts and policies do not count: somebody has to be able to log in.
 func CheckEmpty(state *topology.State) error {
 	refuse := func(what fmt.Stringer) error {
-		return amqp.Errorf(amqp.PreconditionFailed, "a backup is restored only into an empty broker, and this one has %s", what)
+		return refusal.Errorf(refusal.Invalid, "a backup is restored only into an empty broker, and this one has %s", what)
 	}
 	for v := range state.VHosts() {
 		for q := range v.Queues() {
@@ -67,7 +67,7 @@ func (t Target) Restore(ctx context.Context, file io.Reader) (report admin.Resto
 		err = plan.CheckOwnPolicies(state)
 	}
 	if err != nil {
-		return report, amqp.Errorf(amqp.PreconditionFailed, "the backup's definitions: %s", err)
+		return report, refusal.Errorf(refusal.Invalid, "the backup's definitions: %s", err)
 	}
 	plan.DropDefaultUser(state)
 	if _, err := t.Core.Commit(ctx, plan.Commands...); err != nil {
@@ -137,12 +137,12 @@ func find(state *topology.State, name backupfile.Queue) *topology.Queue {
 	switch {
 	case v == nil:
 		return nil
-	case !name.Relay:
+	case !name.DelayQueue:
 		return v.Queue(text)
 	case v.Exchange(text) == nil:
 		return nil
 	}
-	return state.QueueByID(v.Exchange(text).Relay)
+	return state.QueueByID(v.Exchange(text).DelayQueue)
 }
 
 func (l *loader) send(ctx context.Context, q *topology.Queue, parcel []byte) error {
@@ -184,11 +184,11 @@ func ImportError(q *topology.Queue, reply queue.Reply, err error) error {
 	case err != nil:
 		return fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
 	case reply.Status == queue.Unsupported:
-		return amqp.Errorf(amqp.PreconditionFailed, "%s is of type %s, and the messages are for another type", q, q.Type)
+		return refusal.Errorf(refusal.Invalid, "%s is of type %s, and the messages are for another type", q, q.Type)
 	case reply.Status == queue.TooMany:
-		return amqp.Errorf(amqp.PreconditionFailed, "%s remembers too many publishers or readers to take more", q)
+		return refusal.Errorf(refusal.Invalid, "%s remembers too many publishers or readers to take more", q)
 	case reply.Status == queue.InUse:
-		return amqp.Errorf(amqp.PreconditionFailed, "another run is copying to %s", q)
+		return refusal.Errorf(refusal.Invalid, "another run is copying to %s", q)
 	case reply.Status != queue.OK:
 		return topology.NoQueue(q.VHost, q.Name)
 	}

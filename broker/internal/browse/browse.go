@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/internal/amqp10"
 	"github.com/warrenmq/warren/queue"
 )
 

@@ -2,7 +2,7 @@
 // node's identity, its replica of the topology, and the decision of which shard
 // replicas run here. A node on its own is a cluster of one, without a mesh.
 //
-// Invariant: once Propose has returned, every node that is Leased has the
+// Invariant: once Propose has returned, every node that is Current has the
 // change in its State. A replica that has lost its files does not run again
 // until its Raft group has let go of it.
 //
@@ -170,9 +170,9 @@ func (c *Cluster) join(ctx context.Context) error {
 	}
 	// A failure here means that the majority has gone again. The node is then
 	// cut off like any other, and comes back like any other.
-	_ = c.AwaitLease(ctx)
+	_ = c.AwaitCurrent(ctx)
 	// Whoever waits for this start may stop another node next, and count on this one's vote.
-	for c.group.Load().Status().Abstaining && c.Leased() && pause(ctx, retryDelay/10, nil) {
+	for c.group.Load().Status().Abstaining && c.Current() && pause(ctx, retryDelay/10, nil) {
 	}
 	c.joined.Store(true)
 	if c.mesh != nil {

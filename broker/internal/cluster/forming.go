@@ -50,7 +50,7 @@ func (c *Cluster) answerHello(ctx context.Context, from string, body []byte) ([]
 	if err := json.Unmarshal(body, &h); err != nil {
 		return nil, err
 	}
-	w := welcome{ClusterID: c.identity.get().ClusterID, Serving: c.joined.Load() && c.Leased()}
+	w := welcome{ClusterID: c.identity.get().ClusterID, Serving: c.joined.Load() && c.Current()}
 	if !w.Serving {
 		w.ClusterID = max(w.ClusterID, c.State().Layout.ClusterID)
 		w.Permitted = w.ClusterID == "" && c.mayFound()

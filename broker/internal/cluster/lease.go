@@ -38,17 +38,17 @@ type lease struct {
 
 func (l *lease) left() time.Duration { return time.Duration(l.expiry.Load()) - time.Since(l.origin) }
 
-// Leased reports whether State has every change that has been answered. A
+// Current reports whether State has every change that has been answered. A
 // publisher asks once per batch, before it reads State.
-func (c *Cluster) Leased() bool {
+func (c *Cluster) Current() bool {
 	return c.mesh == nil || c.lease.left() > 0 && !c.lease.cutOff.Load()
 }
 
-// AwaitLease waits until Leased, or fails once the node is cut off.
-func (c *Cluster) AwaitLease(ctx context.Context) error {
+// AwaitCurrent waits until Current, or fails once the node is cut off.
+func (c *Cluster) AwaitCurrent(ctx context.Context) error {
 	for {
 		changed := c.lease.changed.wait()
-		if c.Leased() {
+		if c.Current() {
 			return nil
 		} else if c.lease.cutOff.Load() {
 			return ErrUnavailable

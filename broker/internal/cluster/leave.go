@@ -16,7 +16,7 @@ const handOverTimeout = 2 * time.Second
 // whatever it leads. Its clients must be gone. Whatever cannot be done in time
 // is done by the others' timeouts instead.
 func (c *Cluster) HandOver() {
-	if c.mesh == nil || !c.Leased() {
+	if c.mesh == nil || !c.Current() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, handOverTimeout)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 )

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // The operations here return once the cluster has agreed to them. The work
@@ -17,7 +17,7 @@ import (
 var _ admin.Members = (*Cluster)(nil)
 
 func refuse(format string, args ...any) error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+	return refusal.Errorf(refusal.Invalid, format, args...)
 }
 
 // order makes a change on an operator's behalf.

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // follower makes this node follow the layout. One goroutine owns it.
@@ -240,8 +240,8 @@ func (f *follower) drop(id topology.ShardID) error {
 // unless the cluster agrees that the other members can do without them.
 func (f *follower) giveUp(id topology.ShardID, m topology.Member, damage error) error {
 	err := f.change(f.ctx, topology.LayoutChange{Event: topology.ReplicaDamaged, Shard: id, Node: f.self, Generation: m.Generation})
-	if refusal, refused := errors.AsType[*amqp.Error](err); refused {
-		return fmt.Errorf("%s: %w (%s)", shard.ID(id), damage, refusal.Text)
+	if why, refused := errors.AsType[*refusal.Error](err); refused {
+		return fmt.Errorf("%s: %w (%s)", shard.ID(id), damage, why.Text)
 	} else if err != nil {
 		time.AfterFunc(time.Second, f.layoutChanged.raise)
 		return nil

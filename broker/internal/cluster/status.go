@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/raftstore"
 )

@@ -122,7 +122,7 @@ func (c *Cluster) stewardShard(ctx context.Context, id topology.ShardID, group *
 		layout := c.State().Layout
 		shard, ok := layout.Shard(id)
 		// A stale layout could undo what a later leader has done.
-		if !ok || !c.Leased() {
+		if !ok || !c.Current() {
 			return false
 		}
 		if status.Term != s.term {

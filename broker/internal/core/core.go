@@ -1,6 +1,6 @@
 // Package core is what every protocol shares: logging in, permissions and limits,
 // declaring and deleting, and routing. It acts for a user and refuses with
-// RabbitMQ's codes and texts, as *amqp.Error.
+// RabbitMQ's codes and texts, as *refusal.Error.
 //
 // Invariant: the topology alone says which queues exist and how they are
 // configured. A shard may lag behind it, and its leader's reconciler closes the gap.
@@ -16,11 +16,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -32,8 +32,8 @@ type Cluster interface {
 	State() *topology.State
 	// Changed is closed at the next change of State.
 	Changed() <-chan struct{}
-	// AwaitLease returns once State has every change that any node has answered.
-	AwaitLease(context.Context) error
+	// AwaitCurrent returns once State has every change that any node has answered.
+	AwaitCurrent(context.Context) error
 	// Propose returns once every serving node has applied the batch.
 	Propose(context.Context, ...topology.Command) (topology.Result, error)
 	// Behind names the nodes that keep the feature level from rising.
@@ -94,7 +94,7 @@ func (c *Core) State() *topology.State { return c.cluster.State() }
 // Commit changes the topology, all or nothing, and checks no permission. A refusal
 // is both the error and the result's Err.
 func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
-	if err := c.cluster.AwaitLease(ctx); err != nil {
+	if err := c.cluster.AwaitCurrent(ctx); err != nil {
 		return topology.Result{}, err
 	}
 	state := c.State()
@@ -144,12 +144,12 @@ func (c *Core) Link(q *topology.Queue) *shard.Link { return c.shards.Link(shard.
 
 // Unavailable turns the error of a queue's link into one for the client. A classic
 // queue whose node is down closes only the channel, as in RabbitMQ.
-func Unavailable(q *topology.Queue, err error) *amqp.Error {
+func Unavailable(q *topology.Queue, err error) *refusal.Error {
 	var down *shard.UnavailableError
 	if q.Type == topology.Classic && errors.As(err, &down) {
-		return amqp.Errorf(amqp.NotFound, "home node of %s is down or inaccessible: %s", q, err)
+		return refusal.Errorf(refusal.NotFound, "home node of %s is down or inaccessible: %s", q, err)
 	}
-	return amqp.Errorf(amqp.InternalError, "%s is unavailable: %s", q, err)
+	return refusal.Errorf(refusal.Unavailable, "%s is unavailable: %s", q, err)
 }
 
 // sleep reports whether the time passed before ctx ended.

@@ -38,7 +38,7 @@ func (l *lone) Behind() []string       { return []string{"n1", "n2"} }
 func (l *lone) Incarnation() uint64    { return 1 }
 func (l *lone) State() *topology.State { return l.state.Load() }
 
-func (l *lone) AwaitLease(context.Context) error {
+func (l *lone) AwaitCurrent(context.Context) error {
 	if l.onLease != nil {
 		l.onLease()
 	}

@@ -3,9 +3,9 @@ package core
 import (
 	"context"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // ImportOptions say how a definitions file is imported.
@@ -23,7 +23,7 @@ type ImportReport struct {
 // Import merges a definitions file into the topology, all or nothing. It checks no
 // permission. A refusal is a 406 that names the entries at fault.
 func (c *Core) Import(ctx context.Context, file []byte, o ImportOptions) (ImportReport, error) {
-	if err := c.cluster.AwaitLease(ctx); err != nil {
+	if err := c.cluster.AwaitCurrent(ctx); err != nil {
 		return ImportReport{}, err
 	}
 	state := c.State()
@@ -40,7 +40,7 @@ func (c *Core) Import(ctx context.Context, file []byte, o ImportOptions) (Import
 	}
 	if len(plan.Commands) > 0 {
 		if result, err := c.propose(ctx, plan.Commands...); result.Err != nil {
-			return ImportReport{}, amqp.Errorf(amqp.PreconditionFailed, "%s", plan.Blame(result))
+			return ImportReport{}, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
 		} else if err != nil {
 			return ImportReport{}, err
 		}
@@ -54,7 +54,7 @@ func (c *Core) prepare(file []byte, state *topology.State, vhost string) (*defin
 		VHost: vhost, Origin: c.cluster.Self(), DefaultQueueType: c.settings.Protocol.DefaultQueueType,
 	})
 	if err != nil {
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "%s", err)
+		return nil, refusal.Errorf(refusal.Invalid, "%s", err)
 	}
 	return plan, nil
 }

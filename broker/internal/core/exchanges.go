@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // ExchangeSpec is an exchange.declare.
@@ -17,7 +18,7 @@ type ExchangeSpec struct {
 
 // DeclareExchange creates an exchange, or checks an existing one.
 func (s *Session) DeclareExchange(ctx context.Context, spec ExchangeSpec) (created bool, err error) {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return false, err
 	}
 	v, err := s.view()
@@ -64,7 +65,7 @@ func (s *Session) Bind(ctx context.Context, b topology.Binding) error {
 		return err
 	}
 	if !b.Destination.Exchange && isReplyAddress(b.Destination.Name+".") {
-		return amqp.Errorf(amqp.AccessRefused, "cannot bind the direct reply-to queue '%s'", b.Destination.Name)
+		return refusal.Errorf(refusal.Forbidden, "cannot bind the direct reply-to queue '%s'", b.Destination.Name)
 	}
 	_, err := s.core.Commit(ctx, &topology.Bind{VHost: s.vhost, Binding: b})
 	return err
@@ -81,7 +82,7 @@ func (s *Session) Unbind(ctx context.Context, b topology.Binding) error {
 
 // checkBinding also cleans the binding's names.
 func (s *Session) checkBinding(ctx context.Context, b *topology.Binding) error {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return err
 	}
 	b.Source, b.Destination.Name = cleanName(b.Source), cleanName(b.Destination.Name)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Explanation is where a message would go, and how.
@@ -40,7 +41,7 @@ func (s *Session) Explain(exchange, key string, headers amqp.Table) (Explanation
 	}
 	var p amqp.Properties
 	if err := p.Parse(p.AppendEdited(nil, amqp.Edit{SetHeaders: headers})); err != nil {
-		return e, amqp.Errorf(amqp.PreconditionFailed, "invalid headers: %s", err)
+		return e, refusal.Errorf(refusal.Invalid, "invalid headers: %s", err)
 	}
 	keys, _, err := appendCopyKeys([]string{key}, p.Headers())
 	if err != nil {
@@ -50,7 +51,7 @@ func (s *Session) Explain(exchange, key string, headers amqp.Table) (Explanation
 	w := walk{view: v, observe: func(step Step) { steps[step.Exchange] = append(steps[step.Exchange], step) }}
 	w.run(x, keys, &p, true)
 	for _, x := range w.exchanges.list {
-		if x.Relay != 0 && asksForDelay(&p) {
+		if x.DelayQueue != 0 && asksForDelay(&p) {
 			e.Steps = append(e.Steps, Step{Exchange: x.Name, Delayed: true})
 		}
 		// An exchange with several steps has matched bindings, and nothing else.

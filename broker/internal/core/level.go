@@ -3,9 +3,9 @@ package core
 import (
 	"strings"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Require refuses what, such as "redriving parked messages", until the cluster has reached
@@ -16,13 +16,13 @@ func (c *Core) Require(level feature.Level, what string) error {
 }
 
 // refusal turns the topology's refusal, which may be nil, into an error for the client.
-func (c *Core) refusal(err *amqp.Error) error {
+func (c *Core) refusal(err *refusal.Error) error {
 	if err == nil {
 		return nil
 	}
 	if topology.AwaitsUpgrade(err) {
 		if behind := c.cluster.Behind(); len(behind) > 0 {
-			return amqp.Errorf(err.Code, "%s; older or unreachable: %s", err.Text, strings.Join(behind, ", "))
+			return refusal.Errorf(err.Kind, "%s; older or unreachable: %s", err.Text, strings.Join(behind, ", "))
 		}
 	}
 	return err

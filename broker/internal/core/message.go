@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -22,7 +23,7 @@ func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
 	m.HasPriority, m.Priority = p.Has(amqp.Priority), p.Priority()
 	m.TTL, m.DeliverAt, m.BCC = queue.Limit{}, 0, nil
 	if p.Has(amqp.UserID) && string(p.Text(amqp.UserID)) != s.User() && !s.MayImpersonate() {
-		return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.User())
+		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.User())
 	}
 	if p.Has(amqp.Expiration) {
 		if m.TTL, err = parseExpiration(p.Text(amqp.Expiration)); err != nil {
@@ -57,7 +58,7 @@ func parseExpiration(text []byte) (queue.Limit, error) {
 	default:
 		return queue.Limit{Value: millis, Set: true}, nil
 	}
-	return queue.Limit{}, amqp.Errorf(amqp.PreconditionFailed, "invalid expiration '%s': %s", text, reason)
+	return queue.Limit{}, refusal.Errorf(refusal.Invalid, "invalid expiration '%s': %s", text, reason)
 }
 
 // parseDeliverAt returns Unix milliseconds. A time in the past means at once.
@@ -67,10 +68,10 @@ func parseDeliverAt(v amqp.Value, now time.Time) (int64, error) {
 		millis, ok = int64(min(uint64(seconds), math.MaxInt64/1000))*1000, true
 	}
 	if !ok {
-		return 0, amqp.Errorf(amqp.PreconditionFailed, "invalid header 'x-deliver-at': expected Unix milliseconds as an integer, or a timestamp, but got a value of type '%s'", v.Kind())
+		return 0, refusal.Errorf(refusal.Invalid, "invalid header 'x-deliver-at': expected Unix milliseconds as an integer, or a timestamp, but got a value of type '%s'", v.Kind())
 	}
 	if millis > now.Add(longestSchedule).UnixMilli() {
-		return 0, amqp.Errorf(amqp.PreconditionFailed, "invalid header 'x-deliver-at': %d ms is more than a year ahead", millis)
+		return 0, refusal.Errorf(refusal.Invalid, "invalid header 'x-deliver-at': %d ms is more than a year ahead", millis)
 	}
 	return max(millis, 0), nil
 }

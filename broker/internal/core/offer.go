@@ -62,7 +62,7 @@ func (c *Core) offerByPublishing(q *topology.Queue, messages []*queue.Message, d
 				receipt.Verdicts[tag-1] = queue.Accepted
 			}
 			if !run.OK && !run.Refused {
-				receipt.Err = shard.ErrSessionLost
+				receipt.Err = shard.ErrLinkReset
 			}
 			answered(int(run.Last - run.First + 1))
 		}

@@ -5,18 +5,19 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
 // Publish publishes one message and waits until every queue has confirmed it.
 func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Properties, body []byte) (routed bool, err error) {
 	if len(key) > amqp.MaxShortString {
-		return false, amqp.Errorf(amqp.PreconditionFailed, "the routing key is longer than %d bytes", amqp.MaxShortString)
+		return false, refusal.Errorf(refusal.Invalid, "the routing key is longer than %d bytes", amqp.MaxShortString)
 	}
 	if limit := s.core.settings.Protocol.MaxMessageSize; int64(len(body)) > limit {
-		return false, amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than configured max size %d", len(body), limit)
+		return false, refusal.Errorf(refusal.Invalid, "message size %d is larger than configured max size %d", len(body), limit)
 	}
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return false, err
 	}
 	m := queue.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: body}
@@ -41,7 +42,7 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, p amqp.Prop
 		select {
 		case stored := <-outcomes:
 			if !stored {
-				return false, amqp.Errorf(amqp.PreconditionFailed, "Unable to publish message. Check queue limits.")
+				return false, refusal.Errorf(refusal.Invalid, "Unable to publish message. Check queue limits.")
 			}
 		case <-ctx.Done():
 			return false, ctx.Err()

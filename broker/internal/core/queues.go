@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -41,7 +42,7 @@ func generatedName() string {
 
 // DeclareQueue creates a queue, or checks and counts an existing one.
 func (s *Session) DeclareQueue(ctx context.Context, spec QueueSpec) (Declared, error) {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return Declared{}, err
 	}
 	spec.Name = cleanName(spec.Name)
@@ -67,11 +68,11 @@ func (s *Session) DeclareQueue(ctx context.Context, spec QueueSpec) (Declared, e
 			d.Messages, d.Consumers = count(reply.Ready), count(reply.Consumers)
 			return d, nil
 		}
-		if err := s.reapIfDoomed(ctx, d.Queue, reply); err != nil {
+		if err := s.reapIfDeleting(ctx, d.Queue, reply); err != nil {
 			return Declared{}, err
 		}
 	}
-	return Declared{}, amqp.Errorf(amqp.NotFound, "%s keeps being deleted", topology.DescribeQueue(s.vhost, spec.Name))
+	return Declared{}, refusal.Errorf(refusal.NotFound, "%s keeps being deleted", topology.DescribeQueue(s.vhost, spec.Name))
 }
 
 // ensureQueue leaves the Queue nil if someone has deleted it already.
@@ -87,7 +88,7 @@ func (s *Session) ensureQueue(ctx context.Context, spec QueueSpec) (Declared, er
 	if spec.Name == "" {
 		d.Name, d.ServerNamed = generatedName(), true
 	} else if topology.Reserved(spec.Name) {
-		return Declared{}, amqp.Errorf(amqp.AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
+		return Declared{}, refusal.Errorf(refusal.Forbidden, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	}
 	if err := v.checkQueue(d.Name, Configure); err != nil {
 		return Declared{}, err
@@ -99,7 +100,7 @@ func (s *Session) ensureQueue(ctx context.Context, spec QueueSpec) (Declared, er
 	}
 	if spec.Exclusive {
 		if d.Owner = s.owner; d.Owner == (topology.Owner{}) {
-			return Declared{}, amqp.Errorf(amqp.PreconditionFailed, "only a connection can declare an exclusive queue")
+			return Declared{}, refusal.Errorf(refusal.Invalid, "only a connection can declare an exclusive queue")
 		}
 		s.owning.Store(true)
 	}
@@ -142,7 +143,7 @@ func (s *Session) Queue(name string, need Access) (*topology.Queue, error) {
 	name = cleanName(name)
 	q, err := s.findQueue(name, need)
 	// This node may not have heard yet of a queue that another has declared.
-	if err != nil && s.core.cluster.AwaitLease(s.core.life) == nil {
+	if err != nil && s.core.cluster.AwaitCurrent(s.core.life) == nil {
 		return s.findQueue(name, need)
 	}
 	return q, err
@@ -181,7 +182,7 @@ func (s *Session) checkOwner(q *topology.Queue) error {
 func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply queue.Reply, err error) {
 	for range maxAttempts {
 		reply, err = c.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, q.ID, use) })
-		if !errors.Is(err, shard.ErrSessionLost) {
+		if !errors.Is(err, shard.ErrLinkReset) {
 			break
 		}
 	}
@@ -190,7 +191,7 @@ func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply 
 
 // DeleteQueue deletes a queue, if it exists, and returns its count of ready messages.
 func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpty bool) (uint32, error) {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return 0, err
 	}
 	q, err := s.optionalQueue(cleanName(name), Configure)
@@ -223,7 +224,7 @@ func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty
 		if ifUnused {
 			flag = "if-unused"
 		}
-		return queue.Reply{}, amqp.Errorf(amqp.NotImplemented,
+		return queue.Reply{}, refusal.Errorf(refusal.Unsupported,
 			"cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues", q, flag)
 	}
 	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Seal(r, q.ID, ifUnused, ifEmpty) })
@@ -231,9 +232,9 @@ func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty
 	case err != nil:
 		return reply, Unavailable(q, err)
 	case reply.Status == queue.InUse:
-		return reply, amqp.Errorf(amqp.PreconditionFailed, "%s in use", q)
+		return reply, refusal.Errorf(refusal.Invalid, "%s in use", q)
 	case reply.Status == queue.NotEmpty:
-		return reply, amqp.Errorf(amqp.PreconditionFailed, "%s not empty", q)
+		return reply, refusal.Errorf(refusal.Invalid, "%s not empty", q)
 	}
 	return reply, nil
 }
@@ -245,8 +246,8 @@ func (s *Session) Reap(ctx context.Context, q *topology.Queue) error {
 	return err
 }
 
-func (s *Session) reapIfDoomed(ctx context.Context, q *topology.Queue, reply queue.Reply) error {
-	if reply.Status != queue.Doomed {
+func (s *Session) reapIfDeleting(ctx context.Context, q *topology.Queue, reply queue.Reply) error {
+	if reply.Status != queue.Deleting {
 		return nil
 	}
 	return s.Reap(ctx, q)
@@ -254,7 +255,7 @@ func (s *Session) reapIfDoomed(ctx context.Context, q *topology.Queue, reply que
 
 // PurgeQueue removes the messages that no consumer holds, and returns their count.
 func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return 0, err
 	}
 	q, err := s.Queue(name, Read)
@@ -262,7 +263,7 @@ func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
 		return 0, err
 	}
 	if q.Type == topology.Stream {
-		return 0, amqp.Errorf(amqp.NotImplemented, "queue.purge not supported by stream queues %s", q)
+		return 0, refusal.Errorf(refusal.Unsupported, "queue.purge not supported by stream queues %s", q)
 	}
 	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Purge(r, q.ID) })
 	if err != nil {
@@ -271,7 +272,7 @@ func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
 	if reply.Status == queue.OK {
 		return count(reply.Count), nil
 	}
-	if err := s.reapIfDoomed(ctx, q, reply); err != nil {
+	if err := s.reapIfDeleting(ctx, q, reply); err != nil {
 		return 0, err
 	}
 	return 0, topology.NoQueue(q.VHost, q.Name)
@@ -279,7 +280,7 @@ func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
 
 // PauseQueue stops or restarts deliveries. It has taken effect when it returns.
 func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) error {
-	if err := s.core.cluster.AwaitLease(ctx); err != nil {
+	if err := s.core.cluster.AwaitCurrent(ctx); err != nil {
 		return err
 	}
 	q, err := s.Queue(name, Configure)
@@ -295,7 +296,7 @@ func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) erro
 	// Any request carries the new configuration ahead of it.
 	_, err = s.core.inspect(ctx, q, false)
 	if err == nil && paused && s.core.State().FeatureLevel() >= feature.Safekeeping {
-		_, err = s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.RecallReserves(r, q.ID) })
+		_, err = s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.RecallReadAhead(r, q.ID) })
 	}
 	if err != nil {
 		return Unavailable(q, err)

@@ -3,8 +3,8 @@ package core
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // checkQuotas refuses a batch that would create more than this node's settings allow.
@@ -30,16 +30,16 @@ func (c *Core) checkQuotas(commands []topology.Command) (err error) {
 		{"exchange", quotas.Exchanges, had.exchanges, has.exchanges},
 	} {
 		if q.limit > 0 && q.has > max(q.limit, q.had) {
-			return amqp.Errorf(amqp.PreconditionFailed, "cannot create another %[1]s: %[1]s limit in cluster (%d) is reached", q.what, q.limit)
+			return refusal.Errorf(refusal.Invalid, "cannot create another %[1]s: %[1]s limit in cluster (%d) is reached", q.what, q.limit)
 		}
 	}
 	checkType := func(name string) {
 		if slices.Contains(quotas.DisabledTypes, name) {
-			err = amqp.Errorf(amqp.PreconditionFailed, "the type '%s' is disabled on this node", name)
+			err = refusal.Errorf(refusal.Invalid, "the type '%s' is disabled on this node", name)
 		}
 	}
 	after.QueueChanges(before, func(old, now *topology.Queue) {
-		if old == nil && !now.Relay {
+		if old == nil && !now.DelayQueue {
 			checkType(now.Type)
 		}
 	})

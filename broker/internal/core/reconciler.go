@@ -73,7 +73,7 @@ func (r *reconciler) takeNews() news {
 
 func (r *reconciler) notice(id shard.ID, notice queue.Notice) {
 	switch notice.Kind {
-	case queue.QueueDoomed:
+	case queue.QueueDeleting:
 		r.tell(func(n *news) { n.doomed = append(n.doomed, placed{id, notice.Queue}) })
 	case queue.QueueCreated:
 		// A node that has not yet heard of a deletion or a policy can bring back
@@ -168,7 +168,7 @@ func (r *reconciler) follow(old, now *topology.Queue) {
 }
 
 func countVisible(q *topology.Queue, counter *atomic.Uint64) {
-	if !q.Relay {
+	if !q.DelayQueue {
 		counter.Add(1)
 	}
 }
@@ -194,7 +194,7 @@ func (r *reconciler) compare(id shard.ID) {
 	}
 	versions := map[queue.ID]uint64{}
 	err := replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
-		if versions[info.ID] = info.Version; info.Doomed {
+		if versions[info.ID] = info.Version; info.Deleting {
 			r.removals = append(r.removals, &topology.DeleteQueue{ID: info.ID})
 		}
 		return true

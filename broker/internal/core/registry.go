@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // registry holds this node's connected sessions.
@@ -52,13 +52,13 @@ func (c *Core) register(s *Session) error {
 	// Looked at under the lock, so that a revocation either shows here or finds s.
 	state := c.State()
 	if reason := s.gone(state); reason != "" {
-		return amqp.Errorf(amqp.NotAllowed, "%s", reason)
+		return refusal.Errorf(refusal.NotAllowed, "%s", reason)
 	}
 	if limit, limited := state.VHost(s.vhost).Limits[topology.MaxConnections]; limited && r.toVHost[s.vhost]+remote.toVHost >= limit {
-		return amqp.Errorf(amqp.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", s.vhost, s.user, limit)
+		return refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", s.vhost, s.user, limit)
 	}
 	if limit, limited := state.User(s.user).Limits[topology.MaxConnections]; limited && r.ofUser[s.user]+remote.ofUser >= limit {
-		return amqp.Errorf(amqp.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.user, limit)
+		return refusal.Errorf(refusal.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.user, limit)
 	}
 	if r.open == nil {
 		r.open = map[uint64]*Session{}
@@ -107,10 +107,10 @@ func (s *Session) OpenChannel() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if limited && r.channelsOfUser[s.user]+remote.channelsOfUser >= limit {
-		return amqp.Errorf(amqp.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user, limit)
+		return refusal.Errorf(refusal.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user, limit)
 	}
 	if most := int64(s.core.settings.Quotas.Channels); most > 0 && r.channels >= most {
-		return amqp.Errorf(amqp.NotAllowed, "number of channels opened on this node has reached the maximum allowed limit of (%d)", most)
+		return refusal.Errorf(refusal.NotAllowed, "number of channels opened on this node has reached the maximum allowed limit of (%d)", most)
 	}
 	if r.open[s.owner.Connection] == s {
 		s.channels++

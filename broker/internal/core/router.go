@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // maxRememberedExchanges bounds a Router's memory of the write permissions it has checked.
@@ -143,7 +144,7 @@ func (r *Router) enter(name string) error {
 		return topology.NoExchange(r.host.Name, name)
 	}
 	if x.Internal {
-		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", x)
+		return refusal.Errorf(refusal.Forbidden, "cannot publish to internal %s", x)
 	}
 	if !known {
 		if r.writable == nil || len(r.writable) >= maxRememberedExchanges {
@@ -169,7 +170,7 @@ func appendCopyKeys(keys []string, headers amqp.RawTable) (all []string, hasBCC 
 			continue
 		}
 		if list.Kind() != amqp.KindArray {
-			return keys, false, amqp.Errorf(amqp.PreconditionFailed, "invalid message: {unacceptable_type_in_header,%q,%s}", name, list.Kind())
+			return keys, false, refusal.Errorf(refusal.Invalid, "invalid message: {unacceptable_type_in_header,%q,%s}", name, list.Kind())
 		}
 		hasBCC = name == "BCC"
 		for item := range list.Items() {

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Access is a kind of permission.
@@ -61,10 +61,10 @@ func (c *Core) Act(user, vhost string) (*Session, error) {
 	state := c.State()
 	u, v := state.User(user), state.VHost(vhost)
 	if v == nil {
-		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
+		return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhost)
 	}
 	if u == nil || v.Permission(user) == nil {
-		return nil, amqp.Errorf(amqp.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
 	}
 	return &Session{core: c, principal: principal{user, vhost, u.Born, v.Born}}, nil
 }
@@ -178,7 +178,7 @@ func (v view) check(describe func(vhost, name string) string, name string, anyOf
 			s.logPattern(name, err)
 		}
 	}
-	return amqp.Errorf(amqp.AccessRefused, "%s access to %s refused for user '%s'", anyOf[0], describe(s.vhost, name), s.user)
+	return refusal.Errorf(refusal.Forbidden, "%s access to %s refused for user '%s'", anyOf[0], describe(s.vhost, name), s.user)
 }
 
 func (v view) checkTopic(p *topology.TopicPermission, need Access, key string) error {
@@ -189,7 +189,7 @@ func (v view) checkTopic(p *topology.TopicPermission, need Access, key string) e
 	if err != nil {
 		v.session.logPattern(key, err)
 	}
-	return amqp.Errorf(amqp.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
+	return refusal.Errorf(refusal.Forbidden, "%s access to topic '%s' in %s refused for user '%s'",
 		need, key, topology.DescribeExchange(p.VHost, p.Exchange), p.User)
 }
 

@@ -8,9 +8,10 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 const partitionOrder = "x-stream-partition-order"
@@ -29,7 +30,7 @@ type SuperStream struct {
 // reserved ones.
 func CheckStreamName(name string) error {
 	if name == "" || name != cleanName(name) || topology.Reserved(name) || len(name) > amqp.MaxShortString {
-		return amqp.Errorf(amqp.PreconditionFailed,
+		return refusal.Errorf(refusal.Invalid,
 			"invalid name %.64q: a stream's name has 1 to %d bytes and no line break, and does not start with 'amq.'", name, amqp.MaxShortString)
 	}
 	return nil
@@ -39,7 +40,7 @@ func CheckStreamName(name string) error {
 func (s *Session) CreateSuperStream(ctx context.Context, spec SuperStream) error {
 	count := len(spec.Partitions)
 	if count == 0 || count > admin.MaxPartitions || count != len(spec.Keys) || count != len(slices.Compact(slices.Sorted(slices.Values(spec.Partitions)))) {
-		return amqp.Errorf(amqp.PreconditionFailed, "a super stream has 1 to %d distinct partitions, and one binding key for each", admin.MaxPartitions)
+		return refusal.Errorf(refusal.Invalid, "a super stream has 1 to %d distinct partitions, and one binding key for each", admin.MaxPartitions)
 	}
 	v, err := s.view()
 	if err != nil {

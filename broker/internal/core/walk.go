@@ -35,12 +35,12 @@ func (w *walk) run(source *topology.Exchange, keys []string, p *amqp.Properties,
 	keysDecided = true
 	for i := 0; i < len(w.exchanges.list); i++ {
 		x := w.exchanges.list[i]
-		keysDecided = keysDecided && x.Relay == 0 && x.Routes.KeysDecide()
+		keysDecided = keysDecided && x.DelayQueue == 0 && x.Routes.KeysDecide()
 		switch {
 		case x.Name == "":
 			w.byQueueName(keys)
-		case x.Relay != 0 && !due && asksForDelay(p):
-			w.reach(w.state.QueueByID(x.Relay))
+		case x.DelayQueue != 0 && !due && asksForDelay(p):
+			w.reach(w.state.QueueByID(x.DelayQueue))
 		default:
 			w.byBindings(x, keys, p)
 		}

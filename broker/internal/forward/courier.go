@@ -127,7 +127,7 @@ func (c *courier) carry(ctx context.Context) outcome {
 		if why := c.collect(); why != carrying {
 			return why
 		}
-		if c.AwaitLease(ctx) != nil || c.readSource() != nil {
+		if c.AwaitCurrent(ctx) != nil || c.readSource() != nil {
 			return interrupted
 		}
 		if (&round{c, ctx, c.Core.State()}).run() != nil {

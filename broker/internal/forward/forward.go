@@ -25,12 +25,12 @@ import (
 type Options struct {
 	Core   *core.Core
 	Shards *shard.Manager
-	// AwaitLease returns once the node's topology is known to be current, so that
+	// AwaitCurrent returns once the node's topology is known to be current, so that
 	// nothing is dropped for want of a binding that exists.
-	AwaitLease func(context.Context) error
-	Clock      clock.Clock
-	Log        *slog.Logger
-	Meter      *meter.Node
+	AwaitCurrent func(context.Context) error
+	Clock        clock.Clock
+	Log          *slog.Logger
+	Meter        *meter.Node
 }
 
 // Forwarder runs a node's couriers.
@@ -112,7 +112,7 @@ func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if t := f.shards[id]; t != nil {
-			f.employ(t, queue.Outbox{Queue: n.Queue, VHost: n.VHost, Name: n.Name, Relay: n.Relay})
+			f.employ(t, queue.Outbox{Queue: n.Queue, VHost: n.VHost, Name: n.Name, DelayQueue: n.DelayQueue})
 		}
 	case n.Kind == queue.DeduplicationFull:
 		f.losses.add(loss{"Deduplication keys forgotten early", n.VHost, n.Name, "the queue holds as many as it may"}, n.Count)

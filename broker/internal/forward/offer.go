@@ -64,7 +64,7 @@ func (c *courier) startOffer(target *topology.Queue, parcels []*parcel) *offer {
 	messages := make([]*queue.Message, len(parcels))
 	for i, p := range parcels {
 		// A delayed message waits for room too, since its publisher can no longer be nacked.
-		if c.atLeastOnce(p) || c.outbox.Relay {
+		if c.atLeastOnce(p) || c.outbox.DelayQueue {
 			o.terms = queue.InOrder
 		}
 		// A classic target must not forget at a restart what its source would have kept.

@@ -31,7 +31,9 @@ func newParcel(id queue.MessageID, m *queue.Message) *parcel {
 	return p
 }
 
-func targetOf(q *topology.Queue) queue.Target { return queue.Target{Name: q.Name, Relay: q.Relay} }
+func targetOf(q *topology.Queue) queue.Target {
+	return queue.Target{Name: q.Name, DelayQueue: q.DelayQueue}
+}
 
 // keysOf lists all that a message is routed by.
 func keysOf(m *queue.Message, properties *amqp.Properties) []string {

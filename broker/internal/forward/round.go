@@ -191,7 +191,7 @@ func (r *round) account(p *parcel) queue.Outcome {
 		outcome = queue.Discard
 	}
 	title := "Dead letters dropped"
-	if r.outbox.Relay {
+	if r.outbox.DelayQueue {
 		title = "Delayed messages dropped"
 	}
 	for _, why := range p.losses {

@@ -70,10 +70,10 @@ func (r *round) route(m *queue.Message) (found route) {
 	var properties amqp.Properties
 	_ = properties.Index(m.Properties) // Checked when it was published.
 	exchange, keys := string(m.Exchange), keysOf(m, &properties)
-	if r.outbox.Relay {
+	if r.outbox.DelayQueue {
 		exchange = r.outbox.Name
 	}
-	routed, err := r.router.RouteKeys(r.topology, exchange, keys, &properties, r.outbox.Relay)
+	routed, err := r.router.RouteKeys(r.topology, exchange, keys, &properties, r.outbox.DelayQueue)
 	if err != nil || r.vhost() == nil {
 		return route{missing: fmt.Sprintf("exchange '%s' does not exist", exchange)}
 	}
@@ -83,12 +83,12 @@ func (r *round) route(m *queue.Message) (found route) {
 		return found
 	}
 	var visited []string
-	if !r.outbox.Relay {
+	if !r.outbox.DelayQueue {
 		visited = m.CycleQueues()
 	}
 	for _, t := range routed.Targets {
 		for _, q := range t.Queues {
-			if q.Relay || !slices.Contains(visited, q.Name) {
+			if q.DelayQueue || !slices.Contains(visited, q.Name) {
 				found.targets = append(found.targets, q)
 			} else {
 				found.circling, found.byProperties = append(found.circling, q), true
@@ -102,7 +102,7 @@ func (r *round) route(m *queue.Message) (found route) {
 // it was deleted, even if there is another of its name, or their delayed exchange was.
 func (r *round) vhost() *topology.VHost {
 	v, born := r.topology.VHost(r.outbox.VHost), r.source.Config.VHostBorn
-	if v == nil || born != 0 && born != v.Born || r.outbox.Relay && r.topology.Deleted(r.outbox.Queue) {
+	if v == nil || born != 0 && born != v.Born || r.outbox.DelayQueue && r.topology.Deleted(r.outbox.Queue) {
 		return nil
 	}
 	return v
@@ -112,10 +112,10 @@ func (r *round) vhost() *topology.VHost {
 func (r *round) find(target queue.Target) *topology.Queue {
 	switch v := r.vhost(); {
 	case v == nil:
-	case !target.Relay:
+	case !target.DelayQueue:
 		return v.Queue(target.Name)
 	case v.Exchange(target.Name) != nil:
-		return r.topology.QueueByID(v.Exchange(target.Name).Relay)
+		return r.topology.QueueByID(v.Exchange(target.Name).DelayQueue)
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"net"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 func showUser(u *topology.User) admin.User {

@@ -9,13 +9,13 @@ import (
 	"io"
 	"os"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/backupfile"
 	"github.com/warrenmq/warren/broker/internal/backup"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/backupfile"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -23,13 +23,13 @@ const backupBuffer = 64 << 10
 
 func askMarks() shardRead[[]queue.ID, []backup.Mark] { return newShardRead("marks", backup.ReadMarks) }
 
-func askParcel() shardRead[backup.ParcelQuery, backup.Parcel] {
-	return newShardRead("parcel", backup.ReadParcel)
+func askParcel() shardRead[backup.ExportQuery, backup.ExportBatch] {
+	return newShardRead("parcel", backup.ReadExportBatch)
 }
 
 // Backup implements admin.Backups.
 func (m *Manager) Backup(ctx context.Context) (func(io.Writer) error, error) {
-	if err := m.cluster.AwaitLease(ctx); err != nil {
+	if err := m.cluster.AwaitCurrent(ctx); err != nil {
 		return nil, failure(err)
 	}
 	state, leaders := m.core.State(), m.newLeaders()
@@ -42,7 +42,7 @@ func (m *Manager) Backup(ctx context.Context) (func(io.Writer) error, error) {
 		Marks: func(ctx context.Context, q *topology.Queue, ids []queue.ID) ([]backup.Mark, error) {
 			return askMarks().read(ctx, leaders, q, ids)
 		},
-		Parcel: func(ctx context.Context, q *topology.Queue, query backup.ParcelQuery) (backup.Parcel, error) {
+		ExportBatch: func(ctx context.Context, q *topology.Queue, query backup.ExportQuery) (backup.ExportBatch, error) {
 			return askParcel().read(ctx, leaders, q, query)
 		},
 	}
@@ -68,7 +68,7 @@ func (m *Manager) CheckRestorable() error {
 // Restore implements admin.Backups. The file waits in the data directory while it is checked.
 func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.RestoreReport, err error) {
 	if !m.restoring.TryLock() {
-		return report, amqp.Errorf(amqp.PreconditionFailed, "another restore is under way")
+		return report, refusal.Errorf(refusal.Invalid, "another restore is under way")
 	}
 	defer m.restoring.Unlock()
 	if err := m.CheckRestorable(); err != nil {
@@ -83,7 +83,7 @@ func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.Res
 	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
 	summary, err := backupfile.Verify(io.TeeReader(file, spool), nil)
 	if errors.Is(err, backupfile.ErrUnusable) {
-		return report, amqp.Errorf(amqp.PreconditionFailed, "%s", err)
+		return report, refusal.Errorf(refusal.Invalid, "%s", err)
 	} else if err != nil {
 		return report, fmt.Errorf("%w: the backup could not be received: %w", admin.ErrUnavailable, err)
 	}

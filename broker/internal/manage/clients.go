@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/amqpserver"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -23,7 +23,7 @@ func selects(q admin.ClientQuery, name, vhost, user string) bool {
 	return q.Scope.Has(vhost) && (q.Name == "" || q.Name == name) && (q.User == "" || q.User == user)
 }
 
-func showConnection(info *amqpserver.ConnectionInfo) admin.Connection {
+func showConnection(info *amqp091.ConnectionInfo) admin.Connection {
 	c := admin.Connection{
 		Name: info.Name, VHost: info.VHost, User: info.User, State: info.State, Protocol: "AMQP 0-9-1",
 		Mechanism: info.Mechanism, ClientProperties: admin.ObjectOf(info.ClientProperties), ConnectedAt: info.ConnectedAt.UnixMilli(),
@@ -59,7 +59,7 @@ func (m *Manager) localClients(_ context.Context, query admin.ClientQuery) (clie
 		connection string
 		number     int
 	}
-	consumers, consuming := map[channelKey][]amqpserver.ConsumerInfo{}, map[string]bool{}
+	consumers, consuming := map[channelKey][]amqp091.ConsumerInfo{}, map[string]bool{}
 	if query.Channels {
 		for _, c := range m.amqp.Consumers() {
 			key := channelKey{c.Connection, c.Channel}
@@ -94,7 +94,7 @@ func (m *Manager) localClients(_ context.Context, query admin.ClientQuery) (clie
 	return clients
 }
 
-func showChannel(conn *admin.Connection, info *amqpserver.ChannelInfo, consumers []amqpserver.ConsumerInfo) admin.Channel {
+func showChannel(conn *admin.Connection, info *amqp091.ChannelInfo, consumers []amqp091.ConsumerInfo) admin.Channel {
 	channel := admin.Channel{
 		Name: info.Name, Number: info.Number, Node: conn.Node, VHost: info.VHost, User: info.User, State: info.State,
 		Connection: admin.ConnectionDetails{Name: conn.Name, ProvidedName: conn.ProvidedName, PeerHost: conn.PeerHost, PeerPort: conn.PeerPort},
@@ -168,7 +168,7 @@ type closeRequest struct {
 
 func askToClose() question[closeRequest, int] {
 	return question[closeRequest, int]{"close", func(m *Manager, _ context.Context, r closeRequest) int {
-		closed := m.amqp.CloseConnections(r.Reason, func(c amqpserver.ConnectionInfo) bool { return selects(r.ClientQuery, c.Name, c.VHost, c.User) })
+		closed := m.amqp.CloseConnections(r.Reason, func(c amqp091.ConnectionInfo) bool { return selects(r.ClientQuery, c.Name, c.VHost, c.User) })
 		if m.streams != nil {
 			closed += m.streams.CloseConnections(r.Reason, func(c admin.Connection) bool { return selects(r.ClientQuery, c.Name, c.VHost, c.User) })
 		}

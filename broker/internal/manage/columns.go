@@ -3,9 +3,9 @@ package manage
 import (
 	"math"
 
-	"github.com/warrenmq/warren/broker/internal/amqpserver"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/stats"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -75,7 +75,7 @@ func clientCounters() []string {
 }
 
 // clientRow is what a channel, or all the clients of a node or a vhost, have done.
-func clientRow(n amqpserver.Counts) []int64 {
+func clientRow(n amqp091.Counts) []int64 {
 	return signed(n.Published, n.Confirmed, n.Returned, n.Dropped, n.Delivered+n.DeliveredNoAck+n.Got+n.GotNoAck,
 		n.Delivered, n.DeliveredNoAck, n.Got, n.GotNoAck, n.GotEmpty, n.Redelivered, n.Acked)
 }

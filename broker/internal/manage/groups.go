@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -74,16 +74,16 @@ func (m *Manager) SettleParked(ctx context.Context, by admin.Actor, stream admin
 
 func (m *Manager) callStream(ctx context.Context, q *topology.Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
 	if q.Type != topology.Stream {
-		return queue.Reply{}, amqp.Errorf(amqp.PreconditionFailed, "%s is not a stream", q)
+		return queue.Reply{}, refusal.Errorf(refusal.Invalid, "%s is not a stream", q)
 	}
 	reply, err := m.core.Link(q).Call(ctx, core.Ref(q), build)
 	switch {
 	case err != nil:
 		return reply, fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
 	case reply.Status == queue.InUse:
-		return reply, amqp.Errorf(amqp.PreconditionFailed, "the group still has consumers")
+		return reply, refusal.Errorf(refusal.Invalid, "the group still has consumers")
 	case reply.Status == queue.PastTheEnd:
-		return reply, amqp.Errorf(amqp.PreconditionFailed, "the offset is past the end of %s, whose next is %d, so the group would skip messages yet to come", q, reply.Count)
+		return reply, refusal.Errorf(refusal.Invalid, "the offset is past the end of %s, whose next is %d, so the group would skip messages yet to come", q, reply.Count)
 	case reply.Status != queue.OK:
 		return reply, admin.ErrNotFound
 	}

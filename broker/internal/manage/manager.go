@@ -16,15 +16,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
-	"github.com/warrenmq/warren/broker/internal/amqpserver"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/broker/internal/transfer"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -39,7 +39,7 @@ type Options struct {
 	Settings *settings.Settings
 	Cluster  *cluster.Cluster
 	Core     *core.Core
-	AMQP     *amqpserver.Server
+	AMQP     *amqp091.Server
 	Readers  *streams.Service
 	// Streams may be nil.
 	Streams StreamServer
@@ -62,7 +62,7 @@ type Manager struct {
 	settings *settings.Settings
 	cluster  *cluster.Cluster
 	core     *core.Core
-	amqp     *amqpserver.Server
+	amqp     *amqp091.Server
 	streams  StreamServer
 	readers  *streams.Service
 	alarms   *alarm.Monitor

@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -25,7 +26,7 @@ func (m *Manager) Publish(ctx context.Context, by admin.Actor, exchange admin.Re
 	if err := m.checkAlarms(); err != nil {
 		return false, err
 	}
-	if err := m.cluster.AwaitLease(ctx); err != nil {
+	if err := m.cluster.AwaitCurrent(ctx); err != nil {
 		return false, failure(err)
 	}
 	session, err := m.session(by, exchange.VHost)
@@ -60,9 +61,9 @@ func (m *Manager) Get(ctx context.Context, by admin.Actor, ref admin.Ref, reques
 	case err != nil:
 		return nil, err
 	case q.Type == topology.Stream:
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "basic.get not supported by stream queues %s", q)
+		return nil, refusal.Errorf(refusal.Invalid, "basic.get not supported by stream queues %s", q)
 	case q.Type == topology.Quorum && q.Config().SingleActive:
-		return nil, amqp.Errorf(amqp.ResourceLocked, "%s has a single active consumer, so nobody else may get from it", q)
+		return nil, refusal.Errorf(refusal.Locked, "%s has a single active consumer, so nobody else may get from it", q)
 	}
 	link := m.core.Link(q)
 	var gets []*get
@@ -152,7 +153,7 @@ func (g *get) wait(ctx context.Context, q *topology.Queue) error {
 	case g.reply.Status == queue.OK, g.reply.Status == queue.Empty:
 		return nil
 	case g.reply.Status == queue.InUse:
-		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", q)
+		return refusal.Errorf(refusal.Forbidden, "%s in exclusive use", q)
 	}
 	return admin.ErrNotFound
 }

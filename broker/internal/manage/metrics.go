@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/amqpserver"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -36,7 +36,7 @@ func (m *Manager) Metrics() admin.Metrics {
 	var total queueRow
 	var oldest, slowest int64
 	for q := range state.Queues() {
-		if q.Relay || !slices.Contains(leading, shard.ID(q.Shard)) {
+		if q.DelayQueue || !slices.Contains(leading, shard.ID(q.Shard)) {
 			continue
 		}
 		metrics.QueueCount++
@@ -57,7 +57,7 @@ func (m *Manager) Metrics() admin.Metrics {
 	metrics.Queues = func(yield func(admin.QueueMetrics) bool) {
 		for q := range state.Queues() {
 			part := led[shard.ID(q.Shard)]
-			if part != nil && !q.Relay && !yield(queueMetrics(admin.Ref{Name: q.Name, VHost: q.VHost}, part.queues[q.ID])) {
+			if part != nil && !q.DelayQueue && !yield(queueMetrics(admin.Ref{Name: q.Name, VHost: q.VHost}, part.queues[q.ID])) {
 				return
 			}
 		}
@@ -127,7 +127,7 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 
 func (m *Manager) protocols() []admin.ProtocolMetrics {
 	t := m.amqp.Totals()
-	deliveries := func(n amqpserver.DeliveryCounts) admin.DeliveryMetrics {
+	deliveries := func(n amqp091.DeliveryCounts) admin.DeliveryMetrics {
 		return admin.DeliveryMetrics{
 			ConsumeManualAck: int64(n.Delivered), ConsumeAutoAck: int64(n.DeliveredNoAck), GetManualAck: int64(n.Got), GetAutoAck: int64(n.GotNoAck),
 			GetEmpty: int64(n.GotEmpty), Redelivered: int64(n.Redelivered), Acked: int64(n.Acked),

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/backup"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
 // ImportMigration implements admin.Backups.
 func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
-	if err := m.cluster.AwaitLease(ctx); err != nil {
+	if err := m.cluster.AwaitCurrent(ctx); err != nil {
 		return report, failure(err)
 	}
 	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
@@ -29,7 +29,7 @@ func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.Migr
 		err = plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return m.holdings(ctx, q) })
 	}
 	if problems, ok := errors.AsType[definitions.Problems](err); ok {
-		return report, amqp.Errorf(amqp.PreconditionFailed, "%s", problems)
+		return report, refusal.Errorf(refusal.Invalid, "%s", problems)
 	} else if err != nil {
 		return report, err
 	}
@@ -42,7 +42,7 @@ func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.Migr
 		result, err = m.core.Commit(ctx, plan.Commands...)
 	}
 	if result.Err != nil {
-		return report, amqp.Errorf(amqp.PreconditionFailed, "%s", plan.Blame(result))
+		return report, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
 	} else if err != nil {
 		return report, failure(err)
 	}
@@ -73,7 +73,7 @@ func (m *Manager) ImportMessages(ctx context.Context, ref admin.Ref, parcel []by
 		return admin.Imported{}, err
 	}
 	if err := queue.CheckHandover(parcel); err != nil {
-		return admin.Imported{}, amqp.Errorf(amqp.PreconditionFailed, "the body is not a parcel from this release's warren migrate: %s", err)
+		return admin.Imported{}, refusal.Errorf(refusal.Invalid, "the body is not a parcel from this release's warren migrate: %s", err)
 	}
 	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
 		return admin.Imported{}, err

@@ -5,10 +5,11 @@ import (
 	"fmt"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -72,7 +73,7 @@ func (m *Manager) RemoveMessage(ctx context.Context, by admin.Actor, ref admin.R
 }
 
 func errStreamKeeps(q *topology.Queue) error {
-	return amqp.Errorf(amqp.PreconditionFailed, "%s is a stream, from which only retention removes messages", q)
+	return refusal.Errorf(refusal.Invalid, "%s is a stream, from which only retention removes messages", q)
 }
 
 // PauseQueue implements admin.Operations.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 // totalsRequest asks a node to sum up its clients and the shards it speaks for,
@@ -134,7 +134,7 @@ func (m *Manager) totalsOf(ctx context.Context, request totalsRequest) []cluster
 func queuesOutside(shards map[shard.ID]bool, vhosts []*topology.VHost) (count int64) {
 	for _, v := range vhosts {
 		for q := range v.Queues() {
-			if !q.Relay && !shards[shard.ID(q.Shard)] {
+			if !q.DelayQueue && !shards[shard.ID(q.Shard)] {
 				count++
 			}
 		}

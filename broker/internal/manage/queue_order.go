@@ -39,7 +39,7 @@ func (o *queueOrder) of(current func() *topology.State) []*topology.Queue {
 		if old != nil {
 			gone[old.ID] = true
 		}
-		if now != nil && !now.Relay {
+		if now != nil && !now.DelayQueue {
 			added = append(added, now)
 		}
 	})

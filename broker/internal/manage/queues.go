@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -155,7 +156,7 @@ func (m *Manager) settingsOf(q *topology.Queue) []admin.Setting {
 // DeclareQueue implements admin.Queues.
 func (m *Manager) DeclareQueue(ctx context.Context, by admin.Actor, spec admin.QueueSpec) (bool, error) {
 	if spec.Name == "" || len(spec.Name) > amqp.MaxShortString {
-		return false, amqp.Errorf(amqp.PreconditionFailed, "a queue's name has from 1 to %d bytes", amqp.MaxShortString)
+		return false, refusal.Errorf(refusal.Invalid, "a queue's name has from 1 to %d bytes", amqp.MaxShortString)
 	}
 	session, err := m.session(by, spec.VHost)
 	if err != nil {

@@ -7,10 +7,11 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 func showExchange(x *topology.Exchange) admin.Exchange {
@@ -41,7 +42,7 @@ func (m *Manager) Exchange(ref admin.Ref) (admin.Exchange, error) {
 // DeclareExchange implements admin.Routing.
 func (m *Manager) DeclareExchange(ctx context.Context, by admin.Actor, spec admin.ExchangeSpec) (bool, error) {
 	if len(spec.Name) > amqp.MaxShortString {
-		return false, amqp.Errorf(amqp.PreconditionFailed, "an exchange's name has at most %d bytes", amqp.MaxShortString)
+		return false, refusal.Errorf(refusal.Invalid, "an exchange's name has at most %d bytes", amqp.MaxShortString)
 	}
 	session, err := m.session(by, spec.VHost)
 	if err != nil {
@@ -131,7 +132,7 @@ func (m *Manager) BindingsTo(destination admin.Ref, kind admin.DestinationType) 
 // Bind implements admin.Routing.
 func (m *Manager) Bind(ctx context.Context, by admin.Actor, b admin.BindingSpec) (string, error) {
 	if len(b.RoutingKey) > amqp.MaxShortString {
-		return "", amqp.Errorf(amqp.PreconditionFailed, "a routing key has at most %d bytes", amqp.MaxShortString)
+		return "", refusal.Errorf(refusal.Invalid, "a routing key has at most %d bytes", amqp.MaxShortString)
 	}
 	session, err := m.session(by, b.VHost)
 	if err != nil {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -73,7 +73,7 @@ func (m *Manager) DeclareSuperStream(ctx context.Context, by admin.Actor, spec a
 		return failure(err)
 	}
 	if existing, _ := session.Partitions(spec.Name); !slices.Equal(existing, super.Partitions) {
-		return amqp.Errorf(amqp.PreconditionFailed, "%s, and is not what was asked for", err)
+		return refusal.Errorf(refusal.Invalid, "%s, and is not what was asked for", err)
 	}
 	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/amqpserver"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/stats"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 // watchTime is how long single connections and channels go on being sampled
@@ -67,7 +67,7 @@ func replace[K comparable](table *stats.Table[K], put func()) {
 // The note methods need the tracker's lock.
 
 // noteTotals returns the totals of both protocols.
-func (m *Manager) noteTotals() amqpserver.Totals {
+func (m *Manager) noteTotals() amqp091.Totals {
 	t, totals, meter := &m.clients, m.amqp.Totals(), m.settings.Meter
 	if m.streams != nil {
 		s := m.streams.Metrics()
@@ -109,7 +109,7 @@ func (m *Manager) noteConnections(baseline bool) []admin.Connection {
 	return connections
 }
 
-func (m *Manager) noteChannels(baseline bool) []amqpserver.ChannelInfo {
+func (m *Manager) noteChannels(baseline bool) []amqp091.ChannelInfo {
 	table, channels := m.clients.channels, m.amqp.Channels()
 	replace(table, func() {
 		for i := range channels {

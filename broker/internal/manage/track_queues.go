@@ -99,7 +99,7 @@ func (t *queueTracker) home(id queue.ID) (vhost string, visible bool) {
 		return vhost, true
 	}
 	q := t.topology.QueueByID(id)
-	if q == nil || q.Relay {
+	if q == nil || q.DelayQueue {
 		return "", false
 	}
 	t.homes[id] = q.VHost

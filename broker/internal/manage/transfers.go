@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/broker/internal/transfer"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -50,10 +50,10 @@ func (m *Manager) StartTransfer(ctx context.Context, by admin.Actor, spec admin.
 		return admin.Transfer{}, err
 	}
 	if spec.Destination == source.Name {
-		return admin.Transfer{}, amqp.Errorf(amqp.PreconditionFailed, "destination is the queue itself")
+		return admin.Transfer{}, refusal.Errorf(refusal.Invalid, "destination is the queue itself")
 	} else if spec.Destination != "" {
 		if _, err := m.findQueue(admin.Ref{VHost: source.VHost, Name: spec.Destination}); err != nil {
-			return admin.Transfer{}, amqp.Errorf(amqp.NotFound, "destination queue '%s' does not exist, so nothing was moved", spec.Destination)
+			return admin.Transfer{}, refusal.Errorf(refusal.NotFound, "destination queue '%s' does not exist, so nothing was moved", spec.Destination)
 		}
 	}
 	leaders := m.newLeaders()

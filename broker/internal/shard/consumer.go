@@ -110,12 +110,12 @@ func (c *Consumer) Credit(bytes int64) {
 	l.sealIfFull()
 }
 
-// Reserve buffers a change of the consumer's reserve. See queue.Batch.Reserve.
-func (c *Consumer) Reserve(messages uint32) {
+// ReadAhead buffers a change of the consumer's reserve. See queue.Batch.ReadAhead.
+func (c *Consumer) ReadAhead(messages uint32) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.commands().Reserve(c.id, messages)
+	l.commands().ReadAhead(c.id, messages)
 	l.sealIfFull()
 }
 
@@ -137,7 +137,7 @@ func (c *Consumer) Sync(id queue.ID, done func(error)) {
 		b.Sync(request, id)
 	}, func(_ queue.Reply, err error) {
 		if err == nil && lost {
-			err = ErrSessionLost
+			err = ErrLinkReset
 		}
 		done(err)
 	})

@@ -40,9 +40,9 @@ func (id ID) String() string {
 }
 
 var (
-	// ErrSessionLost fails what was pending when a shard ended this node's session.
+	// ErrLinkReset fails what was pending when a shard ended this node's session.
 	// It may or may not have taken effect.
-	ErrSessionLost = errors.New("this node lost contact with the queue for too long, or the queue's node restarted")
+	ErrLinkReset = errors.New("this node lost contact with the queue for too long, or the queue's node restarted")
 	// ErrClosed means that this node, or its replica, has stopped.
 	ErrClosed = errors.New("the node is shutting down")
 )

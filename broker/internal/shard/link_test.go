@@ -101,7 +101,7 @@ func TestLeaderWakesItselfWhenAQueueExpires(t *testing.T) {
 	onBothLogs(t, func(t *testing.T, n *node, id shard.ID) {
 		notices := make(chan queue.Notice, 8)
 		defer n.Subscribe(shard.Observer{Notice: func(_ shard.ID, notice queue.Notice) {
-			if notice.Kind == queue.QueueDoomed {
+			if notice.Kind == queue.QueueDeleting {
 				notices <- notice
 			}
 		}})()

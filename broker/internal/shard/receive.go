@@ -38,15 +38,15 @@ func (l *Link) admit(report *queue.Report) (seen uint64, usable bool) {
 	l.mu.Lock()
 	switch {
 	case report.Session != l.id || l.closed:
-	case report.Standing == queue.Reset && l.established:
+	case report.LinkState == queue.Reset && l.established:
 		l.manager.log.Warn("the shard ended this node's session", "shard", l.shard, "consumers", len(l.consumers))
-		l.abandonAndUnlock(ErrSessionLost, report.Applied)
+		l.abandonAndUnlock(ErrLinkReset, report.Applied)
 		return 0, false
-	case report.Standing == queue.Reset:
+	case report.LinkState == queue.Reset:
 		l.id = max(l.id, report.Applied) + 1
 		l.resume()
-	case report.Standing == queue.Partial && report.Through <= l.seen: // The rest has been asked for.
-	case report.Standing == queue.Gap || report.After > l.seen:
+	case report.LinkState == queue.Partial && report.Through <= l.seen: // The rest has been asked for.
+	case report.LinkState == queue.Gap || report.After > l.seen:
 		// All that was in flight behind a loss says the same: resume only once.
 		if !l.resuming {
 			l.resume()
@@ -147,7 +147,7 @@ func (l *Link) tellConsumer(e *queue.Event) {
 	l.mu.Unlock()
 	switch {
 	case c == nil:
-	case e.Kind != queue.ReserveRecalled:
+	case e.Kind != queue.RecallWanted:
 		c.receiver.Ended(End{Kind: e.Kind, Timeout: e.Timeout})
 	case c.OnRecall != nil:
 		c.OnRecall()
@@ -177,7 +177,7 @@ func (l *Link) advance(report *queue.Report) {
 		l.established = true
 		l.sendPending()
 	}
-	if report.Standing == queue.Partial {
+	if report.LinkState == queue.Partial {
 		l.stalled = 0
 		l.resume()
 	}

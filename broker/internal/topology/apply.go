@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/pmap"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Limits that keep one client from growing the topology without end.
@@ -28,14 +29,14 @@ const (
 type Command interface {
 	kind() kind
 	fields(*coder)
-	apply(*txn) *amqp.Error
+	apply(*txn) *refusal.Error
 }
 
 // Result is the outcome of a batch.
 type Result struct {
-	Err     *amqp.Error // Why the whole batch was refused, or nil.
-	Failed  int         // The index of the command that was refused.
-	Created bool        // The last command made something that did not exist.
+	Err     *refusal.Error // Why the whole batch was refused, or nil.
+	Failed  int            // The index of the command that was refused.
+	Created bool           // The last command made something that did not exist.
 }
 
 // txn is a State under construction, which nobody else can see yet.
@@ -46,8 +47,8 @@ type txn struct {
 	private          map[string]*VHost // Copies that may be written.
 	stalePolicies    map[string]bool   // Virtual hosts whose policies must be matched again.
 
-	checkUntil time.Time   // Zero unless this is a Check.
-	tooSlow    *amqp.Error // Only ever set in a Check.
+	checkUntil time.Time      // Zero unless this is a Check.
+	tooSlow    *refusal.Error // Only ever set in a Check.
 }
 
 // Apply runs the commands as one batch, all or nothing. It returns s itself if
@@ -103,7 +104,7 @@ func (t *txn) edit(name string) *VHost {
 	return &private
 }
 
-func (t *txn) needVHost(name string) (*VHost, *amqp.Error) {
+func (t *txn) needVHost(name string) (*VHost, *refusal.Error) {
 	if v := t.VHost(name); v != nil {
 		return v, nil
 	}
@@ -111,18 +112,18 @@ func (t *txn) needVHost(name string) (*VHost, *amqp.Error) {
 }
 
 // NoVHost is the error for a virtual host that does not exist.
-func NoVHost(name string) *amqp.Error {
-	return amqp.Errorf(amqp.NotFound, "vhost %s not found", name)
+func NoVHost(name string) *refusal.Error {
+	return refusal.Errorf(refusal.NotFound, "vhost %s not found", name)
 }
 
 // NoQueue is the error for a queue that does not exist.
-func NoQueue(vhost, name string) *amqp.Error {
-	return amqp.Errorf(amqp.NotFound, "no %s", DescribeQueue(vhost, name))
+func NoQueue(vhost, name string) *refusal.Error {
+	return refusal.Errorf(refusal.NotFound, "no %s", DescribeQueue(vhost, name))
 }
 
 // NoExchange is the error for an exchange that does not exist.
-func NoExchange(vhost, name string) *amqp.Error {
-	return amqp.Errorf(amqp.NotFound, "no %s", DescribeExchange(vhost, name))
+func NoExchange(vhost, name string) *refusal.Error {
+	return refusal.Errorf(refusal.NotFound, "no %s", DescribeExchange(vhost, name))
 }
 
 // DescribeQueue names a queue as error texts do.
@@ -133,11 +134,11 @@ func DescribeExchange(vhost, name string) string {
 	return "exchange '" + name + "' in vhost '" + vhost + "'"
 }
 
-func refuse(format string, args ...any) *amqp.Error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+func refuse(format string, args ...any) *refusal.Error {
+	return refusal.Errorf(refusal.Invalid, format, args...)
 }
 
-func checkName(what, name string) *amqp.Error {
+func checkName(what, name string) *refusal.Error {
 	switch {
 	case name == "":
 		return refuse("the name of a %s cannot be empty", what)
@@ -149,21 +150,21 @@ func checkName(what, name string) *amqp.Error {
 	return nil
 }
 
-func checkRoom(what string, have, limit int) *amqp.Error {
+func checkRoom(what string, have, limit int) *refusal.Error {
 	if have >= limit {
 		return refuse("the limit of %d %s is reached", limit, what)
 	}
 	return nil
 }
 
-func checkArgumentSize(arguments amqp.Table) *amqp.Error {
+func checkArgumentSize(arguments amqp.Table) *refusal.Error {
 	if size := len(arguments.Append(nil)); size > maxArgumentBytes {
 		return refuse("arguments of %d bytes are larger than the limit of %d", size, maxArgumentBytes)
 	}
 	return nil
 }
 
-func checkTextSize(what string, texts ...string) *amqp.Error {
+func checkTextSize(what string, texts ...string) *refusal.Error {
 	size := 0
 	for _, text := range texts {
 		size += len(text) + 1

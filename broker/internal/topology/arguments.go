@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // show formats a value that a client sent, short enough to leave room in a reply.
@@ -17,14 +18,14 @@ func plain(v amqp.Value) string {
 }
 
 // checkExchangeArgument checks an argument that names an exchange.
-func checkExchangeArgument(of fmt.Stringer, arguments amqp.Table, name string) *amqp.Error {
+func checkExchangeArgument(of fmt.Stringer, arguments amqp.Table, name string) *refusal.Error {
 	if v, given := arguments.Get(name); given && v.Kind() != amqp.KindString {
 		return refuse("invalid type '%s' for arg '%s' in %s", v.Kind(), name, of)
 	}
 	return nil
 }
 
-func checkQueueArguments(q *Queue) *amqp.Error {
+func checkQueueArguments(q *Queue) *refusal.Error {
 	if err := checkExchangeArgument(q, q.Arguments, "x-dead-letter-exchange"); err != nil {
 		return err
 	}
@@ -47,14 +48,14 @@ func checkQueueArguments(q *Queue) *amqp.Error {
 	return nil
 }
 
-func sameProperty[T comparable](of fmt.Stringer, name string, received, current T) *amqp.Error {
+func sameProperty[T comparable](of fmt.Stringer, name string, received, current T) *refusal.Error {
 	if received == current {
 		return nil
 	}
 	return refuse("inequivalent arg '%s' for %s: received '%v' but current is '%v'", name, of, received, current)
 }
 
-func sameArgument(of fmt.Stringer, name string, declared, existing amqp.Table) *amqp.Error {
+func sameArgument(of fmt.Stringer, name string, declared, existing amqp.Table) *refusal.Error {
 	received, isReceived := declared.Get(name)
 	current, isCurrent := existing.Get(name)
 	if isReceived == isCurrent && received.Equal(current) {

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/pmap"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Binding leads from an exchange to a queue or another exchange. The default
@@ -69,7 +70,7 @@ func (b *Bind) fields(c *coder) {
 	bindingFields(&b.Binding, c)
 }
 
-func (b *Bind) apply(t *txn) *amqp.Error {
+func (b *Bind) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(b.VHost)
 	if err != nil {
 		return err
@@ -97,7 +98,7 @@ func (b *Bind) apply(t *txn) *amqp.Error {
 }
 
 // bind, like the other methods that write, is only for a txn's private copy.
-func (v *VHost) bind(d *pmap.Draft, source *Exchange, b Binding) (err *amqp.Error) {
+func (v *VHost) bind(d *pmap.Draft, source *Exchange, b Binding) (err *refusal.Error) {
 	b.Source, b.Arguments = source.Name, b.Arguments.Sorted()
 	x := *source
 	if x.Routes, err = x.Routes.Bind(b); err != nil {
@@ -114,7 +115,7 @@ type Unbind Bind
 
 func (u *Unbind) fields(c *coder) { (*Bind)(u).fields(c) }
 
-func (u *Unbind) apply(t *txn) *amqp.Error {
+func (u *Unbind) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(u.VHost)
 	if err != nil {
 		return err

@@ -3,8 +3,8 @@ package topology
 import (
 	"fmt"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 const (
@@ -198,9 +198,9 @@ func (r *Result) fields(c *coder) {
 		return
 	}
 	if r.Err == nil {
-		r.Err = new(amqp.Error)
+		r.Err = new(refusal.Error)
 	}
 	number(c, &r.Failed)
-	number(c, &r.Err.Code)
+	number(c, &r.Err.Kind)
 	c.text(&r.Err.Text)
 }

@@ -1,7 +1,7 @@
 package topology
 
 import (
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // OwnedBy returns a connection's exclusive queues.
@@ -18,7 +18,7 @@ type ReleaseOwner struct{ Owner Owner }
 
 func (r *ReleaseOwner) fields(c *coder) { r.Owner.fields(c) }
 
-func (r *ReleaseOwner) apply(t *txn) *amqp.Error {
+func (r *ReleaseOwner) apply(t *txn) *refusal.Error {
 	for _, q := range t.OwnedBy(r.Owner) {
 		t.deleteQueue(q)
 	}
@@ -37,7 +37,7 @@ func (l *ChangeLayout) fields(c *coder) {
 	}
 }
 
-func (l *ChangeLayout) apply(t *txn) *amqp.Error {
+func (l *ChangeLayout) apply(t *txn) *refusal.Error {
 	next, gone, err := t.Layout.Change(l.Change)
 	if err != nil {
 		return refuse("%s", err)

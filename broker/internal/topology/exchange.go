@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -21,16 +22,16 @@ type Exchange struct {
 	// the empty name is the default exchange.
 	Alternate    string
 	HasAlternate bool
-	// Relay is the hidden queue in which an x-delayed-message exchange's messages wait.
-	Relay  queue.ID
-	Routes *exchange.Table
+	// DelayQueue is the hidden queue in which an x-delayed-message exchange's messages wait.
+	DelayQueue queue.ID
+	Routes     *exchange.Table
 }
 
 func (x *Exchange) fields(c *coder) {
 	c.text(&x.Name, &x.Type, &x.Policy, &x.Alternate)
 	c.flags(&x.Durable, &x.AutoDelete, &x.Internal, &x.HasAlternate)
 	c.table(&x.Arguments)
-	number(c, &x.Relay)
+	number(c, &x.DelayQueue)
 }
 
 // String names the exchange as error texts do.
@@ -39,7 +40,7 @@ func (x *Exchange) String() string { return DescribeExchange(x.VHost, x.Name) }
 // Reserved reports whether only the broker may create something with this name.
 func Reserved(name string) bool { return strings.HasPrefix(name, "amq.") }
 
-func (v *VHost) addBuiltInExchanges() (err *amqp.Error) {
+func (v *VHost) addBuiltInExchanges() (err *refusal.Error) {
 	for _, x := range []*Exchange{
 		{Name: "", Type: exchange.Direct},
 		{Name: "amq.direct", Type: exchange.Direct},
@@ -60,8 +61,8 @@ func (v *VHost) addBuiltInExchanges() (err *amqp.Error) {
 
 // DefaultExchangeRefusal is the answer to declaring, deleting or binding the
 // default exchange.
-func DefaultExchangeRefusal() *amqp.Error {
-	return amqp.Errorf(amqp.AccessRefused, "operation not permitted on the default exchange")
+func DefaultExchangeRefusal() *refusal.Error {
+	return refusal.Errorf(refusal.Forbidden, "operation not permitted on the default exchange")
 }
 
 // DeclareExchange creates an exchange, or checks that the existing one is equivalent.
@@ -79,7 +80,7 @@ func (d *DeclareExchange) fields(c *coder) {
 	number(c, &d.Origin)
 }
 
-func (d *DeclareExchange) apply(t *txn) *amqp.Error {
+func (d *DeclareExchange) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(d.VHost)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (d *DeclareExchange) apply(t *txn) *amqp.Error {
 		return d.compare(old)
 	}
 	if Reserved(d.Name) {
-		return amqp.Errorf(amqp.AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", d.Name)
+		return refusal.Errorf(refusal.Forbidden, "exchange name '%s' contains reserved prefix 'amq.*'", d.Name)
 	}
 	err = cmp.Or(checkName("exchange", d.Name), checkArgumentSize(d.Arguments), checkExchangeArgument(x, d.Arguments, alternateExchange),
 		checkRoom("exchanges in a vhost", v.ExchangeCount(), maxExchanges))
@@ -107,9 +108,9 @@ func (d *DeclareExchange) apply(t *txn) *amqp.Error {
 		return err
 	}
 	if d.Type == exchange.Delayed {
-		relay := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, Relay: true, level: t.FeatureLevel()}
+		relay := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, DelayQueue: true, level: t.FeatureLevel()}
 		t.addQueue(relay, Placement{Replicated: true, Origin: d.Origin})
-		x.Relay = relay.ID
+		x.DelayQueue = relay.ID
 	}
 	x.follow(t.policyFor(v.policies, d.Name, exchanges))
 	t.putExchange(x)
@@ -117,7 +118,7 @@ func (d *DeclareExchange) apply(t *txn) *amqp.Error {
 	return nil
 }
 
-func (d *DeclareExchange) compare(x *Exchange) *amqp.Error {
+func (d *DeclareExchange) compare(x *Exchange) *refusal.Error {
 	return cmp.Or(
 		sameProperty(x, "type", d.Type, x.Type),
 		sameProperty(x, "durable", d.Durable, x.Durable),
@@ -153,7 +154,7 @@ func (d *DeleteExchange) fields(c *coder) {
 	c.flags(&d.IfUnused)
 }
 
-func (d *DeleteExchange) apply(t *txn) *amqp.Error {
+func (d *DeleteExchange) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(d.VHost)
 	switch {
 	case err != nil:
@@ -161,7 +162,7 @@ func (d *DeleteExchange) apply(t *txn) *amqp.Error {
 	case d.Name == "":
 		return DefaultExchangeRefusal()
 	case Reserved(d.Name):
-		return amqp.Errorf(amqp.AccessRefused, "deletion of system %s not allowed", DescribeExchange(d.VHost, d.Name))
+		return refusal.Errorf(refusal.Forbidden, "deletion of system %s not allowed", DescribeExchange(d.VHost, d.Name))
 	}
 	x := v.Exchange(d.Name)
 	if x != nil && d.IfUnused && x.Routes.Len() > 0 {
@@ -185,13 +186,13 @@ func (t *txn) deleteExchanges(vhost string, names ...string) {
 			v.bindingCount--
 		}
 		v.exchanges = v.exchanges.Delete(x.Name)
-		t.forgetRelay(x)
+		t.forgetDelayQueue(x)
 		names = append(names, v.unbindAll(exchange.Destination{Name: x.Name, Exchange: true})...)
 	}
 }
 
-func (t *txn) forgetRelay(x *Exchange) {
-	if relay := t.QueueByID(x.Relay); relay != nil {
+func (t *txn) forgetDelayQueue(x *Exchange) {
+	if relay := t.QueueByID(x.DelayQueue); relay != nil {
 		t.forgetQueue(relay)
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 const awaitsUpgrade = "which rises once every node has been upgraded"
@@ -16,7 +16,7 @@ func (s *State) FeatureLevel() feature.Level { return max(s.level, feature.First
 
 // Require is the gate for all that a level adds: it refuses what, such as "redriving
 // parked messages", until the cluster has reached the level.
-func (s *State) Require(level feature.Level, what string) *amqp.Error {
+func (s *State) Require(level feature.Level, what string) *refusal.Error {
 	if s.FeatureLevel() >= level {
 		return nil
 	}
@@ -25,7 +25,7 @@ func (s *State) Require(level feature.Level, what string) *amqp.Error {
 
 // AwaitsUpgrade reports whether a refusal came from Require. The caller can then add which
 // nodes are behind. A State cannot hold that, since those nodes would compute another State.
-func AwaitsUpgrade(err *amqp.Error) bool { return strings.HasSuffix(err.Text, awaitsUpgrade) }
+func AwaitsUpgrade(err *refusal.Error) bool { return strings.HasSuffix(err.Text, awaitsUpgrade) }
 
 // RaiseLevel moves the cluster to a feature level, unless it is there already.
 type RaiseLevel struct {
@@ -68,7 +68,7 @@ func readLevel(r *codec.Reader, what string) feature.Level {
 	return feature.Level(r.Version(what, uint64(feature.Newest)))
 }
 
-func (r *RaiseLevel) apply(t *txn) *amqp.Error {
+func (r *RaiseLevel) apply(t *txn) *refusal.Error {
 	if r.Level <= t.FeatureLevel() {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Two components of parameters are other things in disguise, as in RabbitMQ.
@@ -45,7 +45,7 @@ func PluginComponent(component string) bool {
 	return component == "shovel" || component == "federation" || component == "federation-upstream" || component == "federation-upstream-set"
 }
 
-func checkJSON(value json.RawMessage) *amqp.Error {
+func checkJSON(value json.RawMessage) *refusal.Error {
 	if !json.Valid(value) {
 		return refuse("the value is missing or is not JSON")
 	}
@@ -55,7 +55,7 @@ func checkJSON(value json.RawMessage) *amqp.Error {
 // SetParameter creates or replaces a parameter.
 type SetParameter struct{ Parameter }
 
-func (s *SetParameter) apply(t *txn) *amqp.Error {
+func (s *SetParameter) apply(t *txn) *refusal.Error {
 	p := s.Parameter
 	v, err := t.needVHost(p.VHost)
 	if err = cmp.Or(err, checkName("component", p.Component), checkName("parameter", p.Name), checkJSON(p.Value)); err != nil {
@@ -84,7 +84,7 @@ func (s *SetParameter) apply(t *txn) *amqp.Error {
 	return nil
 }
 
-func (t *txn) replaceVHostLimits(v *VHost, value json.RawMessage) *amqp.Error {
+func (t *txn) replaceVHostLimits(v *VHost, value json.RawMessage) *refusal.Error {
 	limits, err := LimitsFromJSON(value)
 	if err != nil {
 		return refuse("%s", err)
@@ -104,7 +104,7 @@ type ClearParameter struct{ VHost, Component, Name string }
 
 func (p *ClearParameter) fields(c *coder) { c.text(&p.VHost, &p.Component, &p.Name) }
 
-func (p *ClearParameter) apply(t *txn) *amqp.Error {
+func (p *ClearParameter) apply(t *txn) *refusal.Error {
 	switch v := t.VHost(p.VHost); {
 	case v == nil:
 	case p.Component == OperatorPolicyComponent:
@@ -129,7 +129,7 @@ func (s *SetGlobal) fields(c *coder) {
 	c.bytes((*[]byte)(&s.Value))
 }
 
-func (s *SetGlobal) apply(t *txn) *amqp.Error {
+func (s *SetGlobal) apply(t *txn) *refusal.Error {
 	if err := cmp.Or(checkName("global parameter", s.Name), checkJSON(s.Value)); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ type ClearGlobal struct{ Name string }
 
 func (g *ClearGlobal) fields(c *coder) { c.text(&g.Name) }
 
-func (g *ClearGlobal) apply(t *txn) *amqp.Error {
+func (g *ClearGlobal) apply(t *txn) *refusal.Error {
 	if t.globals.At(g.Name) != nil {
 		t.globals, t.changed = t.globals.Delete(g.Name), true
 	}

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/pattern"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Access is a kind of permission.
@@ -35,7 +35,7 @@ func (p *Permission) fields(c *coder) { c.text(&p.User, &p.VHost, &p.Configure, 
 
 func (p *Permission) expression(a Access) string { return [...]string{p.Configure, p.Write, p.Read}[a] }
 
-func (p *Permission) compile() (err *amqp.Error) {
+func (p *Permission) compile() (err *refusal.Error) {
 	for a := Configure; a <= Read && err == nil; a++ {
 		p.compiled[a], err = compilePattern(a.String(), p.expression(a))
 	}
@@ -63,7 +63,7 @@ type topicKey struct{ user, exchange string }
 
 func (p *TopicPermission) fields(c *coder) { c.text(&p.User, &p.VHost, &p.Exchange, &p.Write, &p.Read) }
 
-func (p *TopicPermission) compile() (err *amqp.Error) {
+func (p *TopicPermission) compile() (err *refusal.Error) {
 	// Quoted, so that a name such as ".*" cannot widen its owner's rights.
 	variables := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost))
 	if p.write, err = compilePattern("write", variables.Replace(p.Write)); err == nil {
@@ -83,7 +83,7 @@ func (p *TopicPermission) Allows(a Access, key string) (bool, error) {
 	return false, nil
 }
 
-func compilePattern(what, expression string) (pattern.Pattern, *amqp.Error) {
+func compilePattern(what, expression string) (pattern.Pattern, *refusal.Error) {
 	p, err := pattern.Compile(expression)
 	if err != nil {
 		return p, refuse("invalid %s pattern '%.100s': %.200s", what, expression, err.Error())
@@ -105,7 +105,7 @@ func (v *VHost) TopicPermission(user, exchange string) *TopicPermission {
 // TopicPermissions yields every topic permission.
 func (v *VHost) TopicPermissions() iter.Seq[*TopicPermission] { return v.topicPermissions.Values() }
 
-func (t *txn) needUserAndVHost(user, vhost string) *amqp.Error {
+func (t *txn) needUserAndVHost(user, vhost string) *refusal.Error {
 	if t.User(user) == nil {
 		return noUser(user)
 	}
@@ -116,7 +116,7 @@ func (t *txn) needUserAndVHost(user, vhost string) *amqp.Error {
 // SetPermission grants or replaces a permission.
 type SetPermission struct{ Permission }
 
-func (s *SetPermission) apply(t *txn) *amqp.Error {
+func (s *SetPermission) apply(t *txn) *refusal.Error {
 	p := s.Permission
 	if err := cmp.Or(t.needUserAndVHost(p.User, p.VHost), p.compile()); err != nil {
 		return err
@@ -132,7 +132,7 @@ type ClearPermission struct{ User, VHost string }
 
 func (p *ClearPermission) fields(c *coder) { c.text(&p.User, &p.VHost) }
 
-func (p *ClearPermission) apply(t *txn) *amqp.Error {
+func (p *ClearPermission) apply(t *txn) *refusal.Error {
 	if v := t.VHost(p.VHost); v != nil {
 		t.clearPermission(v, p.User)
 	}
@@ -149,7 +149,7 @@ func (t *txn) clearPermission(v *VHost, user string) {
 // SetTopicPermission grants or replaces a topic permission.
 type SetTopicPermission struct{ TopicPermission }
 
-func (s *SetTopicPermission) apply(t *txn) *amqp.Error {
+func (s *SetTopicPermission) apply(t *txn) *refusal.Error {
 	p := s.TopicPermission
 	if err := cmp.Or(t.needUserAndVHost(p.User, p.VHost), checkName("exchange", cmp.Or(p.Exchange, "amq.default")), p.compile()); err != nil {
 		return err
@@ -171,7 +171,7 @@ func (p *ClearTopicPermission) fields(c *coder) {
 	c.flags(&p.All)
 }
 
-func (p *ClearTopicPermission) apply(t *txn) *amqp.Error {
+func (p *ClearTopicPermission) apply(t *txn) *refusal.Error {
 	switch v := t.VHost(p.VHost); {
 	case v == nil:
 	case p.All:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/pattern"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Policy gives settings to the queues and exchanges whose names it matches. Of
@@ -45,7 +46,7 @@ func (p *Policy) value(key string) (amqp.Value, bool) {
 	return p.Definition.Get(key)
 }
 
-func (p *Policy) compile() (err *amqp.Error) {
+func (p *Policy) compile() (err *refusal.Error) {
 	p.targets = map[string]types{
 		"all": allQueues | exchanges, "queues": allQueues, "exchanges": exchanges,
 		"classic_queues": classic, "quorum_queues": quorum, "streams": stream,
@@ -57,7 +58,7 @@ func (p *Policy) compile() (err *amqp.Error) {
 	return err
 }
 
-func (p *Policy) checkDefinition(state *State) *amqp.Error {
+func (p *Policy) checkDefinition(state *State) *refusal.Error {
 	if len(p.Definition) == 0 {
 		return refuse("no policy provided: the definition is empty")
 	}
@@ -107,7 +108,7 @@ func (v *VHost) replacePolicy(name string, operator bool, p *Policy) {
 // SetPolicy creates or replaces a policy.
 type SetPolicy struct{ Policy }
 
-func (s *SetPolicy) apply(t *txn) *amqp.Error {
+func (s *SetPolicy) apply(t *txn) *refusal.Error {
 	p := s.Policy
 	if p.Definition = p.Definition.Sorted(); p.Operator {
 		p.ApplyTo = cmp.Or(p.ApplyTo, "queues")
@@ -137,7 +138,7 @@ func (p *ClearPolicy) fields(c *coder) {
 	c.flags(&p.Operator)
 }
 
-func (p *ClearPolicy) apply(t *txn) *amqp.Error {
+func (p *ClearPolicy) apply(t *txn) *refusal.Error {
 	if v := t.VHost(p.VHost); v != nil && v.Policy(p.Name, p.Operator) != nil {
 		t.editPolicies(p.VHost).replacePolicy(p.Name, p.Operator, nil)
 	}

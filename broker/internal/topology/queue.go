@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -37,9 +38,9 @@ type Queue struct {
 	Home        NodeID // Of a classic queue; otherwise 0.
 
 	Durable, AutoDelete, Paused bool
-	// Relay marks the hidden queue of a delayed exchange, whose name it bears.
-	Relay bool
-	Owner Owner
+	// DelayQueue marks the hidden queue of a delayed exchange, whose name it bears.
+	DelayQueue bool
+	Owner      Owner
 	// Arguments are sorted, and include x-queue-type.
 	Arguments              amqp.Table
 	Policy, OperatorPolicy string
@@ -58,7 +59,7 @@ func (q *Queue) fields(c *coder) {
 	number(c, &q.Home)
 	number(c, &q.ConfigVersion)
 	c.text(&q.VHost, &q.Name, &q.Type, &q.Policy, &q.OperatorPolicy)
-	c.flags(&q.Durable, &q.AutoDelete, &q.Paused, &q.Relay)
+	c.flags(&q.Durable, &q.AutoDelete, &q.Paused, &q.DelayQueue)
 	q.Owner.fields(c)
 	c.table(&q.Arguments)
 }
@@ -70,8 +71,8 @@ func (q *Queue) String() string { return DescribeQueue(q.VHost, q.Name) }
 func (q *Queue) Exclusive() bool { return q.Owner != Owner{} }
 
 // Locked is the error for a connection that is not the queue's owner.
-func (q *Queue) Locked() *amqp.Error {
-	return amqp.Errorf(amqp.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
+func (q *Queue) Locked() *refusal.Error {
+	return refusal.Errorf(refusal.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
 		"on another connection or the exclusive property value does not match that of the original declaration.", q)
 }
 
@@ -95,7 +96,7 @@ func (d *DeclareQueue) fields(c *coder) {
 	number(c, &d.Origin)
 }
 
-func (d *DeclareQueue) apply(t *txn) *amqp.Error {
+func (d *DeclareQueue) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(d.VHost)
 	if err != nil {
 		return err
@@ -135,7 +136,7 @@ func (d *DeclareQueue) TypeIn(v *VHost) string {
 	return cmp.Or(v.DefaultQueueType, d.DefaultType, Classic)
 }
 
-func (d *DeclareQueue) checkProperties(q *Queue) *amqp.Error {
+func (d *DeclareQueue) checkProperties(q *Queue) *refusal.Error {
 	switch {
 	case q.Type == Classic:
 		return nil
@@ -151,14 +152,14 @@ func (d *DeclareQueue) checkProperties(q *Queue) *amqp.Error {
 	return nil
 }
 
-func (t *txn) checkQueueRoom(v *VHost, q *Queue) *amqp.Error {
+func (t *txn) checkQueueRoom(v *VHost, q *Queue) *refusal.Error {
 	if limit, limited := v.Limits[MaxQueues]; limited && int64(v.QueueCount()) >= limit {
 		return refuse("cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", q.Name, v.Name, limit)
 	}
 	return checkRoom("queues", t.queues.Len(), maxQueues)
 }
 
-func compareQueues(declared, q *Queue) *amqp.Error {
+func compareQueues(declared, q *Queue) *refusal.Error {
 	if declared.Owner != q.Owner {
 		return q.Locked()
 	}
@@ -205,7 +206,7 @@ func (t *txn) putQueue(q *Queue) {
 	if q.Exclusive() {
 		t.owned = addTo(t.draft, t.owned, q.Owner, q.ID)
 	}
-	if !q.Relay {
+	if !q.DelayQueue {
 		v := t.edit(q.VHost)
 		v.queues = v.queues.SetIn(t.draft, q.Name, q)
 	}
@@ -242,8 +243,8 @@ type DeleteQueue struct{ ID queue.ID }
 
 func (d *DeleteQueue) fields(c *coder) { number(c, &d.ID) }
 
-func (d *DeleteQueue) apply(t *txn) *amqp.Error {
-	if q := t.QueueByID(d.ID); q != nil && !q.Relay {
+func (d *DeleteQueue) apply(t *txn) *refusal.Error {
+	if q := t.QueueByID(d.ID); q != nil && !q.DelayQueue {
 		t.deleteQueue(q)
 	}
 	return nil
@@ -260,10 +261,10 @@ func (p *PauseQueue) fields(c *coder) {
 	c.flags(&p.Paused)
 }
 
-func (p *PauseQueue) apply(t *txn) *amqp.Error {
+func (p *PauseQueue) apply(t *txn) *refusal.Error {
 	old := t.QueueByID(p.ID)
 	if old == nil {
-		return amqp.Errorf(amqp.NotFound, "the queue has been deleted")
+		return refusal.Errorf(refusal.NotFound, "the queue has been deleted")
 	}
 	if old.Paused != p.Paused {
 		q := *old

@@ -108,7 +108,7 @@ func (q *Queue) NackCountsAsFailure(byDefault bool) bool {
 
 // Config returns what the queue's machine must do. It is worked out on each call.
 func (q *Queue) Config() queue.Config {
-	c := queue.Config{VHost: q.VHost, Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Relay: q.Relay, Paused: q.Paused}
+	c := queue.Config{VHost: q.VHost, Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, DelayQueue: q.DelayQueue, Paused: q.Paused}
 	safekeeping := q.level >= feature.Safekeeping
 	switch q.Type {
 	case Quorum:
@@ -116,7 +116,7 @@ func (q *Queue) Config() queue.Config {
 	case Stream:
 		c.Kind = queue.Stream
 	}
-	if q.Type != Classic && !q.Relay {
+	if q.Type != Classic && !q.DelayQueue {
 		c.DeliveryLimit = queue.Limit{Value: defaultDeliveryLimit, Set: true}
 		c.DefaultLimit = safekeeping
 	}

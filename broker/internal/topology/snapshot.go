@@ -6,10 +6,10 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/pmap"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Snapshot encodes the state. Equal states give equal bytes.
@@ -70,7 +70,7 @@ func writeAll[T any](c *coder, items iter.Seq[*T], fields func(*T, *coder)) {
 	c.out = codec.AppendBool(c.out, false)
 }
 
-func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *amqp.Error) {
+func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *refusal.Error) {
 	for c.in.Bool() {
 		item := new(T)
 		if fields(item, c); c.in.Err() != nil {
@@ -89,17 +89,17 @@ func Restore(snapshot []byte) (*State, error) {
 	t.level = readLevel(&r, "the topology snapshot")
 	t.Layout = ReadLayout(&r)
 	t.fields(c)
-	readAll(c, (*User).fields, func(u *User) *amqp.Error {
+	readAll(c, (*User).fields, func(u *User) *refusal.Error {
 		t.users = t.users.Set(u.Name, u)
 		return nil
 	})
-	readAll(c, (*SetGlobal).fields, func(g *SetGlobal) *amqp.Error { return g.apply(t) })
-	readAll(c, (*VHost).fields, func(v *VHost) *amqp.Error {
+	readAll(c, (*SetGlobal).fields, func(g *SetGlobal) *refusal.Error { return g.apply(t) })
+	readAll(c, (*VHost).fields, func(v *VHost) *refusal.Error {
 		v.restoreContents(t.draft, c)
 		t.vhosts = t.vhosts.Set(v.Name, v)
 		return nil
 	})
-	readAll(c, (*Queue).fields, func(q *Queue) *amqp.Error {
+	readAll(c, (*Queue).fields, func(q *Queue) *refusal.Error {
 		v, err := t.needVHost(q.VHost)
 		if err == nil {
 			q.VHost, q.level, q.vhostBorn = v.Name, t.FeatureLevel(), v.Born
@@ -118,29 +118,29 @@ func Restore(snapshot []byte) (*State, error) {
 }
 
 func (v *VHost) restoreContents(d *pmap.Draft, c *coder) {
-	readAll(c, (*Policy).fields, func(p *Policy) *amqp.Error {
+	readAll(c, (*Policy).fields, func(p *Policy) *refusal.Error {
 		v.replacePolicy(p.Name, p.Operator, p)
 		return p.compile()
 	})
-	readAll(c, (*Permission).fields, func(p *Permission) *amqp.Error {
+	readAll(c, (*Permission).fields, func(p *Permission) *refusal.Error {
 		v.permissions = v.permissions.Set(p.User, p)
 		return p.compile()
 	})
-	readAll(c, (*TopicPermission).fields, func(p *TopicPermission) *amqp.Error {
+	readAll(c, (*TopicPermission).fields, func(p *TopicPermission) *refusal.Error {
 		v.topicPermissions = v.topicPermissions.Set(topicKey{p.User, p.Exchange}, p)
 		return p.compile()
 	})
-	readAll(c, (*Parameter).fields, func(p *Parameter) *amqp.Error {
+	readAll(c, (*Parameter).fields, func(p *Parameter) *refusal.Error {
 		v.parameters = v.parameters.Set(parameterKey{p.Component, p.Name}, p)
 		return nil
 	})
-	readAll(c, (*Exchange).fields, func(x *Exchange) (err *amqp.Error) {
+	readAll(c, (*Exchange).fields, func(x *Exchange) (err *refusal.Error) {
 		x.VHost = v.Name
 		x.Routes, err = exchange.New(x.Type, x.Arguments)
 		v.exchanges = v.exchanges.Set(x.Name, x)
 		return err
 	})
-	readAll(c, bindingFields, func(b *Binding) *amqp.Error {
+	readAll(c, bindingFields, func(b *Binding) *refusal.Error {
 		source := v.Exchange(b.Source)
 		if source == nil {
 			return NoExchange(v.Name, b.Source)

@@ -119,7 +119,7 @@ func checkReferences(t *testing.T, s *topology.State) {
 			for range v.BindingsTo(exchange.Destination{Name: x.Name, Exchange: true}) {
 				incoming++
 			}
-			if s.QueueByID(x.Relay) != nil {
+			if s.QueueByID(x.DelayQueue) != nil {
 				reachable++
 			}
 		}

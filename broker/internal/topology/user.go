@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // The password hashing algorithms, under RabbitMQ's names.
@@ -38,7 +38,9 @@ func (u *User) fields(c *coder) {
 // HasTag reports whether the user has a tag.
 func (u *User) HasTag(tag string) bool { return slices.Contains(u.Tags, tag) }
 
-func noUser(name string) *amqp.Error { return amqp.Errorf(amqp.NotFound, "user '%s' not found", name) }
+func noUser(name string) *refusal.Error {
+	return refusal.Errorf(refusal.NotFound, "user '%s' not found", name)
+}
 
 // PutUser creates or updates a user. Limits and permissions stay.
 type PutUser struct {
@@ -57,7 +59,7 @@ func (p *PutUser) fields(c *coder) {
 	c.flags(&p.KeepPassword, &p.KeepTags, &p.MustBeNew)
 }
 
-func (p *PutUser) apply(t *txn) *amqp.Error {
+func (p *PutUser) apply(t *txn) *refusal.Error {
 	if err := cmp.Or(checkName("user", p.Name), checkTextSize("the list of tags", p.Tags...), checkTextSize("the password hash", string(p.PasswordHash))); err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ type DeleteUser struct{ Name string }
 
 func (d *DeleteUser) fields(c *coder) { c.text(&d.Name) }
 
-func (d *DeleteUser) apply(t *txn) *amqp.Error {
+func (d *DeleteUser) apply(t *txn) *refusal.Error {
 	if t.User(d.Name) == nil {
 		return nil
 	}
@@ -118,7 +120,7 @@ func (s *SetUserLimit) fields(c *coder) {
 	number(c, &s.Value)
 }
 
-func (s *SetUserLimit) apply(t *txn) *amqp.Error {
+func (s *SetUserLimit) apply(t *txn) *refusal.Error {
 	old := t.User(s.User)
 	if old == nil {
 		return noUser(s.User)

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/pmap"
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // The names of limits.
@@ -72,7 +72,7 @@ type Seed struct{}
 
 func (*Seed) fields(*coder) {}
 
-func (*Seed) apply(t *txn) *amqp.Error {
+func (*Seed) apply(t *txn) *refusal.Error {
 	if t.Seeded {
 		return refuse("the cluster has had its first boot")
 	}
@@ -93,7 +93,7 @@ func (p *PutVHost) fields(c *coder) {
 	c.texts(&p.Tags)
 }
 
-func (p *PutVHost) apply(t *txn) *amqp.Error {
+func (p *PutVHost) apply(t *txn) *refusal.Error {
 	if err := cmp.Or(checkName("vhost", p.Name), checkTextSize("the description", p.Description), checkTextSize("the list of tags", p.Tags...)); err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ type DeleteVHost struct{ Name string }
 
 func (d *DeleteVHost) fields(c *coder) { c.text(&d.Name) }
 
-func (d *DeleteVHost) apply(t *txn) *amqp.Error {
+func (d *DeleteVHost) apply(t *txn) *refusal.Error {
 	v := t.VHost(d.Name)
 	if v == nil {
 		return nil
@@ -132,7 +132,7 @@ func (d *DeleteVHost) apply(t *txn) *amqp.Error {
 		t.forgetQueue(q)
 	}
 	for x := range v.Exchanges() {
-		t.forgetRelay(x)
+		t.forgetDelayQueue(x)
 	}
 	t.vhosts, t.changed = t.vhosts.Delete(d.Name), true
 	t.Revocations++
@@ -150,7 +150,7 @@ func (p *ProtectVHost) fields(c *coder) {
 	c.flags(&p.Protected)
 }
 
-func (p *ProtectVHost) apply(t *txn) *amqp.Error {
+func (p *ProtectVHost) apply(t *txn) *refusal.Error {
 	if _, err := t.needVHost(p.Name); err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (s *SetVHostLimit) fields(c *coder) {
 	number(c, &s.Value)
 }
 
-func (s *SetVHostLimit) apply(t *txn) *amqp.Error {
+func (s *SetVHostLimit) apply(t *txn) *refusal.Error {
 	if _, err := t.needVHost(s.VHost); err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/internal/admin"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
 )

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"strconv"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/version"
 )
 

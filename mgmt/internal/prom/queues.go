@@ -3,7 +3,7 @@ package prom
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 // families maps the names that /detailed takes to what they send for a queue.

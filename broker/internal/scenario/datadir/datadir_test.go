@@ -17,8 +17,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestConfirmedMessagesSurviveEveryWayOfStopping(t *testing.T) {

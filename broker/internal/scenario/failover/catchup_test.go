@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestNodeThatMissedMoreThanTheLogCatchesUpUnderLoad(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 // check finds all that write stored, in a node whose clock stands where write's did.

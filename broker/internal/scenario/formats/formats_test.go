@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"testing"
 
-	bt "github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/settings"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 var keep = flag.String("keep", "", "copy the freshly written data directory here")

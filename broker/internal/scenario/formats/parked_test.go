@@ -6,9 +6,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/queue"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 // fillSinceVersion2 parks a message in a queue and in a group, and has dead letters wait for a full target.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestNewBrokerServesAtTheNewestLevelFromTheStart(t *testing.T) {

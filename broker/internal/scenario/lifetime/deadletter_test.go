@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 var atLeastOnce bt.Arg = func(t amqp.Table) {

@@ -8,8 +8,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	wire "github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 var rejectWhenFull = bt.Argument("x-overflow", "reject-publish")

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 // onBothTypes runs a test with classic queues and with quorum queues.

@@ -5,8 +5,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/admin"
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 // A consumer this fast is sent messages ahead of its prefetch, as far as its node.

@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	bt "github.com/warrenmq/warren/internal/brokertest"
+	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestOnlyRejectsAndLostChannelsCountTowardTheDeliveryLimit(t *testing.T) {

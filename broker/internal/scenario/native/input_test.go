@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestABadFrameClosesTheConnectionWithItsCauseAndStoresNothing(t *testing.T) {

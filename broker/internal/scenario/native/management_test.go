@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // serveAPI returns what sends a request as a user whose password is its name.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/streamentry"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // The protocol's keys, and after them its response codes.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestGetAndDeliverShareTheChannelsTags(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // floodLimit is far above the broker's bounds and the kernel's socket buffers together.

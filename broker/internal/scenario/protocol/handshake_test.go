@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/version"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func shortHandshake(s *settings.Settings) { s.Protocol.HandshakeTimeout = 3 * time.Second }

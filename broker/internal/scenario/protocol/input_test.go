@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func frame(kind amqp.FrameType, channel uint16, payload string) []byte {

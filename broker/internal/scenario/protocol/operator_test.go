@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func (c *raw) name() string {

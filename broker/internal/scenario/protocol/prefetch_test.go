@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestPrefetchIsPerConsumerAndFixedAtItsStart(t *testing.T) {

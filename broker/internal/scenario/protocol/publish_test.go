@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func rejectWhenFull() brokertest.Arg { return brokertest.Argument("x-overflow", "reject-publish") }

@@ -8,7 +8,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestBusyChannelsShareOneConnection(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 // selfSigned returns a certificate for the user guest and for 127.0.0.1, and a file with it and its key.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func transactional(t *testing.T, b *brokertest.Node) *raw {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/warrenmq/warren/internal/brokertest"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 const newerVersion = 99

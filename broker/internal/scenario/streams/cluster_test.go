@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/brokertest"
+	"github.com/warrenmq/warren/test/brokertest"
 )
 
 func TestEveryReaderSeesOneHistoryThroughAFailover(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 const pollInterval = 50 * time.Millisecond

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/plugins"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 func (c *call) section(title string, lines ...string) {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -24,7 +24,7 @@ type copier struct {
 	queue  *sourceQueue
 	origin string
 
-	parcel  *queue.Parcel
+	parcel  *queue.ExportBatch
 	step    queue.Step // Its Through is the offset that is to be read next.
 	records int64      // In the parcel.
 
@@ -43,7 +43,7 @@ func markOf(offset uint64, time int64, body []byte) queue.Mark {
 func (m *migration) findOrigin(ctx context.Context, q *sourceQueue) (origin string, receipt admin.Imported, err error) {
 	for _, name := range []string{m.overview.Cluster, cmp.Or(m.clusterID, m.overview.Cluster)} {
 		origin = fmt.Sprintf("warren-migrate-%.8x", sha256.Sum256([]byte(name)))
-		if receipt, err = m.store(ctx, q.queueName, &queue.Parcel{Origin: origin}); err != nil || receipt.NextOffset > 0 {
+		if receipt, err = m.store(ctx, q.queueName, &queue.ExportBatch{Origin: origin}); err != nil || receipt.NextOffset > 0 {
 			break
 		}
 	}
@@ -55,7 +55,7 @@ func (m *migration) copyStream(ctx context.Context, s *source, q *sourceQueue) e
 	if err != nil {
 		return err
 	}
-	c := &copier{migration: m, queue: q, origin: origin, parcel: &queue.Parcel{Origin: origin}}
+	c := &copier{migration: m, queue: q, origin: origin, parcel: &queue.ExportBatch{Origin: origin}}
 	c.step = queue.Step{From: receipt.NextOffset, Through: receipt.NextOffset, Last: queue.Mark(receipt.Last)}
 	m.total -= min(q.Ready, int64(receipt.NextOffset)) // An earlier run copied them.
 	if m.stream != nil {
@@ -132,6 +132,6 @@ func (c *copier) flush(ctx context.Context) error {
 	c.countCarried(c.queue, c.records)
 	c.displaced, c.unplaced = c.displaced+receipt.Displaced, c.unplaced+receipt.Unplaced
 	c.step = queue.Step{From: c.step.Through, Through: c.step.Through, Last: c.step.Last}
-	c.parcel, c.records = &queue.Parcel{Origin: c.origin}, 0
+	c.parcel, c.records = &queue.ExportBatch{Origin: c.origin}, 0
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/amqp10"
+	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"

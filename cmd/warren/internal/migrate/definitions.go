@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/exchange"
-	"github.com/warrenmq/warren/internal/admin"
 )
 
 // overview is what the source says of itself.

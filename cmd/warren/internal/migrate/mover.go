@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -35,7 +35,7 @@ type mover struct {
 	outdated               bool // The rescue queue is older than the user's policies.
 
 	// Of the current round.
-	parcel    *queue.Parcel
+	parcel    *queue.ExportBatch
 	tags      []uint64 // For each message of the parcel.
 	storedTag uint64
 	stopped   bool // Nothing more is stored.
@@ -64,7 +64,7 @@ func (v *mover) prepare(ctx context.Context) (err error) {
 	if err := v.prepareTarget(ctx, v.queue); err != nil {
 		return err
 	}
-	if v.receipt, err = v.store(ctx, v.queue.queueName, new(queue.Parcel)); err != nil || v.receipt.RoomBytes == math.MaxInt64 {
+	if v.receipt, err = v.store(ctx, v.queue.queueName, new(queue.ExportBatch)); err != nil || v.receipt.RoomBytes == math.MaxInt64 {
 		return err
 	}
 	stats, err := v.readySize(ctx)
@@ -123,7 +123,7 @@ func (v *mover) drain(ctx context.Context, from *sourceQueue) error {
 type taker func(name string, wanted int64, visit func(*delivery)) error
 
 func (v *mover) round(ctx context.Context, from *sourceQueue, take taker, wanted int64) (taken int64, err error) {
-	v.parcel, v.tags, v.storedTag, v.stopped, v.failure = new(queue.Parcel), nil, 0, false, nil
+	v.parcel, v.tags, v.storedTag, v.stopped, v.failure = new(queue.ExportBatch), nil, 0, false, nil
 	if from.isQuorum() {
 		defer func() { v.touched = time.Now() }()
 	}
@@ -186,7 +186,7 @@ func (v *mover) flush(ctx context.Context) {
 	}
 	v.stopped = receipt.Stored < uint64(v.parcel.Len())
 	v.queue.full = v.stopped
-	v.receipt, v.parcel, v.tags = receipt, new(queue.Parcel), nil
+	v.receipt, v.parcel, v.tags = receipt, new(queue.ExportBatch), nil
 }
 
 // get is a taker that sends all its gets at once.

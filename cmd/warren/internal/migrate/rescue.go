@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/internal/admin"
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 // A quorum queue counts every message that a killed run was holding as a failed delivery,

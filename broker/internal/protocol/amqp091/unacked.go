@@ -1,0 +1,75 @@
+package amqp091
+
+import (
+	"cmp"
+	"slices"
+)
+
+// largestIdleList is how many entries an empty list may keep room for.
+const largestIdleList = 4096
+
+// delivery is a message that the client has to settle.
+type delivery struct {
+	tag      uint64    // The channel's name for it.
+	number   uint64    // The consumer's name for it.
+	consumer *consumer // Nil once it has been taken from its list.
+}
+
+// unackedList holds a channel's unsettled deliveries in tag order. Its size
+// follows their number, however long the oldest has been waiting.
+type unackedList struct {
+	entries []delivery
+	head    int // All entries before it are taken.
+	live    int
+}
+
+func (l *unackedList) add(d delivery) {
+	if len(l.entries) == cap(l.entries) && l.live <= len(l.entries)/2 {
+		l.compact()
+	}
+	l.entries = append(l.entries, d)
+	l.live++
+}
+
+func (l *unackedList) compact() {
+	l.entries = slices.DeleteFunc(l.entries, func(d delivery) bool { return d.consumer == nil })
+	l.head = 0
+}
+
+// find returns the position of an unsettled tag.
+func (l *unackedList) find(tag uint64) (int, bool) {
+	rest := l.entries[l.head:]
+	if len(rest) > 0 && rest[0].tag == tag {
+		return l.head, true
+	}
+	i, found := slices.BinarySearchFunc(rest, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
+	return l.head + i, found && rest[i].consumer != nil
+}
+
+// take removes the deliveries in positions from up to end, and visits each.
+func (l *unackedList) take(from, end int, visit func(delivery)) {
+	for i := from; i < end; i++ {
+		if d := l.entries[i]; d.consumer != nil {
+			l.entries[i].consumer = nil
+			l.live--
+			visit(d)
+		}
+	}
+	if l.live == 0 {
+		if l.entries, l.head = l.entries[:0], 0; cap(l.entries) > largestIdleList {
+			l.entries = nil
+		}
+		return
+	}
+	for l.entries[l.head].consumer == nil {
+		l.head++
+	}
+}
+
+// restore puts back deliveries that were taken.
+func (l *unackedList) restore(taken []delivery) {
+	l.compact()
+	l.entries = append(l.entries, taken...)
+	l.live += len(taken)
+	slices.SortFunc(l.entries, func(a, b delivery) int { return cmp.Compare(a.tag, b.tag) })
+}

@@ -1,0 +1,320 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/streamwire"
+	"github.com/warrenmq/warren/queue"
+)
+
+// partingTime is how long a client has to take the last frames and hang up.
+const partingTime = time.Second
+
+var errClientClosed = errors.New("closed by the client")
+
+type conn struct {
+	server *Server
+	socket net.Conn
+	secure bool
+	name   string
+	log    *slog.Logger
+	// ctx ends with the connection, and its cause says why.
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	released chan struct{}
+	pumps    sync.WaitGroup
+
+	// The handshake writes these, before anyone else can see the connection.
+	client  client
+	session *core.Session
+
+	// These belong to the reading goroutine.
+	in      input
+	chunk   openChunk
+	storing chan struct{} // One token for each offset on its way to a shard.
+
+	listening         atomic.Bool // Whether silence counts against the client.
+	blocked           atomic.Bool
+	warnedAt          atomic.Int64 // In Unix milliseconds.
+	bytesIn, bytesOut atomic.Uint64
+
+	mu            sync.Mutex
+	out           output
+	pulse         pulse
+	publishers    map[uint8]*publisher
+	subscriptions map[uint8]*subscription
+	correlation   uint32
+	counts        counts
+}
+
+func newConn(s *Server, socket net.Conn, secure bool) *conn {
+	c := &conn{
+		server: s, socket: socket, secure: secure, name: socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String(),
+		released: make(chan struct{}), storing: make(chan struct{}, maxOffsetsInFlight),
+		publishers: map[uint8]*publisher{}, subscriptions: map[uint8]*subscription{},
+	}
+	c.log = s.log.With("connection", c.name)
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+func (c *conn) serve() {
+	c.guard(func() error {
+		if err := c.handshake(); err != nil {
+			return err
+		}
+		return c.handleRequests()
+	})
+	c.release()
+	c.server.retire(c)
+	close(c.released)
+	c.part(context.Cause(c.ctx))
+	c.pumps.Wait()
+}
+
+// guard ends the connection if work fails. A bug costs the connection, not the node.
+func (c *conn) guard(work func() error) {
+	defer func() {
+		if bug := recover(); bug != nil {
+			c.log.Error("Panic in a stream connection", "panic", bug, "stack", string(debug.Stack()))
+			c.abort(&farewell{streamwire.CodeInternalError, "internal error: see the broker's log"})
+		}
+	}()
+	if err := work(); err != nil {
+		c.abort(err)
+	}
+}
+
+// abort makes the connection end, from any goroutine. The first cause stands.
+func (c *conn) abort(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.abortLocked(cause)
+}
+
+func (c *conn) abortLocked(cause error) {
+	if c.ctx.Err() == nil {
+		c.end(cause)
+		// These fail only on a socket that is closed already.
+		_ = c.socket.SetReadDeadline(time.Now())
+		_ = c.socket.SetWriteDeadline(time.Now().Add(partingTime))
+	}
+}
+
+// setDeadline never undoes an abort.
+func (c *conn) setDeadline(deadline time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	return c.socket.SetDeadline(deadline)
+}
+
+func (c *conn) await(event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
+}
+
+func (c *conn) release() {
+	_ = c.flushChunk() // Whole frames count, though nobody is left to confirm them to.
+	c.mu.Lock()
+	for _, s := range c.subscriptions {
+		s.closeLocked()
+	}
+	clear(c.publishers)
+	if c.pulse.timer != nil {
+		c.pulse.timer.Stop()
+	}
+	c.mu.Unlock()
+	if c.session != nil {
+		c.session.Close()
+	}
+}
+
+// part sends the last frames. It then reads until the client hangs up, because
+// closing a socket with unread input would discard them.
+func (c *conn) part(cause error) {
+	goodbye, _ := errors.AsType[*farewell](cause)
+	switch {
+	case errors.Is(cause, errClientClosed), c.bytesIn.Load() == 0 && errors.Is(cause, io.EOF):
+		c.log.Debug("Stream connection closed")
+	case goodbye != nil && goodbye.code == streamwire.CodeOK:
+		c.log.Info("Closing a stream connection", "reason", cause)
+	default:
+		c.log.Warn("Closing a stream connection", "user", c.client.user, "vhost", c.client.vhost, "error", cause)
+	}
+	c.mu.Lock()
+	if goodbye != nil {
+		c.correlation++
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyClose).U32(c.correlation).Code(goodbye.code).Text(goodbye.reason))
+	}
+	c.out.closed = true
+	c.mu.Unlock()
+	c.out.turn.Lock()
+	defer c.out.turn.Unlock()
+	c.write(c.ctx)
+	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.socket.SetReadDeadline(time.Now().Add(partingTime))
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+	_ = c.socket.Close() // All has been said.
+}
+
+func (c *conn) handleRequests() error {
+	for c.ctx.Err() == nil {
+		r, err := c.nextRequest(c.client.frameMax)
+		if err == nil {
+			err = c.handle(r)
+		}
+		if err == nil {
+			err = c.awaitRoom()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unexpected(r *request) error {
+	return &farewell{streamwire.CodeUnknownFrame, fmt.Sprintf("command %#04x, version %d, is unknown or out of place", uint16(r.key), r.version)}
+}
+
+func (c *conn) handle(r *request) error {
+	if r.version == 0 || r.version > newestVersion(r.key) {
+		return unexpected(r)
+	}
+	switch r.key {
+	case streamwire.KeyPublish:
+		return c.publish(r)
+	case streamwire.KeyCredit:
+		return c.credit(r)
+	case streamwire.KeyHeartbeat:
+		return nil
+	}
+	if len(r.Rest) > offeredFrameMax {
+		return &farewell{streamwire.CodeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
+	}
+	// The rest may depend on what was published before it.
+	if err := c.flushChunk(); err != nil {
+		return err
+	}
+	if r.key == streamwire.KeyStoreOffset {
+		return c.storeOffset(r)
+	}
+	handler := handlerOf(r.key)
+	if handler == nil {
+		return unexpected(r)
+	}
+	r.correlation = r.U32()
+	return handler(c, r)
+}
+
+// handlerOf returns what handles a frame that has a correlation id. A handler
+// answers refusals itself: its error ends the connection.
+func handlerOf(k streamwire.Key) func(*conn, *request) error {
+	switch k {
+	case streamwire.KeyDeclarePublisher:
+		return (*conn).declarePublisher
+	case streamwire.KeyDeletePublisher:
+		return (*conn).deletePublisher
+	case streamwire.KeyQuerySequence:
+		return (*conn).querySequence
+	case streamwire.KeySubscribe:
+		return (*conn).subscribe
+	case streamwire.KeyUnsubscribe:
+		return (*conn).unsubscribe
+	case streamwire.KeyConsumerUpdate | streamwire.ResponseBit:
+		return (*conn).consumerUpdated
+	case streamwire.KeyQueryOffset:
+		return (*conn).queryOffset
+	case streamwire.KeyStreamStats:
+		return (*conn).streamStats
+	case streamwire.KeyCreate:
+		return (*conn).create
+	case streamwire.KeyDelete:
+		return (*conn).delete
+	case streamwire.KeyMetadata:
+		return (*conn).metadata
+	case streamwire.KeyCreateSuperStream:
+		return (*conn).createSuperStream
+	case streamwire.KeyDeleteSuperStream:
+		return (*conn).deleteSuperStream
+	case streamwire.KeyRoute:
+		return (*conn).route
+	case streamwire.KeyPartitions:
+		return (*conn).partitions
+	case streamwire.KeyCommandVersions:
+		return (*conn).exchangeVersions
+	case streamwire.KeySaslHandshake:
+		return (*conn).offerMechanisms
+	case streamwire.KeySaslAuthenticate:
+		return (*conn).logInAgain
+	case streamwire.KeyClose:
+		return (*conn).closeByClient
+	default:
+		return nil
+	}
+}
+
+func (c *conn) closeByClient(r *request) error {
+	c.abort(errClientClosed) // First, so that no chunk follows the answer.
+	c.send(r.response(streamwire.CodeOK))
+	return errClientClosed
+}
+
+// dropStreamLocked ends the connection's publishers and subscriptions of a stream.
+// Clients then look the stream up again, and send again what is unconfirmed.
+func (c *conn) dropStreamLocked(id queue.ID) {
+	var name string
+	for _, p := range c.publishers {
+		if p.stream.ID == id {
+			name = p.stream.Name
+			delete(c.publishers, p.id)
+		}
+	}
+	for _, s := range c.subscriptions {
+		if s.stream.ID == id {
+			name = s.stream.Name
+			s.closeLocked()
+		}
+	}
+	if name != "" {
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyMetadataUpdate).Code(streamwire.CodeStreamUnavailable).Text(name))
+	}
+}
+
+func (c *conn) dropDeletedStreams() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropDeletedStreamsLocked()
+}
+
+func (c *conn) dropDeletedStreamsLocked() {
+	state := c.server.Core.State()
+	for _, p := range c.publishers {
+		if state.QueueByID(p.stream.ID) == nil {
+			c.dropStreamLocked(p.stream.ID)
+		}
+	}
+	for _, s := range c.subscriptions {
+		if state.QueueByID(s.stream.ID) == nil {
+			c.dropStreamLocked(s.stream.ID)
+		}
+	}
+}

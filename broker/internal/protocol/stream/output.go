@@ -1,0 +1,142 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/streamwire"
+)
+
+const (
+	// maxPending is how many bytes of answers may wait before requests stop being read.
+	maxPending = 1 << 20
+	// silentTicks is how many half heartbeat intervals a client may be silent for.
+	silentTicks = 4
+)
+
+// output holds the frames, other than chunks, that wait for the socket.
+type output struct {
+	// turn is held for each write, and taken before conn.mu.
+	turn sync.Mutex
+
+	// The rest is guarded by conn.mu.
+	pending  []byte
+	draining bool
+	closed   bool
+	room     chan struct{} // Closed when pending is taken.
+}
+
+func (c *conn) send(f streamwire.Frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sendLocked(f)
+}
+
+// sendLocked never blocks, so that a link's callback can use it.
+func (c *conn) sendLocked(f streamwire.Frame) {
+	o := &c.out
+	if o.closed {
+		return
+	}
+	if o.pending == nil {
+		o.pending = f.Sealed()
+	} else {
+		o.pending = append(o.pending, f.Sealed()...)
+	}
+	if !o.draining {
+		o.draining = true
+		go c.drain()
+	}
+}
+
+func (c *conn) drain() {
+	for more := true; more; {
+		c.out.turn.Lock()
+		c.write(context.Background())
+		c.out.turn.Unlock()
+		c.mu.Lock()
+		more = len(c.out.pending) > 0
+		c.out.draining = more
+		c.mu.Unlock()
+	}
+}
+
+// write sends what is pending, and then chunks unless their term is over. Whoever
+// ends a term does so before telling the client. The caller holds the turn.
+func (c *conn) write(term context.Context, chunks ...[]byte) (delivered bool) {
+	c.mu.Lock()
+	parts := net.Buffers{c.out.pending}
+	if delivered = term.Err() == nil; delivered {
+		parts = append(parts, chunks...)
+	}
+	if c.out.room != nil {
+		close(c.out.room)
+	}
+	c.out.pending, c.out.room = nil, nil
+	c.mu.Unlock()
+	if parts = slices.DeleteFunc(parts, func(part []byte) bool { return len(part) == 0 }); len(parts) == 0 {
+		return delivered
+	}
+	n, err := parts.WriteTo(c.socket)
+	if c.bytesOut.Add(uint64(n)); err != nil {
+		c.abort(err)
+		_ = c.socket.Close() // Nothing may follow half a frame.
+		return false
+	}
+	return delivered
+}
+
+// awaitRoom holds back a client that asks and does not read the answers.
+func (c *conn) awaitRoom() error {
+	c.mu.Lock()
+	if len(c.out.pending) < maxPending {
+		c.mu.Unlock()
+		return nil
+	}
+	room := make(chan struct{})
+	c.out.room = room
+	c.mu.Unlock()
+	if err := c.flushChunk(); err != nil {
+		return err
+	}
+	c.listening.Store(true) // The silence is the client's own doing.
+	defer c.listening.Store(false)
+	return c.await(room)
+}
+
+// pulse is guarded by conn.mu.
+type pulse struct {
+	timer   *time.Timer
+	bytesIn uint64 // At the previous tick.
+	silent  int
+}
+
+func (c *conn) startHeartbeat() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.client.heartbeat > 0 {
+		c.pulse.timer = time.AfterFunc(c.client.heartbeat/2, c.beat)
+	}
+}
+
+func (c *conn) beat() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := &c.pulse
+	if in := c.bytesIn.Load(); in != p.bytesIn || !c.listening.Load() {
+		p.bytesIn, p.silent = in, 0
+	} else if p.silent++; p.silent == silentTicks {
+		c.abortLocked(fmt.Errorf("missed heartbeats from the client, timeout: %v", c.client.heartbeat))
+	}
+	if c.ctx.Err() != nil {
+		return
+	}
+	if len(c.out.pending) == 0 {
+		c.sendLocked(streamwire.NewFrame(streamwire.KeyHeartbeat))
+	}
+	p.timer.Reset(c.client.heartbeat / 2)
+}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package streamserver
-
-import "net"
-
-// limitSegments works around a stall that has been seen only on Linux.
-func limitSegments(net.Listener) {}
