@@ -82,7 +82,7 @@ func (c *courier) Flush() {
 
 // Ended implements shard.Receiver.
 func (c *courier) Ended(end shard.End) {
-	if end.Kind == queue.QueueDeleted {
+	if end.Reason == shard.QueueDeleted {
 		c.stop(finished)
 	} else {
 		c.stop(interrupted)

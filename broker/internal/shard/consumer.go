@@ -13,13 +13,28 @@ type Receiver interface {
 	Ended(End)
 }
 
+// EndReason is what stopped a consumer.
+type EndReason uint8
+
+const (
+	// Lost means that the link's epoch ended. All that the consumer held is requeued.
+	Lost EndReason = iota
+	// QueueDeleted means that the queue is gone, with all that the consumer held.
+	QueueDeleted
+	// TimedOut means that a delivery was held for too long. The overdue deliveries are
+	// requeued, and the consumer can still settle the rest.
+	TimedOut
+	// Replaced means that another consumer has taken over the outbox that this one read.
+	Replaced
+)
+
 // End says why a consumer was stopped.
 type End struct {
-	// Kind is QueueDeleted, TimedOut or Replaced. If it is 0, the consumer was lost
-	// with its session for the reason in Err, and all that it held is requeued.
-	Kind    queue.EventKind
+	Reason EndReason
+	// Timeout is the limit that a TimedOut consumer exceeded, in milliseconds.
 	Timeout int64
-	Err     error
+	// Err is why a consumer was Lost.
+	Err error
 }
 
 // Consumer is a subscription or a get. Its methods are harmless after it has ended.
@@ -27,6 +42,9 @@ type Consumer struct {
 	// OnRecall is how the shard asks for a Recall. A consumer that has a prefetch or a pool
 	// sets it before it starts. It must not block.
 	OnRecall func()
+	// OnActive says that a stream reader has been elected, or that it must stop and yield.
+	// A consumer that stands for election sets it before it starts. It must not block.
+	OnActive func(active bool)
 
 	link     *Link
 	id       queue.ConsumerID

@@ -145,12 +145,24 @@ func (l *Link) tellConsumer(e *queue.Event) {
 		delete(l.consumers, e.Consumer)
 	}
 	l.mu.Unlock()
-	switch {
-	case c == nil:
-	case e.Kind != queue.RecallWanted:
-		c.receiver.Ended(End{Kind: e.Kind, Timeout: e.Timeout})
-	case c.OnRecall != nil:
-		c.OnRecall()
+	if c == nil {
+		return
+	}
+	switch e.Kind {
+	case queue.QueueDeleted:
+		c.receiver.Ended(End{Reason: QueueDeleted})
+	case queue.TimedOut:
+		c.receiver.Ended(End{Reason: TimedOut, Timeout: e.Timeout})
+	case queue.Replaced:
+		c.receiver.Ended(End{Reason: Replaced})
+	case queue.RecallWanted:
+		if c.OnRecall != nil {
+			c.OnRecall()
+		}
+	case queue.Activated, queue.Deactivated:
+		if c.OnActive != nil {
+			c.OnActive(e.Kind == queue.Activated)
+		}
 	}
 }
 
@@ -211,7 +223,7 @@ func (l *Link) abandonAndUnlock(cause error, above uint64) {
 		}
 	}
 	for _, c := range old.consumers {
-		c.receiver.Ended(End{Err: cause})
+		c.receiver.Ended(End{Reason: Lost, Err: cause})
 	}
 }
 

@@ -217,11 +217,11 @@ func (cons *consumer) Ended(end shard.End) {
 	if cons.retired {
 		return
 	}
-	cons.takenBack = end.Kind != queue.QueueDeleted
+	cons.takenBack = end.Reason != shard.QueueDeleted
 	cons.tellOfEnd(end)
 	cons.stop()
 	ch.returnHeld(cons)
-	if end.Kind == queue.TimedOut {
+	if end.Reason == shard.TimedOut {
 		cons.leavePool() // The client may never settle what timed out.
 		cons.retireIfSpent()
 	} else {
@@ -233,7 +233,7 @@ func (cons *consumer) Ended(end shard.End) {
 
 func (cons *consumer) tellOfEnd(end shard.End) {
 	ch, c := cons.channel, cons.channel.conn
-	lost, timedOut := end.Kind == 0, end.Kind == queue.TimedOut
+	lost, timedOut := end.Reason == shard.Lost, end.Reason == shard.TimedOut
 	switch {
 	case timedOut && (cons.isGet || !c.client.wantsCancel):
 		e := amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+

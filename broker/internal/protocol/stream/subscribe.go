@@ -100,9 +100,10 @@ func (s *subscription) begin(r *request) error {
 	s.ctx, s.end = context.WithCancel(c.ctx)
 	s.turn = newTurn()
 	s.consumer = c.server.Core.Link(s.stream).NewConsumer(s)
+	s.consumer.OnActive = s.setActive
 	s.consumer.Consume(core.Ref(s.stream), &queue.Subscription{NoAck: true, Candidacy: candidacy}, func(reply queue.Reply, err error) {
 		if err != nil || reply.Status != queue.OK {
-			s.Ended(shard.End{Err: err})
+			s.lose()
 		}
 	})
 	offset, err := s.seek(s.start)
@@ -168,16 +169,15 @@ func (s *subscription) Deliver(*queue.Event) {}
 func (s *subscription) Flush() {}
 
 // Ended implements shard.Receiver.
-func (s *subscription) Ended(end shard.End) {
+func (s *subscription) Ended(shard.End) { s.lose() }
+
+func (s *subscription) setActive(active bool) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	switch end.Kind {
-	case queue.Activated:
+	if active {
 		s.turn.begin(s.ctx)
-	case queue.Deactivated:
+	} else {
 		s.turn.end()
-	default:
-		s.loseLocked()
 	}
 }
 
