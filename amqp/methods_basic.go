@@ -1,5 +1,7 @@
 package amqp
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // BasicQos sets the prefetch limit.
 type BasicQos struct {
 	PrefetchSize  uint32
@@ -10,10 +12,10 @@ type BasicQos struct {
 // ID implements Method.
 func (*BasicQos) ID() MethodID { return BasicQosID }
 
-func (m *BasicQos) walk(c *coder) {
-	c.long(&m.PrefetchSize)
-	c.short(&m.PrefetchCount)
-	c.bits(&m.Global)
+func (m *BasicQos) walk(c *codec.Coder) {
+	codeLong(c, &m.PrefetchSize)
+	codeShort(c, &m.PrefetchCount)
+	codeBits(c, &m.Global)
 }
 
 // BasicQosOK answers a BasicQos.
@@ -22,7 +24,7 @@ type BasicQosOK struct{}
 // ID implements Method.
 func (*BasicQosOK) ID() MethodID { return BasicQosOKID }
 
-func (*BasicQosOK) walk(*coder) {}
+func (*BasicQosOK) walk(*codec.Coder) {}
 
 // BasicConsume starts a consumer.
 type BasicConsume struct {
@@ -35,12 +37,12 @@ type BasicConsume struct {
 // ID implements Method.
 func (*BasicConsume) ID() MethodID { return BasicConsumeID }
 
-func (m *BasicConsume) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.name(&m.ConsumerTag)
-	c.bits(&m.NoLocal, &m.NoAck, &m.Exclusive, &m.NoWait)
-	c.table(&m.Arguments)
+func (m *BasicConsume) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeName(c, &m.ConsumerTag)
+	codeBits(c, &m.NoLocal, &m.NoAck, &m.Exclusive, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // BasicConsumeOK answers a BasicConsume.
@@ -49,7 +51,7 @@ type BasicConsumeOK struct{ ConsumerTag string }
 // ID implements Method.
 func (*BasicConsumeOK) ID() MethodID { return BasicConsumeOKID }
 
-func (m *BasicConsumeOK) walk(c *coder) { c.shortString(&m.ConsumerTag) }
+func (m *BasicConsumeOK) walk(c *codec.Coder) { codeShortString(c, &m.ConsumerTag) }
 
 // BasicCancel ends a consumer, from either side.
 type BasicCancel struct {
@@ -60,9 +62,9 @@ type BasicCancel struct {
 // ID implements Method.
 func (*BasicCancel) ID() MethodID { return BasicCancelID }
 
-func (m *BasicCancel) walk(c *coder) {
-	c.name(&m.ConsumerTag)
-	c.bits(&m.NoWait)
+func (m *BasicCancel) walk(c *codec.Coder) {
+	codeName(c, &m.ConsumerTag)
+	codeBits(c, &m.NoWait)
 }
 
 // BasicCancelOK answers a BasicCancel.
@@ -71,7 +73,7 @@ type BasicCancelOK struct{ ConsumerTag string }
 // ID implements Method.
 func (*BasicCancelOK) ID() MethodID { return BasicCancelOKID }
 
-func (m *BasicCancelOK) walk(c *coder) { c.shortString(&m.ConsumerTag) }
+func (m *BasicCancelOK) walk(c *codec.Coder) { codeShortString(c, &m.ConsumerTag) }
 
 // BasicPublish precedes a message. Decoded, it borrows its payload.
 type BasicPublish struct {
@@ -83,11 +85,11 @@ type BasicPublish struct {
 // ID implements Method.
 func (*BasicPublish) ID() MethodID { return BasicPublishID }
 
-func (m *BasicPublish) walk(c *coder) {
-	c.reservedShort()
-	c.borrowed(&m.Exchange)
-	c.borrowed(&m.RoutingKey)
-	c.bits(&m.Mandatory, &m.Immediate)
+func (m *BasicPublish) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeBorrowed(c, &m.Exchange)
+	codeBorrowed(c, &m.RoutingKey)
+	codeBits(c, &m.Mandatory, &m.Immediate)
 }
 
 // BasicReturn precedes a mandatory message that reached no queue.
@@ -101,11 +103,11 @@ type BasicReturn struct {
 // ID implements Method.
 func (*BasicReturn) ID() MethodID { return BasicReturnID }
 
-func (m *BasicReturn) walk(c *coder) {
-	c.code(&m.Code)
-	c.shortString(&m.Text)
-	c.shortString(&m.Exchange)
-	c.shortString(&m.RoutingKey)
+func (m *BasicReturn) walk(c *codec.Coder) {
+	codeShort(c, &m.Code)
+	codeShortString(c, &m.Text)
+	codeShortString(c, &m.Exchange)
+	codeShortString(c, &m.RoutingKey)
 }
 
 // BasicDeliver precedes a message for a consumer.
@@ -120,12 +122,12 @@ type BasicDeliver struct {
 // ID implements Method.
 func (*BasicDeliver) ID() MethodID { return BasicDeliverID }
 
-func (m *BasicDeliver) walk(c *coder) {
-	c.shortString(&m.ConsumerTag)
-	c.longLong(&m.DeliveryTag)
-	c.bits(&m.Redelivered)
-	c.shortString(&m.Exchange)
-	c.shortString(&m.RoutingKey)
+func (m *BasicDeliver) walk(c *codec.Coder) {
+	codeShortString(c, &m.ConsumerTag)
+	codeLongLong(c, &m.DeliveryTag)
+	codeBits(c, &m.Redelivered)
+	codeShortString(c, &m.Exchange)
+	codeShortString(c, &m.RoutingKey)
 }
 
 // BasicGet asks for one message.
@@ -137,10 +139,10 @@ type BasicGet struct {
 // ID implements Method.
 func (*BasicGet) ID() MethodID { return BasicGetID }
 
-func (m *BasicGet) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.bits(&m.NoAck)
+func (m *BasicGet) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeBits(c, &m.NoAck)
 }
 
 // BasicGetOK precedes the message that answers a BasicGet.
@@ -155,12 +157,12 @@ type BasicGetOK struct {
 // ID implements Method.
 func (*BasicGetOK) ID() MethodID { return BasicGetOKID }
 
-func (m *BasicGetOK) walk(c *coder) {
-	c.longLong(&m.DeliveryTag)
-	c.bits(&m.Redelivered)
-	c.shortString(&m.Exchange)
-	c.shortString(&m.RoutingKey)
-	c.long(&m.Messages)
+func (m *BasicGetOK) walk(c *codec.Coder) {
+	codeLongLong(c, &m.DeliveryTag)
+	codeBits(c, &m.Redelivered)
+	codeShortString(c, &m.Exchange)
+	codeShortString(c, &m.RoutingKey)
+	codeLong(c, &m.Messages)
 }
 
 // BasicGetEmpty answers a BasicGet on an empty queue.
@@ -169,7 +171,7 @@ type BasicGetEmpty struct{}
 // ID implements Method.
 func (*BasicGetEmpty) ID() MethodID { return BasicGetEmptyID }
 
-func (*BasicGetEmpty) walk(c *coder) { c.reservedShortString() }
+func (*BasicGetEmpty) walk(c *codec.Coder) { codeReservedShortString(c) }
 
 // BasicAck settles deliveries, or confirms publishes.
 type BasicAck struct {
@@ -180,9 +182,9 @@ type BasicAck struct {
 // ID implements Method.
 func (*BasicAck) ID() MethodID { return BasicAckID }
 
-func (m *BasicAck) walk(c *coder) {
-	c.longLong(&m.DeliveryTag)
-	c.bits(&m.Multiple)
+func (m *BasicAck) walk(c *codec.Coder) {
+	codeLongLong(c, &m.DeliveryTag)
+	codeBits(c, &m.Multiple)
 }
 
 // BasicReject refuses one delivery.
@@ -194,9 +196,9 @@ type BasicReject struct {
 // ID implements Method.
 func (*BasicReject) ID() MethodID { return BasicRejectID }
 
-func (m *BasicReject) walk(c *coder) {
-	c.longLong(&m.DeliveryTag)
-	c.bits(&m.Requeue)
+func (m *BasicReject) walk(c *codec.Coder) {
+	codeLongLong(c, &m.DeliveryTag)
+	codeBits(c, &m.Requeue)
 }
 
 // BasicRecoverAsync is a BasicRecover that gets no answer.
@@ -205,7 +207,7 @@ type BasicRecoverAsync struct{ Requeue bool }
 // ID implements Method.
 func (*BasicRecoverAsync) ID() MethodID { return BasicRecoverAsyncID }
 
-func (m *BasicRecoverAsync) walk(c *coder) { c.bits(&m.Requeue) }
+func (m *BasicRecoverAsync) walk(c *codec.Coder) { codeBits(c, &m.Requeue) }
 
 // BasicRecover gives back all of a channel's unsettled deliveries.
 type BasicRecover struct{ Requeue bool }
@@ -213,7 +215,7 @@ type BasicRecover struct{ Requeue bool }
 // ID implements Method.
 func (*BasicRecover) ID() MethodID { return BasicRecoverID }
 
-func (m *BasicRecover) walk(c *coder) { c.bits(&m.Requeue) }
+func (m *BasicRecover) walk(c *codec.Coder) { codeBits(c, &m.Requeue) }
 
 // BasicRecoverOK answers a BasicRecover.
 type BasicRecoverOK struct{}
@@ -221,7 +223,7 @@ type BasicRecoverOK struct{}
 // ID implements Method.
 func (*BasicRecoverOK) ID() MethodID { return BasicRecoverOKID }
 
-func (*BasicRecoverOK) walk(*coder) {}
+func (*BasicRecoverOK) walk(*codec.Coder) {}
 
 // BasicNack refuses deliveries, or publishes.
 type BasicNack struct {
@@ -232,7 +234,7 @@ type BasicNack struct {
 // ID implements Method.
 func (*BasicNack) ID() MethodID { return BasicNackID }
 
-func (m *BasicNack) walk(c *coder) {
-	c.longLong(&m.DeliveryTag)
-	c.bits(&m.Multiple, &m.Requeue)
+func (m *BasicNack) walk(c *codec.Coder) {
+	codeLongLong(c, &m.DeliveryTag)
+	codeBits(c, &m.Multiple, &m.Requeue)
 }

@@ -1,5 +1,7 @@
 package amqp
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // ConnectionStart opens the handshake.
 type ConnectionStart struct {
 	VersionMajor uint8
@@ -12,12 +14,12 @@ type ConnectionStart struct {
 // ID implements Method.
 func (*ConnectionStart) ID() MethodID { return ConnectionStartID }
 
-func (m *ConnectionStart) walk(c *coder) {
-	c.octet(&m.VersionMajor)
-	c.octet(&m.VersionMinor)
-	c.table(&m.Properties)
-	c.longString(&m.Mechanisms)
-	c.longString(&m.Locales)
+func (m *ConnectionStart) walk(c *codec.Coder) {
+	codeOctet(c, &m.VersionMajor)
+	codeOctet(c, &m.VersionMinor)
+	codeTable(c, &m.Properties)
+	codeLongString(c, &m.Mechanisms)
+	codeLongString(c, &m.Locales)
 }
 
 // ConnectionStartOK carries the client's properties and credentials.
@@ -31,11 +33,11 @@ type ConnectionStartOK struct {
 // ID implements Method.
 func (*ConnectionStartOK) ID() MethodID { return ConnectionStartOKID }
 
-func (m *ConnectionStartOK) walk(c *coder) {
-	c.table(&m.Properties)
-	c.shortString(&m.Mechanism)
-	c.longString(&m.Response)
-	c.shortString(&m.Locale)
+func (m *ConnectionStartOK) walk(c *codec.Coder) {
+	codeTable(c, &m.Properties)
+	codeShortString(c, &m.Mechanism)
+	codeLongString(c, &m.Response)
+	codeShortString(c, &m.Locale)
 }
 
 // ConnectionSecure asks for more credentials.
@@ -44,7 +46,7 @@ type ConnectionSecure struct{ Challenge string }
 // ID implements Method.
 func (*ConnectionSecure) ID() MethodID { return ConnectionSecureID }
 
-func (m *ConnectionSecure) walk(c *coder) { c.longString(&m.Challenge) }
+func (m *ConnectionSecure) walk(c *codec.Coder) { codeLongString(c, &m.Challenge) }
 
 // ConnectionSecureOK answers a ConnectionSecure.
 type ConnectionSecureOK struct{ Response string }
@@ -52,7 +54,7 @@ type ConnectionSecureOK struct{ Response string }
 // ID implements Method.
 func (*ConnectionSecureOK) ID() MethodID { return ConnectionSecureOKID }
 
-func (m *ConnectionSecureOK) walk(c *coder) { c.longString(&m.Response) }
+func (m *ConnectionSecureOK) walk(c *codec.Coder) { codeLongString(c, &m.Response) }
 
 // ConnectionTune offers the connection's limits.
 type ConnectionTune struct {
@@ -64,10 +66,10 @@ type ConnectionTune struct {
 // ID implements Method.
 func (*ConnectionTune) ID() MethodID { return ConnectionTuneID }
 
-func (m *ConnectionTune) walk(c *coder) {
-	c.short(&m.ChannelMax)
-	c.long(&m.FrameMax)
-	c.short(&m.Heartbeat)
+func (m *ConnectionTune) walk(c *codec.Coder) {
+	codeShort(c, &m.ChannelMax)
+	codeLong(c, &m.FrameMax)
+	codeShort(c, &m.Heartbeat)
 }
 
 // ConnectionTuneOK settles the connection's limits.
@@ -80,10 +82,10 @@ type ConnectionTuneOK struct {
 // ID implements Method.
 func (*ConnectionTuneOK) ID() MethodID { return ConnectionTuneOKID }
 
-func (m *ConnectionTuneOK) walk(c *coder) {
-	c.short(&m.ChannelMax)
-	c.long(&m.FrameMax)
-	c.short(&m.Heartbeat)
+func (m *ConnectionTuneOK) walk(c *codec.Coder) {
+	codeShort(c, &m.ChannelMax)
+	codeLong(c, &m.FrameMax)
+	codeShort(c, &m.Heartbeat)
 }
 
 // ConnectionOpen chooses a virtual host.
@@ -92,10 +94,10 @@ type ConnectionOpen struct{ VHost string }
 // ID implements Method.
 func (*ConnectionOpen) ID() MethodID { return ConnectionOpenID }
 
-func (m *ConnectionOpen) walk(c *coder) {
-	c.name(&m.VHost)
-	c.reservedShortString()
-	c.reservedBit()
+func (m *ConnectionOpen) walk(c *codec.Coder) {
+	codeName(c, &m.VHost)
+	codeReservedShortString(c)
+	codeReservedBit(c)
 }
 
 // ConnectionOpenOK answers a ConnectionOpen.
@@ -104,7 +106,7 @@ type ConnectionOpenOK struct{}
 // ID implements Method.
 func (*ConnectionOpenOK) ID() MethodID { return ConnectionOpenOKID }
 
-func (*ConnectionOpenOK) walk(c *coder) { c.reservedShortString() }
+func (*ConnectionOpenOK) walk(c *codec.Coder) { codeReservedShortString(c) }
 
 // ConnectionClose ends a connection, from either side.
 type ConnectionClose struct {
@@ -116,10 +118,10 @@ type ConnectionClose struct {
 // ID implements Method.
 func (*ConnectionClose) ID() MethodID { return ConnectionCloseID }
 
-func (m *ConnectionClose) walk(c *coder) {
-	c.code(&m.Code)
-	c.shortString(&m.Text)
-	c.cause(&m.Cause)
+func (m *ConnectionClose) walk(c *codec.Coder) {
+	codeShort(c, &m.Code)
+	codeShortString(c, &m.Text)
+	codeLong(c, &m.Cause)
 }
 
 // ConnectionCloseOK answers a ConnectionClose.
@@ -128,7 +130,7 @@ type ConnectionCloseOK struct{}
 // ID implements Method.
 func (*ConnectionCloseOK) ID() MethodID { return ConnectionCloseOKID }
 
-func (*ConnectionCloseOK) walk(*coder) {}
+func (*ConnectionCloseOK) walk(*codec.Coder) {}
 
 // ConnectionBlocked tells a publisher that it is no longer read.
 type ConnectionBlocked struct{ Reason string }
@@ -136,7 +138,7 @@ type ConnectionBlocked struct{ Reason string }
 // ID implements Method.
 func (*ConnectionBlocked) ID() MethodID { return ConnectionBlockedID }
 
-func (m *ConnectionBlocked) walk(c *coder) { c.shortString(&m.Reason) }
+func (m *ConnectionBlocked) walk(c *codec.Coder) { codeShortString(c, &m.Reason) }
 
 // ConnectionUnblocked takes back a ConnectionBlocked.
 type ConnectionUnblocked struct{}
@@ -144,7 +146,7 @@ type ConnectionUnblocked struct{}
 // ID implements Method.
 func (*ConnectionUnblocked) ID() MethodID { return ConnectionUnblockedID }
 
-func (*ConnectionUnblocked) walk(*coder) {}
+func (*ConnectionUnblocked) walk(*codec.Coder) {}
 
 // ConnectionUpdateSecret replaces credentials that expire.
 type ConnectionUpdateSecret struct {
@@ -155,9 +157,9 @@ type ConnectionUpdateSecret struct {
 // ID implements Method.
 func (*ConnectionUpdateSecret) ID() MethodID { return ConnectionUpdateSecretID }
 
-func (m *ConnectionUpdateSecret) walk(c *coder) {
-	c.longString(&m.Secret)
-	c.shortString(&m.Reason)
+func (m *ConnectionUpdateSecret) walk(c *codec.Coder) {
+	codeLongString(c, &m.Secret)
+	codeShortString(c, &m.Reason)
 }
 
 // ConnectionUpdateSecretOK answers a ConnectionUpdateSecret.
@@ -166,4 +168,4 @@ type ConnectionUpdateSecretOK struct{}
 // ID implements Method.
 func (*ConnectionUpdateSecretOK) ID() MethodID { return ConnectionUpdateSecretOKID }
 
-func (*ConnectionUpdateSecretOK) walk(*coder) {}
+func (*ConnectionUpdateSecretOK) walk(*codec.Coder) {}

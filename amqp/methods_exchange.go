@@ -1,5 +1,7 @@
 package amqp
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // ExchangeDeclare creates an exchange or checks that it exists.
 type ExchangeDeclare struct {
 	Exchange                                       string
@@ -11,12 +13,12 @@ type ExchangeDeclare struct {
 // ID implements Method.
 func (*ExchangeDeclare) ID() MethodID { return ExchangeDeclareID }
 
-func (m *ExchangeDeclare) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Exchange)
-	c.name(&m.Type)
-	c.bits(&m.Passive, &m.Durable, &m.AutoDelete, &m.Internal, &m.NoWait)
-	c.table(&m.Arguments)
+func (m *ExchangeDeclare) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Exchange)
+	codeName(c, &m.Type)
+	codeBits(c, &m.Passive, &m.Durable, &m.AutoDelete, &m.Internal, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // ExchangeDeclareOK answers an ExchangeDeclare.
@@ -25,7 +27,7 @@ type ExchangeDeclareOK struct{}
 // ID implements Method.
 func (*ExchangeDeclareOK) ID() MethodID { return ExchangeDeclareOKID }
 
-func (*ExchangeDeclareOK) walk(*coder) {}
+func (*ExchangeDeclareOK) walk(*codec.Coder) {}
 
 // ExchangeDelete deletes an exchange.
 type ExchangeDelete struct {
@@ -36,10 +38,10 @@ type ExchangeDelete struct {
 // ID implements Method.
 func (*ExchangeDelete) ID() MethodID { return ExchangeDeleteID }
 
-func (m *ExchangeDelete) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Exchange)
-	c.bits(&m.IfUnused, &m.NoWait)
+func (m *ExchangeDelete) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Exchange)
+	codeBits(c, &m.IfUnused, &m.NoWait)
 }
 
 // ExchangeDeleteOK answers an ExchangeDelete.
@@ -48,7 +50,7 @@ type ExchangeDeleteOK struct{}
 // ID implements Method.
 func (*ExchangeDeleteOK) ID() MethodID { return ExchangeDeleteOKID }
 
-func (*ExchangeDeleteOK) walk(*coder) {}
+func (*ExchangeDeleteOK) walk(*codec.Coder) {}
 
 // ExchangeBind binds one exchange to another.
 type ExchangeBind struct {
@@ -62,13 +64,13 @@ type ExchangeBind struct {
 // ID implements Method.
 func (*ExchangeBind) ID() MethodID { return ExchangeBindID }
 
-func (m *ExchangeBind) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Destination)
-	c.name(&m.Source)
-	c.name(&m.RoutingKey)
-	c.bits(&m.NoWait)
-	c.table(&m.Arguments)
+func (m *ExchangeBind) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Destination)
+	codeName(c, &m.Source)
+	codeName(c, &m.RoutingKey)
+	codeBits(c, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // ExchangeBindOK answers an ExchangeBind.
@@ -77,7 +79,7 @@ type ExchangeBindOK struct{}
 // ID implements Method.
 func (*ExchangeBindOK) ID() MethodID { return ExchangeBindOKID }
 
-func (*ExchangeBindOK) walk(*coder) {}
+func (*ExchangeBindOK) walk(*codec.Coder) {}
 
 // ExchangeUnbind takes back an ExchangeBind.
 type ExchangeUnbind struct {
@@ -91,13 +93,13 @@ type ExchangeUnbind struct {
 // ID implements Method.
 func (*ExchangeUnbind) ID() MethodID { return ExchangeUnbindID }
 
-func (m *ExchangeUnbind) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Destination)
-	c.name(&m.Source)
-	c.name(&m.RoutingKey)
-	c.bits(&m.NoWait)
-	c.table(&m.Arguments)
+func (m *ExchangeUnbind) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Destination)
+	codeName(c, &m.Source)
+	codeName(c, &m.RoutingKey)
+	codeBits(c, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // ExchangeUnbindOK answers an ExchangeUnbind.
@@ -106,4 +108,4 @@ type ExchangeUnbindOK struct{}
 // ID implements Method.
 func (*ExchangeUnbindOK) ID() MethodID { return ExchangeUnbindOKID }
 
-func (*ExchangeUnbindOK) walk(*coder) {}
+func (*ExchangeUnbindOK) walk(*codec.Coder) {}

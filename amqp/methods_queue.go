@@ -1,5 +1,7 @@
 package amqp
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // QueueDeclare creates a queue or checks that it exists.
 type QueueDeclare struct {
 	Queue                                           string
@@ -10,11 +12,11 @@ type QueueDeclare struct {
 // ID implements Method.
 func (*QueueDeclare) ID() MethodID { return QueueDeclareID }
 
-func (m *QueueDeclare) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.bits(&m.Passive, &m.Durable, &m.Exclusive, &m.AutoDelete, &m.NoWait)
-	c.table(&m.Arguments)
+func (m *QueueDeclare) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeBits(c, &m.Passive, &m.Durable, &m.Exclusive, &m.AutoDelete, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // QueueDeclareOK answers a QueueDeclare.
@@ -27,10 +29,10 @@ type QueueDeclareOK struct {
 // ID implements Method.
 func (*QueueDeclareOK) ID() MethodID { return QueueDeclareOKID }
 
-func (m *QueueDeclareOK) walk(c *coder) {
-	c.shortString(&m.Queue)
-	c.long(&m.Messages)
-	c.long(&m.Consumers)
+func (m *QueueDeclareOK) walk(c *codec.Coder) {
+	codeShortString(c, &m.Queue)
+	codeLong(c, &m.Messages)
+	codeLong(c, &m.Consumers)
 }
 
 // QueueBind binds a queue to an exchange.
@@ -45,13 +47,13 @@ type QueueBind struct {
 // ID implements Method.
 func (*QueueBind) ID() MethodID { return QueueBindID }
 
-func (m *QueueBind) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.name(&m.Exchange)
-	c.name(&m.RoutingKey)
-	c.bits(&m.NoWait)
-	c.table(&m.Arguments)
+func (m *QueueBind) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeName(c, &m.Exchange)
+	codeName(c, &m.RoutingKey)
+	codeBits(c, &m.NoWait)
+	codeTable(c, &m.Arguments)
 }
 
 // QueueBindOK answers a QueueBind.
@@ -60,7 +62,7 @@ type QueueBindOK struct{}
 // ID implements Method.
 func (*QueueBindOK) ID() MethodID { return QueueBindOKID }
 
-func (*QueueBindOK) walk(*coder) {}
+func (*QueueBindOK) walk(*codec.Coder) {}
 
 // QueuePurge drops a queue's ready messages.
 type QueuePurge struct {
@@ -71,10 +73,10 @@ type QueuePurge struct {
 // ID implements Method.
 func (*QueuePurge) ID() MethodID { return QueuePurgeID }
 
-func (m *QueuePurge) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.bits(&m.NoWait)
+func (m *QueuePurge) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeBits(c, &m.NoWait)
 }
 
 // QueuePurgeOK answers a QueuePurge.
@@ -83,7 +85,7 @@ type QueuePurgeOK struct{ Messages uint32 }
 // ID implements Method.
 func (*QueuePurgeOK) ID() MethodID { return QueuePurgeOKID }
 
-func (m *QueuePurgeOK) walk(c *coder) { c.long(&m.Messages) }
+func (m *QueuePurgeOK) walk(c *codec.Coder) { codeLong(c, &m.Messages) }
 
 // QueueDelete deletes a queue.
 type QueueDelete struct {
@@ -94,10 +96,10 @@ type QueueDelete struct {
 // ID implements Method.
 func (*QueueDelete) ID() MethodID { return QueueDeleteID }
 
-func (m *QueueDelete) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.bits(&m.IfUnused, &m.IfEmpty, &m.NoWait)
+func (m *QueueDelete) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeBits(c, &m.IfUnused, &m.IfEmpty, &m.NoWait)
 }
 
 // QueueDeleteOK answers a QueueDelete.
@@ -106,7 +108,7 @@ type QueueDeleteOK struct{ Messages uint32 }
 // ID implements Method.
 func (*QueueDeleteOK) ID() MethodID { return QueueDeleteOKID }
 
-func (m *QueueDeleteOK) walk(c *coder) { c.long(&m.Messages) }
+func (m *QueueDeleteOK) walk(c *codec.Coder) { codeLong(c, &m.Messages) }
 
 // QueueUnbind takes back a QueueBind.
 type QueueUnbind struct {
@@ -119,12 +121,12 @@ type QueueUnbind struct {
 // ID implements Method.
 func (*QueueUnbind) ID() MethodID { return QueueUnbindID }
 
-func (m *QueueUnbind) walk(c *coder) {
-	c.reservedShort()
-	c.name(&m.Queue)
-	c.name(&m.Exchange)
-	c.name(&m.RoutingKey)
-	c.table(&m.Arguments)
+func (m *QueueUnbind) walk(c *codec.Coder) {
+	codeReservedShort(c)
+	codeName(c, &m.Queue)
+	codeName(c, &m.Exchange)
+	codeName(c, &m.RoutingKey)
+	codeTable(c, &m.Arguments)
 }
 
 // QueueUnbindOK answers a QueueUnbind.
@@ -133,4 +135,4 @@ type QueueUnbindOK struct{}
 // ID implements Method.
 func (*QueueUnbindOK) ID() MethodID { return QueueUnbindOKID }
 
-func (*QueueUnbindOK) walk(*coder) {}
+func (*QueueUnbindOK) walk(*codec.Coder) {}

@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/pmap"
 	"github.com/warrenmq/warren/internal/refusal"
 )
@@ -28,7 +29,7 @@ const (
 // Command is one change. Applying it a second time changes nothing more.
 type Command interface {
 	kind() kind
-	fields(*coder)
+	fields(*codec.Coder)
 	apply(*txn) *refusal.Error
 }
 

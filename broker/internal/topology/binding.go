@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/pmap"
 	"github.com/warrenmq/warren/internal/refusal"
 )
@@ -14,10 +15,10 @@ import (
 // exchange's are implied, and never stored.
 type Binding = exchange.Binding
 
-func bindingFields(b *Binding, c *coder) {
-	c.text(&b.Source, &b.Destination.Name, &b.Key)
-	c.flags(&b.Destination.Exchange)
-	c.table(&b.Arguments)
+func bindingFields(b *Binding, c *codec.Coder) {
+	c.Texts(&b.Source, &b.Destination.Name, &b.Key)
+	c.Bools(&b.Destination.Exchange)
+	codeTable(c, &b.Arguments)
 }
 
 // BindingCount returns how many bindings Bindings yields.
@@ -65,8 +66,8 @@ type Bind struct {
 	Binding
 }
 
-func (b *Bind) fields(c *coder) {
-	c.text(&b.VHost)
+func (b *Bind) fields(c *codec.Coder) {
+	c.Texts(&b.VHost)
 	bindingFields(&b.Binding, c)
 }
 
@@ -113,7 +114,7 @@ func (v *VHost) bind(d *pmap.Draft, source *Exchange, b Binding) (err *refusal.E
 // Unbind removes a binding.
 type Unbind Bind
 
-func (u *Unbind) fields(c *coder) { (*Bind)(u).fields(c) }
+func (u *Unbind) fields(c *codec.Coder) { (*Bind)(u).fields(c) }
 
 func (u *Unbind) apply(t *txn) *refusal.Error {
 	v, err := t.needVHost(u.VHost)

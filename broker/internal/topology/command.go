@@ -142,35 +142,33 @@ func (*RaiseLevel) kind() kind           { return kindRaiseLevel }
 //
 //	version | count | ( kind: 1 | the command's fields )*
 func Encode(commands ...Command) []byte {
-	c := coder{out: codec.AppendUint(codec.AppendUint(nil, batchVersion), uint64(len(commands)))}
+	c := codec.Coder{Out: codec.AppendUint(codec.AppendUint(nil, batchVersion), uint64(len(commands)))}
 	for _, command := range commands {
-		c.out = append(c.out, byte(command.kind()))
+		c.Out = append(c.Out, byte(command.kind()))
 		command.fields(&c)
 	}
-	return c.out
+	return c.Out
 }
 
 // Decode reads what Encode wrote, and keeps no reference to it. A replica that
 // cannot decode a committed batch must stop rather than skip it.
 func Decode(data []byte) ([]Command, error) {
-	r := codec.NewReader(data)
-	r.Version("topology change", batchVersion)
+	c := codec.Decoder(data)
+	c.In.Version("topology change", batchVersion)
 	var commands []Command
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		k := kind(r.Byte())
+	for n := c.In.Count(); n > 0 && !c.Failed(); n-- {
+		k := kind(c.In.Byte())
 		command := newCommand(k)
 		if command == nil {
-			r.Fail(fmt.Errorf("topology command %d is unknown to this release: %w", k, codec.ErrMalformed))
+			c.In.Fail(fmt.Errorf("topology command %d is unknown to this release: %w", k, codec.ErrMalformed))
 			break
 		}
-		command.fields(&coder{in: &r})
+		command.fields(c)
 		commands = append(commands, command)
 	}
-	if r.Len() > 0 {
-		r.Fail(codec.ErrMalformed)
-	}
-	if r.Err() != nil {
-		return nil, r.Err()
+	c.Require(c.In.Len() == 0)
+	if c.Failed() {
+		return nil, c.In.Err()
 	}
 	return commands, nil
 }
@@ -179,28 +177,28 @@ func Decode(data []byte) ([]Command, error) {
 //
 //	version | created | refused | if refused: failed | code | text
 func (r Result) Encode() []byte {
-	c := coder{out: codec.AppendUint(nil, resultVersion)}
+	c := codec.Coder{Out: codec.AppendUint(nil, resultVersion)}
 	r.fields(&c)
-	return c.out
+	return c.Out
 }
 
 // DecodeResult reads what Result.Encode wrote.
 func DecodeResult(data []byte) (result Result, err error) {
-	r := codec.NewReader(data)
-	r.Version("topology result", resultVersion)
-	result.fields(&coder{in: &r})
-	return result, r.Err()
+	c := codec.Decoder(data)
+	c.In.Version("topology result", resultVersion)
+	result.fields(c)
+	return result, c.In.Err()
 }
 
-func (r *Result) fields(c *coder) {
+func (r *Result) fields(c *codec.Coder) {
 	refused := r.Err != nil
-	if c.flags(&r.Created, &refused); !refused {
+	if c.Bools(&r.Created, &refused); !refused {
 		return
 	}
 	if r.Err == nil {
 		r.Err = new(refusal.Error)
 	}
-	number(c, &r.Failed)
-	number(c, &r.Err.Kind)
-	c.text(&r.Err.Text)
+	codec.Ints(c, &r.Failed)
+	codec.Ints(c, &r.Err.Kind)
+	c.Texts(&r.Err.Text)
 }

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -16,7 +17,7 @@ func (s *State) OwnedBy(o Owner) []*Queue {
 // ReleaseOwner deletes the exclusive queues of a connection that has ended.
 type ReleaseOwner struct{ Owner Owner }
 
-func (r *ReleaseOwner) fields(c *coder) { r.Owner.fields(c) }
+func (r *ReleaseOwner) fields(c *codec.Coder) { r.Owner.fields(c) }
 
 func (r *ReleaseOwner) apply(t *txn) *refusal.Error {
 	for _, q := range t.OwnedBy(r.Owner) {
@@ -29,11 +30,11 @@ func (r *ReleaseOwner) apply(t *txn) *refusal.Error {
 // that has died, restarted or been removed.
 type ChangeLayout struct{ Change LayoutChange }
 
-func (l *ChangeLayout) fields(c *coder) {
-	if c.in != nil {
-		l.Change = ReadLayoutChange(c.in)
+func (l *ChangeLayout) fields(c *codec.Coder) {
+	if c.Reading() {
+		l.Change = ReadLayoutChange(&c.In)
 	} else {
-		c.out = l.Change.Append(c.out)
+		c.Out = l.Change.Append(c.Out)
 	}
 }
 

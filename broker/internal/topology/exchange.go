@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
 )
@@ -27,11 +28,11 @@ type Exchange struct {
 	Routes     *exchange.Table
 }
 
-func (x *Exchange) fields(c *coder) {
-	c.text(&x.Name, &x.Type, &x.Policy, &x.Alternate)
-	c.flags(&x.Durable, &x.AutoDelete, &x.Internal, &x.HasAlternate)
-	c.table(&x.Arguments)
-	number(c, &x.DelayQueue)
+func (x *Exchange) fields(c *codec.Coder) {
+	c.Texts(&x.Name, &x.Type, &x.Policy, &x.Alternate)
+	c.Bools(&x.Durable, &x.AutoDelete, &x.Internal, &x.HasAlternate)
+	codeTable(c, &x.Arguments)
+	codec.Ints(c, &x.DelayQueue)
 }
 
 // String names the exchange as error texts do.
@@ -73,11 +74,11 @@ type DeclareExchange struct {
 	Origin                        NodeID // The declaring node.
 }
 
-func (d *DeclareExchange) fields(c *coder) {
-	c.text(&d.VHost, &d.Name, &d.Type)
-	c.flags(&d.Durable, &d.AutoDelete, &d.Internal)
-	c.table(&d.Arguments)
-	number(c, &d.Origin)
+func (d *DeclareExchange) fields(c *codec.Coder) {
+	c.Texts(&d.VHost, &d.Name, &d.Type)
+	c.Bools(&d.Durable, &d.AutoDelete, &d.Internal)
+	codeTable(c, &d.Arguments)
+	codec.Ints(c, &d.Origin)
 }
 
 func (d *DeclareExchange) apply(t *txn) *refusal.Error {
@@ -149,9 +150,9 @@ type DeleteExchange struct {
 	IfUnused    bool
 }
 
-func (d *DeleteExchange) fields(c *coder) {
-	c.text(&d.VHost, &d.Name)
-	c.flags(&d.IfUnused)
+func (d *DeleteExchange) fields(c *codec.Coder) {
+	c.Texts(&d.VHost, &d.Name)
+	c.Bools(&d.IfUnused)
 }
 
 func (d *DeleteExchange) apply(t *txn) *refusal.Error {

@@ -51,16 +51,16 @@ func (l Layout) Starts() (starts []Start) {
 	return starts
 }
 
-func (r *RaiseLevel) fields(c *coder) {
-	if c.in != nil {
-		r.Level = readLevel(c.in, "the cluster's feature level")
-		r.Starts = make([]Start, c.in.Count())
+func (r *RaiseLevel) fields(c *codec.Coder) {
+	if c.Reading() {
+		r.Level = readLevel(&c.In, "the cluster's feature level")
+		r.Starts = make([]Start, c.In.Count())
 	} else {
-		c.out = codec.AppendUint(codec.AppendUint(c.out, uint64(r.Level)), uint64(len(r.Starts)))
+		c.Out = codec.AppendUint(codec.AppendUint(c.Out, uint64(r.Level)), uint64(len(r.Starts)))
 	}
 	for i := range r.Starts {
-		number(c, &r.Starts[i].Node)
-		number(c, &r.Starts[i].Incarnation)
+		codec.Ints(c, &r.Starts[i].Node)
+		codec.Ints(c, &r.Starts[i].Incarnation)
 	}
 }
 

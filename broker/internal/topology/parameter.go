@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -26,9 +27,9 @@ type Parameter struct {
 
 type parameterKey struct{ component, name string }
 
-func (p *Parameter) fields(c *coder) {
-	c.text(&p.VHost, &p.Component, &p.Name)
-	c.bytes((*[]byte)(&p.Value))
+func (p *Parameter) fields(c *codec.Coder) {
+	c.Texts(&p.VHost, &p.Component, &p.Name)
+	c.Bytes((*[]byte)(&p.Value))
 }
 
 // Parameter returns a parameter, or nil.
@@ -102,7 +103,7 @@ func (t *txn) replaceVHostLimits(v *VHost, value json.RawMessage) *refusal.Error
 // ClearParameter deletes a parameter.
 type ClearParameter struct{ VHost, Component, Name string }
 
-func (p *ClearParameter) fields(c *coder) { c.text(&p.VHost, &p.Component, &p.Name) }
+func (p *ClearParameter) fields(c *codec.Coder) { c.Texts(&p.VHost, &p.Component, &p.Name) }
 
 func (p *ClearParameter) apply(t *txn) *refusal.Error {
 	switch v := t.VHost(p.VHost); {
@@ -124,9 +125,9 @@ type SetGlobal struct {
 	Value json.RawMessage
 }
 
-func (s *SetGlobal) fields(c *coder) {
-	c.text(&s.Name)
-	c.bytes((*[]byte)(&s.Value))
+func (s *SetGlobal) fields(c *codec.Coder) {
+	c.Texts(&s.Name)
+	c.Bytes((*[]byte)(&s.Value))
 }
 
 func (s *SetGlobal) apply(t *txn) *refusal.Error {
@@ -145,7 +146,7 @@ func (s *SetGlobal) apply(t *txn) *refusal.Error {
 // ClearGlobal deletes a global parameter.
 type ClearGlobal struct{ Name string }
 
-func (g *ClearGlobal) fields(c *coder) { c.text(&g.Name) }
+func (g *ClearGlobal) fields(c *codec.Coder) { c.Texts(&g.Name) }
 
 func (g *ClearGlobal) apply(t *txn) *refusal.Error {
 	if t.globals.At(g.Name) != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/pattern"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -31,7 +32,9 @@ type Permission struct {
 	compiled [3]pattern.Pattern
 }
 
-func (p *Permission) fields(c *coder) { c.text(&p.User, &p.VHost, &p.Configure, &p.Write, &p.Read) }
+func (p *Permission) fields(c *codec.Coder) {
+	c.Texts(&p.User, &p.VHost, &p.Configure, &p.Write, &p.Read)
+}
 
 func (p *Permission) expression(a Access) string { return [...]string{p.Configure, p.Write, p.Read}[a] }
 
@@ -61,7 +64,9 @@ type TopicPermission struct {
 
 type topicKey struct{ user, exchange string }
 
-func (p *TopicPermission) fields(c *coder) { c.text(&p.User, &p.VHost, &p.Exchange, &p.Write, &p.Read) }
+func (p *TopicPermission) fields(c *codec.Coder) {
+	c.Texts(&p.User, &p.VHost, &p.Exchange, &p.Write, &p.Read)
+}
 
 func (p *TopicPermission) compile() (err *refusal.Error) {
 	// Quoted, so that a name such as ".*" cannot widen its owner's rights.
@@ -130,7 +135,7 @@ func (s *SetPermission) apply(t *txn) *refusal.Error {
 // ClearPermission takes a permission away.
 type ClearPermission struct{ User, VHost string }
 
-func (p *ClearPermission) fields(c *coder) { c.text(&p.User, &p.VHost) }
+func (p *ClearPermission) fields(c *codec.Coder) { c.Texts(&p.User, &p.VHost) }
 
 func (p *ClearPermission) apply(t *txn) *refusal.Error {
 	if v := t.VHost(p.VHost); v != nil {
@@ -166,9 +171,9 @@ type ClearTopicPermission struct {
 	All                   bool
 }
 
-func (p *ClearTopicPermission) fields(c *coder) {
-	c.text(&p.User, &p.VHost, &p.Exchange)
-	c.flags(&p.All)
+func (p *ClearTopicPermission) fields(c *codec.Coder) {
+	c.Texts(&p.User, &p.VHost, &p.Exchange)
+	c.Bools(&p.All)
 }
 
 func (p *ClearTopicPermission) apply(t *txn) *refusal.Error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/pattern"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -25,11 +26,11 @@ type Policy struct {
 	targets  types
 }
 
-func (p *Policy) fields(c *coder) {
-	c.text(&p.VHost, &p.Name, &p.Pattern, &p.ApplyTo)
-	number(c, &p.Priority)
-	c.table(&p.Definition)
-	c.flags(&p.Operator)
+func (p *Policy) fields(c *codec.Coder) {
+	c.Texts(&p.VHost, &p.Name, &p.Pattern, &p.ApplyTo)
+	codec.Ints(c, &p.Priority)
+	codeTable(c, &p.Definition)
+	c.Bools(&p.Operator)
 }
 
 func (p *Policy) name() string {
@@ -133,9 +134,9 @@ type ClearPolicy struct {
 	Operator    bool
 }
 
-func (p *ClearPolicy) fields(c *coder) {
-	c.text(&p.VHost, &p.Name)
-	c.flags(&p.Operator)
+func (p *ClearPolicy) fields(c *codec.Coder) {
+	c.Texts(&p.VHost, &p.Name)
+	c.Bools(&p.Operator)
 }
 
 func (p *ClearPolicy) apply(t *txn) *refusal.Error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
@@ -23,10 +24,10 @@ type Owner struct {
 	Boot, Connection uint64
 }
 
-func (o *Owner) fields(c *coder) {
-	number(c, &o.Node)
-	number(c, &o.Boot)
-	number(c, &o.Connection)
+func (o *Owner) fields(c *codec.Coder) {
+	codec.Ints(c, &o.Node)
+	codec.Ints(c, &o.Boot)
+	codec.Ints(c, &o.Connection)
 }
 
 // Queue is a queue or stream: what was declared, and where it lives.
@@ -53,15 +54,15 @@ type Queue struct {
 	vhostBorn uint64
 }
 
-func (q *Queue) fields(c *coder) {
-	number(c, &q.ID)
-	number(c, &q.Shard)
-	number(c, &q.Home)
-	number(c, &q.ConfigVersion)
-	c.text(&q.VHost, &q.Name, &q.Type, &q.Policy, &q.OperatorPolicy)
-	c.flags(&q.Durable, &q.AutoDelete, &q.Paused, &q.DelayQueue)
+func (q *Queue) fields(c *codec.Coder) {
+	codec.Ints(c, &q.ID)
+	codec.Ints(c, &q.Shard)
+	codec.Ints(c, &q.Home)
+	codec.Ints(c, &q.ConfigVersion)
+	c.Texts(&q.VHost, &q.Name, &q.Type, &q.Policy, &q.OperatorPolicy)
+	c.Bools(&q.Durable, &q.AutoDelete, &q.Paused, &q.DelayQueue)
 	q.Owner.fields(c)
-	c.table(&q.Arguments)
+	codeTable(c, &q.Arguments)
 }
 
 // String names the queue as error texts do.
@@ -88,12 +89,12 @@ type DeclareQueue struct {
 	DefaultType string
 }
 
-func (d *DeclareQueue) fields(c *coder) {
-	c.text(&d.VHost, &d.Name, &d.DefaultType)
-	c.flags(&d.Durable, &d.AutoDelete, &d.ServerNamed)
+func (d *DeclareQueue) fields(c *codec.Coder) {
+	c.Texts(&d.VHost, &d.Name, &d.DefaultType)
+	c.Bools(&d.Durable, &d.AutoDelete, &d.ServerNamed)
 	d.Owner.fields(c)
-	c.table(&d.Arguments)
-	number(c, &d.Origin)
+	codeTable(c, &d.Arguments)
+	codec.Ints(c, &d.Origin)
 }
 
 func (d *DeclareQueue) apply(t *txn) *refusal.Error {
@@ -241,7 +242,7 @@ func (t *txn) deleteQueue(q *Queue) {
 // a late or repeated one cannot hit a new queue of the same name.
 type DeleteQueue struct{ ID queue.ID }
 
-func (d *DeleteQueue) fields(c *coder) { number(c, &d.ID) }
+func (d *DeleteQueue) fields(c *codec.Coder) { codec.Ints(c, &d.ID) }
 
 func (d *DeleteQueue) apply(t *txn) *refusal.Error {
 	if q := t.QueueByID(d.ID); q != nil && !q.DelayQueue {
@@ -256,9 +257,9 @@ type PauseQueue struct {
 	Paused bool
 }
 
-func (p *PauseQueue) fields(c *coder) {
-	number(c, &p.ID)
-	c.flags(&p.Paused)
+func (p *PauseQueue) fields(c *codec.Coder) {
+	codec.Ints(c, &p.ID)
+	c.Bools(&p.Paused)
 }
 
 func (p *PauseQueue) apply(t *txn) *refusal.Error {

@@ -21,12 +21,12 @@ import (
 // Records name the policies that they follow, so restoring matches no pattern.
 // The version is the feature level, so every member can read what any writes.
 func (s *State) Snapshot() []byte {
-	c := &coder{out: s.Layout.Append(codec.AppendUint(nil, uint64(s.FeatureLevel())))}
+	c := &codec.Coder{Out: s.Layout.Append(codec.AppendUint(nil, uint64(s.FeatureLevel())))}
 	s.fields(c)
 	writeAll(c, s.Users(), (*User).fields)
 	writeAll(c, s.globalRecords, (*SetGlobal).fields)
 	for _, v := range slices.SortedFunc(s.VHosts(), func(a, b *VHost) int { return cmp.Compare(a.Name, b.Name) }) {
-		c.out = codec.AppendBool(c.out, true)
+		c.Out = codec.AppendBool(c.Out, true)
 		v.fields(c)
 		writeAll(c, slices.Values(slices.Concat(v.policies, v.operatorPolicies)), (*Policy).fields)
 		writeAll(c, v.Permissions(), (*Permission).fields)
@@ -35,16 +35,16 @@ func (s *State) Snapshot() []byte {
 		writeAll(c, v.Exchanges(), (*Exchange).fields)
 		writeAll(c, v.Bindings(), bindingFields)
 	}
-	c.out = codec.AppendBool(c.out, false)
+	c.Out = codec.AppendBool(c.Out, false)
 	writeAll(c, s.Queues(), (*Queue).fields)
-	return c.out
+	return c.Out
 }
 
-func (s *State) fields(c *coder) {
-	number(c, &s.Version)
-	number(c, &s.Revocations)
-	number(c, &s.lastQueueID)
-	c.flags(&s.Seeded)
+func (s *State) fields(c *codec.Coder) {
+	codec.Ints(c, &s.Version)
+	codec.Ints(c, &s.Revocations)
+	codec.Ints(c, &s.lastQueueID)
+	c.Bools(&s.Seeded)
 }
 
 func (s *State) globalRecords(yield func(*SetGlobal) bool) {
@@ -55,39 +55,39 @@ func (s *State) globalRecords(yield func(*SetGlobal) bool) {
 	}
 }
 
-func writeAll[T any](c *coder, items iter.Seq[*T], fields func(*T, *coder)) {
+func writeAll[T any](c *codec.Coder, items iter.Seq[*T], fields func(*T, *codec.Coder)) {
 	var records []string
-	var one coder
+	var one codec.Coder
 	for item := range items {
-		one.out = codec.AppendBool(one.out[:0], true)
+		one.Out = codec.AppendBool(one.Out[:0], true)
 		fields(item, &one)
-		records = append(records, string(one.out))
+		records = append(records, string(one.Out))
 	}
 	slices.Sort(records)
 	for _, record := range records {
-		c.out = append(c.out, record...)
+		c.Out = append(c.Out, record...)
 	}
-	c.out = codec.AppendBool(c.out, false)
+	c.Out = codec.AppendBool(c.Out, false)
 }
 
-func readAll[T any](c *coder, fields func(*T, *coder), add func(*T) *refusal.Error) {
-	for c.in.Bool() {
+func readAll[T any](c *codec.Coder, fields func(*T, *codec.Coder), add func(*T) *refusal.Error) {
+	for c.In.Bool() {
 		item := new(T)
-		if fields(item, c); c.in.Err() != nil {
+		if fields(item, c); c.In.Err() != nil {
 			return
 		}
 		if err := add(item); err != nil {
-			c.in.Fail(fmt.Errorf("%w: %s", codec.ErrMalformed, err.Text))
+			c.In.Fail(fmt.Errorf("%w: %s", codec.ErrMalformed, err.Text))
 		}
 	}
 }
 
 // Restore decodes a snapshot, and keeps no reference to it.
 func Restore(snapshot []byte) (*State, error) {
-	r := codec.NewReader(snapshot)
-	t, c := &txn{draft: new(pmap.Draft)}, &coder{in: &r}
-	t.level = readLevel(&r, "the topology snapshot")
-	t.Layout = ReadLayout(&r)
+	c := codec.Decoder(snapshot)
+	t := &txn{draft: new(pmap.Draft)}
+	t.level = readLevel(&c.In, "the topology snapshot")
+	t.Layout = ReadLayout(&c.In)
 	t.fields(c)
 	readAll(c, (*User).fields, func(u *User) *refusal.Error {
 		t.users = t.users.Set(u.Name, u)
@@ -108,16 +108,14 @@ func Restore(snapshot []byte) (*State, error) {
 		}
 		return err
 	})
-	if r.Len() > 0 {
-		r.Fail(codec.ErrMalformed)
-	}
-	if r.Err() != nil {
-		return nil, fmt.Errorf("restoring the topology: %w", r.Err())
+	c.Require(c.In.Len() == 0)
+	if c.Failed() {
+		return nil, fmt.Errorf("restoring the topology: %w", c.In.Err())
 	}
 	return new(t.State), nil
 }
 
-func (v *VHost) restoreContents(d *pmap.Draft, c *coder) {
+func (v *VHost) restoreContents(d *pmap.Draft, c *codec.Coder) {
 	readAll(c, (*Policy).fields, func(p *Policy) *refusal.Error {
 		v.replacePolicy(p.Name, p.Operator, p)
 		return p.compile()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -27,12 +28,12 @@ type User struct {
 	Born uint64
 }
 
-func (u *User) fields(c *coder) {
-	c.text(&u.Name, &u.Algorithm)
-	c.bytes(&u.PasswordHash)
-	c.texts(&u.Tags)
-	c.limits(&u.Limits)
-	number(c, &u.Born)
+func (u *User) fields(c *codec.Coder) {
+	c.Texts(&u.Name, &u.Algorithm)
+	c.Bytes(&u.PasswordHash)
+	c.Strings(&u.Tags)
+	codeLimits(c, &u.Limits)
+	codec.Ints(c, &u.Born)
 }
 
 // HasTag reports whether the user has a tag.
@@ -52,11 +53,11 @@ type PutUser struct {
 	KeepPassword, KeepTags, MustBeNew bool
 }
 
-func (p *PutUser) fields(c *coder) {
-	c.text(&p.Name, &p.Algorithm)
-	c.bytes(&p.PasswordHash)
-	c.texts(&p.Tags)
-	c.flags(&p.KeepPassword, &p.KeepTags, &p.MustBeNew)
+func (p *PutUser) fields(c *codec.Coder) {
+	c.Texts(&p.Name, &p.Algorithm)
+	c.Bytes(&p.PasswordHash)
+	c.Strings(&p.Tags)
+	c.Bools(&p.KeepPassword, &p.KeepTags, &p.MustBeNew)
 }
 
 func (p *PutUser) apply(t *txn) *refusal.Error {
@@ -94,7 +95,7 @@ func (p *PutUser) apply(t *txn) *refusal.Error {
 // DeleteUser deletes a user and its permissions.
 type DeleteUser struct{ Name string }
 
-func (d *DeleteUser) fields(c *coder) { c.text(&d.Name) }
+func (d *DeleteUser) fields(c *codec.Coder) { c.Texts(&d.Name) }
 
 func (d *DeleteUser) apply(t *txn) *refusal.Error {
 	if t.User(d.Name) == nil {
@@ -115,9 +116,9 @@ type SetUserLimit struct {
 	Value      int64
 }
 
-func (s *SetUserLimit) fields(c *coder) {
-	c.text(&s.User, &s.Name)
-	number(c, &s.Value)
+func (s *SetUserLimit) fields(c *codec.Coder) {
+	c.Texts(&s.User, &s.Name)
+	codec.Ints(c, &s.Value)
 }
 
 func (s *SetUserLimit) apply(t *txn) *refusal.Error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/pmap"
 	"github.com/warrenmq/warren/internal/refusal"
 )
@@ -40,12 +41,12 @@ type VHost struct {
 	policies, operatorPolicies []*Policy
 }
 
-func (v *VHost) fields(c *coder) {
-	c.text(&v.Name, &v.Description, &v.DefaultQueueType)
-	c.texts(&v.Tags)
-	c.flags(&v.Protected)
-	c.limits(&v.Limits)
-	number(c, &v.Born)
+func (v *VHost) fields(c *codec.Coder) {
+	c.Texts(&v.Name, &v.Description, &v.DefaultQueueType)
+	c.Strings(&v.Tags)
+	c.Bools(&v.Protected)
+	codeLimits(c, &v.Limits)
+	codec.Ints(c, &v.Born)
 }
 
 // Queue returns a queue, or nil.
@@ -70,7 +71,7 @@ func (v *VHost) ExchangeCount() int { return v.exchanges.Len() }
 // of its batch, so a default user that was deleted stays deleted.
 type Seed struct{}
 
-func (*Seed) fields(*coder) {}
+func (*Seed) fields(*codec.Coder) {}
 
 func (*Seed) apply(t *txn) *refusal.Error {
 	if t.Seeded {
@@ -88,9 +89,9 @@ type PutVHost struct {
 	DefaultQueueType  string
 }
 
-func (p *PutVHost) fields(c *coder) {
-	c.text(&p.Name, &p.Description, &p.DefaultQueueType)
-	c.texts(&p.Tags)
+func (p *PutVHost) fields(c *codec.Coder) {
+	c.Texts(&p.Name, &p.Description, &p.DefaultQueueType)
+	c.Strings(&p.Tags)
 }
 
 func (p *PutVHost) apply(t *txn) *refusal.Error {
@@ -118,7 +119,7 @@ func (p *PutVHost) apply(t *txn) *refusal.Error {
 // DeleteVHost deletes a virtual host and everything in it.
 type DeleteVHost struct{ Name string }
 
-func (d *DeleteVHost) fields(c *coder) { c.text(&d.Name) }
+func (d *DeleteVHost) fields(c *codec.Coder) { c.Texts(&d.Name) }
 
 func (d *DeleteVHost) apply(t *txn) *refusal.Error {
 	v := t.VHost(d.Name)
@@ -145,9 +146,9 @@ type ProtectVHost struct {
 	Protected bool
 }
 
-func (p *ProtectVHost) fields(c *coder) {
-	c.text(&p.Name)
-	c.flags(&p.Protected)
+func (p *ProtectVHost) fields(c *codec.Coder) {
+	c.Texts(&p.Name)
+	c.Bools(&p.Protected)
 }
 
 func (p *ProtectVHost) apply(t *txn) *refusal.Error {
@@ -164,9 +165,9 @@ type SetVHostLimit struct {
 	Value       int64
 }
 
-func (s *SetVHostLimit) fields(c *coder) {
-	c.text(&s.VHost, &s.Name)
-	number(c, &s.Value)
+func (s *SetVHostLimit) fields(c *codec.Coder) {
+	c.Texts(&s.VHost, &s.Name)
+	codec.Ints(c, &s.Value)
 }
 
 func (s *SetVHostLimit) apply(t *txn) *refusal.Error {
