@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -49,9 +50,6 @@ func profile(c *call) (any, error) {
 	}
 	return responder(func(http.ResponseWriter) {
 		defer stop()
-		select {
-		case <-time.After(duration):
-		case <-c.ctx.Done():
-		}
+		clock.Sleep(c.ctx, duration)
 	}), nil
 }

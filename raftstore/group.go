@@ -249,12 +249,3 @@ func (g *Group) shutDown() error {
 	defer g.host.release(g.config.Name)
 	return g.store.Close()
 }
-
-// sleep waits for the delay, and reports whether ctx still lives.
-func sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
@@ -68,7 +69,7 @@ func (g *Group) takeCheckpoints() {
 			g.log.Warn("a checkpoint has failed and will be tried again", "error", err)
 		}
 		if failing = err != nil; failing {
-			sleep(g.ctx, checkpointRetry)
+			clock.Sleep(g.ctx, checkpointRetry)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -197,7 +199,7 @@ func (g *Group) awaitStep(ctx context.Context, in *instance, term uint64, reache
 func (g *Group) awaitProgress(ctx context.Context, in *instance, term uint64, reached func() bool) error {
 	for !reached() {
 		switch {
-		case !sleep(ctx, progressInterval):
+		case !clock.Sleep(ctx, progressInterval):
 			return ctx.Err()
 		case g.ctx.Err() != nil:
 			return ErrClosed

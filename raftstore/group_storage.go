@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
@@ -105,7 +106,7 @@ func (s *guardedLog) persist(write func() error) error {
 			g.checkpointer.needRoom.Store(true)
 			g.checkpointer.due.raise()
 		}
-		sleep(g.ctx, fullDiskRetry)
+		clock.Sleep(g.ctx, fullDiskRetry)
 	}
 	return ErrClosed
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
 )
 
@@ -141,7 +142,7 @@ func (m *Mesh) acceptLoop() {
 				return
 			}
 			m.warn("cannot accept a peer connection", err)
-			pause(m.ctx, maxRedialDelay, nil)
+			clock.Sleep(m.ctx, maxRedialDelay)
 			continue
 		}
 		select {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
 )
 
@@ -92,7 +93,7 @@ func (l *link) run(ctx context.Context) {
 		case delay == maxRedialDelay && ctx.Err() == nil:
 			l.mesh.warn("cannot reach peer "+l.name, err, "address", addr)
 		}
-		pause(ctx, delay, l.hurry)
+		clock.SleepOrWake(ctx, delay, l.hurry)
 		delay = min(2*delay, maxRedialDelay)
 	}
 }

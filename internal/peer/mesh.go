@@ -270,21 +270,11 @@ func (m *Mesh) liveConns() []*conn {
 }
 
 func (m *Mesh) tickLoop() {
-	for pause(m.ctx, clock.UntilBeat(tickInterval), nil) {
+	for clock.Sleep(m.ctx, clock.UntilBeat(tickInterval)) {
 		for _, c := range m.liveConns() {
 			c.tick()
 		}
 	}
-}
-
-// pause waits for the delay or for hurry, and reports whether ctx still lives.
-func pause(ctx context.Context, delay time.Duration, hurry <-chan struct{}) bool {
-	select {
-	case <-time.After(delay):
-	case <-hurry:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // warn logs a failure that recurs with every retry, but not every time.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -56,7 +58,7 @@ type disturbance struct {
 
 func (r *round) run(ctx context.Context, c *client) {
 	r.clients.Go(func() {
-		for ; ctx.Err() == nil; sleep(ctx, reconnectDelay) {
+		for ; ctx.Err() == nil; clock.Sleep(ctx, reconnectDelay) {
 			if members := r.members(); c.home == nil {
 				_ = c.connect(ctx, members[rand.N(len(members))], minVisit+rand.N(maxVisit-minVisit)) // It tries again.
 			} else {
@@ -133,11 +135,4 @@ func (v *visit) disturb(err error) {
 func (n *node) once(what string, work func(*visit) error) {
 	c := &client{name: what, unreplicated: true, visit: work}
 	n.round.retry(what, func() error { return c.connect(n.round.ctx, n, requestTimeout) })
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -48,7 +50,7 @@ func (p *probe) visit(v *visit) error {
 		return err
 	}
 	confirms := v.NotifyPublish(make(chan amqp.Confirmation, 1))
-	for ; v.ctx.Err() == nil; sleep(v.ctx, probeInterval) {
+	for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, probeInterval) {
 		sent := time.Now()
 		if err := v.Publish(probeExchange, "", false, false, amqp.Publishing{}); err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/test/chaos/ledger"
 	"github.com/warrenmq/warren/test/chaos/network"
 )
@@ -97,7 +98,7 @@ func (r *round) must(err error) {
 }
 
 func (r *round) sleep(d time.Duration) {
-	sleep(r.ctx, d)
+	clock.Sleep(r.ctx, d)
 	r.must(nil)
 }
 

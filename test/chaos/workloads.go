@@ -11,6 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
@@ -172,7 +173,7 @@ func freshBindings() *workload {
 	w.exchange, w.keys = "amq.direct", make(chan string)
 	count := 0
 	w.operator = func(v *visit) error {
-		for ; v.ctx.Err() == nil; sleep(v.ctx, 100*time.Millisecond) {
+		for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, 100*time.Millisecond) {
 			count++
 			if err := v.QueueBind(w.name, strconv.Itoa(count), w.exchange, false, nil); err != nil {
 				return err

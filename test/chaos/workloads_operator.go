@@ -10,6 +10,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
@@ -25,7 +26,7 @@ func queuePath(queue, action string) string { return "queues/%2F/" + queue + "/"
 // transfers starts one move or redrive after another. A fault may fail any of them.
 func transfers(path string, body map[string]string) func(*visit) error {
 	return func(v *visit) error {
-		for ; v.ctx.Err() == nil && !v.IsClosed(); sleep(v.ctx, transferInterval) {
+		for ; v.ctx.Err() == nil && !v.IsClosed(); clock.Sleep(v.ctx, transferInterval) {
 			if err := v.node.request(http.MethodPost, path, body, nil); err != nil {
 				v.node.round.note("    %v", err)
 			}
@@ -62,11 +63,11 @@ func paused() *workload {
 		for v.ctx.Err() == nil && !v.IsClosed() {
 			if v.node.request(http.MethodPut, queuePath(w.name, "pause"), nil, nil) == nil && time.Now().After(trustedFrom) {
 				end := w.ledger.Pause()
-				sleep(v.ctx, rand.N(maxQueuePause))
+				clock.Sleep(v.ctx, rand.N(maxQueuePause))
 				end()
 			}
 			resume(v.node)
-			sleep(v.ctx, rand.N(maxQueuePause))
+			clock.Sleep(v.ctx, rand.N(maxQueuePause))
 		}
 		return nil
 	}
@@ -78,7 +79,7 @@ func reconfigured() *workload {
 	w := simple("reconfigured", ledger.Rules{}, nil)
 	count := 0
 	w.operator = func(v *visit) error {
-		for ; v.ctx.Err() == nil; sleep(v.ctx, transferInterval) {
+		for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, transferInterval) {
 			count++
 			policy := map[string]any{"pattern": "^" + w.name, "definition": map[string]int{"max-length": 1_000_000 + count}}
 			if err := v.node.request(http.MethodPut, "policies/%2F/"+w.name, policy, nil); err != nil {

@@ -25,6 +25,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/founding"
 	"github.com/warrenmq/warren/internal/peer"
@@ -172,7 +173,7 @@ func (c *Cluster) join(ctx context.Context) error {
 	// cut off like any other, and comes back like any other.
 	_ = c.AwaitCurrent(ctx)
 	// Whoever waits for this start may stop another node next, and count on this one's vote.
-	for c.group.Load().Status().Abstaining && c.Current() && pause(ctx, retryDelay/10, nil) {
+	for c.group.Load().Status().Abstaining && c.Current() && clock.Sleep(ctx, retryDelay/10) {
 	}
 	c.joined.Store(true)
 	if c.mesh != nil {

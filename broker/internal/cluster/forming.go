@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -135,7 +136,7 @@ func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done f
 		} else if done(s) {
 			return nil
 		}
-		if !pause(ctx, interval, nil) {
+		if !clock.Sleep(ctx, interval) {
 			return context.Cause(ctx)
 		}
 	}
@@ -229,7 +230,7 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 		if _, err := c.askForLease(ctx); err == nil && c.State().Layout.ClusterID != "" {
 			return nil
 		}
-		if !pause(ctx, retryDelay, changed) {
+		if !clock.SleepOrWake(ctx, retryDelay, changed) {
 			return context.Cause(ctx)
 		}
 	}

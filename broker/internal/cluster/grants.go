@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -113,7 +114,7 @@ func (c *Cluster) awaitApplied(ctx context.Context, node string, index uint64, u
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	for {
-		if _, err := c.call(ctx, node, callAwait, codec.AppendUint(nil, index)); err == nil || !pause(ctx, retryDelay, nil) {
+		if _, err := c.call(ctx, node, callAwait, codec.AppendUint(nil, index)); err == nil || !clock.Sleep(ctx, retryDelay) {
 			return
 		}
 	}
@@ -122,7 +123,7 @@ func (c *Cluster) awaitApplied(ctx context.Context, node string, index uint64, u
 // watchSilence lets the leader declare a node down once that node, if it runs
 // at all, has closed its clients.
 func (c *Cluster) watchSilence(ctx context.Context) {
-	for pause(ctx, time.Second, nil) {
+	for clock.Sleep(ctx, time.Second) {
 		state := c.group.Load().State()
 		if !state.Ready {
 			continue

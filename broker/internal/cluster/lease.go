@@ -149,7 +149,7 @@ func (c *Cluster) keepLease(ctx context.Context) {
 				c.Fail(ErrRemoved)
 			}
 		}
-		if !pause(ctx, delay, changed) {
+		if !clock.SleepOrWake(ctx, delay, changed) {
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -24,7 +25,7 @@ func (c *Cluster) HandOver() {
 	c.endLease()
 	// The nodes of a cluster are often all stopped at once.
 	c.workers.Go(func() {
-		for c.seesMajority() && pause(ctx, retryDelay, nil) {
+		for c.seesMajority() && clock.Sleep(ctx, retryDelay) {
 		}
 		cancel()
 	})
@@ -64,7 +65,7 @@ func (c *Cluster) passOn(ctx context.Context, group *raftstore.Group) {
 		if status.Ready {
 			c.stepAside(ctx, group, "", anyone)
 		}
-		if !pause(ctx, retryDelay/10, nil) {
+		if !clock.Sleep(ctx, retryDelay/10) {
 			return
 		}
 	}

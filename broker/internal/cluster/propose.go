@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 )
 
@@ -56,7 +57,7 @@ func (c *Cluster) propose(caller context.Context, commands ...topology.Command) 
 				return topology.DecodeResult(r.Rest())
 			}
 		}
-		if !pause(ctx, retryDelay, changed) {
+		if !clock.SleepOrWake(ctx, retryDelay, changed) {
 			if caller.Err() != nil {
 				return topology.Result{}, caller.Err()
 			}

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"context"
 	"sync"
-	"time"
 )
 
 // signal wakes any number of waiters. Take the channel before reading what it
@@ -29,17 +27,4 @@ func (s *signal) raise() {
 		close(s.next)
 		s.next = nil
 	}
-}
-
-// pause waits for d, or for wake if that comes first, and reports whether ctx
-// is still alive. wake may be nil.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	case <-wake:
-	}
-	return ctx.Err() == nil
 }

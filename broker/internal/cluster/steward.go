@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -37,7 +38,7 @@ func (c *Cluster) steward(ctx context.Context, group *raftstore.Group, step func
 			}
 			cancel()
 		}
-		if !pause(ctx, delay, changed) {
+		if !clock.SleepOrWake(ctx, delay, changed) {
 			return
 		}
 	}

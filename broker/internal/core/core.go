@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -150,16 +149,4 @@ func Unavailable(q *topology.Queue, err error) *refusal.Error {
 		return refusal.Errorf(refusal.NotFound, "home node of %s is down or inaccessible: %s", q, err)
 	}
 	return refusal.Errorf(refusal.Unavailable, "%s is unavailable: %s", q, err)
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/password"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -48,7 +49,7 @@ func (c *Core) admit(ctx context.Context, name string, u *topology.User, remote 
 func (c *Core) refuseLogin(ctx context.Context, user string, remote net.Addr, reason string) error {
 	c.settings.Meter.FailedLogins.Add(1)
 	c.log.Warn("Login refused", "user", user[:min(len(user), 255)], "from", remote, "reason", reason)
-	sleep(ctx, c.failures.add(hostOf(remote), time.Now()))
+	clock.Sleep(ctx, c.failures.add(hostOf(remote), time.Now()))
 	return ErrLoginRefused
 }
 

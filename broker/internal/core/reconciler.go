@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -248,7 +249,7 @@ func (r *reconciler) commitRemovals() {
 	}
 	if _, err := r.core.Commit(r.core.life, r.removals...); err == nil {
 		r.removals = nil
-	} else if sleep(r.core.life, repairInterval) {
+	} else if clock.Sleep(r.core.life, repairInterval) {
 		r.core.log.Warn("Expired and abandoned queues cannot be deleted yet", "queues", len(r.removals), "error", err)
 	}
 }

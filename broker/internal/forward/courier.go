@@ -172,12 +172,3 @@ func (c *courier) close() {
 	c.consumer.Close(0, queue.Untouched, nil)
 	c.consumer.Link().Flush()
 }
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -131,7 +131,7 @@ func (f *Forwarder) employ(t *term, outbox queue.Outbox) {
 	t.couriers[outbox.Queue] = struct{}{}
 	f.workers.Go(func() {
 		c := newCourier(f, outbox, t.link)
-		for c.carry(t.ctx) == interrupted && pause(t.ctx, firstRetry) {
+		for c.carry(t.ctx) == interrupted && clock.Sleep(t.ctx, firstRetry) {
 			c.close()
 			c = newCourier(f, outbox, t.link)
 		}

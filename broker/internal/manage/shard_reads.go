@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -71,9 +72,7 @@ func (r shardRead[Q, A]) read(ctx context.Context, l *leaders, q *topology.Queue
 		if q.Type == topology.Classic || time.Now().After(deadline) {
 			return answer, fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
 		}
-		select {
-		case <-time.After(leaderRetry):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, leaderRetry) {
 			return answer, ctx.Err()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
 )
@@ -56,10 +57,7 @@ func (r *Reader) Read(ctx context.Context) ([]queue.Chunk, error) {
 		case errors.Is(err, ErrDeleted):
 			return nil, ErrDeleted
 		case err != nil:
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			clock.Sleep(ctx, pause)
 			pause = min(2*pause, longestPause)
 		}
 	}

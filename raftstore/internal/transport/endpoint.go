@@ -194,10 +194,7 @@ func (e *Endpoint) reviewMute() {
 // random, until the next beat, so that those of all groups share a wake-up and a write.
 func (e *Endpoint) heartbeatOnBeat(to string, term uint64) (reply, error) {
 	if e.Progress(to).Alive() {
-		select {
-		case <-time.After(clock.UntilBeat(clock.Beat)):
-		case <-e.ctx.Done():
-		}
+		clock.Sleep(e.ctx, clock.UntilBeat(clock.Beat))
 	}
 	return e.sendHeartbeat(e.ctx, to, term)
 }

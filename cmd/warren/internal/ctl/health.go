@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -128,10 +129,8 @@ func awaitStartup(c *call, _ []string) error {
 		if time.Now().After(deadline) {
 			return fail(exitTimeout, "operation %s timed out: %v", c.cmd.Name(), err)
 		}
-		select {
-		case <-c.cmd.Context().Done():
+		if !clock.Sleep(c.cmd.Context(), pollInterval) {
 			return err
-		case <-time.After(pollInterval):
 		}
 	}
 }

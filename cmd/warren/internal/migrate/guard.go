@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 // drainGuarded moves a quorum queue so that no message is dropped for its delivery limit,
@@ -74,7 +76,8 @@ func (v *mover) checkAllFit(ctx context.Context) error {
 		} else if size.Messages >= v.queue.Ready {
 			return nil
 		}
-		if err := cmp.Or(waitUntil(ctx, time.Now().Add(quiet)), count(v.source, v.queue)); err != nil {
+		clock.Sleep(ctx, quiet)
+		if err := cmp.Or(ctx.Err(), count(v.source, v.queue)); err != nil {
 			return err
 		}
 	}

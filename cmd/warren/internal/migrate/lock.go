@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 // Two runs that moved one queue would mix its order, and the first to finish would take the
@@ -36,8 +37,8 @@ func (s *source) lock(ctx context.Context) error {
 		case time.Now().After(deadline):
 			return errOtherRun
 		default:
-			if err := waitUntil(ctx, time.Now().Add(lockPoll)); err != nil {
-				return err
+			if !clock.Sleep(ctx, lockPoll) {
+				return ctx.Err()
 			}
 		}
 	}

@@ -124,14 +124,6 @@ func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
 }
 
-func waitUntil(ctx context.Context, t time.Time) error {
-	select {
-	case <-time.After(time.Until(t)):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
 func isNotFound(err error) bool {
 	refused, ok := errors.AsType[*apiclient.Refusal](err)
 	return ok && refused.Status == http.StatusNotFound

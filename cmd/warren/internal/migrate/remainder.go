@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/exchange"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 // countsAge is how long RabbitMQ takes to count a quorum queue or a stream anew. By
@@ -23,7 +24,8 @@ func (m *migration) awaitSource(ctx context.Context, since time.Time) error {
 	if m.overview.isWarren() {
 		return ctx.Err()
 	}
-	return waitUntil(ctx, since.Add(countsAge))
+	clock.Sleep(ctx, time.Until(since.Add(countsAge)))
+	return ctx.Err()
 }
 
 func (m *migration) reportFailures(queues []*sourceQueue) error {

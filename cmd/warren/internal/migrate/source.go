@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
@@ -70,7 +71,7 @@ func dial(ctx context.Context, u *url.URL, vhost string) (*source, error) {
 	}
 	ctx, s.stopBeating = context.WithCancel(context.WithoutCancel(ctx))
 	s.beating.Go(func() {
-		for waitUntil(ctx, time.Now().Add(heartbeat/4)) == nil {
+		for clock.Sleep(ctx, heartbeat/4) {
 			_ = s.write(amqp.Frame{Type: amqp.FrameHeartbeat}.Append(nil)) // The next read fails too.
 		}
 	})
