@@ -9,7 +9,7 @@ import (
 // startManagement runs before the listeners open, so that a node that starts
 // short of disk takes no message. streams is nil without a stream listener.
 func (n *Node) startManagement(streams manage.StreamServer) {
-	n.manager = manage.Start(manage.Options{Settings: n.settings, Cluster: n.cluster, Core: n.core, AMQP: n.amqp, Readers: n.streams, Streams: streams})
+	n.manager = manage.Start(manage.Options{Settings: n.settings, Cluster: n.cluster, Core: n.core, Logins: n.logins, AMQP: n.amqp, Readers: n.streams, Streams: streams})
 	n.stops = append(n.stops, n.manager.Close)
 }
 

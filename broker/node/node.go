@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/forward"
@@ -27,6 +28,7 @@ type Node struct {
 	settings      *settings.Settings
 	cluster       *cluster.Cluster
 	core          *core.Core
+	logins        *auth.Logins
 	streams       *streams.Service
 	amqp          *amqp091.Server
 	manager       *manage.Manager
@@ -72,12 +74,13 @@ func (n *Node) start(ctx context.Context) (err error) {
 	n.stops = append(n.stops, n.core.Close, forwarder.Close, c.HandOver)
 	c.Shards().StartTimers()
 
+	n.logins = auth.NewLogins(c.State, s)
 	n.streams = streams.New(streams.Options{Shards: c.Shards(), Mesh: c.Mesh(), Log: s.Logger})
 	n.stops = append(n.stops, n.streams.Close)
-	n.amqp = amqp091.New(amqp091.Options{Streams: n.streams, Core: n.core, Lease: c, Mesh: c.Mesh(), Settings: *s})
+	n.amqp = amqp091.New(amqp091.Options{Streams: n.streams, Core: n.core, Logins: n.logins, Lease: c, Mesh: c.Mesh(), Settings: *s})
 	n.stops = append(n.stops, n.amqp.Close)
 	c.OnIsolated(func(reason string) { n.amqp.CloseConnections(reason, nil) })
-	native := stream.New(stream.Options{Core: n.core, Cluster: c, Streams: n.streams, Settings: s})
+	native := stream.New(stream.Options{Core: n.core, Logins: n.logins, Cluster: c, Streams: n.streams, Settings: s})
 	n.stops = append(n.stops, native.Close)
 	c.OnIsolated(func(reason string) { native.CloseConnections(reason, nil) })
 	n.startManagement(native)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/definitions"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
@@ -81,7 +82,7 @@ func seed(first settings.FirstBoot) []topology.Command {
 	return []topology.Command{
 		&topology.Seed{},
 		&topology.PutVHost{Name: first.Vhost, Description: "Default virtual host"},
-		&topology.PutUser{Name: first.User, PasswordHash: HashPassword(first.Password), Tags: first.Tags},
+		&topology.PutUser{Name: first.User, PasswordHash: auth.HashPassword(topology.DefaultAlgorithm, first.Password), Tags: first.Tags},
 		&topology.SetPermission{Permission: topology.Permission{
 			User: first.User, VHost: first.Vhost, Configure: first.Configure, Write: first.Write, Read: first.Read,
 		}},

@@ -1,4 +1,4 @@
-// Package core is what every protocol shares: logging in, permissions and limits,
+// Package core is what every protocol shares: permissions and limits,
 // declaring and deleting, and routing. It acts for a user and refuses with
 // RabbitMQ's codes and texts, as *refusal.Error.
 //
@@ -57,7 +57,6 @@ type Core struct {
 	log      *slog.Logger
 
 	sessions    registry
-	failures    failureCounter
 	replySender atomic.Pointer[ReplySender]
 
 	life    context.Context

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -98,7 +99,7 @@ func (r *rig) startCore() {
 	var err error
 	r.Core, err = core.Start(r.t.Context(), r.options)
 	must(r.t, err)
-	r.session, err = r.Connect("guest", "/", nil)
+	r.session, err = r.Connect(auth.StoredUser(r.State(), "guest"), "/", nil)
 	must(r.t, err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/refusal"
@@ -101,7 +102,7 @@ func (s *Session) checkBinding(ctx context.Context, b *topology.Binding) error {
 		return err
 	}
 	if p := v.topicPermission(v.host.Exchange(b.Source)); p != nil {
-		if err := v.checkTopic(p, Read, b.Key); err != nil {
+		if err := v.checkTopic(p, b.Source, Read, b.Key); err != nil {
 			return err
 		}
 	}
@@ -112,9 +113,9 @@ func (s *Session) checkBinding(ctx context.Context, b *topology.Binding) error {
 }
 
 // topicPermission returns what restricts the user's keys on x, or nil.
-func (v view) topicPermission(x *topology.Exchange) *topology.TopicPermission {
-	if x == nil || v.session.system || x.Routes.RoutesAs() != exchange.Topic {
+func (v view) topicPermission(x *topology.Exchange) auth.Permission {
+	if x == nil || x.Routes.RoutesAs() != exchange.Topic {
 		return nil
 	}
-	return v.host.TopicPermission(v.session.user, x.Name)
+	return v.session.principal.TopicPermission(v.state, v.host.Name, x.Name)
 }

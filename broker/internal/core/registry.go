@@ -42,7 +42,7 @@ func (c *Core) register(s *Session) error {
 	var remote usage
 	if state := c.State(); s.gone(state) == "" {
 		_, hostLimited := state.VHost(s.vhost).Limits[topology.MaxConnections]
-		if _, userLimited := state.User(s.user).Limits[topology.MaxConnections]; hostLimited || userLimited {
+		if _, userLimited := s.principal.Limit(state, topology.MaxConnections); hostLimited || userLimited {
 			remote = c.usageElsewhere(s)
 		}
 	}
@@ -57,7 +57,7 @@ func (c *Core) register(s *Session) error {
 	if limit, limited := state.VHost(s.vhost).Limits[topology.MaxConnections]; limited && r.toVHost[s.vhost]+remote.toVHost >= limit {
 		return refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", s.vhost, s.user, limit)
 	}
-	if limit, limited := state.User(s.user).Limits[topology.MaxConnections]; limited && r.ofUser[s.user]+remote.ofUser >= limit {
+	if limit, limited := s.principal.Limit(state, topology.MaxConnections); limited && r.ofUser[s.user]+remote.ofUser >= limit {
 		return refusal.Errorf(refusal.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.user, limit)
 	}
 	if r.open == nil {
@@ -95,13 +95,10 @@ func (r *registry) connected(connection uint64) bool {
 
 // OpenChannel counts a channel, or refuses it if the user or the node has too many.
 func (s *Session) OpenChannel() error {
-	var limit int64
-	var limited bool
 	var remote usage
-	if u := s.core.State().User(s.user); u != nil {
-		if limit, limited = u.Limits[topology.MaxChannels]; limited {
-			remote = s.core.usageElsewhere(s)
-		}
+	limit, limited := s.principal.Limit(s.core.State(), topology.MaxChannels)
+	if limited {
+		remote = s.core.usageElsewhere(s)
 	}
 	r := &s.core.sessions
 	r.mu.Lock()
@@ -132,7 +129,7 @@ func (s *Session) CloseChannel() {
 	}
 }
 
-// revokeSessions ends the connections of deleted users and virtual hosts.
+// revokeSessions ends the connections whose principal is no longer valid, or whose virtual host is deleted.
 func (c *Core) revokeSessions() {
 	var handled uint64
 	for {

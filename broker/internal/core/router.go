@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
@@ -44,7 +45,7 @@ type Router struct {
 	writable map[string]struct{}
 	// source is the exchange of the last publish, if the checks on it still hold.
 	source *topology.Exchange
-	topic  *topology.TopicPermission
+	topic  auth.Permission
 	// With reusable, route is right for any message to source with this key alone.
 	key      []byte
 	reusable bool
@@ -88,7 +89,7 @@ func (r *Router) Route(exchange, key []byte, p *amqp.Properties) (*Route, error)
 		defer clear(r.keys) // They would keep the message's buffer alive.
 	}
 	for i := 0; r.topic != nil && i < len(r.keys); i++ {
-		if err := r.checkTopic(r.topic, Write, r.keys[i]); err != nil {
+		if err := r.checkTopic(r.topic, r.source.Name, Write, r.keys[i]); err != nil {
 			return nil, err
 		}
 	}

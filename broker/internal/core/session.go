@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
 )
@@ -24,12 +25,17 @@ const (
 // to go. After that the reconciler deletes them.
 const releaseTimeout = 5 * time.Second
 
-// Session is one user at work in one virtual host. Permissions are looked up at
-// each use, so a change applies at once.
+// Session is a principal at work in one virtual host. The principal is asked at each
+// use, so a changed permission applies at once.
 type Session struct {
-	core *Core
-	principal
-	system bool // No permission or ownership is checked.
+	core      *Core
+	principal auth.Principal
+	user      string // The principal's name.
+	vhost     string
+	vhostBorn uint64 // Tells the virtual host from a later one of the same name.
+	// system says that the session may use the exclusive queues of others, and follows
+	// its virtual host's name rather than one incarnation of it.
+	system bool
 
 	// The rest is for a connection.
 	owner    topology.Owner
@@ -38,46 +44,41 @@ type Session struct {
 	channels int64       // Guarded by the registry.
 }
 
-// principal tells a user and a virtual host from later ones of the same names.
-type principal struct {
-	user, vhost         string
-	userBorn, vhostBorn uint64
-}
-
-// gone says what has been deleted, or "".
-func (p principal) gone(state *topology.State) string {
-	if v := state.VHost(p.vhost); v == nil || v.Born != p.vhostBorn {
-		return "vhost '" + p.vhost + "' is deleted"
+// gone says why the session can no longer be used, or "".
+func (s *Session) gone(state *topology.State) string {
+	if v := state.VHost(s.vhost); v == nil || v.Born != s.vhostBorn {
+		return "vhost '" + s.vhost + "' is deleted"
 	}
-	if u := state.User(p.user); u == nil || u.Born != p.userBorn {
-		return "user '" + p.user + "' is deleted"
+	if err := s.principal.Valid(state); err != nil {
+		return err.Error()
 	}
 	return ""
 }
 
-// Act returns a session for a single request. It is not counted against limits,
-// cannot own a queue, and needs no Close.
-func (c *Core) Act(user, vhost string) (*Session, error) {
+// RequestSession returns a session for a single request, such as one over HTTP. It is
+// not counted against limits, cannot own a queue, and needs no Close.
+func (c *Core) RequestSession(p auth.Principal, vhost string) (*Session, error) {
 	state := c.State()
-	u, v := state.User(user), state.VHost(vhost)
+	v := state.VHost(vhost)
 	if v == nil {
 		return nil, refusal.Errorf(refusal.NotAllowed, "vhost %s not found", vhost)
 	}
-	if u == nil || v.Permission(user) == nil {
-		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+	if p.Permission(state, vhost) == nil {
+		return nil, refusal.Errorf(refusal.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, p.Name())
 	}
-	return &Session{core: c, principal: principal{user, vhost, u.Born, v.Born}}, nil
+	return &Session{core: c, principal: p, user: p.Name(), vhost: vhost, vhostBorn: v.Born}, nil
 }
 
 // System returns a session for the broker itself, or for the machine's operator.
 func (c *Core) System(vhost string) *Session {
-	return &Session{core: c, principal: principal{vhost: vhost}, system: true}
+	return &Session{core: c, principal: auth.System{}, vhost: vhost, system: true}
 }
 
-// Connect returns the session of a connection, within the connection limits. If
-// its user or virtual host is deleted, revoked is called once; it must not block.
-func (c *Core) Connect(user, vhost string, revoked func(reason string)) (*Session, error) {
-	s, err := c.Act(user, vhost)
+// Connect returns the session of a connection, within the connection limits. If its
+// principal stops being valid or its virtual host is deleted, revoked is called once;
+// it must not block.
+func (c *Core) Connect(p auth.Principal, vhost string, revoked func(reason string)) (*Session, error) {
+	s, err := c.RequestSession(p, vhost)
 	if err != nil {
 		return nil, err
 	}
@@ -104,24 +105,21 @@ func (s *Session) Close() {
 	}
 }
 
-// User returns the user's name, which is empty for System.
+// User returns the principal's name, which is empty for System.
 func (s *Session) User() string { return s.user }
 
 // VHost returns the virtual host's name.
 func (s *Session) VHost() string { return s.vhost }
 
 // MayImpersonate reports whether the user may publish under any user_id.
-func (s *Session) MayImpersonate() bool {
-	u := s.core.State().User(s.user)
-	return s.system || u != nil && u.HasTag("impersonator")
-}
+func (s *Session) MayImpersonate() bool { return s.principal.HasTag(s.core.State(), "impersonator") }
 
 // view is a session's virtual host at one moment.
 type view struct {
 	session    *Session
 	state      *topology.State
 	host       *topology.VHost
-	permission *topology.Permission // Nil allows nothing.
+	permission auth.Permission // Nil allows nothing.
 }
 
 func (s *Session) view() (view, error) { return s.viewOf(s.core.State()) }
@@ -131,8 +129,8 @@ func (s *Session) viewOf(state *topology.State) (view, error) {
 	if v.host == nil {
 		return v, topology.NoVHost(s.vhost)
 	}
-	if !s.system && s.gone(state) == "" {
-		v.permission = v.host.Permission(s.user)
+	if s.system || s.gone(state) == "" {
+		v.permission = s.principal.Permission(state, s.vhost)
 	}
 	return v, nil
 }
@@ -168,9 +166,6 @@ func (v view) checkExchange(name string, anyOf ...Access) error {
 
 func (v view) check(describe func(vhost, name string) string, name string, anyOf []Access) error {
 	s := v.session
-	if s.system {
-		return nil
-	}
 	for i := 0; i < len(anyOf) && v.permission != nil; i++ {
 		if allowed, err := v.permission.Allows(anyOf[i], name); allowed {
 			return nil
@@ -181,7 +176,7 @@ func (v view) check(describe func(vhost, name string) string, name string, anyOf
 	return refusal.Errorf(refusal.Forbidden, "%s access to %s refused for user '%s'", anyOf[0], describe(s.vhost, name), s.user)
 }
 
-func (v view) checkTopic(p *topology.TopicPermission, need Access, key string) error {
+func (v view) checkTopic(p auth.Permission, exchange string, need Access, key string) error {
 	allowed, err := p.Allows(need, key)
 	if allowed {
 		return nil
@@ -190,7 +185,7 @@ func (v view) checkTopic(p *topology.TopicPermission, need Access, key string) e
 		v.session.logPattern(key, err)
 	}
 	return refusal.Errorf(refusal.Forbidden, "%s access to topic '%s' in %s refused for user '%s'",
-		need, key, topology.DescribeExchange(p.VHost, p.Exchange), p.User)
+		need, key, topology.DescribeExchange(v.host.Name, exchange), v.session.user)
 }
 
 func (s *Session) logPattern(text string, err error) {

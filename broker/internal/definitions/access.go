@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/broker/internal/password"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
 func (p *planner) user(entry *object) bool {
 	entry.require("name", "tags")
 	u := &topology.PutUser{Name: entry.text("name"), Tags: entry.tags("tags"), Algorithm: entry.text("hashing_algorithm")}
-	if short := "rabbit_password_hashing_" + strings.ToLower(u.Algorithm); password.Size(short) > 0 {
+	if short := "rabbit_password_hashing_" + strings.ToLower(u.Algorithm); auth.HashSize(short) > 0 {
 		u.Algorithm = short
 	}
 	plain, encoded := entry.text("password"), strings.TrimSpace(entry.text("password_hash"))
@@ -22,7 +22,7 @@ func (p *planner) user(entry *object) bool {
 	case plain != "" && encoded != "":
 		entry.fail("give password or password_hash, not both")
 	case plain != "":
-		u.PasswordHash = password.Hash(cmp.Or(u.Algorithm, topology.DefaultAlgorithm), plain)
+		u.PasswordHash = auth.HashPassword(cmp.Or(u.Algorithm, topology.DefaultAlgorithm), plain)
 	case encoded != "":
 		p.readHash(entry, u, encoded)
 	}
@@ -42,11 +42,11 @@ func (p *planner) readHash(entry *object, u *topology.PutUser, encoded string) {
 	}
 	// Old exports and hand-written files do not say which algorithm they used.
 	for _, algorithm := range []string{topology.SHA256, topology.SHA512, topology.MD5} {
-		if u.Algorithm == "" && len(u.PasswordHash) == password.Size(algorithm) {
+		if u.Algorithm == "" && len(u.PasswordHash) == auth.HashSize(algorithm) {
 			u.Algorithm = algorithm
 		}
 	}
-	if algorithm := cmp.Or(u.Algorithm, topology.DefaultAlgorithm); len(u.PasswordHash) != password.Size(algorithm) {
+	if algorithm := cmp.Or(u.Algorithm, topology.DefaultAlgorithm); len(u.PasswordHash) != auth.HashSize(algorithm) {
 		p.warn("password_hash has the wrong length for %s, so no password will match it", algorithm)
 	}
 }

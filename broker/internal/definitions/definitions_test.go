@@ -9,8 +9,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/definitions"
-	"github.com/warrenmq/warren/broker/internal/password"
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
@@ -58,7 +58,7 @@ func TestLegacyFileLosesOnlyWhatAWarningNames(t *testing.T) {
 	}
 	for name, plain := range map[string]string{"guard": "whistle", "driver": "signal", "renée": "café"} {
 		u := state.User(name)
-		if !password.Matches(u.Algorithm, u.PasswordHash, plain) || password.Matches(u.Algorithm, u.PasswordHash, plain+"x") {
+		if !auth.PasswordMatches(u, plain) || auth.PasswordMatches(u, plain+"x") {
 			t.Errorf("%s's hash does not tell the right password from a wrong one", name)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/broker/internal/password"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
 )
@@ -36,7 +36,7 @@ func (p *Plan) DropDefaultUser(state *topology.State) {
 		put, ok := c.(*topology.PutUser)
 		return ok && put.Name == stock.User
 	})
-	if u != nil && !inFile && slices.Equal(u.Tags, stock.Tags) && password.Matches(u.Algorithm, u.PasswordHash, stock.Password) {
+	if u != nil && !inFile && slices.Equal(u.Tags, stock.Tags) && auth.PasswordMatches(u, stock.Password) {
 		p.extend("the default user", &topology.DeleteUser{Name: u.Name})
 		p.note("the default user '%s' goes, because the source has no such user", u.Name)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
@@ -21,15 +21,17 @@ func showUser(u *topology.User) admin.User {
 
 // Login implements admin.Access.
 func (m *Manager) Login(ctx context.Context, user, password string, remote net.Addr) (admin.User, error) {
-	u, err := m.core.Login(ctx, user, password, remote)
+	principal, err := m.logins.CheckPassword(ctx, user, password, remote)
 	if err != nil {
 		return admin.User{}, err
 	}
-	return showUser(u), nil
+	return m.User(principal.Name())
 }
 
 // HashPassword implements admin.Access.
-func (*Manager) HashPassword(password string) []byte { return core.HashPassword(password) }
+func (*Manager) HashPassword(password string) []byte {
+	return auth.HashPassword(topology.DefaultAlgorithm, password)
+}
 
 // Users implements admin.Access.
 func (m *Manager) Users() (users []admin.User) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
@@ -39,6 +40,7 @@ type Options struct {
 	Settings *settings.Settings
 	Cluster  *cluster.Cluster
 	Core     *core.Core
+	Logins   *auth.Logins
 	AMQP     *amqp091.Server
 	Readers  *streams.Service
 	// Streams may be nil.
@@ -62,6 +64,7 @@ type Manager struct {
 	settings *settings.Settings
 	cluster  *cluster.Cluster
 	core     *core.Core
+	logins   *auth.Logins
 	amqp     *amqp091.Server
 	streams  StreamServer
 	readers  *streams.Service
@@ -88,7 +91,7 @@ func Start(o Options) *Manager {
 	ctx, stop := context.WithCancel(context.Background())
 	now := o.Settings.Clock.Now()
 	m := &Manager{
-		Members: o.Cluster, settings: o.Settings, cluster: o.Cluster, core: o.Core, amqp: o.AMQP, streams: o.Streams, readers: o.Readers,
+		Members: o.Cluster, settings: o.Settings, cluster: o.Cluster, core: o.Core, logins: o.Logins, amqp: o.AMQP, streams: o.Streams, readers: o.Readers,
 		started: now, stop: stop, history: stats.NewHistory(now, historyPoints),
 	}
 	m.alarms = alarm.Start(m.NodeName(), o.Settings, o.Cluster.Mesh(), m.block)
@@ -151,7 +154,7 @@ func (m *Manager) session(by admin.Actor, vhost string) (*core.Session, error) {
 	if by.Local {
 		return m.core.System(vhost), nil
 	}
-	return m.core.Act(by.User, vhost)
+	return m.core.RequestSession(auth.StoredUser(m.core.State(), by.User), vhost)
 }
 
 // put commits commands, and reports whether the last one created something.

@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 )
 
 // client is what the handshake settled. It does not change afterwards.
 type client struct {
+	principal              auth.Principal
 	user, vhost, mechanism string
 	properties             amqp.Table
 	tls                    *tls.ConnectionState

@@ -70,7 +70,7 @@ func (c *conn) greet() error {
 		return fmt.Errorf("%w: it began with %q", errWrongProtocol, header)
 	}
 	c.send(&amqp.ConnectionStart{
-		VersionMinor: 9, Properties: c.server.properties(), Mechanisms: strings.Join(c.mechanisms(), " "), Locales: "en_US",
+		VersionMinor: 9, Properties: c.server.properties(), Mechanisms: strings.Join(c.server.logins.Mechanisms(c.peer()), " "), Locales: "en_US",
 	})
 	return nil
 }
@@ -186,7 +186,7 @@ func (c *conn) open() error {
 		return errIsolated()
 	}
 	c.client.vhost, c.client.connectedAt = m.VHost, c.server.settings.Clock.Now()
-	c.session, err = c.server.core.Connect(c.client.user, m.VHost, func(reason string) { c.abort(forced(reason)) })
+	c.session, err = c.server.core.Connect(c.client.principal, m.VHost, func(reason string) { c.abort(forced(reason)) })
 	if err == nil {
 		err = c.server.admit(c)
 	}

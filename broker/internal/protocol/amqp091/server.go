@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/peer"
@@ -29,6 +30,7 @@ type Lease interface {
 // Options is what a Server needs from its node.
 type Options struct {
 	Core    *core.Core
+	Logins  *auth.Logins
 	Lease   Lease
 	Streams *streams.Service
 	// Mesh carries direct replies to other nodes. It is nil on a lone node.
@@ -39,6 +41,7 @@ type Options struct {
 // Server is one node's AMQP service.
 type Server struct {
 	core     *core.Core
+	logins   *auth.Logins
 	lease    Lease
 	streams  *streams.Service
 	settings settings.Settings
@@ -63,7 +66,7 @@ type Server struct {
 
 // New returns a server that has no listener yet.
 func New(o Options) *Server {
-	s := &Server{core: o.Core, lease: o.Lease, streams: o.Streams, settings: o.Settings, log: o.Settings.Logger, conns: map[*conn]struct{}{}}
+	s := &Server{core: o.Core, logins: o.Logins, lease: o.Lease, streams: o.Streams, settings: o.Settings, log: o.Settings.Logger, conns: map[*conn]struct{}{}}
 	if s.settings.Protocol.FrameMax == 0 {
 		s.settings.Protocol.FrameMax = settings.Default().Protocol.FrameMax
 	}

@@ -5,14 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/internal/version"
 )
@@ -22,12 +19,11 @@ const (
 	handshakeFrameMax = 64 << 10
 	offeredFrameMax   = 1 << 20
 	smallestFrameMax  = 4 << 10
-	// anonymous is both the user and the password that ANONYMOUS stands for.
-	anonymous = "guest"
 )
 
 // client is what the handshake has settled.
 type client struct {
+	principal              auth.Principal
 	user, vhost, mechanism string
 	properties             map[string]string
 	tls                    *tls.ConnectionState
@@ -116,21 +112,18 @@ func (c *conn) exchangeVersions(r *request) error {
 	return nil
 }
 
-func (c *conn) mechanisms() []string {
-	return slices.DeleteFunc(slices.Clone(c.server.Settings.Access.Mechanisms), func(name string) bool {
-		return name != "PLAIN" && name != "ANONYMOUS" && (name != "EXTERNAL" || c.client.tls == nil)
-	})
-}
+func (c *conn) peer() auth.Peer { return auth.Peer{Address: c.socket.RemoteAddr(), TLS: c.client.tls} }
 
 func (c *conn) offerMechanisms(r *request) error {
-	c.send(r.response(streamwire.CodeOK).Texts(c.mechanisms()))
+	c.send(r.response(streamwire.CodeOK).Texts(c.server.Logins.Mechanisms(c.peer())))
 	return nil
 }
 
 func (c *conn) logIn(r *request) (err error) {
-	if c.client.user, c.client.mechanism, err = c.authenticate(r); err != nil {
+	if c.client.principal, c.client.mechanism, err = c.authenticate(r); err != nil {
 		return err
 	}
+	c.client.user = c.client.principal.Name()
 	c.send(r.response(streamwire.CodeOK))
 	c.send(streamwire.NewFrame(streamwire.KeyTune).U32(offeredFrameMax).U32(uint32(c.server.Settings.Protocol.Heartbeat / time.Second)))
 	return nil
@@ -138,13 +131,13 @@ func (c *conn) logIn(r *request) (err error) {
 
 // logInAgain is how clients present a renewed secret.
 func (c *conn) logInAgain(r *request) error {
-	user, mechanism, err := c.authenticate(r)
+	principal, mechanism, err := c.authenticate(r)
 	switch {
 	case err != nil:
 		return err
 	case mechanism != c.client.mechanism:
 		return c.refuseConnection(r, streamwire.CodeMechanismChanged, errors.New("the authentication mechanism cannot change"))
-	case user != c.client.user:
+	case principal.Name() != c.client.user:
 		return c.refuseConnection(r, streamwire.CodeUserChanged, errors.New("the user cannot change"))
 	}
 	c.send(r.response(streamwire.CodeOK))
@@ -157,32 +150,20 @@ func (c *conn) refuseConnection(r *request, code streamwire.Code, why error) err
 	return why
 }
 
-func (c *conn) authenticate(r *request) (name, mechanism string, err error) {
-	mechanism, response := r.Text(), string(r.Bytes())
-	broker, remote := c.server.Core, c.socket.RemoteAddr()
-	var user *topology.User
-	switch {
-	case r.Short:
-		return "", "", r.err()
-	case !slices.Contains(c.mechanisms(), mechanism):
-		return "", "", c.refuseConnection(r, streamwire.CodeMechanismUnsupported, fmt.Errorf("authentication mechanism %.64q is not on offer", mechanism))
-	case mechanism == "ANONYMOUS":
-		user, err = broker.Login(c.ctx, anonymous, anonymous, remote)
-	case mechanism == "EXTERNAL" && len(c.client.tls.VerifiedChains) == 0:
-		err = fmt.Errorf("%w: the client presented no verified certificate", core.ErrLoginRefused)
-	case mechanism == "EXTERNAL":
-		user, err = broker.LoginExternal(c.ctx, c.server.Settings.Access.CertificateLogin.User(c.client.tls.VerifiedChains[0][0]), remote)
-	default:
-		parts := strings.SplitN(response, "\x00", 4)
-		if len(parts) != 3 || parts[0] != "" && parts[0] != parts[1] {
-			return "", "", c.refuseConnection(r, streamwire.CodeSaslError, errors.New("the credentials are not in PLAIN's format"))
-		}
-		user, err = broker.Login(c.ctx, parts[1], parts[2], remote)
+func (c *conn) authenticate(r *request) (principal auth.Principal, mechanism string, err error) {
+	mechanism, response := r.Text(), r.Bytes()
+	if r.Short {
+		return nil, "", r.err()
 	}
-	if err != nil {
-		return "", "", c.refuseConnection(r, streamwire.CodeLoginRefused, err)
+	switch principal, err = c.server.Logins.Check(c.ctx, mechanism, response, c.peer()); {
+	case errors.Is(err, auth.ErrMechanism):
+		err = c.refuseConnection(r, streamwire.CodeMechanismUnsupported, err)
+	case errors.Is(err, auth.ErrMalformed):
+		err = c.refuseConnection(r, streamwire.CodeSaslError, err)
+	case err != nil:
+		err = c.refuseConnection(r, streamwire.CodeLoginRefused, err)
 	}
-	return user.Name, mechanism, nil
+	return principal, mechanism, err
 }
 
 // tune lets a client raise the frame size to what the largest message needs.
@@ -199,7 +180,7 @@ func (c *conn) open(r *request) (err error) {
 		return r.err()
 	}
 	c.client.connectedAt = c.server.Settings.Clock.Now()
-	c.session, err = c.server.Core.Connect(c.client.user, c.client.vhost, func(reason string) { c.abort(&farewell{streamwire.CodeOK, reason}) })
+	c.session, err = c.server.Core.Connect(c.client.principal, c.client.vhost, func(reason string) { c.abort(&farewell{streamwire.CodeOK, reason}) })
 	if err == nil {
 		err = c.server.admit(c)
 	}

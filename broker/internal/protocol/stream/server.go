@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/streams"
@@ -34,6 +35,7 @@ import (
 // Options is what a Server needs from its node.
 type Options struct {
 	Core     *core.Core
+	Logins   *auth.Logins
 	Cluster  *cluster.Cluster
 	Streams  *streams.Service
 	Settings *settings.Settings

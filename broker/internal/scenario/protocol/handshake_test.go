@@ -40,6 +40,18 @@ func TestEachMechanismLogsIn(t *testing.T) {
 	}
 }
 
+func TestPlainAcceptsOnlyTheUserAsAuthzid(t *testing.T) {
+	b := start(t)
+	own := connect(t, b, func(h *hello) { h.response = "guest\x00guest\x00guest" })
+	own.sendOn(0, &amqp.ConnectionClose{Code: amqp.ReplySuccess})
+	next[*amqp.ConnectionCloseOK](own)
+
+	other, h := dial(t, b), usualHello()
+	h.response = "admin\x00guest\x00guest"
+	other.logIn(h)
+	equal(t, "the refusal", next[*amqp.ConnectionClose](other).Code, amqp.AccessRefused)
+}
+
 func TestFailedLoginIsRefusedWith403(t *testing.T) {
 	b := start(t)
 	for _, response := range []string{"\x00guest\x00wrong", "\x00nobody\x00guest", "admin\x00guest\x00guest", "guest"} {

@@ -1,8 +1,4 @@
-// Package password makes and checks RabbitMQ's password hashes, so that users can
-// move between the two brokers:
-//
-//	salt: 4 bytes | hash of (salt | password)
-package password
+package auth
 
 import (
 	"crypto/md5"
@@ -15,21 +11,25 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
+// Password hashes are RabbitMQ's, so that users can move between the two brokers:
+//
+//	salt: 4 bytes | hash of (salt | password)
 const saltBytes = 4
 
-// Hash returns a freshly salted hash.
-func Hash(algorithm, password string) []byte {
+// HashPassword returns a freshly salted hash.
+func HashPassword(algorithm, password string) []byte {
 	var salt [saltBytes]byte
 	_, _ = rand.Read(salt[:]) // It never fails.
 	return salted(algorithm, salt[:], password)
 }
 
-// Matches reports whether password gives hash. An empty one of either never does.
-func Matches(algorithm string, hash []byte, password string) bool {
-	if len(hash) <= saltBytes || password == "" {
+// PasswordMatches reports whether password is the user's. An empty password never
+// is, and a user without a hash has none.
+func PasswordMatches(u *topology.User, password string) bool {
+	if len(u.PasswordHash) <= saltBytes || password == "" {
 		return false
 	}
-	return subtle.ConstantTimeCompare(hash, salted(algorithm, hash[:saltBytes], password)) == 1
+	return subtle.ConstantTimeCompare(u.PasswordHash, salted(u.Algorithm, u.PasswordHash[:saltBytes], password)) == 1
 }
 
 func salted(algorithm string, salt []byte, password string) []byte {
@@ -45,8 +45,8 @@ func salted(algorithm string, salt []byte, password string) []byte {
 	return h.Sum(slices.Clone(salt))
 }
 
-// Size returns the length of an algorithm's hashes, or 0 if it is unknown.
-func Size(algorithm string) int {
+// HashSize returns the length of an algorithm's hashes, or 0 if it is unknown.
+func HashSize(algorithm string) int {
 	return map[string]int{
 		topology.SHA256: saltBytes + sha256.Size,
 		topology.SHA512: saltBytes + sha512.Size,
