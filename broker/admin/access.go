@@ -23,8 +23,6 @@ type Access interface {
 	SetUserLimit(ctx context.Context, user, limit string, value int64) error
 
 	VHosts(scope Scope) []VHost
-	// AddVHostStats fills in the counts of vhosts.
-	AddVHostStats(ctx context.Context, vhosts []VHost)
 	// PutVHost gives whoever creates a virtual host full permissions on it.
 	PutVHost(ctx context.Context, by Actor, name string, metadata VHostMetadata) (bool, error)
 	DeleteVHost(ctx context.Context, name string) error

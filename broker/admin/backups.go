@@ -17,7 +17,7 @@ type Backups interface {
 	// an import, it removes the default user, and no message that a queue already holds.
 	ImportMigration(ctx context.Context, file []byte, o MigrationOptions) (MigrationReport, error)
 	// ImportMessages returns once the queue has stored as much of a queue.ExportBatch as fits.
-	ImportMessages(ctx context.Context, queue Ref, parcel []byte) (Imported, error)
+	ImportMessages(ctx context.Context, queue Ref, batch []byte) (Imported, error)
 }
 
 // MigrationOptions say how another broker's definitions are taken over.

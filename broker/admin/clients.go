@@ -14,6 +14,8 @@ type Clients interface {
 	Connections(ctx context.Context, query ClientQuery) []Connection
 	// CloseConnections returns how many there were.
 	CloseConnections(ctx context.Context, query ClientQuery, reason string) int
+	// StreamClients heeds the query's Scope, Name and User.
+	StreamClients(ctx context.Context, query ClientQuery) []StreamClient
 }
 
 // ClientQuery selects connections. Empty strings select everything.

@@ -24,6 +24,9 @@ type Configuration interface {
 	// Export and Import take "" for the whole cluster, or a virtual host.
 	Export(vhost string) (json.RawMessage, error)
 	Import(ctx context.Context, vhost string, file []byte, dryRun bool) (ImportReport, error)
+
+	ClusterName() string
+	SetClusterName(ctx context.Context, name string) error
 }
 
 // Policy sets arguments on the queues or exchanges whose names match.

@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"errors"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
 )
 
 // Messages acts on the messages themselves.
@@ -11,7 +13,10 @@ type Messages interface {
 	// Publish returns once the message is confirmed.
 	Publish(ctx context.Context, by Actor, exchange Ref, key string, properties amqp.Properties, body []byte) (routed bool, err error)
 	Get(ctx context.Context, by Actor, queue Ref, request GetRequest) ([]Message, error)
-	Purge(ctx context.Context, by Actor, queue Ref) error
+	// Browse changes nothing.
+	Browse(ctx context.Context, by Actor, queue Ref, query BrowseQuery) (BrowsePage, error)
+	// RemoveMessage returns ErrHeld for a message that a consumer has.
+	RemoveMessage(ctx context.Context, by Actor, queue Ref, id queue.MessageID) error
 }
 
 // GetRequest takes messages from the head of a queue.
@@ -32,4 +37,43 @@ type Message struct {
 	Remaining  int64
 	Properties amqp.Properties
 	Body       []byte
+}
+
+// ErrHeld says that a message is with a consumer.
+var ErrHeld = errors.New("a consumer holds the message")
+
+// BrowseQuery picks a page of a queue's messages.
+type BrowseQuery struct {
+	States queue.State
+	// Group, unless empty, is the one group of a stream whose parked messages are wanted.
+	Group string
+	From  queue.MessageID
+	// Start, unless nil, stands in for From on a stream.
+	Start *queue.Start
+	Limit int
+	// Contains is looked for in the body, the routing key and the properties.
+	Contains string
+	// Truncate bounds the bytes returned of each body.
+	Truncate int
+}
+
+// BrowsePage answers a BrowseQuery. If More is set, a query from Next goes on.
+type BrowsePage struct {
+	Items   []Browsed
+	Next    queue.MessageID
+	More    bool
+	Scanned int
+	Stream  bool
+}
+
+// Browsed is a message where it lies. Times are Unix milliseconds.
+type Browsed struct {
+	Message
+	ID    queue.MessageID
+	State queue.State
+	// ParkedFor says why a queue has parked it.
+	ParkedFor    string
+	Arrived, Due int64
+	// Size is that of the whole body.
+	Size int
 }

@@ -15,7 +15,6 @@ import (
 type Monitoring interface {
 	// NodeName is the name of the node that answers.
 	NodeName() string
-	Overview(ctx context.Context, scope Scope, history History) Overview
 	Nodes(ctx context.Context) []Node
 	// SetResourceLimits moves a node's alarm thresholds until it restarts.
 	SetResourceLimits(ctx context.Context, node string, limits ResourceLimits) error
@@ -23,10 +22,17 @@ type Monitoring interface {
 	Health() Health
 	// QuorumCritical lists what would lose its majority if this node stopped.
 	QuorumCritical(ctx context.Context) []CriticalQueue
-	// Metrics reports this node's own share, so that the nodes add up.
-	Metrics() Metrics
 	// AddListener records a listener that the broker did not open itself.
 	AddListener(l Listener)
+}
+
+// Totals sums up the counts of all nodes.
+type Totals interface {
+	Overview(ctx context.Context, scope Scope, history History) Overview
+	// AddVHostStats fills in the counts of vhosts.
+	AddVHostStats(ctx context.Context, vhosts []VHost)
+	// AddExchangeStats fills in the counts of exchanges.
+	AddExchangeStats(ctx context.Context, exchanges []Exchange)
 }
 
 // Overview sums up the cluster.

@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
 )
 
 // Queues manages queues and streams.
@@ -15,12 +14,8 @@ type Queues interface {
 	Queue(ctx context.Context, ref Ref, history History) (Queue, error)
 	DeclareQueue(ctx context.Context, by Actor, spec QueueSpec) (created bool, err error)
 	DeleteQueue(ctx context.Context, by Actor, ref Ref, ifUnused, ifEmpty bool) error
-
-	StreamGroups(ctx context.Context, stream Ref) ([]StreamGroup, error)
-	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to queue.Start) error
-	DeleteStreamGroup(ctx context.Context, by Actor, stream Ref, group string) error
-	// SettleParked redrives, or else deletes, what a group has parked within a span of offsets.
-	SettleParked(ctx context.Context, by Actor, stream Ref, group string, within queue.Span, redrive bool) (count uint64, err error)
+	Purge(ctx context.Context, by Actor, queue Ref) error
+	PauseQueue(ctx context.Context, by Actor, queue Ref, paused bool) error
 }
 
 // QueueQuery selects a page of queues. Unlike other lists, this one is paged
@@ -115,16 +110,4 @@ type Setting struct {
 	Value any    `json:"value"`
 	// Source is "argument", "policy", "operator_policy" or "default".
 	Source string `json:"source"`
-}
-
-// StreamGroup is a consumer group's position in a stream.
-type StreamGroup struct {
-	Name string `json:"name"`
-	// Offset is that of the oldest message which the group has not acknowledged.
-	Offset     uint64  `json:"offset"`
-	Lag        uint64  `json:"lag"`
-	LagSeconds float64 `json:"lag_seconds"`
-	Unacked    uint64  `json:"messages_unacknowledged"`
-	Parked     uint64  `json:"messages_parked"`
-	Consumers  int     `json:"consumers"`
 }

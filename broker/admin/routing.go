@@ -10,8 +10,6 @@ import (
 type Routing interface {
 	Exchanges(scope Scope) []Exchange
 	Exchange(ref Ref) (Exchange, error)
-	// AddExchangeStats fills in the counts of exchanges.
-	AddExchangeStats(ctx context.Context, exchanges []Exchange)
 	DeclareExchange(ctx context.Context, by Actor, spec ExchangeSpec) (created bool, err error)
 	DeleteExchange(ctx context.Context, by Actor, ref Ref, ifUnused bool) error
 
@@ -22,6 +20,8 @@ type Routing interface {
 	// Bind returns the binding's PropertiesKey.
 	Bind(ctx context.Context, by Actor, b BindingSpec) (string, error)
 	Unbind(ctx context.Context, by Actor, b BindingSpec) error
+
+	TestRoute(by Actor, exchange Ref, key string, headers amqp.Table) (RouteTest, error)
 }
 
 // Exchange routes messages.
@@ -71,4 +71,21 @@ type Binding struct {
 	Arguments Object `json:"arguments"`
 	// PropertiesKey tells the bindings between the same two ends apart.
 	PropertiesKey string `json:"properties_key"`
+}
+
+// RouteTest is where a message would go.
+type RouteTest struct {
+	Routed   bool        `json:"routed"`
+	Queues   []string    `json:"queues"`
+	Bindings []Binding   `json:"bindings"`
+	Steps    []RouteStep `json:"steps"`
+}
+
+// RouteStep is one thing that an exchange would do.
+type RouteStep struct {
+	Exchange string `json:"exchange"`
+	// Action is "binding", "alternate" or "delay".
+	Action    string   `json:"action"`
+	Binding   *Binding `json:"binding,omitempty"`
+	Alternate string   `json:"alternate,omitempty"`
 }

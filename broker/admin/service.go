@@ -20,15 +20,19 @@ import (
 type Service interface {
 	Access
 	Backups
-	Cluster
 	Clients
 	Configuration
+	Members
 	Messages
 	Monitoring
-	Operations
 	Queues
 	Routing
 	Streams
+	Totals
+	Transfers
+
+	// Metrics reports this node's own share, so that the nodes add up.
+	Metrics() Metrics
 }
 
 var (

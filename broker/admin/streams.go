@@ -4,15 +4,20 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue"
 )
 
-// Streams is what only the stream protocol has.
+// Streams manages super streams and the consumer groups of streams.
 type Streams interface {
-	// StreamClients heeds the query's Scope, Name and User.
-	StreamClients(ctx context.Context, query ClientQuery) []StreamClient
 	// DeclareSuperStream accepts one that exists with the same partitions.
 	DeclareSuperStream(ctx context.Context, by Actor, spec SuperStreamSpec) error
 	DeleteSuperStream(ctx context.Context, by Actor, ref Ref) error
+
+	StreamGroups(ctx context.Context, stream Ref) ([]StreamGroup, error)
+	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to queue.Start) error
+	DeleteStreamGroup(ctx context.Context, by Actor, stream Ref, group string) error
+	// SettleParked redrives, or else deletes, what a group has parked within a span of offsets.
+	SettleParked(ctx context.Context, by Actor, stream Ref, group string, within queue.Span, redrive bool) (count uint64, err error)
 }
 
 // MaxPartitions bounds a super stream.
@@ -64,4 +69,16 @@ type StreamConsumer struct {
 	Active bool   `json:"active"`
 	// Status is as for a Consumer.
 	Status string `json:"activity_status"`
+}
+
+// StreamGroup is a consumer group's position in a stream.
+type StreamGroup struct {
+	Name string `json:"name"`
+	// Offset is that of the oldest message which the group has not acknowledged.
+	Offset     uint64  `json:"offset"`
+	Lag        uint64  `json:"lag"`
+	LagSeconds float64 `json:"lag_seconds"`
+	Unacked    uint64  `json:"messages_unacknowledged"`
+	Parked     uint64  `json:"messages_parked"`
+	Consumers  int     `json:"consumers"`
 }

@@ -8,46 +8,60 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/backupfile"
+	"github.com/warrenmq/warren/broker/internal/alarm"
 	"github.com/warrenmq/warren/broker/internal/backup"
+	"github.com/warrenmq/warren/broker/internal/cluster"
+	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
 )
 
 const backupBuffer = 64 << 10
 
-func askMarks() shardRead[[]queue.ID, []backup.Mark] { return newShardRead("marks", backup.ReadMarks) }
+// backupService implements admin.Backups.
+type backupService struct {
+	core        *core.Core
+	cluster     *cluster.Cluster
+	alarms      *alarm.Monitor
+	queues      admin.Queues
+	settings    *settings.Settings
+	clusterName func() string
 
-func askParcel() shardRead[backup.ExportQuery, backup.ExportBatch] {
-	return newShardRead("parcel", backup.ReadExportBatch)
+	marks   peers.ShardRead[[]queue.ID, []backup.Mark]
+	batches peers.ShardRead[backup.ExportQuery, backup.ExportBatch]
+
+	restoring sync.Mutex
 }
 
-// Backup implements admin.Backups.
-func (m *Manager) Backup(ctx context.Context) (func(io.Writer) error, error) {
-	if err := m.cluster.AwaitCurrent(ctx); err != nil {
+func (svc *backupService) Backup(ctx context.Context) (func(io.Writer) error, error) {
+	if err := svc.cluster.AwaitCurrent(ctx); err != nil {
 		return nil, failure(err)
 	}
-	state, leaders := m.core.State(), m.newLeaders()
-	file, err := definitions.Export(state, nil, m.ClusterName())
+	state, leaders := svc.core.State(), peers.Leaders{}
+	file, err := definitions.Export(state, nil, svc.clusterName())
 	if err != nil {
 		return nil, err
 	}
 	source := backup.Source{
-		Taken: m.now(), Definitions: file, Queues: backup.QueuesOf(state),
+		Taken: svc.settings.Clock.Now(), Definitions: file, Queues: backup.QueuesOf(state),
 		Marks: func(ctx context.Context, q *topology.Queue, ids []queue.ID) ([]backup.Mark, error) {
-			return askMarks().read(ctx, leaders, q, ids)
+			return svc.marks.Read(ctx, leaders, q, ids)
 		},
 		ExportBatch: func(ctx context.Context, q *topology.Queue, query backup.ExportQuery) (backup.ExportBatch, error) {
-			return askParcel().read(ctx, leaders, q, query)
+			return svc.batches.Read(ctx, leaders, q, query)
 		},
 	}
 	for _, q := range source.Queues {
-		if leaders.known[q.Shard] == "" {
+		if leaders[q.Shard] == "" {
 			if _, err := source.Marks(ctx, q, nil); err != nil {
 				return nil, err
 			}
@@ -59,22 +73,21 @@ func (m *Manager) Backup(ctx context.Context) (func(io.Writer) error, error) {
 	}, nil
 }
 
-// CheckRestorable implements admin.Backups.
-func (m *Manager) CheckRestorable() error {
+func (svc *backupService) CheckRestorable() error {
 	// Below that level a restore could evict messages, and would stop at a parked one.
-	return cmp.Or(backup.CheckEmpty(m.core.State()), m.core.Require(feature.Safekeeping, "a restore"))
+	return cmp.Or(backup.CheckEmpty(svc.core.State()), svc.core.Require(feature.Safekeeping, "a restore"))
 }
 
-// Restore implements admin.Backups. The file waits in the data directory while it is checked.
-func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.RestoreReport, err error) {
-	if !m.restoring.TryLock() {
+// Restore keeps the file in the data directory while it is checked.
+func (svc *backupService) Restore(ctx context.Context, file io.Reader) (report admin.RestoreReport, err error) {
+	if !svc.restoring.TryLock() {
 		return report, refusal.Errorf(refusal.Invalid, "another restore is under way")
 	}
-	defer m.restoring.Unlock()
-	if err := m.CheckRestorable(); err != nil {
+	defer svc.restoring.Unlock()
+	if err := svc.CheckRestorable(); err != nil {
 		return report, err
 	}
-	spool, err := os.CreateTemp(m.settings.DataDir, "restore-*")
+	spool, err := os.CreateTemp(svc.settings.DataDir, "restore-*")
 	if err != nil {
 		return report, err
 	}
@@ -87,13 +100,13 @@ func (m *Manager) Restore(ctx context.Context, file io.Reader) (report admin.Res
 	} else if err != nil {
 		return report, fmt.Errorf("%w: the backup could not be received: %w", admin.ErrUnavailable, err)
 	}
-	target := backup.Target{Core: m.core, Options: m.definitionsOptions(), Permit: m.checkAlarms, Now: m.now}
+	target := backup.Target{Core: svc.core, Options: svc.definitionsOptions(), Permit: func() error { return checkAlarms(svc.alarms) }, Now: svc.settings.Clock.Now}
 	// Half a restore is of no use, so it goes on without its caller.
 	report, err = target.Restore(context.WithoutCancel(ctx), io.NewSectionReader(spool, 0, summary.Bytes))
 	if err != nil {
-		m.settings.Logger.Error("A restore failed", "error", err)
+		svc.settings.Logger.Error("A restore failed", "error", err)
 	} else {
-		m.settings.Logger.Info("A backup was restored", "taken", summary.Taken, "messages", report.Messages, "warnings", report.Warnings, "notes", report.Notes)
+		svc.settings.Logger.Info("A backup was restored", "taken", summary.Taken, "messages", report.Messages, "warnings", report.Warnings, "notes", report.Notes)
 	}
 	return report, failure(err)
 }

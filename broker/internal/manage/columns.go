@@ -2,9 +2,9 @@ package manage
 
 import (
 	"math"
+	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/queue"
 )
@@ -74,12 +74,6 @@ func clientCounters() []string {
 	}
 }
 
-// clientRow is what a channel, or all the clients of a node or a vhost, have done.
-func clientRow(n amqp091.Counts) []int64 {
-	return signed(n.Published, n.Confirmed, n.Returned, n.Dropped, n.Delivered+n.DeliveredNoAck+n.Got+n.GotNoAck,
-		n.Delivered, n.DeliveredNoAck, n.Got, n.GotNoAck, n.GotEmpty, n.Redelivered, n.Acked)
-}
-
 func churnCounters() []string {
 	return []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_declared", "queue_created", "queue_deleted"}
 }
@@ -100,8 +94,7 @@ const (
 	forCounters
 )
 
-func (m *Manager) sampleTimes(h admin.History) sampleTimes {
-	now := m.now()
+func sampleTimesAt(now time.Time, h admin.History) sampleTimes {
 	return sampleTimes{stats.Times(now, h.Lengths.Age, h.Lengths.Step), stats.Times(now, h.MessageRates.Age, h.MessageRates.Step)}
 }
 

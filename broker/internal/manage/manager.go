@@ -1,4 +1,4 @@
-// Package manage implements admin.Service.
+// Package manage implements admin.Service, with one type for each of its parts.
 //
 // Whatever the topology holds is read from this node's copy, which has every
 // write that was answered. Counts live where they are made, so a request asks
@@ -10,29 +10,20 @@
 package manage
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"sync"
-	"time"
-
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/backup"
+	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
+	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/streams"
-	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/broker/internal/transfer"
 	"github.com/warrenmq/warren/internal/settings"
-)
-
-const (
-	// historyPoints is about 16 MiB: a full hour for 1,500 queues that never rest.
-	historyPoints = 1 << 18
-	ticksPerThin  = 12
 )
 
 // Options names the parts of the node.
@@ -47,154 +38,75 @@ type Options struct {
 	Streams StreamServer
 }
 
-// StreamServer is the server of the stream protocol.
-type StreamServer interface {
-	// Connections leaves the node's name and the rates to the caller.
-	Connections() []admin.Connection
-	Clients() []admin.StreamClient
-	CloseConnections(reason string, match func(admin.Connection) bool) int
-	SetBlocked(reason string)
-	Metrics() admin.ProtocolMetrics
-}
-
-// Manager is the management plane of one node.
+// Manager is the management plane of one node. It only puts the parts together.
 type Manager struct {
 	admin.Members
+	*accessService
+	*backupService
+	*clientService
+	*configurationService
+	*messageService
+	*metricsService
+	*nodeService
+	*queueService
+	*routingService
+	*streamService
+	*totalsService
+	*transferService
 
-	settings *settings.Settings
-	cluster  *cluster.Cluster
-	core     *core.Core
-	logins   *auth.Logins
-	amqp     *amqp091.Server
-	streams  StreamServer
-	readers  *streams.Service
-	alarms   *alarm.Monitor
-	started  time.Time
-	stop     context.CancelFunc
-
-	transfers *transfer.Board
-	restoring sync.Mutex
-
-	history *stats.History
-	queues  queueTrackers
-	clients clientTracker
-	order   queueOrder
-
-	mu        sync.Mutex
-	listeners []admin.Listener
+	stops []func()
 }
 
 var _ admin.Service = (*Manager)(nil)
 
 // Start starts the alarms and the sampling, and answers the other nodes.
 func Start(o Options) *Manager {
-	ctx, stop := context.WithCancel(context.Background())
-	now := o.Settings.Clock.Now()
-	m := &Manager{
-		Members: o.Cluster, settings: o.Settings, cluster: o.Cluster, core: o.Core, logins: o.Logins, amqp: o.AMQP, streams: o.Streams, readers: o.Readers,
-		started: now, stop: stop, history: stats.NewHistory(now, historyPoints),
-	}
-	m.alarms = alarm.Start(m.NodeName(), o.Settings, o.Cluster.Mesh(), m.block)
-	m.transfers = transfer.NewBoard(o.Core, m.NodeName(), o.Settings.Clock, o.Settings.Logger)
-	m.clients.init(m.history)
-	m.takeBaseline(ctx)
-	m.answerPeers()
+	var (
+		s         = o.Settings
+		node, now = o.Cluster.Name(), s.Clock.Now()
+		p         = peers.New(o.Cluster, s.Logger)
+		servers   = &protocolServers{o.AMQP, o.Streams}
+		alarms    = alarm.Start(node, s, o.Cluster.Mesh(), servers.block)
+		board     = transfer.NewBoard(o.Core, node, s.Clock, s.Logger)
 
-	due := make(chan struct{}, 1)
-	timer := o.Settings.Clock.AfterFunc(untilTick(now), func() { due <- struct{}{} })
-	go func() {
-		defer timer.Stop()
-		for tick := 1; ; tick++ {
-			select {
-			case <-ctx.Done():
-				return
-			case <-due:
-			}
-			now := o.Settings.Clock.Now()
-			timer.Reset(untilTick(now))
-			m.sample(ctx, now, tick%ticksPerThin == 0)
-		}
-	}()
+		history        = stats.NewHistory(now, historyPoints)
+		trackedClients = newClientTracker(node, servers, s, history)
+		trackedQueues  = &queueTrackers{cluster: o.Cluster, history: history, clock: s.Clock, byShard: map[shard.ID]*queueTracker{}}
+		counter        = newQueueCounter(p, trackedQueues)
+		order          = new(queueOrder)
+	)
+	m := &Manager{Members: o.Cluster}
+	m.accessService = &accessService{core: o.Core, logins: o.Logins, cluster: o.Cluster, defaultQueueType: s.Protocol.DefaultQueueType}
+	m.configurationService = &configurationService{core: o.Core, configuredName: s.Cluster.Name}
+	m.routingService = &routingService{core: o.Core}
+	m.streamService = &streamService{core: o.Core, log: s.Logger}
+	m.clientService = newClientService(o.Core, p, trackedClients, counter)
+	m.transferService = newTransferService(o.Core, p, alarms, board)
+	m.queueService = &queueService{core: o.Core, peers: p, order: order, counter: counter, clients: m.clientService, settings: s}
+	m.messageService = &messageService{core: o.Core, cluster: o.Cluster, alarms: alarms, log: s.Logger, pages: peers.NewShardRead(p, "browse", browse.Read)}
+	m.backupService = &backupService{
+		core: o.Core, cluster: o.Cluster, alarms: alarms, queues: m.queueService, settings: s, clusterName: m.ClusterName,
+		marks: peers.NewShardRead(p, "marks", backup.ReadMarks), batches: peers.NewShardRead(p, "parcel", backup.ReadExportBatch),
+	}
+	m.metricsService = &metricsService{
+		cluster: o.Cluster, servers: servers, queues: trackedQueues, readers: o.Readers, alarms: alarms, settings: s, clusterName: m.ClusterName, started: now,
+	}
+	m.nodeService = &nodeService{cluster: o.Cluster, peers: p, servers: servers, alarms: alarms, history: history, order: order, settings: s, started: now}
+	m.nodeService.defineQuestions()
+	m.totalsService = &totalsService{
+		cluster: o.Cluster, peers: p, queues: trackedQueues, clients: trackedClients, clock: s.Clock, clusterName: m.ClusterName, listeners: m.localListeners,
+	}
+	m.totalsService.defineQuestions()
+
+	sampling := &sampler{clock: s.Clock, history: history, clients: trackedClients, queues: trackedQueues, order: order}
+	m.stops = []func(){sampling.start(now), board.Close, alarms.Close}
+	p.Serve()
 	return m
 }
 
-func untilTick(now time.Time) time.Duration {
-	return now.Truncate(stats.Interval).Add(stats.Interval).Sub(now)
-}
-
-// Close does not wait for the sampling, which may hang with a shard's disk.
+// Close stops the sampling, the transfers and the alarms.
 func (m *Manager) Close() {
-	m.stop()
-	m.transfers.Close()
-	m.alarms.Close()
-}
-
-func (m *Manager) sample(ctx context.Context, now time.Time, thin bool) {
-	ctx, cancel := context.WithTimeout(ctx, stats.Interval/2)
-	defer cancel()
-	m.sampleClients(now, thin)
-	m.sampleQueues(ctx, thin)
-	m.history.Tick(now)
-	if thin {
-		m.order.releaseIfUnused()
+	for _, stop := range m.stops {
+		stop()
 	}
-}
-
-func (m *Manager) block(reason string) {
-	m.amqp.SetBlocked(reason)
-	if m.streams != nil {
-		m.streams.SetBlocked(reason)
-	}
-}
-
-func (m *Manager) now() time.Time { return m.settings.Clock.Now() }
-
-// session applies the actor's permissions to what is done in a virtual host.
-func (m *Manager) session(by admin.Actor, vhost string) (*core.Session, error) {
-	if by.Local {
-		return m.core.System(vhost), nil
-	}
-	return m.core.RequestSession(auth.StoredUser(m.core.State(), by.User), vhost)
-}
-
-// put commits commands, and reports whether the last one created something.
-func (m *Manager) put(ctx context.Context, commands ...topology.Command) (bool, error) {
-	result, err := m.core.Commit(ctx, commands...)
-	return result.Created, failure(err)
-}
-
-func (m *Manager) commit(ctx context.Context, commands ...topology.Command) error {
-	_, err := m.put(ctx, commands...)
-	return err
-}
-
-// failure marks the errors that say "try again later".
-func failure(err error) error {
-	if errors.Is(err, cluster.ErrUnavailable) {
-		return fmt.Errorf("%w: %w", admin.ErrUnavailable, err)
-	}
-	return err
-}
-
-// vhostsIn returns the virtual hosts of a scope that exist.
-func vhostsIn(state *topology.State, scope admin.Scope) (vhosts []*topology.VHost) {
-	for _, name := range scope.VHosts {
-		if v := state.VHost(name); v != nil && !scope.All {
-			vhosts = append(vhosts, v)
-		}
-	}
-	if scope.All {
-		for v := range state.VHosts() {
-			vhosts = append(vhosts, v)
-		}
-	}
-	return vhosts
-}
-
-// orEmpty keeps a list from showing as null.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }

@@ -7,33 +7,47 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
+	"github.com/warrenmq/warren/broker/internal/alarm"
+	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
 )
 
-// Metrics implements admin.Monitoring.
-func (m *Manager) Metrics() admin.Metrics {
-	state := m.core.State()
+// metricsService gives the numbers that Prometheus scrapes.
+type metricsService struct {
+	cluster     *cluster.Cluster
+	servers     *protocolServers
+	queues      *queueTrackers
+	readers     *streams.Service
+	alarms      *alarm.Monitor
+	settings    *settings.Settings
+	clusterName func() string
+	started     time.Time
+}
+
+func (svc *metricsService) Metrics() admin.Metrics {
+	state := svc.cluster.State()
 	metrics := admin.Metrics{
-		Node: m.NodeName(), ClusterName: m.ClusterName(), ClusterID: state.Layout.ClusterID, Uptime: m.now().Sub(m.started),
-		Resources: m.alarms.Resources(), Blocked: len(m.alarms.Alarms()) > 0, Replicas: m.replicas(),
-		Meter: m.settings.Meter, Protocols: m.protocols(), ReadersOvertaken: m.readers.Overtaken(),
+		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), ClusterID: state.Layout.ClusterID, Uptime: svc.settings.Clock.Now().Sub(svc.started),
+		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Shards()),
+		Meter: svc.settings.Meter, Protocols: svc.servers.metrics(), ReadersOvertaken: svc.readers.Overtaken(),
 	}
 	for _, n := range state.Layout.Nodes() {
-		if !m.cluster.Reachable(n.ID) {
+		if !svc.cluster.Reachable(n.ID) {
 			metrics.UnreachablePeers++
 		}
 	}
-	metrics.Features = m.cluster.FeatureStatus()
-	leading := m.cluster.Shards().Leading()
-	led := readShards(context.Background(), m, leading, m.readLedShard)
+	metrics.Features = svc.cluster.FeatureStatus()
+	leading := svc.cluster.Shards().Leading()
+	led := readShards(context.Background(), svc.queues, leading, svc.readLedShard)
 	metrics.UnreadShards = len(leading) - len(led)
 	for _, part := range led {
 		metrics.Groups = append(metrics.Groups, part.groups...)
 	}
-	var total queueRow
+	total := svc.queues.led.read()
 	var oldest, slowest int64
 	for q := range state.Queues() {
 		if q.DelayQueue || !slices.Contains(leading, shard.ID(q.Shard)) {
@@ -50,9 +64,6 @@ func (m *Manager) Metrics() admin.Metrics {
 			}
 		}
 	}
-	m.queues.mu.Lock()
-	copy(total[colPublish:colParked], m.queues.led[colPublish:])
-	m.queues.mu.Unlock()
 	metrics.QueueTotals = queueMetrics(admin.Ref{}, &agedRow{total, oldest, slowest})
 	metrics.Queues = func(yield func(admin.QueueMetrics) bool) {
 		for q := range state.Queues() {
@@ -76,9 +87,9 @@ type ledShard struct {
 	groups []admin.GroupMetrics
 }
 
-func (m *Manager) readLedShard(t *queueTracker) (*ledShard, error) {
+func (svc *metricsService) readLedShard(t *queueTracker) (*ledShard, error) {
 	part := &ledShard{queues: map[queue.ID]*agedRow{}}
-	state, now := m.core.State(), m.now()
+	state, now := svc.cluster.State(), svc.settings.Clock.Now()
 	var scratch queueRow
 	for id := range t.queues.Keys() {
 		q, r := state.QueueByID(id), new(agedRow)
@@ -123,28 +134,4 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],
 		DeadLettered: row[colDeadLetter], Dropped: row[colDrop],
 	}
-}
-
-func (m *Manager) protocols() []admin.ProtocolMetrics {
-	t := m.amqp.Totals()
-	deliveries := func(n amqp091.DeliveryCounts) admin.DeliveryMetrics {
-		return admin.DeliveryMetrics{
-			ConsumeManualAck: int64(n.Delivered), ConsumeAutoAck: int64(n.DeliveredNoAck), GetManualAck: int64(n.Got), GetAutoAck: int64(n.GotNoAck),
-			GetEmpty: int64(n.GotEmpty), Redelivered: int64(n.Redelivered), Acked: int64(n.Acked),
-		}
-	}
-	protocols := []admin.ProtocolMetrics{{
-		Protocol: "amqp091", ConnectionsOpened: int64(t.ConnectionsOpened), ConnectionsClosed: int64(t.ConnectionsClosed),
-		ChannelsOpened: int64(t.ChannelsOpened), ChannelsClosed: int64(t.ChannelsClosed),
-		Publishers: int64(t.Publishers), Consumers: int64(t.Consumers), BytesReceived: int64(t.BytesIn), BytesSent: int64(t.BytesOut),
-		Received: int64(t.Published), ReceivedInConfirmMode: int64(t.Confirmable), Routed: int64(t.Routed), Confirmed: int64(t.Confirmed),
-		UnroutableDropped: int64(t.Dropped), UnroutableReturned: int64(t.Returned), Sizes: t.Sizes,
-		Deliveries: map[string]admin.DeliveryMetrics{
-			topology.Classic: deliveries(t.ByKind[queue.Classic]), topology.Quorum: deliveries(t.ByKind[queue.Quorum]), topology.Stream: deliveries(t.ByKind[queue.Stream]),
-		},
-	}}
-	if m.streams != nil {
-		protocols = append(protocols, m.streams.Metrics())
-	}
-	return protocols
 }

@@ -15,18 +15,17 @@ import (
 	"github.com/warrenmq/warren/queue"
 )
 
-// ImportMigration implements admin.Backups.
-func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
-	if err := m.cluster.AwaitCurrent(ctx); err != nil {
+func (svc *backupService) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
+	if err := svc.cluster.AwaitCurrent(ctx); err != nil {
 		return report, failure(err)
 	}
-	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
+	if err := svc.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
 		return report, err
 	}
-	state := m.core.State()
-	plan, err := definitions.Prepare(file, state, m.definitionsOptions())
+	state := svc.core.State()
+	plan, err := definitions.Prepare(file, state, svc.definitionsOptions())
 	if err == nil {
-		err = plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return m.holdings(ctx, q) })
+		err = plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return svc.holdings(ctx, q) })
 	}
 	if problems, ok := errors.AsType[definitions.Problems](err); ok {
 		return report, refusal.Errorf(refusal.Invalid, "%s", problems)
@@ -39,7 +38,7 @@ func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.Migr
 	plan.DropDefaultUser(state)
 	_, result := state.Check(plan.Commands...)
 	if result.Err == nil && !o.DryRun && len(plan.Commands) > 0 {
-		result, err = m.core.Commit(ctx, plan.Commands...)
+		result, err = svc.core.Commit(ctx, plan.Commands...)
 	}
 	if result.Err != nil {
 		return report, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
@@ -47,17 +46,17 @@ func (m *Manager) ImportMigration(ctx context.Context, file []byte, o admin.Migr
 		return report, failure(err)
 	}
 	if !o.DryRun {
-		m.settings.Logger.Info("Definitions were migrated", "entries", plan.Counts, "warnings", plan.Warnings, "notes", plan.Notes)
+		svc.settings.Logger.Info("Definitions were migrated", "entries", plan.Counts, "warnings", plan.Warnings, "notes", plan.Notes)
 	}
 	return backup.ReportOf(plan), nil
 }
 
-func (m *Manager) definitionsOptions() definitions.Options {
-	return definitions.Options{Origin: m.cluster.Self(), DefaultQueueType: m.settings.Protocol.DefaultQueueType}
+func (svc *backupService) definitionsOptions() definitions.Options {
+	return definitions.Options{Origin: svc.cluster.Self(), DefaultQueueType: svc.settings.Protocol.DefaultQueueType}
 }
 
-func (m *Manager) holdings(ctx context.Context, q *topology.Queue) (messages, bytes int64, err error) {
-	shown, err := m.Queue(ctx, admin.Ref{VHost: q.VHost, Name: q.Name}, admin.History{})
+func (svc *backupService) holdings(ctx context.Context, q *topology.Queue) (messages, bytes int64, err error) {
+	shown, err := svc.queues.Queue(ctx, admin.Ref{VHost: q.VHost, Name: q.Name}, admin.History{})
 	if err != nil {
 		return 0, 0, err
 	} else if shown.QueueStats == nil {
@@ -66,27 +65,26 @@ func (m *Manager) holdings(ctx context.Context, q *topology.Queue) (messages, by
 	return shown.Messages + shown.Parked, shown.Bytes, nil
 }
 
-// ImportMessages implements admin.Backups.
-func (m *Manager) ImportMessages(ctx context.Context, ref admin.Ref, parcel []byte) (admin.Imported, error) {
-	q, err := m.findQueue(ref)
+func (svc *backupService) ImportMessages(ctx context.Context, ref admin.Ref, batch []byte) (admin.Imported, error) {
+	q, err := findQueue(svc.core, ref)
 	if err != nil {
 		return admin.Imported{}, err
 	}
-	if err := queue.CheckHandover(parcel); err != nil {
+	if err := queue.CheckHandover(batch); err != nil {
 		return admin.Imported{}, refusal.Errorf(refusal.Invalid, "the body is not a parcel from this release's warren migrate: %s", err)
 	}
-	if err := m.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
+	if err := svc.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
 		return admin.Imported{}, err
 	}
-	if err := m.checkAlarms(); err != nil {
+	if err := checkAlarms(svc.alarms); err != nil {
 		return admin.Imported{}, err
 	}
-	reply, err := m.core.Link(q).Call(ctx, core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, parcel) })
+	reply, err := svc.core.Link(q).Call(ctx, core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, batch) })
 	if err := backup.ImportError(q, reply, err); err != nil {
 		return admin.Imported{}, err
 	}
 	// A shard learns of a deletion after the topology, and may have stored the messages in between.
-	if m.core.State().QueueByID(q.ID) == nil {
+	if svc.core.State().QueueByID(q.ID) == nil {
 		return admin.Imported{}, topology.NoQueue(q.VHost, q.Name)
 	}
 	r, err := queue.ParseReceipt(reply.Data)

@@ -9,47 +9,71 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/alarm"
+	"github.com/warrenmq/warren/broker/internal/cluster"
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/version"
 )
 
-// NodeName implements admin.Monitoring.
-func (m *Manager) NodeName() string { return m.cluster.Name() }
+// nodeService implements admin.Monitoring.
+type nodeService struct {
+	cluster  *cluster.Cluster
+	peers    *peers.Peers
+	servers  *protocolServers
+	alarms   *alarm.Monitor
+	history  *stats.History
+	order    *queueOrder
+	settings *settings.Settings
+	started  time.Time
 
-// AddListener implements admin.Monitoring.
-func (m *Manager) AddListener(l admin.Listener) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	l.Node = m.NodeName()
-	m.listeners = append(m.listeners, l)
+	stats     peers.Question[struct{}, *admin.NodeStats]
+	setLimits peers.Question[admin.ResourceLimits, bool]
+
+	mu        sync.Mutex
+	listeners []admin.Listener
 }
 
-func (m *Manager) localListeners() []admin.Listener {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	listeners := append([]admin.Listener{}, m.listeners...)
-	if mesh := m.cluster.Mesh(); mesh != nil {
+func (svc *nodeService) defineQuestions() {
+	svc.stats = peers.NewQuestion(svc.peers, "node", svc.localStats)
+	svc.setLimits = peers.NewQuestion(svc.peers, "resource-limits", func(ctx context.Context, limits admin.ResourceLimits) bool {
+		svc.alarms.SetLimits(ctx, limits)
+		return true
+	})
+}
+
+func (svc *nodeService) NodeName() string { return svc.cluster.Name() }
+
+func (svc *nodeService) AddListener(l admin.Listener) {
+	svc.mu.Lock()
+	defer svc.mu.Unlock()
+	l.Node = svc.NodeName()
+	svc.listeners = append(svc.listeners, l)
+}
+
+func (svc *nodeService) localListeners() []admin.Listener {
+	svc.mu.Lock()
+	defer svc.mu.Unlock()
+	listeners := append([]admin.Listener{}, svc.listeners...)
+	if mesh := svc.cluster.Mesh(); mesh != nil {
 		l := admin.ListenerAt("clustering", mesh.Addr(), true)
-		l.Node = m.NodeName()
+		l.Node = svc.NodeName()
 		listeners = append(listeners, l)
 	}
 	return listeners
 }
 
-func (m *Manager) connectionCount() (count int64) {
-	for _, p := range m.protocols() {
-		count += p.ConnectionsOpened - p.ConnectionsClosed
-	}
-	return count
-}
-
-// replicas lists those of replicated shards.
-func (m *Manager) replicas() []admin.Replica {
+// showReplicas lists this node's replicas of replicated shards.
+func showReplicas(shards *shard.Manager) []admin.Replica {
 	replicas := []admin.Replica{}
-	for _, r := range m.cluster.Shards().Replicas() {
+	for _, r := range shards.Replicas() {
 		if group := r.Group(); group != nil {
 			shown := admin.Replica{Shard: uint64(r.ID()), Leader: r.Leading(), Applied: r.Applied()}
 			for _, member := range group.Status().Members {
@@ -62,86 +86,69 @@ func (m *Manager) replicas() []admin.Replica {
 	return replicas
 }
 
-func askNode() question[struct{}, *admin.NodeStats] {
-	return question[struct{}, *admin.NodeStats]{"node", func(m *Manager, _ context.Context, _ struct{}) *admin.NodeStats {
-		dataDir, err := filepath.Abs(m.settings.DataDir)
-		if err != nil {
-			dataDir = m.settings.DataDir
-		}
-		return &admin.NodeStats{
-			Resources: m.alarms.Resources(), Version: version.Warren, RabbitMQVersion: version.RabbitMQ,
-			ProcessID: strconv.Itoa(os.Getpid()), Uptime: max(m.now().Sub(m.started).Milliseconds(), 0),
-			SampledAt: m.history.LastTick(), Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
-			DataDir: dataDir, ConfigFiles: orEmpty(m.settings.ConfigFiles), Connections: m.connectionCount(),
-			Listeners: m.localListeners(), Replicas: m.replicas(),
-		}
-	}}
+func (svc *nodeService) localStats(context.Context, struct{}) *admin.NodeStats {
+	dataDir, err := filepath.Abs(svc.settings.DataDir)
+	if err != nil {
+		dataDir = svc.settings.DataDir
+	}
+	return &admin.NodeStats{
+		Resources: svc.alarms.Resources(), Version: version.Warren, RabbitMQVersion: version.RabbitMQ,
+		ProcessID: strconv.Itoa(os.Getpid()), Uptime: max(svc.settings.Clock.Now().Sub(svc.started).Milliseconds(), 0),
+		SampledAt: svc.history.LastTick(), Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
+		DataDir: dataDir, ConfigFiles: orEmpty(svc.settings.ConfigFiles), Connections: svc.servers.connectionCount(),
+		Listeners: svc.localListeners(), Replicas: showReplicas(svc.cluster.Shards()),
+	}
 }
 
-// Nodes implements admin.Monitoring.
-func (m *Manager) Nodes(ctx context.Context) (nodes []admin.Node) {
-	s := m.survey(ctx)
-	answers := askNode().askAll(ctx, m, s, struct{}{})
-	for _, n := range s.layout.Nodes() {
+func (svc *nodeService) Nodes(ctx context.Context) (nodes []admin.Node) {
+	s := svc.peers.Survey(ctx)
+	answers := svc.stats.AskSurveyed(ctx, s, struct{}{})
+	for _, n := range s.Layout.Nodes() {
 		nodes = append(nodes, admin.Node{
 			Name: n.Name, Type: "disc", Running: answers[n.Name] != nil, Draining: n.Draining, Partitions: []string{}, NodeStats: answers[n.Name],
-			SupportedLevel: m.cluster.Supported(n.Name),
+			SupportedLevel: svc.cluster.Supported(n.Name),
 		})
 	}
 	return nodes
 }
 
-func askResourceLimits() question[admin.ResourceLimits, bool] {
-	return question[admin.ResourceLimits, bool]{"resource-limits", func(m *Manager, ctx context.Context, limits admin.ResourceLimits) bool {
-		m.alarms.SetLimits(ctx, limits)
-		return true
-	}}
-}
-
-// SetResourceLimits implements admin.Monitoring.
-func (m *Manager) SetResourceLimits(ctx context.Context, node string, limits admin.ResourceLimits) error {
-	if _, exists := m.core.State().Layout.NodeNamed(node); !exists {
+func (svc *nodeService) SetResourceLimits(ctx context.Context, node string, limits admin.ResourceLimits) error {
+	if _, exists := svc.cluster.State().Layout.NodeNamed(node); !exists {
 		return admin.ErrNotFound
 	}
-	if !askResourceLimits().ask(ctx, m, answerTimeout, map[string]admin.ResourceLimits{node: limits})[node] {
+	if !svc.setLimits.Ask(ctx, map[string]admin.ResourceLimits{node: limits})[node] {
 		return fmt.Errorf("%w: node %s did not answer", admin.ErrUnavailable, node)
 	}
 	return nil
 }
 
-// Health implements admin.Monitoring.
-func (m *Manager) Health() admin.Health {
-	self, known := m.core.State().Layout.Node(m.cluster.Self())
+func (svc *nodeService) Health() admin.Health {
+	self, known := svc.cluster.State().Layout.Node(svc.cluster.Self())
 	return admin.Health{
-		Alarms: m.alarms.Alarms(), Listeners: m.localListeners(), Isolated: m.cluster.Isolated(),
-		Draining: known && self.Draining, Connections: m.connectionCount(),
+		Alarms: svc.alarms.Alarms(), Listeners: svc.localListeners(), Isolated: svc.cluster.Isolated(),
+		Draining: known && self.Draining, Connections: svc.servers.connectionCount(),
 	}
 }
 
-// QuorumCritical implements admin.Monitoring. A cluster of one passes, as in
-// RabbitMQ: nobody expects it to stay up.
-func (m *Manager) QuorumCritical(ctx context.Context) (critical []admin.CriticalQueue) {
-	s, self := m.survey(ctx), m.cluster.Self()
-	members := len(s.layout.Nodes())
+// QuorumCritical lets a cluster of one pass, as RabbitMQ does: nobody expects it to stay up.
+func (svc *nodeService) QuorumCritical(ctx context.Context) (critical []admin.CriticalQueue) {
+	s, self := svc.peers.Survey(ctx), svc.cluster.Self()
+	members := len(s.Layout.Nodes())
 	if members == 1 {
 		return nil
 	}
-	if len(s.nodes)-1 <= members/2 {
+	if len(s.Nodes())-1 <= members/2 {
 		critical = append(critical, admin.CriticalQueue{Name: "the cluster's topology", Type: "metadata"})
 	}
 	shards := map[topology.ShardID]bool{}
-	for _, replicated := range s.layout.Shards() {
+	for _, replicated := range s.Layout.Shards() {
 		_, member := replicated.Member(self)
 		shards[replicated.ID] = member && !replicated.MajorityOf(func(id topology.NodeID) bool {
-			n, exists := s.layout.Node(id)
-			if !exists || id == self {
-				return false
-			}
-			_, online := s.replica(n.Name, shard.ID(replicated.ID))
-			return online
+			n, exists := s.Layout.Node(id)
+			return exists && id != self && s.Online(n.Name, replicated.ID)
 		})
 	}
-	for _, q := range m.order.of(m.core.State) {
+	for _, q := range svc.order.of(svc.cluster.State) {
 		if shards[q.Shard] {
 			critical = append(critical, admin.CriticalQueue{Name: q.Name, VHost: q.VHost, Type: q.Type})
 		}

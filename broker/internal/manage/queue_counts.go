@@ -2,10 +2,12 @@ package manage
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -14,6 +16,16 @@ import (
 
 // viewStride is how many queues are read while a shard stands still.
 const viewStride = 128
+
+// queueCounter fetches the counts of queues from the nodes that speak for their shards.
+type queueCounter struct {
+	rows   peers.Question[rowsRequest, map[queue.ID]queueCounts]
+	column peers.Question[columnRequest, []int64]
+}
+
+func newQueueCounter(p *peers.Peers, local *queueTrackers) *queueCounter {
+	return &queueCounter{peers.NewQuestion(p, "queue-rows", local.localQueueRows), peers.NewQuestion(p, "queue-column", local.localQueueColumn)}
+}
 
 // queueCounts is what a shard knows of one queue.
 type queueCounts struct {
@@ -28,17 +40,13 @@ type rowsRequest struct {
 	Times  sampleTimes             `json:"times"`
 }
 
-func askQueueRows() question[rowsRequest, map[queue.ID]queueCounts] {
-	return question[rowsRequest, map[queue.ID]queueCounts]{"queue-rows", (*Manager).localQueueRows}
-}
-
 // localQueueRows leaves out the queues of a shard that cannot be read.
-func (m *Manager) localQueueRows(ctx context.Context, request rowsRequest) map[queue.ID]queueCounts {
+func (ts *queueTrackers) localQueueRows(ctx context.Context, request rowsRequest) map[queue.ID]queueCounts {
 	rows := map[queue.ID]queueCounts{}
 	for id, queues := range request.Queues {
-		_ = m.withTracker(ctx, id, func(t *queueTracker) error {
+		_ = ts.withTracker(ctx, id, func(t *queueTracker) error {
 			for some := range slices.Chunk(queues, viewStride) {
-				if err := m.readRows(t, some, request.Times, rows); err != nil {
+				if err := ts.readRows(t, some, request.Times, rows); err != nil {
 					return err
 				}
 			}
@@ -48,19 +56,19 @@ func (m *Manager) localQueueRows(ctx context.Context, request rowsRequest) map[q
 	return rows
 }
 
-func (m *Manager) readRows(t *queueTracker, queues []queue.ID, times sampleTimes, rows map[queue.ID]queueCounts) error {
+func (ts *queueTrackers) readRows(t *queueTracker, queues []queue.ID, times sampleTimes, rows map[queue.ID]queueCounts) error {
 	counts := make([]queueCounts, len(queues))
 	err := t.replica.View(func(machine *queue.Machine) error {
 		for i, id := range queues {
 			// A shard hears of a queue at its first use. Until then it is empty.
 			if info, used := machine.Info(id); used {
-				m.note(t, &info)
+				t.note(&info)
 				counts[i].Active, _ = machine.ActiveConsumer(id)
 			}
 		}
 		return nil
 	})
-	now := m.now()
+	now := ts.clock.Now()
 	for i := 0; i < len(queues) && err == nil; i++ {
 		counts[i].Reading = t.queues.Read(queues[i], now, times.lists()...)
 		if counts[i].OldestAge, err = t.oldestAge(queues[i], counts[i].Values, now); err == nil {
@@ -70,12 +78,12 @@ func (m *Manager) readRows(t *queueTracker, queues []queue.ID, times sampleTimes
 	return err
 }
 
-// countsOf asks each queue's shard. A queue whose shard gives no answer is absent.
-func (m *Manager) countsOf(ctx context.Context, s *survey, queues []*topology.Queue, times sampleTimes) map[queue.ID]queueCounts {
+// count asks each queue's shard. A queue whose shard gives no answer is absent.
+func (c *queueCounter) count(ctx context.Context, s *peers.Survey, queues []*topology.Queue, times sampleTimes) map[queue.ID]queueCounts {
 	requests := map[string]rowsRequest{}
 	for _, q := range queues {
-		node := s.place(q.Shard).source
-		if _, answers := s.nodes[node]; !answers {
+		node := s.Place(q.Shard).Source
+		if !s.Answers(node) {
 			continue
 		}
 		if requests[node].Queues == nil {
@@ -85,14 +93,12 @@ func (m *Manager) countsOf(ctx context.Context, s *survey, queues []*topology.Qu
 		requests[node].Queues[id] = append(requests[node].Queues[id], q.ID)
 	}
 	counts := make(map[queue.ID]queueCounts, len(queues))
-	answers := askQueueRows().ask(ctx, m, answerTimeout, requests)
+	answers := c.rows.Ask(ctx, requests)
 	for node := range requests {
 		if answers[node] == nil {
-			delete(s.nodes, node) // Once is long enough to wait for it.
+			s.GiveUpOn(node)
 		}
-		for id, row := range answers[node] {
-			counts[id] = row
-		}
+		maps.Copy(counts, answers[node])
 	}
 	return counts
 }
@@ -161,23 +167,19 @@ type columnRequest struct {
 	measure
 }
 
-// askQueueColumn is answered with id, number, id, number, for each number other than 0.
-func askQueueColumn() question[columnRequest, []int64] {
-	return question[columnRequest, []int64]{"queue-column", (*Manager).localQueueColumn}
-}
-
-func (m *Manager) localQueueColumn(ctx context.Context, request columnRequest) (pairs []int64) {
+// localQueueColumn answers with id, number, id, number, for each number other than 0.
+func (ts *queueTrackers) localQueueColumn(ctx context.Context, request columnRequest) (pairs []int64) {
 	if request.Column < 0 || request.Column >= queueWidth {
 		return nil
 	}
 	for _, id := range request.Shards {
 		// The queues of a shard that cannot be read sort as if they were empty.
-		_ = m.withTracker(ctx, id, func(t *queueTracker) (err error) {
-			if err = m.refresh(t); err != nil {
+		_ = ts.withTracker(ctx, id, func(t *queueTracker) (err error) {
+			if err = t.refresh(); err != nil {
 				return err
 			}
 			var values, scratch queueRow
-			now := m.now()
+			now := ts.clock.Now()
 			for id, row := range t.queues.All(values[:]) {
 				number := row[request.Column]
 				switch request.Kind {
@@ -202,12 +204,12 @@ func (m *Manager) localQueueColumn(ctx context.Context, request columnRequest) (
 	return pairs
 }
 
-func (m *Manager) measureQueues(ctx context.Context, s *survey, by measure) map[queue.ID]int64 {
+func (c *queueCounter) measure(ctx context.Context, s *peers.Survey, by measure) map[queue.ID]int64 {
 	requests := map[string]columnRequest{}
-	for node, shards := range s.sources() {
+	for node, shards := range s.Sources() {
 		requests[node] = columnRequest{shards, by}
 	}
-	answers, total := askQueueColumn().ask(ctx, m, answerTimeout, requests), 0
+	answers, total := c.column.Ask(ctx, requests), 0
 	for _, pairs := range answers {
 		total += len(pairs) / 2
 	}

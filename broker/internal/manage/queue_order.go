@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 )
@@ -70,9 +71,9 @@ func (o *queueOrder) releaseIfUnused() {
 }
 
 // sortQueues reorders queues, which are in order of vhost and name, by a JSON field.
-func (m *Manager) sortQueues(ctx context.Context, s *survey, queues []*topology.Queue, field string) {
+func sortQueues(ctx context.Context, counter *queueCounter, s *peers.Survey, queues []*topology.Queue, field string) {
 	if by, counted := measures()[field]; counted {
-		numbers := m.measureQueues(ctx, s, by)
+		numbers := counter.measure(ctx, s, by)
 		sortBy(queues, func(q *topology.Queue) int64 { return numbers[q.ID] })
 		return
 	}
@@ -85,9 +86,9 @@ func (m *Manager) sortQueues(ctx context.Context, s *survey, queues []*topology.
 		"auto_delete":     func(q *topology.Queue) string { return strconv.FormatBool(q.AutoDelete) },
 		"exclusive":       func(q *topology.Queue) string { return strconv.FormatBool(q.Exclusive()) },
 		"paused":          func(q *topology.Queue) string { return strconv.FormatBool(q.Paused) },
-		"state":           func(q *topology.Queue) string { return s.place(q.Shard).state },
-		"node":            func(q *topology.Queue) string { return s.place(q.Shard).node },
-		"leader":          func(q *topology.Queue) string { return s.place(q.Shard).leader },
+		"state":           func(q *topology.Queue) string { return s.Place(q.Shard).State },
+		"node":            func(q *topology.Queue) string { return s.Place(q.Shard).Node },
+		"leader":          func(q *topology.Queue) string { return s.Place(q.Shard).Leader },
 	}[field]; known {
 		sortBy(queues, text)
 	}

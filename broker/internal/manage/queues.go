@@ -7,8 +7,10 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -18,9 +20,18 @@ const (
 	samplesAtOnce = 50_000
 )
 
-// Queues implements admin.Queues.
-func (m *Manager) Queues(ctx context.Context, query admin.QueueQuery) (page admin.QueuePage, err error) {
-	all := m.order.of(m.core.State)
+// queueService implements admin.Queues.
+type queueService struct {
+	core     *core.Core
+	peers    *peers.Peers
+	order    *queueOrder
+	counter  *queueCounter
+	clients  *clientService
+	settings *settings.Settings
+}
+
+func (svc *queueService) Queues(ctx context.Context, query admin.QueueQuery) (page admin.QueuePage, err error) {
+	all := svc.order.of(svc.core.State)
 	chosen := make([]*topology.Queue, 0, len(all))
 	var vhost string
 	var inScope bool
@@ -44,22 +55,22 @@ func (m *Manager) Queues(ctx context.Context, query admin.QueueQuery) (page admi
 	}
 	page.Filtered = len(chosen)
 
-	s := m.survey(ctx)
-	m.sortQueues(ctx, s, chosen, query.Sort)
+	s := svc.peers.Survey(ctx)
+	sortQueues(ctx, svc.counter, s, chosen, query.Sort)
 	if query.Reverse {
 		slices.Reverse(chosen)
 	}
 	if chosen = chosen[min(query.Offset, len(chosen)):]; query.Limit > 0 {
 		chosen = chosen[:min(query.Limit, len(chosen))]
 	}
-	times := m.sampleTimes(query.History)
+	times := sampleTimesAt(svc.settings.Clock.Now(), query.History)
 	// A slow reader may take longer than ctx allows, and each piece has its own timeout.
 	ctx = context.WithoutCancel(ctx)
 	page.Items = func(yield func(admin.Queue) bool) {
 		for some := range slices.Chunk(chosen, max(1, min(queuesAtOnce, samplesAtOnce/(times.count()+1)))) {
 			var counts map[queue.ID]queueCounts
 			if !query.NoStats {
-				counts = m.countsOf(ctx, s, some, times)
+				counts = svc.counter.count(ctx, s, some, times)
 			}
 			for _, q := range some {
 				if !yield(showQueue(q, s, counts, times)) {
@@ -72,14 +83,14 @@ func (m *Manager) Queues(ctx context.Context, query admin.QueueQuery) (page admi
 }
 
 // showQueue takes nil for counts that were not asked for.
-func showQueue(q *topology.Queue, s *survey, counts map[queue.ID]queueCounts, times sampleTimes) admin.Queue {
-	p := s.place(q.Shard)
+func showQueue(q *topology.Queue, s *peers.Survey, counts map[queue.ID]queueCounts, times sampleTimes) admin.Queue {
+	p := s.Place(q.Shard)
 	shown := admin.Queue{
 		Ref: admin.Ref{Name: q.Name, VHost: q.VHost}, Type: q.Type,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive(), Paused: q.Paused,
 		Arguments: admin.ObjectOf(q.Arguments), Policy: q.Policy, OperatorPolicy: q.OperatorPolicy,
 		EffectivePolicy: admin.ObjectOf(q.EffectivePolicy()),
-		State:           p.state, Node: p.node, Leader: p.leader, Members: p.members, Online: p.online,
+		State:           p.State, Node: p.Node, Leader: p.Leader, Members: p.Members, Online: p.Online,
 	}
 	shown.Arguments["x-queue-type"] = q.Type
 	if q.Type == topology.Quorum {
@@ -96,26 +107,18 @@ func showQueue(q *topology.Queue, s *survey, counts map[queue.ID]queueCounts, ti
 	return shown
 }
 
-func (m *Manager) findQueue(ref admin.Ref) (*topology.Queue, error) {
-	if v := m.core.State().VHost(ref.VHost); v != nil && v.Queue(ref.Name) != nil {
-		return v.Queue(ref.Name), nil
-	}
-	return nil, admin.ErrNotFound
-}
-
-// Queue implements admin.Queues.
-func (m *Manager) Queue(ctx context.Context, ref admin.Ref, history admin.History) (admin.Queue, error) {
-	q, err := m.findQueue(ref)
+func (svc *queueService) Queue(ctx context.Context, ref admin.Ref, history admin.History) (admin.Queue, error) {
+	q, err := findQueue(svc.core, ref)
 	if err != nil {
 		return admin.Queue{}, err
 	}
-	s, times := m.survey(ctx), m.sampleTimes(history)
-	shown := showQueue(q, s, m.countsOf(ctx, s, []*topology.Queue{q}, times), times)
-	shown.QueueDetail = &admin.QueueDetail{ConsumerDetails: []admin.Consumer{}, Settings: m.settingsOf(q)}
+	s, times := svc.peers.Survey(ctx), sampleTimesAt(svc.settings.Clock.Now(), history)
+	shown := showQueue(q, s, svc.counter.count(ctx, s, []*topology.Queue{q}, times), times)
+	shown.QueueDetail = &admin.QueueDetail{ConsumerDetails: []admin.Consumer{}, Settings: svc.settingsOf(q)}
 	if shown.QueueStats == nil || shown.Consumers == 0 {
 		return shown, nil
 	}
-	for _, conn := range m.connections(ctx, s, admin.ClientQuery{Scope: admin.Within(ref.VHost), Queue: ref.Name, Channels: true}) {
+	for _, conn := range svc.clients.connections(ctx, s, admin.ClientQuery{Scope: admin.Within(ref.VHost), Queue: ref.Name, Channels: true}) {
 		for _, channel := range conn.Channels {
 			for _, consumer := range channel.Consumers {
 				if consumer.Queue != ref {
@@ -134,31 +137,30 @@ func (m *Manager) Queue(ctx context.Context, ref admin.Ref, history admin.Histor
 }
 
 // settingsOf adds the defaults that act although nobody set them.
-func (m *Manager) settingsOf(q *topology.Queue) []admin.Setting {
-	settings := []admin.Setting{}
+func (svc *queueService) settingsOf(q *topology.Queue) []admin.Setting {
+	shown := []admin.Setting{}
 	for _, s := range q.Settings() {
-		settings = append(settings, admin.Setting{Key: s.Key, Value: s.Value, Source: s.Source})
+		shown = append(shown, admin.Setting{Key: s.Key, Value: s.Value, Source: s.Source})
 	}
 	byDefault := func(key string, value int64) {
-		if !slices.ContainsFunc(settings, func(s admin.Setting) bool { return s.Key == key }) {
-			settings = append(settings, admin.Setting{Key: key, Value: value, Source: "default"})
+		if !slices.ContainsFunc(shown, func(s admin.Setting) bool { return s.Key == key }) {
+			shown = append(shown, admin.Setting{Key: key, Value: value, Source: "default"})
 		}
 	}
 	if limit := q.Config().DeliveryLimit; limit.Set {
 		byDefault("delivery-limit", limit.Value)
 	}
-	if timeout := m.settings.Protocol.ConsumerTimeout; timeout > 0 && q.Type == topology.Quorum {
+	if timeout := svc.settings.Protocol.ConsumerTimeout; timeout > 0 && q.Type == topology.Quorum {
 		byDefault("consumer-timeout", timeout.Milliseconds())
 	}
-	return settings
+	return shown
 }
 
-// DeclareQueue implements admin.Queues.
-func (m *Manager) DeclareQueue(ctx context.Context, by admin.Actor, spec admin.QueueSpec) (bool, error) {
+func (svc *queueService) DeclareQueue(ctx context.Context, by admin.Actor, spec admin.QueueSpec) (bool, error) {
 	if spec.Name == "" || len(spec.Name) > amqp.MaxShortString {
 		return false, refusal.Errorf(refusal.Invalid, "a queue's name has from 1 to %d bytes", amqp.MaxShortString)
 	}
-	session, err := m.session(by, spec.VHost)
+	session, err := sessionOf(svc.core, by, spec.VHost)
 	if err != nil {
 		return false, err
 	}
@@ -166,19 +168,29 @@ func (m *Manager) DeclareQueue(ctx context.Context, by admin.Actor, spec admin.Q
 	return declared.Created, failure(err)
 }
 
-// queueSession returns the actor's session for a queue that exists.
-func (m *Manager) queueSession(by admin.Actor, ref admin.Ref) (*core.Session, error) {
-	if _, err := m.findQueue(ref); err != nil {
-		return nil, err
-	}
-	return m.session(by, ref.VHost)
-}
-
-// DeleteQueue implements admin.Queues.
-func (m *Manager) DeleteQueue(ctx context.Context, by admin.Actor, ref admin.Ref, ifUnused, ifEmpty bool) error {
-	session, err := m.queueSession(by, ref)
+func (svc *queueService) DeleteQueue(ctx context.Context, by admin.Actor, ref admin.Ref, ifUnused, ifEmpty bool) error {
+	session, err := queueSession(svc.core, by, ref)
 	if err == nil {
 		_, err = session.DeleteQueue(ctx, ref.Name, ifUnused, ifEmpty)
+	}
+	return failure(err)
+}
+
+func (svc *queueService) Purge(ctx context.Context, by admin.Actor, ref admin.Ref) error {
+	session, err := queueSession(svc.core, by, ref)
+	if err == nil {
+		_, err = session.PurgeQueue(ctx, ref.Name)
+	}
+	return failure(err)
+}
+
+func (svc *queueService) PauseQueue(ctx context.Context, by admin.Actor, ref admin.Ref, paused bool) error {
+	session, err := queueSession(svc.core, by, ref)
+	if err == nil {
+		err = session.PauseQueue(ctx, ref.Name, paused)
+	}
+	if err == nil {
+		svc.settings.Logger.Info("A queue was paused or resumed", "vhost", ref.VHost, "queue", ref.Name, "paused", paused, "user", by.User)
 	}
 	return failure(err)
 }

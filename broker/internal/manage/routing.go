@@ -14,6 +14,9 @@ import (
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
+// routingService implements admin.Routing.
+type routingService struct{ core *core.Core }
+
 func showExchange(x *topology.Exchange) admin.Exchange {
 	return admin.Exchange{
 		Ref: admin.Ref{Name: x.Name, VHost: x.VHost}, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete,
@@ -21,9 +24,8 @@ func showExchange(x *topology.Exchange) admin.Exchange {
 	}
 }
 
-// Exchanges implements admin.Routing.
-func (m *Manager) Exchanges(scope admin.Scope) (shown []admin.Exchange) {
-	for _, v := range vhostsIn(m.core.State(), scope) {
+func (svc *routingService) Exchanges(scope admin.Scope) (shown []admin.Exchange) {
+	for _, v := range vhostsIn(svc.core.State(), scope) {
 		for x := range v.Exchanges() {
 			shown = append(shown, showExchange(x))
 		}
@@ -31,20 +33,19 @@ func (m *Manager) Exchanges(scope admin.Scope) (shown []admin.Exchange) {
 	return shown
 }
 
-// Exchange implements admin.Routing.
-func (m *Manager) Exchange(ref admin.Ref) (admin.Exchange, error) {
-	if v := m.core.State().VHost(ref.VHost); v != nil && v.Exchange(ref.Name) != nil {
-		return showExchange(v.Exchange(ref.Name)), nil
+func (svc *routingService) Exchange(ref admin.Ref) (admin.Exchange, error) {
+	x, err := findExchange(svc.core, ref)
+	if err != nil {
+		return admin.Exchange{}, err
 	}
-	return admin.Exchange{}, admin.ErrNotFound
+	return showExchange(x), nil
 }
 
-// DeclareExchange implements admin.Routing.
-func (m *Manager) DeclareExchange(ctx context.Context, by admin.Actor, spec admin.ExchangeSpec) (bool, error) {
+func (svc *routingService) DeclareExchange(ctx context.Context, by admin.Actor, spec admin.ExchangeSpec) (bool, error) {
 	if len(spec.Name) > amqp.MaxShortString {
 		return false, refusal.Errorf(refusal.Invalid, "an exchange's name has at most %d bytes", amqp.MaxShortString)
 	}
-	session, err := m.session(by, spec.VHost)
+	session, err := sessionOf(svc.core, by, spec.VHost)
 	if err != nil {
 		return false, err
 	}
@@ -54,12 +55,11 @@ func (m *Manager) DeclareExchange(ctx context.Context, by admin.Actor, spec admi
 	return created, failure(err)
 }
 
-// DeleteExchange implements admin.Routing.
-func (m *Manager) DeleteExchange(ctx context.Context, by admin.Actor, ref admin.Ref, ifUnused bool) error {
-	if _, err := m.Exchange(ref); err != nil {
+func (svc *routingService) DeleteExchange(ctx context.Context, by admin.Actor, ref admin.Ref, ifUnused bool) error {
+	if _, err := findExchange(svc.core, ref); err != nil {
 		return err
 	}
-	session, err := m.session(by, ref.VHost)
+	session, err := sessionOf(svc.core, by, ref.VHost)
 	if err != nil {
 		return err
 	}
@@ -96,17 +96,15 @@ func showBindings(v *topology.VHost, bindings iter.Seq[*topology.Binding], queue
 	return shown
 }
 
-// Bindings implements admin.Routing.
-func (m *Manager) Bindings(scope admin.Scope) (shown []admin.Binding) {
-	for _, v := range vhostsIn(m.core.State(), scope) {
+func (svc *routingService) Bindings(scope admin.Scope) (shown []admin.Binding) {
+	for _, v := range vhostsIn(svc.core.State(), scope) {
 		shown = append(shown, showBindings(v, v.Bindings(), slices.Collect(v.Queues())...)...)
 	}
 	return shown
 }
 
-// BindingsFrom implements admin.Routing.
-func (m *Manager) BindingsFrom(source admin.Ref) ([]admin.Binding, error) {
-	v := m.core.State().VHost(source.VHost)
+func (svc *routingService) BindingsFrom(source admin.Ref) ([]admin.Binding, error) {
+	v := svc.core.State().VHost(source.VHost)
 	switch {
 	case v == nil || v.Exchange(source.Name) == nil:
 		return nil, admin.ErrNotFound
@@ -116,9 +114,8 @@ func (m *Manager) BindingsFrom(source admin.Ref) ([]admin.Binding, error) {
 	return showBindings(v, v.BindingsFrom(source.Name)), nil
 }
 
-// BindingsTo implements admin.Routing.
-func (m *Manager) BindingsTo(destination admin.Ref, kind admin.DestinationType) ([]admin.Binding, error) {
-	v, name := m.core.State().VHost(destination.VHost), destination.Name
+func (svc *routingService) BindingsTo(destination admin.Ref, kind admin.DestinationType) ([]admin.Binding, error) {
+	v, name := svc.core.State().VHost(destination.VHost), destination.Name
 	switch {
 	case v == nil:
 	case kind == admin.ToExchange && v.Exchange(name) != nil:
@@ -129,23 +126,41 @@ func (m *Manager) BindingsTo(destination admin.Ref, kind admin.DestinationType) 
 	return nil, admin.ErrNotFound
 }
 
-// Bind implements admin.Routing.
-func (m *Manager) Bind(ctx context.Context, by admin.Actor, b admin.BindingSpec) (string, error) {
+func (svc *routingService) Bind(ctx context.Context, by admin.Actor, b admin.BindingSpec) (string, error) {
 	if len(b.RoutingKey) > amqp.MaxShortString {
 		return "", refusal.Errorf(refusal.Invalid, "a routing key has at most %d bytes", amqp.MaxShortString)
 	}
-	session, err := m.session(by, b.VHost)
+	session, err := sessionOf(svc.core, by, b.VHost)
 	if err != nil {
 		return "", err
 	}
 	return propertiesKey(b.RoutingKey, b.Table), failure(session.Bind(ctx, bindingOf(b)))
 }
 
-// Unbind implements admin.Routing.
-func (m *Manager) Unbind(ctx context.Context, by admin.Actor, b admin.BindingSpec) error {
-	session, err := m.session(by, b.VHost)
+func (svc *routingService) Unbind(ctx context.Context, by admin.Actor, b admin.BindingSpec) error {
+	session, err := sessionOf(svc.core, by, b.VHost)
 	if err != nil {
 		return err
 	}
 	return failure(session.Unbind(ctx, bindingOf(b)))
+}
+
+func (svc *routingService) TestRoute(by admin.Actor, exchange admin.Ref, key string, headers amqp.Table) (admin.RouteTest, error) {
+	session, err := sessionOf(svc.core, by, exchange.VHost)
+	if err != nil {
+		return admin.RouteTest{}, err
+	}
+	e, err := session.Explain(exchange.Name, key, headers)
+	test := admin.RouteTest{Routed: len(e.Queues) > 0, Queues: orEmpty(e.Queues), Bindings: []admin.Binding{}, Steps: []admin.RouteStep{}}
+	for _, step := range e.Steps {
+		shown := admin.RouteStep{Exchange: step.Exchange, Action: "alternate", Alternate: step.Alternate}
+		if step.Binding != nil {
+			shown.Action, shown.Binding = "binding", new(showBinding(exchange.VHost, step.Binding))
+			test.Bindings = append(test.Bindings, *shown.Binding)
+		} else if step.Delayed {
+			shown.Action = "delay"
+		}
+		test.Steps = append(test.Steps, shown)
+	}
+	return test, err
 }

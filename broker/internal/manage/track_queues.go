@@ -6,9 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -16,6 +18,9 @@ const (
 	// A shard of more than smallShard queues is read whole at most once in maxStaleness.
 	smallShard   = 10_000
 	maxStaleness = 500 * time.Millisecond
+	// countingTimeout is how long totals wait for a shard. A stalled disk is when
+	// the rest of a scrape or an overview is needed most.
+	countingTimeout = 3 * time.Second
 )
 
 var errNoReplica = errors.New("this node has no replica of the shard")
@@ -23,11 +28,34 @@ var errNoReplica = errors.New("this node has no replica of the shard")
 // queueTrackers holds a tracker for each replica on this node. Followers are
 // tracked too, so that a queue's history outlives its leader.
 type queueTrackers struct {
+	cluster *cluster.Cluster
+	history *stats.History
+	clock   clock.Clock
+	led     ledCounters
+
 	mu      sync.Mutex
 	byShard map[shard.ID]*queueTracker
-	// led sums the growth of the counters of queues while this node led them.
-	// Unlike a sum over queues, it never falls.
-	led queueRow
+}
+
+// ledCounters sums the growth of the counters of queues while this node led them.
+// Unlike a sum over queues, it never falls.
+type ledCounters struct {
+	mu  sync.Mutex
+	row queueRow
+}
+
+func (c *ledCounters) add(before, after *queueRow) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for column := colPublish; column < colParked; column++ {
+		c.row[column] += max(after[column]-before[column], 0)
+	}
+}
+
+func (c *ledCounters) read() queueRow {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.row
 }
 
 // queueTracker remembers the queues of one replica.
@@ -35,6 +63,7 @@ type queueTracker struct {
 	// turn guards the rest. It is a channel so that waiters can give up on a stalled shard.
 	turn    chan struct{}
 	replica *shard.Replica
+	led     *ledCounters
 
 	queues *stats.Table[queue.ID]
 	vhosts *stats.Table[string]
@@ -58,27 +87,27 @@ type queueTracker struct {
 }
 
 // withTracker runs use while it has the shard's tracker to itself.
-func (m *Manager) withTracker(ctx context.Context, id shard.ID, use func(*queueTracker) error) error {
-	replica := m.cluster.Shards().Replica(id)
+func (ts *queueTrackers) withTracker(ctx context.Context, id shard.ID, use func(*queueTracker) error) error {
+	replica := ts.cluster.Shards().Replica(id)
 	if replica == nil {
 		return errNoReplica
 	}
-	m.queues.mu.Lock()
-	t := m.queues.byShard[id]
+	ts.mu.Lock()
+	t := ts.byShard[id]
 	if t == nil {
 		t = &queueTracker{
-			turn: make(chan struct{}, 1), arrivals: map[queue.ID]int64{},
-			homes: map[queue.ID]string{}, topology: m.core.State(),
-			queues: stats.NewTable[queue.ID](m.history, queueWidth, stats.Budgeted),
-			vhosts: stats.NewTable[string](m.history, colPublish, stats.Budgeted),
-			total:  stats.NewTable[struct{}](m.history, colPublish, stats.Always),
+			turn: make(chan struct{}, 1), led: &ts.led, arrivals: map[queue.ID]int64{},
+			homes: map[queue.ID]string{}, topology: ts.cluster.State(),
+			queues: stats.NewTable[queue.ID](ts.history, queueWidth, stats.Budgeted),
+			vhosts: stats.NewTable[string](ts.history, colPublish, stats.Budgeted),
+			total:  stats.NewTable[struct{}](ts.history, colPublish, stats.Always),
 		}
-		m.queues.byShard[id] = t
+		ts.byShard[id] = t
 	}
-	m.queues.mu.Unlock()
+	ts.mu.Unlock()
 	return t.inTurn(ctx, func() error {
 		t.replica = replica
-		t.follow(m.core.State())
+		t.follow(ts.cluster.State())
 		return use(t)
 	})
 }
@@ -116,23 +145,22 @@ func (t *queueTracker) inTurn(ctx context.Context, use func() error) error {
 	}
 }
 
-func (m *Manager) takeBaseline(ctx context.Context) {
-	m.queues.byShard = map[shard.ID]*queueTracker{}
-	for _, r := range m.cluster.Shards().Replicas() {
+func (ts *queueTrackers) takeBaseline(ctx context.Context) {
+	for _, r := range ts.cluster.Shards().Replicas() {
 		// A replica that fails here is reported by the shard itself.
-		_ = m.withTracker(ctx, r.ID(), func(t *queueTracker) error {
+		_ = ts.withTracker(ctx, r.ID(), func(t *queueTracker) error {
 			if t.replaying = true; r.Group() != nil {
 				t.replayed = r.Group().Status().LastIndex
 			}
-			return m.scan(t)
+			return t.scan()
 		})
 	}
 }
 
-func (m *Manager) sampleQueues(ctx context.Context, thin bool) {
-	for _, r := range m.cluster.Shards().Replicas() {
+func (ts *queueTrackers) sample(ctx context.Context, thin bool) {
+	for _, r := range ts.cluster.Shards().Replicas() {
 		// A shard that cannot be read now is read at a later tick.
-		_ = m.withTracker(ctx, r.ID(), func(t *queueTracker) error {
+		_ = ts.withTracker(ctx, r.ID(), func(t *queueTracker) error {
 			if thin {
 				t.queues.Thin()
 				t.vhosts.Thin()
@@ -141,14 +169,14 @@ func (m *Manager) sampleQueues(ctx context.Context, thin bool) {
 			if r.Applied() == t.applied {
 				return nil
 			}
-			return m.scan(t)
+			return t.scan()
 		})
 	}
-	m.queues.mu.Lock()
-	defer m.queues.mu.Unlock()
-	for id, t := range m.queues.byShard {
-		if m.cluster.Shards().Replica(id) == nil {
-			delete(m.queues.byShard, id)
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for id, t := range ts.byShard {
+		if ts.cluster.Shards().Replica(id) == nil {
+			delete(ts.byShard, id)
 			go t.clear()
 		}
 	}
@@ -165,14 +193,14 @@ func (t *queueTracker) clear() {
 }
 
 // refresh brings the whole tracker to within maxStaleness of the shard.
-func (m *Manager) refresh(t *queueTracker) error {
+func (t *queueTracker) refresh() error {
 	if t.count > smallShard && (time.Since(t.scanned) < maxStaleness || t.replica.Applied() == t.applied) {
 		return nil
 	}
-	return m.scan(t)
+	return t.scan()
 }
 
-func (m *Manager) scan(t *queueTracker) error {
+func (t *queueTracker) scan() error {
 	var (
 		applied, began = t.replica.Applied(), time.Now()
 		total          queueRow
@@ -182,7 +210,7 @@ func (m *Manager) scan(t *queueTracker) error {
 	err := t.queues.Replace(func() error {
 		return t.replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
 			count++
-			row := m.note(t, &info)
+			row := t.note(&info)
 			if row[colMessages]|row[colConsumers] == 0 {
 				return true
 			}
@@ -220,7 +248,7 @@ func (m *Manager) scan(t *queueTracker) error {
 }
 
 // note records one queue's present counts.
-func (m *Manager) note(t *queueTracker, info *queue.Info) queueRow {
+func (t *queueTracker) note(info *queue.Info) queueRow {
 	var before queueRow
 	row := rowOf(info)
 	if !t.queues.Put(info.ID, row[:], t.replaying, before[:]) {
@@ -228,11 +256,7 @@ func (m *Manager) note(t *queueTracker, info *queue.Info) queueRow {
 	}
 	delete(t.arrivals, info.ID)
 	if t.replica.Leading() && !t.replaying {
-		m.queues.mu.Lock()
-		defer m.queues.mu.Unlock()
-		for column := colPublish; column < colParked; column++ {
-			m.queues.led[column] += max(row[column]-before[column], 0)
-		}
+		t.led.add(&before, &row)
 	}
 	return row
 }
@@ -258,4 +282,42 @@ func (t *queueTracker) oldestAge(id queue.ID, row []int64, now time.Time) (int64
 		return 0, nil
 	}
 	return max(now.UnixMilli()-arrival, 0), nil
+}
+
+// readShards brings the trackers of this node's replicas up to date and reads them,
+// all at once so that a stalled shard holds up no other. A shard that fails or is
+// too slow is absent from the result, which the caller must make known.
+func readShards[T any](ctx context.Context, ts *queueTrackers, ids []shard.ID, read func(*queueTracker) (T, error)) map[shard.ID]T {
+	ctx, cancel := context.WithTimeout(ctx, countingTimeout)
+	defer cancel()
+	type reading struct {
+		id    shard.ID
+		value T
+		err   error
+	}
+	readings := make(chan reading, len(ids))
+	for _, id := range ids {
+		go func() {
+			r := reading{id: id}
+			r.err = ts.withTracker(ctx, id, func(t *queueTracker) (err error) {
+				if err = t.refresh(); err == nil {
+					r.value, err = read(t)
+				}
+				return err
+			})
+			readings <- r
+		}()
+	}
+	values := map[shard.ID]T{}
+	for range ids {
+		select {
+		case r := <-readings:
+			if r.err == nil {
+				values[r.id] = r.value
+			}
+		case <-ctx.Done():
+			return values
+		}
+	}
+	return values
 }
