@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/node"
 	"github.com/warrenmq/warren/cmd/warren/internal/config"
+	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/version"
 	"github.com/warrenmq/warren/mgmt"
 )
@@ -76,7 +77,7 @@ func serve(ctx context.Context, c *config.Config, log *config.Output) error {
 	garbage := startCollector(s.MemoryWatermark, s.TotalMemory())
 	defer garbage.stop()
 	s.Logger = log.Logger
-	s.FS = s.Meter.TimeSyncs(s.FS)
+	s.FS = disk.TimeSyncs(s.FS, func(took time.Duration) { s.Meter.Fsync.Observe(took.Seconds()) })
 	log.Info("Starting Warren", "version", version.Warren, "data", s.DataDir)
 	for _, warning := range c.Warnings {
 		log.Warn(warning)

@@ -1,5 +1,5 @@
 // Package meter holds the counters that a node's parts add to and that its
-// management plane reads. Everything is atomic and usable at its zero value.
+// management plane reads. Everything is safe for concurrent use.
 //
 // The message path adds once per batch, never once per message.
 package meter
@@ -7,15 +7,17 @@ package meter
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Node counts what has happened on one node since it started.
 type Node struct {
-	// Fsync is the time that each sync of a message file takes.
-	Fsync Latency
-	// Confirm is the time from handing a batch of publishes to its shard until
+	// Fsync is the seconds that each sync of a message file takes.
+	Fsync prometheus.Histogram
+	// Confirm is the seconds from handing a batch of publishes to its shard until
 	// the batch is confirmed.
-	Confirm Latency
+	Confirm prometheus.Histogram
 	// Elections counts the times that this node became leader of a Raft group.
 	Elections atomic.Uint64
 
@@ -27,25 +29,22 @@ type Node struct {
 	DeadLettersDropped atomic.Uint64
 }
 
-const (
-	shortestLatency = 50 * time.Microsecond
-	latencyBuckets  = 19
-)
-
-// Latency is a histogram whose bounds double from 50 µs to 13 s.
-type Latency struct {
-	buckets [latencyBuckets + 1]atomic.Uint64
-	total   atomic.Int64
+// New returns a node's counters, all at zero.
+func New() *Node {
+	return &Node{
+		Fsync:   newLatency("warren_fsync_duration_seconds", "Time of one sync of a message file"),
+		Confirm: newLatency("warren_confirm_duration_seconds", "Time from handing a batch of publishes to a shard until it is confirmed"),
+	}
 }
 
-// Observe records one duration.
-func (l *Latency) Observe(d time.Duration) {
-	i := 0
-	for i < latencyBuckets && d > shortestLatency<<i {
-		i++
+// newLatency returns a histogram of seconds whose bounds double from 50 µs to 13 s.
+func newLatency(name, help string) prometheus.Histogram {
+	// prometheus.ExponentialBuckets would round one bound, and so change its label.
+	var bounds []float64
+	for i := range 19 {
+		bounds = append(bounds, (50 * time.Microsecond << i).Seconds())
 	}
-	l.buckets[i].Add(1)
-	l.total.Add(int64(d))
+	return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: bounds})
 }
 
 // Histogram is a reading of a distribution.
@@ -55,16 +54,4 @@ type Histogram struct {
 	// Bounds are inclusive upper bounds, and Within counts the values up to each.
 	Bounds []float64
 	Within []uint64
-}
-
-// Read returns the distribution in seconds.
-func (l *Latency) Read() Histogram {
-	h := Histogram{Sum: time.Duration(l.total.Load()).Seconds()}
-	for i := range latencyBuckets {
-		h.Count += l.buckets[i].Load()
-		h.Bounds = append(h.Bounds, (shortestLatency << i).Seconds())
-		h.Within = append(h.Within, h.Count)
-	}
-	h.Count += l.buckets[latencyBuckets].Load()
-	return h
 }

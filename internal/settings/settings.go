@@ -195,7 +195,7 @@ func Default() Settings {
 		// publishers have been stopped.
 		DiskFreeLimit: Threshold{Bytes: 256 << 20},
 		Logger:        slog.New(slog.DiscardHandler),
-		Meter:         new(meter.Node),
+		Meter:         meter.New(),
 		FS:            disk.OS{},
 		Clock:         clock.System{},
 	}

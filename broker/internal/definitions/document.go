@@ -2,15 +2,16 @@ package definitions
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -19,29 +20,15 @@ import (
 // MaxBytes is the size of the largest file.
 const MaxBytes = 256 << 20
 
-// toUTF8 undoes what Windows editors and shells do to a text file.
-func toUTF8(file []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(file, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(file, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(file, []byte("\ufeff"))
-	}
-	units := make([]uint16, len(file)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(file[2+2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
-}
-
 func parseDocument(file []byte) (*object, error) {
 	if len(file) > MaxBytes {
 		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", MaxBytes)
 	}
-	file = toUTF8(file)
+	// Windows editors and shells write a byte-order mark, and often UTF-16.
+	file, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	if err != nil {
+		return nil, err
+	}
 	// encoding/json would quietly replace such bytes, in names and passwords too.
 	for at := 0; at < len(file); {
 		r, size := utf8.DecodeRune(file[at:])
@@ -54,7 +41,7 @@ func parseDocument(file []byte) (*object, error) {
 		return nil, errors.New("the file is empty")
 	}
 	document := new(object)
-	err := json.Unmarshal(file, &document.fields)
+	err = json.Unmarshal(file, &document.fields)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("not JSON at %s: %w", position(file, int(syntax.Offset)-1), err)
 	}

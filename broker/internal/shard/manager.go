@@ -91,7 +91,7 @@ func Start(o Options) (*Manager, error) {
 		node: o.Node, name: o.Name, fs: o.FS, dir: o.Dir, host: o.Host, mesh: o.Mesh, members: o.Members, level: o.Level,
 		clock:           cmp.Or[clock.Clock](o.Clock, clock.System{}),
 		log:             cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		meter:           cmp.Or(o.Meter, new(meter.Node)),
+		meter:           cmp.Or(o.Meter, meter.New()),
 		budget:          queue.NewBudget(o.MemoryBytes),
 		checkpointBytes: cmp.Or(o.CheckpointBytes, defaultCheckpointBytes),
 		retainBytes:     o.RetainBytes,

@@ -128,7 +128,7 @@ func (l *Link) confirm(batches []*batch, applied bool) {
 	var to *Publisher
 	for _, b := range batches {
 		if applied && b.Publishes() > 0 {
-			l.manager.meter.Confirm.Observe(time.Since(b.sealed))
+			l.manager.meter.Confirm.Observe(time.Since(b.sealed).Seconds())
 		}
 		refused := b.refused
 		for _, run := range b.tags {

@@ -36,8 +36,8 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 	s.clients(m.Protocols)
 
 	s.flag("warren_publishers_blocked", "1 while an alarm on any node blocks this node's publishers", m.Blocked)
-	s.histogram("warren_fsync_duration_seconds", "Time of one sync of a message file", m.Meter.Fsync.Read())
-	s.histogram("warren_confirm_duration_seconds", "Time from handing a batch of publishes to a shard until it is confirmed", m.Meter.Confirm.Read())
+	s.out <- m.Meter.Fsync
+	s.out <- m.Meter.Confirm
 	s.count("warren_feature_level", "The feature level that the cluster has agreed on", int64(m.Features.FeatureLevel))
 	s.count("warren_feature_level_nodes_behind", "Members that are older or unreachable, and so keep the feature level from rising", int64(len(m.Features.NodesBehind)))
 	s.value("warren_elections_total", "Times that this node became leader of a Raft group", float64(m.Meter.Elections.Load()))

@@ -1,44 +1,26 @@
 package perf
 
 import (
-	"math"
-	"math/bits"
 	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// precisionBits gives each doubling 64 buckets, so a figure is at most 1.6% too high.
-const precisionBits = 6
+// longestLatency is what any longer one is counted as.
+const longestLatency = time.Hour
 
-// histogram counts durations in buckets of microseconds, up to about an hour.
-type histogram struct {
-	buckets [(33 - precisionBits) << precisionBits]uint64
-	count   uint64
+// histogram counts durations in microseconds. A figure is at most 1% too high.
+type histogram struct{ *hdrhistogram.Histogram }
+
+func newHistogram() histogram {
+	return histogram{hdrhistogram.New(1, longestLatency.Microseconds(), 2)}
 }
 
-func (h *histogram) add(d time.Duration) {
-	micros := uint64(min(max(d.Microseconds(), 0), math.MaxUint32))
-	shift := max(bits.Len64(micros)-precisionBits-1, 0)
-	h.buckets[shift<<precisionBits+int(micros>>shift)]++
-	h.count++
-}
-
-// drainInto moves the counts into another histogram.
-func (h *histogram) drainInto(sum *histogram) {
-	for i, n := range &h.buckets {
-		sum.buckets[i] += n
-	}
-	sum.count += h.count
-	*h = histogram{}
+func (h histogram) add(d time.Duration) {
+	_ = h.RecordValue(min(max(d, 0), longestLatency).Microseconds()) // It fails only out of range.
 }
 
 // milliseconds returns what a share of the durations did not exceed.
-func (h *histogram) milliseconds(share float64) float64 {
-	rank, seen := uint64(math.Ceil(share*float64(h.count))), uint64(0)
-	for i, n := range &h.buckets {
-		if seen += n; seen >= rank {
-			shift := max(i>>precisionBits-1, 0)
-			return float64(uint64(i-shift<<precisionBits+1)<<shift-1) / 1000
-		}
-	}
-	return 0
+func (h histogram) milliseconds(share float64) float64 {
+	return float64(h.ValueAtPercentile(100*share)) / 1000
 }

@@ -102,13 +102,14 @@ func (r *run) watch(ctx context.Context, done func(tally) bool) (tally, error) {
 
 // gatherLatency adds the lanes' latencies to the run's, and describes those that were new.
 func (r *run) gatherLatency() (p50, p99 float64) {
-	var recent histogram
+	recent := newHistogram()
 	for _, l := range r.lanes {
 		l.mu.Lock()
-		l.latency.drainInto(&recent)
+		recent.Merge(l.latency.Histogram)
+		l.latency.Reset()
 		l.mu.Unlock()
 	}
-	defer recent.drainInto(&r.latency)
+	r.latency.Merge(recent.Histogram)
 	return recent.milliseconds(.5), recent.milliseconds(.99)
 }
 

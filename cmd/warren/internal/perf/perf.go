@@ -106,7 +106,7 @@ func (o *options) measure(ctx context.Context, mode string, out, progress io.Wri
 	if err := o.check(); err != nil {
 		return err
 	}
-	r := &run{options: o, progress: progress, prefix: "perf-" + strings.ToLower(rand.Text()[:8]), epoch: time.Now()}
+	r := &run{options: o, progress: progress, prefix: "perf-" + strings.ToLower(rand.Text()[:8]), epoch: time.Now(), latency: newHistogram()}
 	if o.quiet {
 		r.progress = io.Discard
 	}

@@ -31,18 +31,18 @@ func TestSpansAgreeWithAPlainSet(t *testing.T) {
 
 func TestPercentilesAreWithinTheirPrecision(t *testing.T) {
 	for unit := time.Microsecond; unit < time.Second; unit *= 7 {
-		var h histogram
+		h := newHistogram()
 		for i := range 1000 {
 			h.add(time.Duration(i+1) * unit)
 		}
 		for _, rank := range []float64{1, 500, 990, 1000} {
 			want := rank * float64(unit) / float64(time.Millisecond)
-			if got := h.milliseconds(rank / 1000); got < want*0.9999 || got > want*1.016 {
+			if got := h.milliseconds(rank / 1000); got < want*0.9999 || got > want*1.01 {
 				t.Errorf("duration %v of 1000 is %v ms, want %v", rank, got, want)
 			}
 		}
 	}
-	var h histogram
+	h := newHistogram()
 	h.add(-time.Second)
 	h.add(100 * time.Hour)
 	if low, high := h.milliseconds(.5), h.milliseconds(1); low != 0 || high < 3600e3 {
@@ -51,7 +51,7 @@ func TestPercentilesAreWithinTheirPrecision(t *testing.T) {
 }
 
 func TestFaultsAreToldApart(t *testing.T) {
-	l := &lane{sent: 8}
+	l := &lane{sent: 8, latency: newHistogram()}
 	l.confirm(2, false, true, 0)
 	l.confirm(3, true, false, 0) // Refuses 0 and 2.
 	l.confirm(8, true, true, 0)

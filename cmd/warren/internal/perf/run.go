@@ -99,7 +99,7 @@ func (r *run) openLanes(ctx context.Context) (err error) {
 		if ctx.Err() != nil {
 			return errInterrupted
 		}
-		l := &lane{room: make(chan struct{}, 1), publishing: true}
+		l := &lane{room: make(chan struct{}, 1), publishing: true, latency: newHistogram()}
 		if l.publisher, err = r.dial(); err != nil {
 			return err
 		}
