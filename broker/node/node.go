@@ -66,7 +66,9 @@ func Start(ctx context.Context, s settings.Settings) (*Node, error) {
 
 func (n *Node) start(ctx context.Context) (err error) {
 	s, c := n.settings, n.cluster
-	n.core, err = core.Start(ctx, core.Options{Cluster: c, Shards: c.Shards(), Mesh: c.Mesh(), Settings: s})
+	n.streams = streams.New(streams.Options{Shards: c.Shards(), Mesh: c.Mesh(), Log: s.Logger})
+	n.stops = append(n.stops, n.streams.Close)
+	n.core, err = core.Start(ctx, core.Options{Cluster: c, Shards: c.Shards(), Streams: n.streams, Mesh: c.Mesh(), Settings: s})
 	if err != nil {
 		return err
 	}
@@ -75,12 +77,10 @@ func (n *Node) start(ctx context.Context) (err error) {
 	c.Shards().StartTimers()
 
 	n.logins = auth.NewLogins(c.State, s)
-	n.streams = streams.New(streams.Options{Shards: c.Shards(), Mesh: c.Mesh(), Log: s.Logger})
-	n.stops = append(n.stops, n.streams.Close)
 	n.amqp = amqp091.New(amqp091.Options{Streams: n.streams, Core: n.core, Logins: n.logins, Lease: c, Mesh: c.Mesh(), Settings: *s})
 	n.stops = append(n.stops, n.amqp.Close)
 	c.OnIsolated(func(reason string) { n.amqp.CloseConnections(reason, nil) })
-	native := stream.New(stream.Options{Core: n.core, Logins: n.logins, Cluster: c, Streams: n.streams, Settings: s})
+	native := stream.New(stream.Options{Core: n.core, Logins: n.logins, Cluster: c, Settings: s})
 	n.stops = append(n.stops, native.Close)
 	c.OnIsolated(func(reason string) { native.CloseConnections(reason, nil) })
 	n.startManagement(native)

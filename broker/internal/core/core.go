@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
@@ -37,12 +38,15 @@ type Cluster interface {
 	Propose(context.Context, ...topology.Command) (topology.Result, error)
 	// Behind names the nodes that keep the feature level from rising.
 	Behind() []string
+	// Isolated reports whether the node should have no clients.
+	Isolated() bool
 }
 
 // Options are the parts of a node that a Core works with.
 type Options struct {
 	Cluster  Cluster
 	Shards   *shard.Manager
+	Streams  *streams.Service
 	Mesh     *peer.Mesh // Nil for a node on its own.
 	Settings *settings.Settings
 }
@@ -51,6 +55,7 @@ type Options struct {
 type Core struct {
 	cluster  Cluster
 	shards   *shard.Manager
+	streams  *streams.Service
 	mesh     *peer.Mesh
 	settings *settings.Settings
 	clock    clock.Clock
@@ -67,7 +72,7 @@ type Core struct {
 // Start seeds a new cluster, imports the configured definitions, and begins to
 // reconcile. The topology must be able to commit.
 func Start(ctx context.Context, o Options) (*Core, error) {
-	c := &Core{cluster: o.Cluster, shards: o.Shards, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
+	c := &Core{cluster: o.Cluster, shards: o.Shards, streams: o.Streams, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
 	if err := c.boot(ctx); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
@@ -36,6 +38,7 @@ type lone struct {
 
 func (l *lone) Self() topology.NodeID  { return 1 }
 func (l *lone) Behind() []string       { return []string{"n1", "n2"} }
+func (l *lone) Isolated() bool         { return false }
 func (l *lone) Incarnation() uint64    { return 1 }
 func (l *lone) State() *topology.State { return l.state.Load() }
 
@@ -86,10 +89,12 @@ func start(t testing.TB) *rig {
 	must(t, err)
 	r := &rig{t: t, cluster: &lone{changed: make(chan struct{})}}
 	r.cluster.state.Store(topology.New())
-	r.options = core.Options{Cluster: r.cluster, Shards: shards, Settings: new(settings.Default())}
+	readers := streams.New(streams.Options{Shards: shards, Log: slog.New(slog.DiscardHandler)})
+	r.options = core.Options{Cluster: r.cluster, Shards: shards, Streams: readers, Settings: new(settings.Default())}
 	r.startCore()
 	t.Cleanup(func() {
 		r.Close()
+		readers.Close()
 		must(t, shards.Close())
 	})
 	return r

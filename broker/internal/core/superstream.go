@@ -26,9 +26,9 @@ type SuperStream struct {
 	Arguments        amqp.Table // Of each partition.
 }
 
-// CheckStreamName refuses the names that an AMQP declare would replace or edit, and
+// checkStreamName refuses the names that an AMQP declare would replace or edit, and
 // reserved ones.
-func CheckStreamName(name string) error {
+func checkStreamName(name string) error {
 	if name == "" || name != cleanName(name) || topology.Reserved(name) || len(name) > amqp.MaxShortString {
 		return refusal.Errorf(refusal.Invalid,
 			"invalid name %.64q: a stream's name has 1 to %d bytes and no line break, and does not start with 'amq.'", name, amqp.MaxShortString)
@@ -46,7 +46,7 @@ func (s *Session) CreateSuperStream(ctx context.Context, spec SuperStream) error
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(CheckStreamName(spec.Name), v.checkExchange(spec.Name, Configure), v.checkExchange(spec.Name, Read)); err != nil {
+	if err := cmp.Or(checkStreamName(spec.Name), v.checkExchange(spec.Name, Configure), v.checkExchange(spec.Name, Read)); err != nil {
 		return err
 	}
 	self, taken := s.core.cluster.Self(), v.host.Exchange(spec.Name) != nil
@@ -54,9 +54,9 @@ func (s *Session) CreateSuperStream(ctx context.Context, spec SuperStream) error
 		VHost: s.vhost, Name: spec.Name, Type: "direct", Durable: true, Origin: self,
 		Arguments: amqp.Table{{Name: "x-super-stream", Value: amqp.Bool(true)}},
 	}}
-	arguments := spec.Arguments.With("x-queue-type", amqp.String(topology.Stream))
+	arguments := asStream(spec.Arguments)
 	for i, name := range spec.Partitions {
-		if err := cmp.Or(CheckStreamName(name), v.checkQueue(name, Configure), v.checkQueue(name, Write)); err != nil {
+		if err := cmp.Or(checkStreamName(name), v.checkQueue(name, Configure), v.checkQueue(name, Write)); err != nil {
 			return err
 		}
 		taken = taken || v.host.Queue(name) != nil

@@ -87,7 +87,7 @@ func (c *conn) guard(work func() error) {
 	defer func() {
 		if bug := recover(); bug != nil {
 			c.log.Error("Panic in a stream connection", "panic", bug, "stack", string(debug.Stack()))
-			c.abort(&farewell{streamwire.CodeInternalError, "internal error: see the broker's log"})
+			c.abort(&closeError{streamwire.CodeInternalError, "internal error: see the broker's log"})
 		}
 	}()
 	if err := work(); err != nil {
@@ -149,7 +149,7 @@ func (c *conn) release() {
 // part sends the last frames. It then reads until the client hangs up, because
 // closing a socket with unread input would discard them.
 func (c *conn) part(cause error) {
-	goodbye, _ := errors.AsType[*farewell](cause)
+	goodbye, _ := errors.AsType[*closeError](cause)
 	switch {
 	case errors.Is(cause, errClientClosed), c.bytesIn.Load() == 0 && errors.Is(cause, io.EOF):
 		c.log.Debug("Stream connection closed")
@@ -192,7 +192,7 @@ func (c *conn) handleRequests() error {
 }
 
 func unexpected(r *request) error {
-	return &farewell{streamwire.CodeUnknownFrame, fmt.Sprintf("command %#04x, version %d, is unknown or out of place", uint16(r.key), r.version)}
+	return &closeError{streamwire.CodeUnknownFrame, fmt.Sprintf("command %#04x, version %d, is unknown or out of place", uint16(r.key), r.version)}
 }
 
 func (c *conn) handle(r *request) error {
@@ -208,7 +208,7 @@ func (c *conn) handle(r *request) error {
 		return nil
 	}
 	if len(r.Rest) > offeredFrameMax {
-		return &farewell{streamwire.CodeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
+		return &closeError{streamwire.CodeFrameTooLarge, fmt.Sprintf("only a Publish frame may be above %d bytes", offeredFrameMax)}
 	}
 	// The rest may depend on what was published before it.
 	if err := c.flushChunk(); err != nil {

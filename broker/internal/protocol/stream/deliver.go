@@ -2,11 +2,8 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
@@ -21,34 +18,34 @@ type committed struct {
 	asking bool
 }
 
-// deliver sends chunks from offset on, as credit allows, until the term ends.
-func (s *subscription) deliver(term context.Context, offset uint64) error {
-	reader := s.conn.server.Streams.Open(s.stream, offset)
+// deliver sends chunks from offset on, as credit allows, until active ends.
+func (s *subscription) deliver(active context.Context, offset uint64) error {
+	reader := s.attachment.Open(offset)
 	defer reader.Close()
 	var records []queue.Chunk
 	for {
-		credit := s.awaitCredit(term)
+		credit := s.awaitCredit(active)
 		if credit == 0 {
 			return nil
 		}
 		var err error
 		if len(records) == 0 {
-			if records, err = reader.Read(term); errors.Is(err, streams.ErrDeleted) {
-				s.lose()
-			}
-			if err != nil {
+			if records, err = reader.Read(active); err != nil {
+				if active.Err() == nil {
+					s.lose() // A read fails for no other reason than that the stream is deleted.
+				}
 				return nil
 			}
 		}
-		if records, err = s.send(term, records, credit); err != nil {
-			return &farewell{streamwire.CodeInternalError, "cannot read stream '" + s.stream.Name + "': " + err.Error()}
+		if records, err = s.send(active, records, credit); err != nil {
+			return &closeError{streamwire.CodeInternalError, "cannot read stream '" + s.stream.Name + "': " + err.Error()}
 		}
 	}
 }
 
-// awaitCredit returns 0 if the term ends first.
-func (s *subscription) awaitCredit(term context.Context) int64 {
-	for term.Err() == nil {
+// awaitCredit returns 0 if active ends first.
+func (s *subscription) awaitCredit(active context.Context) int64 {
+	for active.Err() == nil {
 		s.conn.mu.Lock()
 		credit := s.credit
 		s.conn.mu.Unlock()
@@ -57,15 +54,15 @@ func (s *subscription) awaitCredit(term context.Context) int64 {
 		}
 		select {
 		case <-s.credited:
-		case <-term.Done():
+		case <-active.Done():
 		}
 	}
 	return 0
 }
 
-// send writes some of the records, and returns the rest. Frames are built during
-// the connection's turn, so it needs one buffer however many subscriptions it has.
-func (s *subscription) send(term context.Context, records []queue.Chunk, credit int64) ([]queue.Chunk, error) {
+// send writes some of the records, and returns the rest. Frames are built under the
+// connection's write lock, so it needs one buffer however many subscriptions it has.
+func (s *subscription) send(active context.Context, records []queue.Chunk, credit int64) ([]queue.Chunk, error) {
 	c := s.conn
 	f := c.server.framers.get()
 	*f = framer{out: f.out[:0], subscription: s.id, filter: s.filter, version: 1, mergeBelow: min(chunkBytes, c.client.frameMax/2)}
@@ -75,7 +72,7 @@ func (s *subscription) send(term context.Context, records []queue.Chunk, credit 
 	c.out.turn.Lock()
 	defer c.out.turn.Unlock()
 	records, err := f.frame(records, credit)
-	if err == nil && f.chunks > 0 && c.write(term, f.out, f.borrowed) {
+	if err == nil && f.chunks > 0 && c.write(active, f.out, f.borrowed) {
 		c.mu.Lock()
 		s.credit -= f.chunks
 		s.next, s.delivered = f.next, s.delivered+f.messages
@@ -96,11 +93,10 @@ func (s *subscription) refreshCommitted() uint64 {
 	defer c.mu.Unlock()
 	if !s.committed.asking && time.Since(s.committed.asked) > committedAge {
 		s.committed.asking, s.committed.asked = true, time.Now()
-		s.consumer.Link().Request(core.Ref(s.stream), describe(s.stream), func(reply queue.Reply, _ error) {
-			info, _ := queue.ParseStreamInfo(reply.Data) // Without an answer, what is known stands.
+		s.attachment.LastChunk(func(chunk uint64) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			s.committed.chunk, s.committed.asking = max(s.committed.chunk, info.LastChunk), false
+			s.committed.chunk, s.committed.asking = max(s.committed.chunk, chunk), false
 		})
 	}
 	return s.committed.chunk

@@ -14,13 +14,13 @@ func newestVersion(k streamwire.Key) uint16 {
 	return 1
 }
 
-// farewell is an error that ends a connection with a Close frame.
-type farewell struct {
+// closeError is an error that ends a connection with a Close frame.
+type closeError struct {
 	code   streamwire.Code
 	reason string
 }
 
-func (f *farewell) Error() string { return f.reason }
+func (f *closeError) Error() string { return f.reason }
 
 // request is a frame from a client. A handler reads its fields, and checks err before it acts.
 type request struct {
@@ -32,7 +32,7 @@ type request struct {
 
 func (r *request) err() error {
 	if r.Short {
-		return &farewell{streamwire.CodeUnknownFrame, fmt.Sprintf("the frame of command %#04x ends before its fields do", uint16(r.key))}
+		return &closeError{streamwire.CodeUnknownFrame, fmt.Sprintf("the frame of command %#04x ends before its fields do", uint16(r.key))}
 	}
 	return nil
 }

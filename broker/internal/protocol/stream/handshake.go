@@ -180,7 +180,7 @@ func (c *conn) open(r *request) (err error) {
 		return r.err()
 	}
 	c.client.connectedAt = c.server.Settings.Clock.Now()
-	c.session, err = c.server.Core.Connect(c.client.principal, c.client.vhost, func(reason string) { c.abort(&farewell{streamwire.CodeOK, reason}) })
+	c.session, err = c.server.Core.Connect(c.client.principal, c.client.vhost, func(reason string) { c.abort(&closeError{streamwire.CodeOK, reason}) })
 	if err == nil {
 		err = c.server.admit(c)
 	}
@@ -188,7 +188,7 @@ func (c *conn) open(r *request) (err error) {
 		return c.refuseConnection(r, streamwire.CodeVHostRefused, err)
 	}
 	here := c.advertised()
-	c.send(r.response(streamwire.CodeOK).Properties("advertised_host", here.host, "advertised_port", strconv.Itoa(here.port)))
+	c.send(r.response(streamwire.CodeOK).Properties("advertised_host", here.Host, "advertised_port", strconv.Itoa(here.Port)))
 	c.log.Debug("Stream connection opened", "user", c.client.user, "vhost", c.client.vhost)
 	return nil
 }

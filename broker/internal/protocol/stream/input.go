@@ -30,7 +30,7 @@ func (c *conn) nextRequest(limit int) (*request, error) {
 		if len(have) >= 4 {
 			size := binary.BigEndian.Uint32(have)
 			if uint64(size) > uint64(limit) {
-				return nil, &farewell{streamwire.CodeFrameTooLarge, fmt.Sprintf("a frame of %d bytes is above the limit of %d", size, limit)}
+				return nil, &closeError{streamwire.CodeFrameTooLarge, fmt.Sprintf("a frame of %d bytes is above the limit of %d", size, limit)}
 			}
 			if need += int(size); len(have) >= need {
 				in.start += need

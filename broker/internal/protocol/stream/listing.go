@@ -108,7 +108,7 @@ func (c *conn) describeFully() admin.StreamClient {
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.subscriptions)) {
 		s, status := c.subscriptions[id], "up"
-		if s.single && s.turn.active() {
+		if s.single && s.election.active() {
 			status = "single_active"
 		} else if s.single {
 			status = "waiting"

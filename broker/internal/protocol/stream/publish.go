@@ -55,7 +55,7 @@ func (c *conn) declarePublisher(r *request) error {
 	if r.Short {
 		return r.err()
 	}
-	stream, err := c.findStream(name, core.Write)
+	stream, err := c.session.Stream(name, core.Write)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
@@ -160,7 +160,7 @@ func (c *conn) outwaitHindrances() error {
 		}
 	}
 	if err := s.Cluster.AwaitCurrent(c.ctx); err != nil {
-		return &farewell{streamwire.CodeStreamUnavailable, err.Error()}
+		return &closeError{streamwire.CodeStreamUnavailable, err.Error()}
 	}
 	return nil
 }

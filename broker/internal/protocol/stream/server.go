@@ -25,7 +25,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/streamwire"
@@ -37,7 +36,6 @@ type Options struct {
 	Core     *core.Core
 	Logins   *auth.Logins
 	Cluster  *cluster.Cluster
-	Streams  *streams.Service
 	Settings *settings.Settings
 }
 
@@ -84,9 +82,7 @@ func New(o Options) *Server {
 func (s *Server) Serve(listeners []settings.Listener) {
 	ctx, end := context.WithCancel(context.Background())
 	s.listeners, s.end = listeners, end
-	if mesh := s.Cluster.Mesh(); mesh != nil {
-		mesh.HandleCall(directoryService, s.answerDirectory)
-	}
+	s.Core.AdvertiseStreams(s.advertisedToPeers)
 	if len(listeners) > 0 {
 		known := s.Cluster.State()
 		s.running.Go(func() { s.watchDeletions(ctx, known) })
@@ -193,7 +189,7 @@ func (s *Server) SetBlocked(reason string) {
 func (s *Server) CloseConnections(reason string, match func(admin.Connection) bool) int {
 	conns := slices.DeleteFunc(s.admitted(), func(c *conn) bool { return match != nil && !match(c.describe()) })
 	for _, c := range conns {
-		c.abort(&farewell{streamwire.CodeOK, reason})
+		c.abort(&closeError{streamwire.CodeOK, reason})
 	}
 	for _, c := range conns {
 		<-c.released
@@ -211,7 +207,7 @@ func (s *Server) Close() {
 		_ = l.Close() // A listener holds nothing that could be lost.
 	}
 	for _, c := range conns {
-		c.abort(&farewell{streamwire.CodeOK, "the broker is shutting down"})
+		c.abort(&closeError{streamwire.CodeOK, "the broker is shutting down"})
 	}
 	s.end()
 	s.running.Wait()

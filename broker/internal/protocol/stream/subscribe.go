@@ -3,11 +3,9 @@ package stream
 import (
 	"context"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
@@ -16,8 +14,7 @@ import (
 // maxPropertyBytes bounds a subscription's properties, which hold its filter values.
 const maxPropertyBytes = 64 << 10
 
-// subscription is a reader of a stream. Its shard knows it as a consumer that gets
-// no deliveries, which is how it is counted, elected, and told of the stream's end.
+// subscription is a client's reader of a stream.
 type subscription struct {
 	conn       *conn
 	id         uint8
@@ -26,7 +23,7 @@ type subscription struct {
 	start      queue.Start
 	filter     *queue.Filter
 	single     bool
-	consumer   *shard.Consumer
+	attachment *core.Attachment
 	ctx        context.Context
 	end        context.CancelFunc
 	credited   chan struct{} // Holds a token when credit has been added.
@@ -37,7 +34,7 @@ type subscription struct {
 	next      uint64 // The offset after the last chunk that was sent.
 	committed committed
 	delivered uint64
-	turn      turn
+	election  election
 }
 
 // start reads an offset specification, and reports whether it names a place.
@@ -76,7 +73,7 @@ func (c *conn) subscribe(r *request) error {
 	case size > maxPropertyBytes:
 		err = invalid("a subscription's properties have at most %d bytes", maxPropertyBytes)
 	default:
-		s.stream, err = c.findStream(name, core.Read)
+		s.stream, err = c.session.Stream(name, core.Read)
 	}
 	if err == nil {
 		err = s.begin(r)
@@ -93,19 +90,16 @@ func (s *subscription) begin(r *request) error {
 	if c.findSubscription(s.id) != nil {
 		return codeError(streamwire.CodeSubscriptionExists)
 	}
-	candidacy, err := s.readProperties()
-	if err != nil {
+	if err := s.readProperties(); err != nil {
 		return err
 	}
 	s.ctx, s.end = context.WithCancel(c.ctx)
-	s.turn = newTurn()
-	s.consumer = c.server.Core.Link(s.stream).NewConsumer(s)
-	s.consumer.OnActive = s.setActive
-	s.consumer.Consume(core.Ref(s.stream), &queue.Subscription{NoAck: true, Candidacy: candidacy}, func(reply queue.Reply, err error) {
-		if err != nil || reply.Status != queue.OK {
-			s.lose()
-		}
-	})
+	options := core.AttachOptions{OnActive: s.setActive, OnLost: s.lose}
+	if s.single {
+		s.election = newElection()
+		options.Election, options.SuperStream = s.properties["name"], s.properties["super-stream"]
+	}
+	s.attachment = c.session.Attach(s.stream, options)
 	offset, err := s.seek(s.start)
 
 	c.mu.Lock()
@@ -122,7 +116,7 @@ func (s *subscription) begin(r *request) error {
 	c.pumps.Go(func() {
 		c.guard(func() error {
 			if s.single {
-				return s.takeTurns()
+				return s.followElection()
 			}
 			return s.deliver(s.ctx, offset)
 		})
@@ -130,7 +124,7 @@ func (s *subscription) begin(r *request) error {
 	return nil
 }
 
-func (s *subscription) readProperties() (candidacy queue.Candidacy, err error) {
+func (s *subscription) readProperties() error {
 	var values []string
 	for name, value := range s.properties {
 		if strings.HasPrefix(name, "filter.") {
@@ -140,65 +134,33 @@ func (s *subscription) readProperties() (candidacy queue.Candidacy, err error) {
 	if len(values) > 0 {
 		s.filter = queue.NewFilter(values, s.properties["match-unfiltered"] == "true")
 	}
-	if s.single = s.properties["single-active-consumer"] == "true"; !s.single {
-		return candidacy, nil
+	s.single = s.properties["single-active-consumer"] == "true"
+	if name := s.properties["name"]; s.single && (name == "" || len(name) > maxName) {
+		return invalid("a single active consumer needs the property name, of at most %d bytes", maxName)
 	}
-	if candidacy.Name = s.properties["name"]; candidacy.Name == "" || len(candidacy.Name) > maxName {
-		return candidacy, invalid("a single active consumer needs the property name, of at most %d bytes", maxName)
-	}
-	if super, given := s.properties["super-stream"]; given {
-		partitions, _ := s.conn.session.Partitions(super)
-		candidacy.Partition = uint32(max(0, slices.Index(partitions, s.stream.Name)))
-	}
-	return candidacy, nil
+	return nil
 }
 
-// seek goes through the shard's log, so it counts all that has been confirmed.
 func (s *subscription) seek(start queue.Start) (uint64, error) {
 	if s.conn.client.wantsCommitted.Load() {
-		s.refreshCommitted()
+		s.refreshCommitted() // Its answer comes before that of the seek, and so before the first chunk.
 	}
-	reply, err := s.conn.call(s.ctx, s.stream, func(b *queue.Batch, id queue.RequestID) { b.Seek(id, s.stream.ID, start) })
-	return reply.Count, err
+	return s.attachment.Seek(s.ctx, start)
 }
 
-// Deliver implements shard.Receiver. Chunks come from a replica instead.
-func (s *subscription) Deliver(*queue.Event) {}
-
-// Flush implements shard.Receiver.
-func (s *subscription) Flush() {}
-
-// Ended implements shard.Receiver.
-func (s *subscription) Ended(shard.End) { s.lose() }
-
-func (s *subscription) setActive(active bool) {
+// lose ends a subscription whose stream is deleted or out of reach.
+func (s *subscription) lose() {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if active {
-		s.turn.begin(s.ctx)
-	} else {
-		s.turn.end()
-	}
-}
-
-// loseLocked ends a subscription whose stream is deleted or out of reach.
-func (s *subscription) loseLocked() {
 	if s.lost = true; s.conn.subscriptions[s.id] == s {
 		s.conn.dropStreamLocked(s.stream.ID)
 	}
 }
 
-func (s *subscription) lose() {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	s.loseLocked()
-}
-
 func (s *subscription) closeLocked() {
 	s.end()
 	delete(s.conn.subscriptions, s.id)
-	s.consumer.Close(0, queue.Requeue, nil)
-	s.consumer.Link().Flush()
+	s.attachment.Close()
 }
 
 func (c *conn) findSubscription(id uint8) *subscription {
