@@ -91,9 +91,10 @@ func (m *Machine) publish(in *codec.Reader) bool {
 // runRequest applies any command that is too rare to need speed.
 func (s *session) runRequest(op byte, shared *codec.Reader) {
 	// The copy escapes to the heap, so that the reader of the busy commands need not.
-	in := new(*shared)
+	c := codec.Decoder(nil)
+	c.In = *shared
+	m, in := s.machine, &c.In
 	defer func() { *shared = *in }()
-	m, c := s.machine, &coder{in: in}
 	switch op {
 	case opConfigure, opConfigureSafekeeping:
 		id, version := ID(in.Uint()), in.Uint()
@@ -139,13 +140,14 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
 	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream, opOffer, opForwarded, opRecallReadAhead, opAskForRoom:
 		request, id := RequestID(in.Uint()), ID(in.Uint())
-		s.reply(request, m.runOnQueue(op, id, in))
+		s.reply(request, m.runOnQueue(op, id, c))
 	default:
 		in.Fail(fmt.Errorf("%w: unknown command %d in a log entry", codec.ErrMalformed, op))
 	}
 }
 
-func (m *Machine) runOnQueue(op byte, id ID, in *codec.Reader) Reply {
+func (m *Machine) runOnQueue(op byte, id ID, c *codec.Coder) Reply {
+	in := &c.In
 	switch op {
 	case opInspect:
 		use := in.Bool()
@@ -171,7 +173,7 @@ func (m *Machine) runOnQueue(op byte, id ID, in *codec.Reader) Reply {
 		return m.offer(id, in)
 	case opForwarded:
 		var list []Forwarded
-		codeForwarded(&coder{in: in}, &list)
+		codeForwarded(c, &list)
 		return m.forwarded(id, list)
 	case opSeal:
 		ifUnused, ifEmpty := in.Bool(), in.Bool()

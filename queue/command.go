@@ -66,14 +66,14 @@ type Subscription struct {
 	Candidacy Candidacy
 }
 
-func (s *Subscription) code(c *coder) {
-	codeUint(c, &s.Queue)
-	codeUint(c, &s.Prefetch, &s.PoolPrefetch)
-	codeUint(c, &s.Pool)
-	codeInt(c, &s.Credit, &s.Priority, &s.Timeout, &s.DefaultTimeout)
-	c.bools(&s.Exclusive, &s.NoAck, &s.Outbox, &s.SingleActive)
-	c.texts(&s.Group)
-	c.bytes(&s.GroupStart)
+func (s *Subscription) code(c *codec.Coder) {
+	codec.Uints(c, &s.Queue)
+	codec.Uints(c, &s.Prefetch, &s.PoolPrefetch)
+	codec.Uints(c, &s.Pool)
+	codec.Ints(c, &s.Credit, &s.Priority, &s.Timeout, &s.DefaultTimeout)
+	c.Bools(&s.Exclusive, &s.NoAck, &s.Outbox, &s.SingleActive)
+	c.Texts(&s.Group)
+	c.Bytes(&s.GroupStart)
 	s.Candidacy.code(c)
 }
 
@@ -140,10 +140,10 @@ func (b *Batch) add(op byte, values ...uint64) {
 	}
 }
 
-func (b *Batch) addCoded(code func(*coder)) {
-	c := coder{out: b.data}
+func (b *Batch) addCoded(code func(*codec.Coder)) {
+	c := codec.Coder{Out: b.data}
 	code(&c)
-	b.data = c.out
+	b.data = c.Out
 }
 
 // Publish enqueues a message on each of the queues. One that no longer exists is
@@ -251,11 +251,11 @@ func (b *Batch) Take(request RequestID, consumer ConsumerID, id ID, state State,
 		op = opTakeParked
 	}
 	b.add(op, uint64(request), uint64(consumer), uint64(id))
-	b.addCoded(func(c *coder) { codeMessageIDs(c, &messages) })
+	b.addCoded(func(c *codec.Coder) { codeMessageIDs(c, &messages) })
 }
 
-func codeMessageIDs(c *coder, ids *[]MessageID) {
-	codeList(c, ids, func(id *MessageID) { codeUint(c, id) })
+func codeMessageIDs(c *codec.Coder, ids *[]MessageID) {
+	codec.List(c, ids, func(id *MessageID) { codec.Uints(c, id) })
 }
 
 // Cancel stops deliveries to a consumer, which can still settle what it holds. The

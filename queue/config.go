@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // ID names a queue for as long as it exists. It is never used again.
 type ID uint64
 
@@ -99,24 +101,24 @@ type Config struct {
 // HasLengthLimit reports whether messages or their bytes are limited.
 func (cfg *Config) HasLengthLimit() bool { return cfg.MaxLength.Set || cfg.MaxLengthBytes.Set }
 
-func (cfg *Config) code(c *coder) {
-	c.texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
-	codeUint(c, &cfg.Kind)
-	codeUint(c, &cfg.MaxPriority)
-	codeUint(c, &cfg.Overflow)
-	codeUint(c, &cfg.Retry)
-	c.bools(&cfg.Durable, &cfg.AutoDelete, &cfg.DelayQueue, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
+func (cfg *Config) code(c *codec.Coder) {
+	c.Texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
+	codec.Uints(c, &cfg.Kind)
+	codec.Uints(c, &cfg.MaxPriority)
+	codec.Uints(c, &cfg.Overflow)
+	codec.Uints(c, &cfg.Retry)
+	c.Bools(&cfg.Durable, &cfg.AutoDelete, &cfg.DelayQueue, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
 		&cfg.HasDeadLetterKey, &cfg.AtLeastOnce, &cfg.RetryExponential, &cfg.MessageGroups)
 	for _, limit := range [...]*Limit{&cfg.MessageTTL, &cfg.MaxLength, &cfg.MaxLengthBytes, &cfg.DeliveryLimit} {
-		c.bools(&limit.Set)
-		codeInt(c, &limit.Value)
+		c.Bools(&limit.Set)
+		codec.Ints(c, &limit.Value)
 	}
-	codeInt(c, &cfg.PriorityAging, &cfg.Expires, &cfg.RetryMin, &cfg.RetryMax, &cfg.ConsumerTimeout,
+	codec.Ints(c, &cfg.PriorityAging, &cfg.Expires, &cfg.RetryMin, &cfg.RetryMax, &cfg.ConsumerTimeout,
 		&cfg.DisconnectedTimeout, &cfg.DeduplicationWindow, &cfg.MaxAge, &cfg.SegmentBytes)
 }
 
 // codeSafekeeping codes the fields that feature.Safekeeping adds.
-func (cfg *Config) codeSafekeeping(c *coder) {
-	c.bools(&cfg.DefaultLimit)
-	codeUint(c, &cfg.VHostBorn)
+func (cfg *Config) codeSafekeeping(c *codec.Coder) {
+	c.Bools(&cfg.DefaultLimit)
+	codec.Uints(c, &cfg.VHostBorn)
 }

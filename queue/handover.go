@@ -17,16 +17,16 @@ import (
 //	mark:     offset | time | checksum
 type handover struct{ step *Step }
 
-func (h *handover) code(c *coder) {
-	if !c.present(h.step != nil) {
+func (h *handover) code(c *codec.Coder) {
+	if !c.Present(h.step != nil) {
 		return
 	}
 	h.step = cmp.Or(h.step, new(Step))
-	codeUint(c, &h.step.From, &h.step.Through)
-	c.bools(&h.step.Restart)
+	codec.Uints(c, &h.step.From, &h.step.Through)
+	c.Bools(&h.step.Restart)
 	h.step.Last.code(c)
 	codeNames(c, &h.step.Offsets)
-	c.require(h.step.Through < 1<<seqBits && len(h.step.Offsets) <= maxStreamNames)
+	c.Require(h.step.Through < 1<<seqBits && len(h.step.Offsets) <= maxStreamNames)
 }
 
 // Step says how far a parcel takes the copy of a stream.
@@ -47,7 +47,7 @@ type Step struct {
 // it is reading the same stream. The machine only keeps it. The zero value is no mark.
 type Mark struct{ Offset, Time, Checksum uint64 }
 
-func (m *Mark) code(c *coder) { codeUint(c, &m.Offset, &m.Time, &m.Checksum) }
+func (m *Mark) code(c *codec.Coder) { codec.Uints(c, &m.Offset, &m.Time, &m.Checksum) }
 
 // Receipt answers a handover.
 type Receipt struct {
@@ -66,17 +66,17 @@ type Receipt struct {
 	Unplaced uint64
 }
 
-func (r *Receipt) code(c *coder) {
-	codeUint(c, &r.Stored, &r.Next, &r.Displaced, &r.Unplaced)
-	codeInt(c, &r.Room, &r.RoomBytes)
+func (r *Receipt) code(c *codec.Coder) {
+	codec.Uints(c, &r.Stored, &r.Next, &r.Displaced, &r.Unplaced)
+	codec.Ints(c, &r.Room, &r.RoomBytes)
 	r.Last.code(c)
 }
 
 // ParseReceipt decodes the reply to the Import of a ExportBatch.
 func ParseReceipt(data []byte) (r Receipt, err error) {
-	in := codec.NewReader(data)
-	r.code(&coder{in: &in})
-	return r, in.Err()
+	c := codec.Decoder(data)
+	r.code(c)
+	return r, c.In.Err()
 }
 
 // ExportBatch gathers messages from another broker for Batch.Import. An empty one asks for a Receipt.
@@ -85,7 +85,7 @@ type ExportBatch struct {
 	Origin string
 	Step   *Step
 
-	messages coder
+	messages codec.Coder
 	count    int
 	scratch  []byte
 }
@@ -113,12 +113,12 @@ func (p *ExportBatch) Len() int { return p.count }
 
 // Full reports whether the parcel is to be sent before more is added.
 func (p *ExportBatch) Full() bool {
-	return p.count >= parcelMessages || len(p.messages.out) >= parcelBytes
+	return p.count >= parcelMessages || len(p.messages.Out) >= parcelBytes
 }
 
 // Bytes returns the parcel as it stands.
 func (p *ExportBatch) Bytes() []byte {
-	return append(newParcel(label{version: parcelVersion, origin: p.Origin, handover: &handover{p.Step}}).out, p.messages.out...)
+	return append(newParcel(label{version: parcelVersion, origin: p.Origin, handover: &handover{p.Step}}).Out, p.messages.Out...)
 }
 
 // CheckHandover returns why bytes are not those of a ExportBatch, or nil.
@@ -144,9 +144,9 @@ func (im *importer) takeOver(parcel []byte, l label) Reply {
 		}
 	}
 	im.tick()
-	var c coder
+	var c codec.Coder
 	receipt.code(&c)
-	return Reply{Data: c.out}
+	return Reply{Data: c.Out}
 }
 
 func (im *importer) fillQueue(parcel []byte, receipt *Receipt) {

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
 )
 
 // Counters are a queue's totals since it was created. They are replicated.
@@ -16,11 +18,11 @@ type Counters struct {
 	DeduplicationForgotten, ConsumersTimedOut uint64
 }
 
-func (n *Counters) code(c *coder) {
-	codeUint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.DeliveredNoAck, &n.Got, &n.GotNoAck,
+func (n *Counters) code(c *codec.Coder) {
+	codec.Uints(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.DeliveredNoAck, &n.Got, &n.GotNoAck,
 		&n.GotEmpty, &n.Redelivered, &n.Acked, &n.Requeued, &n.DeduplicationForgotten, &n.ConsumersTimedOut)
 	for reason := range reasonCount {
-		codeUint(c, &n.DeadLettered[reason], &n.Dropped[reason])
+		codec.Uints(c, &n.DeadLettered[reason], &n.Dropped[reason])
 	}
 }
 

@@ -46,21 +46,21 @@ func (s *storedMessage) onWaitlist() bool {
 	return s.state == Forwarding && s.id.slot() >= firstWaitlistSlot
 }
 
-func (s *storedMessage) code(c *coder) {
-	codeUint(c, &s.id)
-	codeUint(c, &s.span)
-	if codeUint(c, &s.state); s.state == Parked {
-		codeUint(c, &s.reason)
+func (s *storedMessage) code(c *codec.Coder) {
+	codec.Uints(c, &s.id)
+	codec.Uints(c, &s.span)
+	if codec.Uints(c, &s.state); s.state == Parked {
+		codec.Uints(c, &s.reason)
 	} else if s.onWaitlist() {
 		s.target.code(c)
-		c.bools(&s.shared)
+		c.Bools(&s.shared)
 	}
-	codeInt(c, &s.arrived, &s.due)
-	codeUint(c, &s.acquired, &s.failed)
-	if c.reading() {
-		s.data = c.in.Bytes()
+	codec.Ints(c, &s.arrived, &s.due)
+	codec.Uints(c, &s.acquired, &s.failed)
+	if c.Reading() {
+		s.data = c.In.Bytes()
 	} else {
-		c.out = codec.AppendBytes(c.out, s.data)
+		c.Out = codec.AppendBytes(c.Out, s.data)
 	}
 }
 
@@ -72,24 +72,24 @@ type positions struct {
 	parked             map[string]*seqset.Set // By group.
 }
 
-func (p *positions) codeParked(c *coder) {
-	if c.reading() {
+func (p *positions) codeParked(c *codec.Coder) {
+	if c.Reading() {
 		p.parked = map[string]*seqset.Set{}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.groups)) {
-		if c.reading() {
+		if c.Reading() {
 			p.parked[name] = new(seqset.Set)
 		}
-		c.set(p.parked[name])
+		codeSet(c, p.parked[name])
 	}
 }
 
-func (p *positions) code(c *coder) {
-	codeUint(c, &p.next)
+func (p *positions) code(c *codec.Coder) {
+	codec.Uints(c, &p.next)
 	codeNames(c, &p.groups)
 	codeNames(c, &p.sequences)
 	codeNames(c, &p.offsets)
-	c.require(p.next < 1<<seqBits && len(p.groups) <= maxConsumerGroups && max(len(p.sequences), len(p.offsets)) <= maxStreamNames)
+	c.Require(p.next < 1<<seqBits && len(p.groups) <= maxConsumerGroups && max(len(p.sequences), len(p.offsets)) <= maxStreamNames)
 }
 
 // label is what comes before a parcel's messages.
@@ -100,50 +100,49 @@ type label struct {
 	handover  *handover
 }
 
-func (l *label) code(c *coder) {
-	if c.reading() {
-		l.version = c.in.Version("a parcel of messages", parcelVersion)
+func (l *label) code(c *codec.Coder) {
+	if c.Reading() {
+		l.version = c.In.Version("a parcel of messages", parcelVersion)
 	} else {
-		c.out = codec.AppendUint(c.out, max(l.version, firstParcelVersion))
+		c.Out = codec.AppendUint(c.Out, max(l.version, firstParcelVersion))
 	}
-	c.texts(&l.origin)
-	c.require(len(l.origin) <= amqp.MaxShortString)
-	if c.present(l.positions != nil) {
+	c.Texts(&l.origin)
+	c.Require(len(l.origin) <= amqp.MaxShortString)
+	if c.Present(l.positions != nil) {
 		l.positions = cmp.Or(l.positions, new(positions))
 		l.positions.code(c)
 	}
-	if l.version > firstParcelVersion && c.present(l.handover != nil) {
+	if l.version > firstParcelVersion && c.Present(l.handover != nil) {
 		l.handover = cmp.Or(l.handover, new(handover))
 		l.handover.code(c)
-		c.require(l.positions == nil && (l.origin != "" || l.handover.step == nil))
+		c.Require(l.positions == nil && (l.origin != "" || l.handover.step == nil))
 	}
 	if l.version > firstParcelVersion && l.positions != nil {
 		l.positions.codeParked(c)
 	}
 }
 
-func newParcel(l label) *coder {
-	c := new(coder)
+func newParcel(l label) *codec.Coder {
+	c := new(codec.Coder)
 	l.code(c)
 	return c
 }
 
 // openParcel calls visit with each message, having checked it.
 func openParcel(parcel []byte, visit func(*storedMessage, *Message)) (l label, err error) {
-	in := codec.NewReader(parcel)
-	c := &coder{in: &in}
+	c := codec.Decoder(parcel)
 	l.code(c)
 	var stored storedMessage
 	var msg Message
-	for count := 1; in.Len() > 0 && !c.failed(); count++ {
+	for count := 1; c.In.Len() > 0 && !c.Failed(); count++ {
 		stored.code(c)
-		c.require(count <= parcelMessages && !c.failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
-		c.require(stored.state != Parked && !stored.onWaitlist() || l.version > firstParcelVersion)
-		if !c.failed() {
+		c.Require(count <= parcelMessages && !c.Failed() && msg.Decode(stored.data) == nil && stored.plausible(&msg))
+		c.Require(stored.state != Parked && !stored.onWaitlist() || l.version > firstParcelVersion)
+		if !c.Failed() {
 			visit(&stored, &msg)
 		}
 	}
-	return l, in.Err()
+	return l, c.In.Err()
 }
 
 // latestTime is so far off that adding any TTL or delay to it cannot overflow.
@@ -178,19 +177,19 @@ func (m *Machine) Export(id ID, span Span) (parcel []byte, next MessageID, err e
 		l.version = parcelVersion
 	}
 	c := newParcel(l)
-	empty := len(c.out)
+	empty := len(c.Out)
 	if q != nil && q.stream != nil {
 		next, err = q.stream.export(c, span)
 	} else {
 		next, err = m.exportQueue(c, id, span)
 	}
-	if err != nil || len(c.out) == empty {
+	if err != nil || len(c.Out) == empty {
 		return nil, next, err
 	}
-	return c.out, next, nil
+	return c.Out, next, nil
 }
 
-func (m *Machine) exportQueue(c *coder, id ID, span Span) (MessageID, error) {
+func (m *Machine) exportQueue(c *codec.Coder, id ID, span Span) (MessageID, error) {
 	var data []byte
 	query := BrowseQuery{States: AnyState, From: span.From, Limit: int(min(span.To-span.From, parcelMessages))}
 	next, more, err := m.Browse(id, query, func(b *Browsed) bool {
@@ -205,7 +204,7 @@ func (m *Machine) exportQueue(c *coder, id ID, span Span) (MessageID, error) {
 			stored.target, stored.shared = w.target, w.shared.Has(b.ID.seq())
 		}
 		stored.code(c)
-		return len(c.out) < parcelBytes
+		return len(c.Out) < parcelBytes
 	})
 	if !more {
 		return span.To, err
@@ -214,9 +213,9 @@ func (m *Machine) exportQueue(c *coder, id ID, span Span) (MessageID, error) {
 }
 
 // export keeps native chunks whole, as they were sent.
-func (s *stream) export(c *coder, span Span) (MessageID, error) {
+func (s *stream) export(c *codec.Coder, span Span) (MessageID, error) {
 	offset := max(uint64(span.From), s.floor)
-	for count := 0; count < parcelMessages && len(c.out) < parcelBytes; count++ {
+	for count := 0; count < parcelMessages && len(c.Out) < parcelBytes; count++ {
 		if offset = s.lane.FirstFrom(offset); offset >= min(uint64(span.To), s.lane.Next()) {
 			return span.To, nil
 		}
@@ -251,5 +250,5 @@ func (m *Machine) ExportPositions(id ID) ([]byte, error) {
 			l.version = parcelVersion
 		}
 	}
-	return newParcel(l).out, nil
+	return newParcel(l).Out, nil
 }

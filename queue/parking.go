@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
@@ -111,9 +112,9 @@ func (l parkedLane) ReleaseRange(from, to uint64) {
 	l.Lane.ReleaseRange(from, to)
 }
 
-func (p *parking) code(c *coder) {
+func (p *parking) code(c *codec.Coder) {
 	p.feed.code(c, nil)
 	for i := range rareReasons {
-		c.set(&p.byReason[i])
+		codeSet(c, &p.byReason[i])
 	}
 }

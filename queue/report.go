@@ -117,10 +117,10 @@ type Reply struct {
 	Data             []byte // For requests to a stream.
 }
 
-func (r *Reply) code(c *coder) {
-	codeUint(c, &r.Status)
-	codeUint(c, &r.Ready, &r.Consumers, &r.Count)
-	c.bytes(&r.Data)
+func (r *Reply) code(c *codec.Coder) {
+	codec.Uints(c, &r.Status)
+	codec.Uints(c, &r.Ready, &r.Consumers, &r.Count)
+	c.Bytes(&r.Data)
 }
 
 // Event is one thing that the machine tells a node.
@@ -197,20 +197,20 @@ func (e *Event) readDelivery(in *codec.Reader) {
 }
 
 // code codes what follows the kind of any event but a delivery.
-func (e *Event) code(c *coder) {
-	codeUint(c, &e.Number)
+func (e *Event) code(c *codec.Coder) {
+	codec.Uints(c, &e.Number)
 	switch e.Kind {
 	case Replied:
-		codeUint(c, &e.Request)
+		codec.Uints(c, &e.Request)
 		e.Reply.code(c)
 	case Refused:
-		codeUint(c, &e.Sequence)
-		codeInt(c, &e.First, &e.Last)
+		codec.Uints(c, &e.Sequence)
+		codec.Ints(c, &e.First, &e.Last)
 	case QueueDeleted, TimedOut, Replaced, RecallWanted, Activated, Deactivated:
-		codeUint(c, &e.Consumer)
-		codeInt(c, &e.Timeout)
+		codec.Uints(c, &e.Consumer)
+		codec.Ints(c, &e.Timeout)
 	default:
-		c.require(false)
+		c.Require(false)
 	}
 }
 
@@ -223,7 +223,9 @@ func (r *Report) Next(e *Event) bool {
 	if e.Kind = EventKind(r.events.Byte()); e.Kind == Delivered {
 		e.readDelivery(&r.events)
 	} else {
-		e.code(&coder{in: &r.events})
+		c := codec.Decoder(r.events.Rest())
+		e.code(c)
+		r.events = c.In
 	}
 	return r.events.Err() == nil
 }

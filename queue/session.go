@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
 )
 
 // session is the machine's side of a Session. It can say again everything that the
@@ -182,11 +184,11 @@ func (s *session) emit(event *Event) {
 		return
 	}
 	event.Number = s.nextEvent()
-	c := coder{out: []byte{byte(event.Kind)}}
+	c := codec.Coder{Out: []byte{byte(event.Kind)}}
 	event.code(&c)
-	s.kept = append(s.kept, keptEvent{event.Number, c.out})
+	s.kept = append(s.kept, keptEvent{event.Number, c.Out})
 	if s.says(event.Number) {
-		s.report = append(s.report, c.out...)
+		s.report = append(s.report, c.Out...)
 	}
 }
 

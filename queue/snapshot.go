@@ -22,19 +22,17 @@ import (
 
 // Snapshot encodes the machine's state.
 func (m *Machine) Snapshot() []byte {
-	var c coder
+	var c codec.Coder
 	m.code(&c)
-	return c.out
+	return c.Out
 }
 
 // RestoreMachine decodes a snapshot. The store must stand at the same log entry.
 func RestoreMachine(store *Store, snapshot []byte) (*Machine, error) {
-	m, in := NewMachine(store), codec.NewReader(snapshot)
-	c := coder{in: &in}
-	m.code(&c)
-	c.require(in.Len() == 0)
-	if in.Err() != nil {
-		return nil, in.Err()
+	m, c := NewMachine(store), codec.Decoder(snapshot)
+	m.code(c)
+	if c.Require(c.In.Len() == 0); c.Failed() {
+		return nil, c.In.Err()
 	}
 	return m, nil
 }
@@ -47,31 +45,31 @@ func sortedValues[K cmp.Ordered, V any](items map[K]V) []V {
 	return values
 }
 
-func (m *Machine) code(c *coder) {
-	if c.reading() {
-		m.featureLevel = feature.Level(c.in.Version("a shard's snapshot", uint64(feature.Newest)))
+func (m *Machine) code(c *codec.Coder) {
+	if c.Reading() {
+		m.featureLevel = feature.Level(c.In.Version("a shard's snapshot", uint64(feature.Newest)))
 	} else {
-		codeUint(c, &m.featureLevel)
+		codec.Uints(c, &m.featureLevel)
 	}
-	codeInt(c, &m.now)
-	if codeUint(c, &m.counter); m.safekeeping() {
-		codeInt(c, &m.ledSince)
+	codec.Ints(c, &m.now)
+	if codec.Uints(c, &m.counter); m.safekeeping() {
+		codec.Ints(c, &m.ledSince)
 	}
-	codeList(c, &m.tombstones, func(id *ID) {
-		codeUint(c, id)
+	codec.List(c, &m.tombstones, func(id *ID) {
+		codec.Uints(c, id)
 		m.buried[*id] = struct{}{}
 	})
 	sessions := sortedValues(m.sessions)
-	codeList(c, &sessions, func(s **session) {
-		if c.reading() {
+	codec.List(c, &sessions, func(s **session) {
+		if c.Reading() {
 			*s = m.newSession(Session{})
 		}
 		(*s).code(c)
 		m.sessions[(*s).Node] = *s
 	})
 	queues := sortedValues(m.queues)
-	codeList(c, &queues, func(q **queue) {
-		if c.reading() {
+	codec.List(c, &queues, func(q **queue) {
+		if c.Reading() {
 			*q = m.newQueue(0)
 		}
 		(*q).code(c)
@@ -79,51 +77,51 @@ func (m *Machine) code(c *coder) {
 	})
 	for _, s := range sessions {
 		for _, p := range sortedValues(s.pools) {
-			codeUint(c, &p.prefetch)
-			codeUint(c, &p.turn)
+			codec.Uints(c, &p.prefetch)
+			codec.Uints(c, &p.turn)
 		}
 	}
 }
 
-func (s *session) code(c *coder) {
-	codeUint(c, &s.Node, &s.ID, &s.applied, &s.lastEvent)
-	c.bools(&s.ended)
-	codeList(c, &s.kept, func(e *keptEvent) {
-		codeUint(c, &e.number)
-		c.bytes(&e.data)
+func (s *session) code(c *codec.Coder) {
+	codec.Uints(c, &s.Node, &s.ID, &s.applied, &s.lastEvent)
+	c.Bools(&s.ended)
+	codec.List(c, &s.kept, func(e *keptEvent) {
+		codec.Uints(c, &e.number)
+		c.Bytes(&e.data)
 	})
 }
 
-func (q *queue) code(c *coder) {
-	codeUint(c, &q.id)
-	codeUint(c, &q.version)
+func (q *queue) code(c *codec.Coder) {
+	codec.Uints(c, &q.id)
+	codec.Uints(c, &q.version)
 	q.config.code(c)
 	q.counters.code(c)
-	c.bools(&q.doomed, &q.sealed, &q.deleted)
+	c.Bools(&q.doomed, &q.sealed, &q.deleted)
 	wake := q.wake
-	codeInt(c, &q.lastUsed, &wake)
+	codec.Ints(c, &q.lastUsed, &wake)
 	q.wakeBy(wake)
 	q.main.code(c, nil)
-	if c.present(q.outbox != nil) {
-		if c.reading() {
+	if c.Present(q.outbox != nil) {
+		if c.Reading() {
 			q.outbox = new(q.newFeed())
 		}
 		q.outbox.code(c, nil)
 	}
-	if c.present(q.schedule != nil) {
-		if c.reading() {
+	if c.Present(q.schedule != nil) {
+		if c.Reading() {
 			q.schedule = &schedule{lane: q.lane(scheduleSlot)}
 		}
 		q.schedule.code(c)
 	}
-	if c.present(q.seen != nil) {
-		if c.reading() {
+	if c.Present(q.seen != nil) {
+		if c.Reading() {
 			q.seen = &seenKeys{}
 		}
 		q.seen.code(c)
 	}
-	if c.present(q.stream != nil) {
-		if c.reading() {
+	if c.Present(q.stream != nil) {
+		if c.Reading() {
 			q.stream = newStream(q)
 		}
 		q.stream.code(c)
@@ -133,65 +131,65 @@ func (q *queue) code(c *coder) {
 	}
 }
 
-func (q *queue) codeSafekeeping(c *coder) {
+func (q *queue) codeSafekeeping(c *codec.Coder) {
 	q.config.codeSafekeeping(c)
-	codeInt(c, &q.recallUntil)
-	c.bools(&q.recallOnlyForSeal)
-	if c.present(q.parking != nil) {
-		if c.reading() {
+	codec.Ints(c, &q.recallUntil)
+	c.Bools(&q.recallOnlyForSeal)
+	if c.Present(q.parking != nil) {
+		if c.Reading() {
 			q.parking = &parking{feed: q.newFeed()}
 		}
 		q.parking.code(c)
 	}
-	if c.present(q.waitlists != nil) {
-		if c.reading() {
+	if c.Present(q.waitlists != nil) {
+		if c.Reading() {
 			q.waitlists = &waitlists{byTarget: map[Target]*waitlist{}}
 		}
 		q.waitlists.code(c, q)
 	}
 }
 
-func (c *coder) set(s *seqset.Set) {
-	if c.reading() {
-		s.Read(c.in)
+func codeSet(c *codec.Coder, s *seqset.Set) {
+	if c.Reading() {
+		s.Read(&c.In)
 	} else {
-		c.out = s.Append(c.out)
+		c.Out = s.Append(c.Out)
 	}
 }
 
-func (c *coder) tallies(tallies ...*tally) {
+func codeTallies(c *codec.Coder, tallies ...*tally) {
 	for _, t := range tallies {
-		codeInt(c, &t.count, &t.bytes)
+		codec.Ints(c, &t.count, &t.bytes)
 	}
 }
 
-func (s *schedule) code(c *coder) {
-	c.set(&s.members)
-	c.tallies(&s.waiting)
+func (s *schedule) code(c *codec.Coder) {
+	codeSet(c, &s.members)
+	codeTallies(c, &s.waiting)
 	var previous int64 // Neighbours in the heap tend to be close in time.
-	codeList(c, &s.times, func(a *appointment) {
+	codec.List(c, &s.times, func(a *appointment) {
 		difference := a.at - previous
-		codeInt(c, &difference)
-		codeUint(c, &a.seq)
+		codec.Ints(c, &difference)
+		codec.Uints(c, &a.seq)
 		a.at = previous + difference
 		previous = a.at
 	})
 }
 
-func (s *seenKeys) code(c *coder) {
+func (s *seenKeys) code(c *codec.Coder) {
 	var previous int64
-	codeList(c, &s.order, func(item *sighting) {
+	codec.List(c, &s.order, func(item *sighting) {
 		difference := item.at - previous
-		codeInt(c, &difference)
+		codec.Ints(c, &difference)
 		item.at = previous + difference
 		previous = item.at
-		if c.reading() {
-			copy(item.key[:], c.in.Take(uint64(len(item.key))))
+		if c.Reading() {
+			copy(item.key[:], c.In.Take(uint64(len(item.key))))
 		} else {
-			c.out = append(c.out, item.key[:]...)
+			c.Out = append(c.Out, item.key[:]...)
 		}
 	})
-	if c.require(len(s.order) > 0); c.reading() {
+	if c.Require(len(s.order) > 0); c.Reading() {
 		s.keys = make(map[seenKey]struct{}, len(s.order))
 		for _, item := range s.order {
 			s.keys[item.key] = struct{}{}
@@ -200,43 +198,43 @@ func (s *seenKeys) code(c *coder) {
 }
 
 // code codes a feed. shared is the stream that a group's feed reads, or else nil.
-func (f *feed) code(c *coder, shared source) {
-	c.tallies(&f.ready, &f.delayed, &f.held)
-	c.bools(&f.single)
-	codeInt(c, &f.overdueAt)
-	codePointers(c, &f.levels, func(l *level) { l.code(c, f, shared) })
+func (f *feed) code(c *codec.Coder, shared source) {
+	codeTallies(c, &f.ready, &f.delayed, &f.held)
+	c.Bools(&f.single)
+	codec.Ints(c, &f.overdueAt)
+	codec.Pointers(c, &f.levels, func(l *level) { l.code(c, f, shared) })
 	f.codeRuns(c)
 	groups := sortedValues(f.groups)
-	if c.reading() {
+	if c.Reading() {
 		f.groups = nil
 	}
-	codePointers(c, &groups, func(g *group) {
-		c.texts(&g.name)
-		codeInt(c, &g.holders)
-		codeUint(c, &g.popped, &g.pushed)
-		if c.bytes(&g.blocked); f.groups == nil {
+	codec.Pointers(c, &groups, func(g *group) {
+		c.Texts(&g.name)
+		codec.Ints(c, &g.holders)
+		codec.Uints(c, &g.popped, &g.pushed)
+		if c.Bytes(&g.blocked); f.groups == nil {
 			f.groups = map[string]*group{}
 		}
 		f.groups[g.name] = g
 	})
 	aside := f.sortedAside()
-	codePointers(c, &aside, func(a *asideMessage) {
+	codec.Pointers(c, &aside, func(a *asideMessage) {
 		a.code(c, f)
-		codeUint(c, &a.order)
-		if codeInt(c, &a.due); c.reading() {
+		codec.Uints(c, &a.order)
+		if codec.Ints(c, &a.due); c.Reading() {
 			f.indexAside(a)
 		}
 	})
 	members := f.members
-	codePointers(c, &members, func(member *consumer) { member.code(c, f) })
+	codec.Pointers(c, &members, func(member *consumer) { member.code(c, f) })
 }
 
-func (l *level) code(c *coder, f *feed, shared source) {
-	codeUint(c, &l.slot)
-	codeUint(c, &l.scan, &l.mark, &l.suspect)
-	codeInt(c, &l.transientBytes)
-	c.set(&l.waiting)
-	if c.set(&l.transient); !c.reading() {
+func (l *level) code(c *codec.Coder, f *feed, shared source) {
+	codec.Uints(c, &l.slot)
+	codec.Uints(c, &l.scan, &l.mark, &l.suspect)
+	codec.Ints(c, &l.transientBytes)
+	codeSet(c, &l.waiting)
+	if codeSet(c, &l.transient); !c.Reading() {
 		return
 	}
 	if l.feed, l.source = f, shared; shared == nil {
@@ -247,71 +245,71 @@ func (l *level) code(c *coder, f *feed, shared source) {
 	}
 }
 
-func (f *feed) codeRuns(c *coder) {
+func (f *feed) codeRuns(c *codec.Coder) {
 	runs := &f.runs
-	codeInt(c, &runs.pruneAt)
-	codePointers(c, &runs.pending, func(run *expiryRun) {
-		codeUint(c, &run.from, &run.to)
-		codeInt(c, &run.ttl, &run.deadline)
-		c.require(f.level(run.from.slot()) != nil)
+	codec.Ints(c, &runs.pruneAt)
+	codec.Pointers(c, &runs.pending, func(run *expiryRun) {
+		codec.Uints(c, &run.from, &run.to)
+		codec.Ints(c, &run.ttl, &run.deadline)
+		c.Require(f.level(run.from.slot()) != nil)
 	})
-	codeList(c, &runs.growing, func(run **expiryRun) {
+	codec.List(c, &runs.growing, func(run **expiryRun) {
 		index := slices.Index(runs.pending, *run)
-		codeInt(c, &index)
-		if c.require(index >= 0 && index < len(runs.pending)); !c.failed() {
+		codec.Ints(c, &index)
+		if c.Require(index >= 0 && index < len(runs.pending)); !c.Failed() {
 			*run = runs.pending[index]
 		}
 	})
 }
 
-func (r *ref) code(c *coder, f *feed) {
-	codeUint(c, &r.id)
-	codeInt(c, &r.arrived, &r.ttl)
-	codeUint(c, &r.size, &r.acquired, &r.failed)
-	if c.bools(&r.transient); f.queue.machine.safekeeping() {
-		c.bools(&r.borrowed)
+func (r *ref) code(c *codec.Coder, f *feed) {
+	codec.Uints(c, &r.id)
+	codec.Ints(c, &r.arrived, &r.ttl)
+	codec.Uints(c, &r.size, &r.acquired, &r.failed)
+	if c.Bools(&r.transient); f.queue.machine.safekeeping() {
+		c.Bools(&r.borrowed)
 	}
-	c.require(f.level(r.id.slot()) != nil)
-	if c.present(r.group != nil) {
+	c.Require(f.level(r.id.slot()) != nil)
+	if c.Present(r.group != nil) {
 		var name string
 		if r.group != nil {
 			name = r.group.name
 		}
-		c.texts(&name)
+		c.Texts(&name)
 		r.group = f.groups[name]
-		c.require(r.group != nil)
+		c.Require(r.group != nil)
 	}
 }
 
-func (member *consumer) code(c *coder, f *feed) {
+func (member *consumer) code(c *codec.Coder, f *feed) {
 	var node, poolID uint64
 	active := f.active == member
-	if !c.reading() {
+	if !c.Reading() {
 		if node = member.session.Node; member.pool != nil {
 			poolID = member.pool.id
 		}
 	}
-	codeUint(c, &member.id)
-	codeUint(c, &node, &poolID, &member.joined, &member.turn, &member.lastDelivery)
-	codeUint(c, &member.prefetch, &member.reserve)
-	codeInt(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
-	c.bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
+	codec.Uints(c, &member.id)
+	codec.Uints(c, &node, &poolID, &member.joined, &member.turn, &member.lastDelivery)
+	codec.Uints(c, &member.prefetch, &member.reserve)
+	codec.Ints(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
+	c.Bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
 	if member.contender.code(c); f.queue.machine.safekeeping() {
-		c.bools(&member.borrower)
-		codeUint(c, &member.recalledThrough)
+		c.Bools(&member.borrower)
+		codec.Uints(c, &member.recalledThrough)
 	}
 	held := slices.Collect(member.held.all())
-	codePointers(c, &held, func(h *holding) {
+	codec.Pointers(c, &held, func(h *holding) {
 		h.code(c, f)
-		codeUint(c, &h.delivery, &h.event)
-		codeInt(c, &h.since)
-		c.require(h.event != 0)
+		codec.Uints(c, &h.delivery, &h.event)
+		codec.Ints(c, &h.since)
+		c.Require(h.event != 0)
 	})
-	if !c.reading() {
+	if !c.Reading() {
 		return
 	}
 	member.feed, member.session = f, f.queue.machine.sessions[node]
-	if c.require(member.session != nil); c.failed() {
+	if c.Require(member.session != nil); c.Failed() {
 		return
 	}
 	for _, h := range held {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
@@ -141,16 +142,16 @@ func (s *stream) oldestArrival() (int64, error) {
 // code is a stream's part of a snapshot:
 //
 //	floor | last | bytes | segments | spared | groups | compaction | sequences | offsets
-func (s *stream) code(c *coder) {
-	codeUint(c, &s.floor, &s.last)
-	codeInt(c, &s.bytes)
-	codeList(c, &s.segments, func(g *segment) {
-		codeUint(c, &g.first)
-		codeInt(c, &g.bytes, &g.latest)
+func (s *stream) code(c *codec.Coder) {
+	codec.Uints(c, &s.floor, &s.last)
+	codec.Ints(c, &s.bytes)
+	codec.List(c, &s.segments, func(g *segment) {
+		codec.Uints(c, &g.first)
+		codec.Ints(c, &g.bytes, &g.latest)
 	})
-	c.set(&s.spared)
-	codeList(c, &s.groups, func(g **consumerGroup) {
-		if c.reading() {
+	codeSet(c, &s.spared)
+	codec.List(c, &s.groups, func(g **consumerGroup) {
+		if c.Reading() {
 			*g = s.newGroup("")
 		}
 		(*g).code(c)
@@ -158,18 +159,18 @@ func (s *stream) code(c *coder) {
 	s.compaction.code(c)
 	codeNames(c, &s.sequences)
 	codeNames(c, &s.offsets)
-	if c.reading() {
-		c.require(s.floor <= s.lane.Next())
+	if c.Reading() {
+		c.Require(s.floor <= s.lane.Next())
 		s.lane.SetFloor(s.floor)
 	}
 }
 
-func codeNames(c *coder, values *map[string]uint64) {
+func codeNames(c *codec.Coder, values *map[string]uint64) {
 	names := slices.Sorted(maps.Keys(*values))
-	codeList(c, &names, func(name *string) {
+	codec.List(c, &names, func(name *string) {
 		value := (*values)[*name]
-		c.texts(name)
-		if codeUint(c, &value); c.reading() {
+		c.Texts(name)
+		if codec.Uints(c, &value); c.Reading() {
 			setName(values, *name, value)
 		}
 	})

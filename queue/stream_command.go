@@ -83,18 +83,18 @@ type streamRequest struct {
 	offset uint64
 }
 
-func (r *streamRequest) code(c *coder) {
-	codeUint(c, &r.op)
-	c.texts(&r.name)
-	codeUint(c, &r.start.From)
-	codeInt(c, &r.start.Value)
-	codeUint(c, &r.offset)
+func (r *streamRequest) code(c *codec.Coder) {
+	codec.Uints(c, &r.op)
+	c.Texts(&r.name)
+	codec.Uints(c, &r.start.From)
+	codec.Ints(c, &r.start.Value)
+	codec.Uints(c, &r.offset)
 }
 
 func (b *Batch) addStreamRequest(request RequestID, id ID, r streamRequest) {
-	var c coder
+	var c codec.Coder
 	r.code(&c)
-	b.streamCommand(request, id, c.out)
+	b.streamCommand(request, id, c.Out)
 }
 
 // Seek replies with the offset that start stands for, in Count.
@@ -152,8 +152,8 @@ func parkedRequest(op uint8, name string, within Span) streamRequest {
 
 func (s *stream) command(command []byte) Reply {
 	var r streamRequest
-	m, in := s.queue.machine, codec.NewReader(command)
-	if r.code(&coder{in: &in}); !m.check(in.Err()) {
+	m, in := s.queue.machine, codec.Decoder(command)
+	if r.code(in); !m.check(in.In.Err()) {
 		return Reply{Status: Unsupported}
 	}
 	switch r.op {
@@ -174,11 +174,11 @@ func (s *stream) command(command []byte) Reply {
 	case streamDescribe:
 		info, err := s.info(m.now)
 		m.check(err)
-		var c coder
+		var c codec.Coder
 		if info.code(&c); m.safekeeping() {
 			info.codeParked(&c)
 		}
-		return Reply{Data: c.out}
+		return Reply{Data: c.Out}
 	case streamResetGroup, streamDeleteGroup, streamRedriveParked, streamDiscardParked:
 		return s.changeGroup(&r)
 	}
@@ -256,33 +256,33 @@ func (s *stream) info(now int64) (StreamInfo, error) {
 	return info, nil
 }
 
-func (info *StreamInfo) code(c *coder) {
-	codeUint(c, &info.First, &info.Next, &info.LastChunk)
-	codeInt(c, &info.Bytes)
-	codeInt(c, &info.Segments)
-	codeList(c, &info.Groups, func(g *GroupInfo) {
-		c.texts(&g.Name)
-		codeUint(c, &g.Offset, &g.Lag, &g.Unacked, &g.Skipped)
-		codeInt(c, &g.LagMillis)
-		codeInt(c, &g.Consumers)
+func (info *StreamInfo) code(c *codec.Coder) {
+	codec.Uints(c, &info.First, &info.Next, &info.LastChunk)
+	codec.Ints(c, &info.Bytes)
+	codec.Ints(c, &info.Segments)
+	codec.List(c, &info.Groups, func(g *GroupInfo) {
+		c.Texts(&g.Name)
+		codec.Uints(c, &g.Offset, &g.Lag, &g.Unacked, &g.Skipped)
+		codec.Ints(c, &g.LagMillis)
+		codec.Ints(c, &g.Consumers)
 	})
 }
 
 // codeParked codes what follows from feature.Safekeeping on.
-func (info *StreamInfo) codeParked(c *coder) {
+func (info *StreamInfo) codeParked(c *codec.Coder) {
 	for i := range info.Groups {
-		codeUint(c, &info.Groups[i].Parked)
+		codec.Uints(c, &info.Groups[i].Parked)
 	}
 }
 
 // ParseStreamInfo decodes the reply to DescribeStream.
 func ParseStreamInfo(data []byte) (StreamInfo, error) {
 	var info StreamInfo
-	in := codec.NewReader(data)
-	if info.code(&coder{in: &in}); in.Len() > 0 {
-		info.codeParked(&coder{in: &in})
+	c := codec.Decoder(data)
+	if info.code(c); c.In.Len() > 0 {
+		info.codeParked(c)
 	}
-	return info, in.Err()
+	return info, c.In.Err()
 }
 
 // StreamInfo describes a stream as this replica has it, with lags as of nowMillis.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
@@ -146,25 +147,25 @@ func (s *stream) removeDue(list *removals) {
 	}
 }
 
-func (k *compaction) code(c *coder) {
-	codeUint(c, &k.prunedAt)
-	c.bools(&k.overflowed)
-	codeList(c, &k.latest, func(entry *keyed) {
-		if c.reading() {
-			copy(entry.key[:], c.in.Take(uint64(len(entry.key))))
+func (k *compaction) code(c *codec.Coder) {
+	codec.Uints(c, &k.prunedAt)
+	c.Bools(&k.overflowed)
+	codec.List(c, &k.latest, func(entry *keyed) {
+		if c.Reading() {
+			copy(entry.key[:], c.In.Take(uint64(len(entry.key))))
 		} else {
-			c.out = append(c.out, entry.key[:]...)
+			c.Out = append(c.Out, entry.key[:]...)
 		}
-		codeUint(c, &entry.offset)
-		codeInt(c, &entry.bytes)
+		codec.Uints(c, &entry.offset)
+		codec.Ints(c, &entry.bytes)
 	})
 	for _, list := range []*removals{&k.superseded, &k.tombstones} {
-		codePointers(c, list, func(r *removal) {
-			codeInt(c, &r.due)
-			c.set(&r.offsets)
+		codec.Pointers(c, list, func(r *removal) {
+			codec.Ints(c, &r.due)
+			codeSet(c, &r.offsets)
 		})
 	}
-	if c.reading() && len(k.latest) > 0 {
+	if c.Reading() && len(k.latest) > 0 {
 		k.index = make(map[compactionKey]int, len(k.latest))
 		for i, entry := range k.latest {
 			k.index[entry.key] = i

@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/warrenmq/warren/internal/codec"
+
 // The events of an election. Each sets Consumer, which stays.
 const (
 	// Activated makes a reader the one of its name that may read.
@@ -31,14 +33,14 @@ type contender struct {
 	office office
 }
 
-func (c *Candidacy) code(to *coder) {
-	to.texts(&c.Name)
-	codeUint(to, &c.Partition)
+func (c *Candidacy) code(to *codec.Coder) {
+	to.Texts(&c.Name)
+	codec.Uints(to, &c.Partition)
 }
 
-func (c *contender) code(to *coder) {
+func (c *contender) code(to *codec.Coder) {
 	c.Candidacy.code(to)
-	codeUint(to, &c.office)
+	codec.Uints(to, &c.office)
 }
 
 // electReaders runs after a stream's readers have changed. A reader keeps its place

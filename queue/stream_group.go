@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
@@ -234,11 +235,11 @@ func (g *consumerGroup) info(now int64) (GroupInfo, error) {
 	return info, err
 }
 
-func (g *consumerGroup) code(c *coder) {
-	c.texts(&g.name)
-	codeUint(c, &g.start, &g.skipped)
+func (g *consumerGroup) code(c *codec.Coder) {
+	c.Texts(&g.name)
+	codec.Uints(c, &g.start, &g.skipped)
 	if g.feed.code(c, g); g.stream.queue.machine.safekeeping() {
-		c.set(&g.parked)
+		codeSet(c, &g.parked)
 	}
-	c.require(len(g.feed.levels) == 1)
+	c.Require(len(g.feed.levels) == 1)
 }

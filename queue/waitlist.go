@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
@@ -20,9 +21,9 @@ type Target struct {
 	DelayQueue bool
 }
 
-func (t *Target) code(c *coder) {
-	c.texts(&t.Name)
-	c.bools(&t.DelayQueue)
+func (t *Target) code(c *codec.Coder) {
+	c.Texts(&t.Name)
+	c.Bools(&t.DelayQueue)
 }
 
 // waitlist holds, in order, the messages of an outbox that one target cannot take yet. They
@@ -56,12 +57,12 @@ type Forwarded struct {
 	Outcome Outcome
 }
 
-func codeForwarded(c *coder, list *[]Forwarded) {
-	codeList(c, list, func(f *Forwarded) {
-		codeUint(c, &f.ID)
-		codeList(c, &f.WaitFor, func(t *Target) { t.code(c) })
-		c.bools(&f.Reached)
-		codeUint(c, &f.Outcome)
+func codeForwarded(c *codec.Coder, list *[]Forwarded) {
+	codec.List(c, list, func(f *Forwarded) {
+		codec.Uints(c, &f.ID)
+		codec.List(c, &f.WaitFor, func(t *Target) { t.code(c) })
+		c.Bools(&f.Reached)
+		codec.Uints(c, &f.Outcome)
 	})
 }
 
@@ -70,7 +71,7 @@ func codeForwarded(c *coder, list *[]Forwarded) {
 // of the copies. It needs feature.Safekeeping.
 func (b *Batch) Forwarded(request RequestID, id ID, list []Forwarded) {
 	b.add(opForwarded, uint64(request), uint64(id))
-	b.addCoded(func(c *coder) { codeForwarded(c, &list) })
+	b.addCoded(func(c *codec.Coder) { codeForwarded(c, &list) })
 }
 
 func (m *Machine) forwarded(id ID, list []Forwarded) Reply {
@@ -193,19 +194,19 @@ func (lists *waitlists) retire(w *waitlist) {
 	lists.idle.Add(uint64(w.slot - firstWaitlistSlot))
 }
 
-func (lists *waitlists) code(c *coder, q *queue) {
-	c.tallies(&lists.total)
+func (lists *waitlists) code(c *codec.Coder, q *queue) {
+	codeTallies(c, &lists.total)
 	index := 0
-	codeList(c, &lists.all, func(item **waitlist) {
-		if c.reading() {
+	codec.List(c, &lists.all, func(item **waitlist) {
+		if c.Reading() {
 			*item = q.newWaitlist(index)
 		}
 		w := *item
 		w.target.code(c)
-		c.set(&w.members)
-		if c.set(&w.shared); c.reading() && w.members.Len() > 0 {
+		codeSet(c, &w.members)
+		if codeSet(c, &w.shared); c.Reading() && w.members.Len() > 0 {
 			lists.byTarget[w.target] = w
-		} else if c.reading() {
+		} else if c.Reading() {
 			lists.idle.Add(uint64(index))
 		}
 		index++
