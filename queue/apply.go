@@ -5,44 +5,45 @@ import (
 	"fmt"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // run applies the commands of the session's next batch.
 func (s *session) run(commands []byte) {
 	m := s.machine
 	in := codec.NewReader(commands)
-	refusal := Event{Kind: Refused, Sequence: s.applied, First: -1}
+	refusal := wire.Event{Kind: wire.Refused, Sequence: s.applied, First: -1}
 	for publishes := 0; in.Len() > 0 && m.err == nil; {
 		m.effort = max(m.effort, 0) + effortPerCommand
 		switch op := in.Byte(); op {
-		case opPublish:
+		case wire.OpPublish:
 			m.dispatchDirty()
 			if !m.publish(&in) {
 				s.refuse(&refusal, publishes)
 			}
 			publishes++
-		case opSettle:
-			c, outcome, first := s.consumers[ConsumerID(in.Uint())], Outcome(in.Uint()), in.Uint()
+		case wire.OpSettle:
+			c, outcome, first := s.consumers[wire.ConsumerID(in.Uint())], wire.Outcome(in.Uint()), in.Uint()
 			if last := in.Take(8); last != nil && c != nil {
 				c.settle(first, binary.LittleEndian.Uint64(last), outcome)
 			}
-		case opCredit:
-			if c, bytes := s.consumers[ConsumerID(in.Uint())], int64(in.Uint()); c != nil {
+		case wire.OpCredit:
+			if c, bytes := s.consumers[wire.ConsumerID(in.Uint())], int64(in.Uint()); c != nil {
 				c.credit += bytes
 				c.reopen()
 			}
-		case opReserve:
-			if c, messages := s.consumers[ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
+		case wire.OpReadAhead:
+			if c, messages := s.consumers[wire.ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
 				c.setReserve(messages)
 			}
-		case opRecall:
-			request, c, seen := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())], in.Uint()
+		case wire.OpRecall:
+			request, c, seen := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())], in.Uint()
 			if c != nil {
 				c.recall(seen)
 			}
-			s.reply(request, Reply{})
-		case opClose:
-			request, c, seen, outcome := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())], in.Uint(), Outcome(in.Uint())
+			s.reply(request, wire.Reply{})
+		case wire.OpClose:
+			request, c, seen, outcome := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())], in.Uint(), wire.Outcome(in.Uint())
 			s.reply(request, c.leave(func() { c.close(seen, outcome) }))
 		default:
 			m.dispatchDirty()
@@ -56,7 +57,7 @@ func (s *session) run(commands []byte) {
 }
 
 // refuse extends the run of refused publishes, or reports it and starts another.
-func (s *session) refuse(run *Event, publish int) {
+func (s *session) refuse(run *wire.Event, publish int) {
 	if run.First >= 0 && run.Last != publish-1 {
 		s.emit(run)
 		run.First = -1
@@ -74,13 +75,13 @@ func (m *Machine) publish(in *codec.Reader) bool {
 	for range count {
 		in.Uint()
 	}
-	data := readSized(in)
+	data := wire.ReadSized(in)
 	if !m.check(m.incoming.Decode(data)) {
 		return true
 	}
 	accepted := true
 	for range count {
-		if q := m.living(ID(targets.Uint())); q != nil {
+		if q := m.living(wire.ID(targets.Uint())); q != nil {
 			m.effort += effortPerCommand
 			accepted = q.publish(data, &m.incoming) && accepted
 		}
@@ -96,99 +97,99 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	m, in := s.machine, &c.In
 	defer func() { *shared = *in }()
 	switch op {
-	case opConfigure, opConfigureSafekeeping:
-		id, version := ID(in.Uint()), in.Uint()
-		var config Config
-		if config.code(c); op == opConfigureSafekeeping {
-			config.codeSafekeeping(c)
+	case wire.OpConfigure, wire.OpConfigureSafekeeping:
+		id, version := wire.ID(in.Uint()), in.Uint()
+		var config wire.Config
+		if config.Code(c); op == wire.OpConfigureSafekeeping {
+			config.CodeSafekeeping(c)
 		}
 		if in.Err() == nil {
 			m.configure(id, version, &config)
 		}
-	case opRaiseLevel:
+	case wire.OpRaiseLevel:
 		m.raiseLevel(in)
-	case opSetPool:
+	case wire.OpSetPool:
 		if p, prefetch := s.pools[in.Uint()], uint32(in.Uint()); p != nil {
 			p.prefetch = prefetch
 			p.markDirty()
 		}
-	case opConsume, opGet:
-		request, id := RequestID(in.Uint()), ConsumerID(in.Uint())
-		var sub Subscription
-		if sub.code(c); in.Err() == nil && op == opConsume {
+	case wire.OpConsume, wire.OpGet:
+		request, id := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint())
+		var sub wire.Subscription
+		if sub.Code(c); in.Err() == nil && op == wire.OpConsume {
 			s.reply(request, s.consume(id, &sub))
 		} else if in.Err() == nil {
 			s.reply(request, s.get(id, &sub))
 		}
-	case opTake, opTakeParked:
-		request, id, from := RequestID(in.Uint()), ConsumerID(in.Uint()), ID(in.Uint())
-		var messages []MessageID
-		codeMessageIDs(c, &messages)
-		s.reply(request, m.onMessages(from, func(q *queue) Reply {
+	case wire.OpTake, wire.OpTakeParked:
+		request, id, from := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint()), wire.ID(in.Uint())
+		var messages []wire.MessageID
+		wire.CodeMessageIDs(c, &messages)
+		s.reply(request, m.onMessages(from, func(q *queue) wire.Reply {
 			switch {
-			case op == opTake:
+			case op == wire.OpTake:
 				return s.take(id, &q.main, messages)
 			case q.parking == nil:
-				return Reply{Status: Empty}
+				return wire.Reply{Status: wire.Empty}
 			}
 			return s.take(id, &q.parking.feed, messages)
 		}))
-	case opYield:
-		s.consumers[ConsumerID(in.Uint())].yield()
-	case opCancel:
-		request, consumer := RequestID(in.Uint()), s.consumers[ConsumerID(in.Uint())]
+	case wire.OpYield:
+		s.consumers[wire.ConsumerID(in.Uint())].yield()
+	case wire.OpCancel:
+		request, consumer := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
-	case opInspect, opPurge, opSeal, opDelete, opRemove, opImport, opStream, opOffer, opForwarded, opRecallReadAhead, opAskForRoom:
-		request, id := RequestID(in.Uint()), ID(in.Uint())
+	case wire.OpInspect, wire.OpPurge, wire.OpSeal, wire.OpDelete, wire.OpRemove, wire.OpImport, wire.OpStream, wire.OpOffer, wire.OpForwarded, wire.OpRecallReadAhead, wire.OpAskForRoom:
+		request, id := wire.RequestID(in.Uint()), wire.ID(in.Uint())
 		s.reply(request, m.runOnQueue(op, id, c))
 	default:
 		in.Fail(fmt.Errorf("%w: unknown command %d in a log entry", codec.ErrMalformed, op))
 	}
 }
 
-func (m *Machine) runOnQueue(op byte, id ID, c *codec.Coder) Reply {
+func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 	in := &c.In
 	switch op {
-	case opInspect:
+	case wire.OpInspect:
 		use := in.Bool()
-		return m.onQueue(id, func(q *queue) Reply {
+		return m.onQueue(id, func(q *queue) wire.Reply {
 			if use {
 				q.use()
 			}
-			return Reply{}
+			return wire.Reply{}
 		})
-	case opPurge:
+	case wire.OpPurge:
 		return m.onMessages(id, (*queue).purge)
-	case opRecallReadAhead:
-		return m.onQueue(id, func(q *queue) Reply {
+	case wire.OpRecallReadAhead:
+		return m.onQueue(id, func(q *queue) wire.Reply {
 			if !q.recallReserves() {
-				return Reply{Status: Unfinished}
+				return wire.Reply{Status: wire.Unfinished}
 			}
-			return Reply{}
+			return wire.Reply{}
 		})
-	case opAskForRoom:
+	case wire.OpAskForRoom:
 		size := int(in.Uint())
-		return m.onQueue(id, func(q *queue) Reply { return Reply{Data: []Verdict{q.judge(InOrder, size, size)}} })
-	case opOffer:
+		return m.onQueue(id, func(q *queue) wire.Reply { return wire.Reply{Data: []wire.Verdict{q.judge(wire.InOrder, size, size)}} })
+	case wire.OpOffer:
 		return m.offer(id, in)
-	case opForwarded:
-		var list []Forwarded
-		codeForwarded(c, &list)
+	case wire.OpForwarded:
+		var list []wire.Forwarded
+		wire.CodeForwarded(c, &list)
 		return m.forwarded(id, list)
-	case opSeal:
+	case wire.OpSeal:
 		ifUnused, ifEmpty := in.Bool(), in.Bool()
-		return m.onQueue(id, func(q *queue) Reply { return q.seal(ifUnused, ifEmpty) })
-	case opRemove:
-		message := MessageID(in.Uint())
-		return m.onMessages(id, func(q *queue) Reply { return q.remove(message) })
-	case opImport:
+		return m.onQueue(id, func(q *queue) wire.Reply { return q.seal(ifUnused, ifEmpty) })
+	case wire.OpRemove:
+		which := wire.MessageID(in.Uint())
+		return m.onMessages(id, func(q *queue) wire.Reply { return q.remove(which) })
+	case wire.OpImport:
 		parcel := in.Bytes()
-		return m.onQueue(id, func(q *queue) Reply { return q.importParcel(parcel) })
-	case opStream:
+		return m.onQueue(id, func(q *queue) wire.Reply { return q.importParcel(parcel) })
+	case wire.OpStream:
 		command := in.Bytes()
-		return m.onQueue(id, func(q *queue) Reply {
+		return m.onQueue(id, func(q *queue) wire.Reply {
 			if q.stream == nil {
-				return Reply{Status: Unsupported}
+				return wire.Reply{Status: wire.Unsupported}
 			}
 			return q.stream.command(command)
 		})
@@ -198,13 +199,13 @@ func (m *Machine) runOnQueue(op byte, id ID, c *codec.Coder) Reply {
 }
 
 // onQueue runs a request on a queue that is fit for use, and adds its counts to the reply.
-func (m *Machine) onQueue(id ID, request func(*queue) Reply) Reply {
+func (m *Machine) onQueue(id wire.ID, request func(*queue) wire.Reply) wire.Reply {
 	q := m.living(id)
 	if q == nil {
-		return Reply{Status: NotFound}
+		return wire.Reply{Status: wire.NotFound}
 	}
 	if q.doomed {
-		return Reply{Status: Deleting}
+		return wire.Reply{Status: wire.Deleting}
 	}
 	reply := request(q)
 	info := q.info()
@@ -213,10 +214,10 @@ func (m *Machine) onQueue(id ID, request func(*queue) Reply) Reply {
 }
 
 // onMessages is onQueue for requests that take messages out, which a stream never does.
-func (m *Machine) onMessages(id ID, request func(*queue) Reply) Reply {
-	return m.onQueue(id, func(q *queue) Reply {
+func (m *Machine) onMessages(id wire.ID, request func(*queue) wire.Reply) wire.Reply {
+	return m.onQueue(id, func(q *queue) wire.Reply {
 		if q.stream != nil {
-			return Reply{Status: Unsupported}
+			return wire.Reply{Status: wire.Unsupported}
 		}
 		return request(q)
 	})

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // asideMessage has left its level and is not held: it came back from a consumer, or
@@ -37,7 +40,7 @@ func (a inWakeOrder) place(position int) { a.timedPosition = position }
 // queue serves them in the order of return, and the others in the order of arrival.
 func (f *feed) setAside(r ref, due int64) {
 	a := &asideMessage{ref: r, due: due}
-	if f.isMain() && f.queue.config.Kind == Quorum {
+	if f.isMain() && f.queue.config.Kind == wire.Quorum {
 		a.order = f.queue.machine.nextCount()
 	}
 	f.putAside(a)
@@ -56,7 +59,7 @@ func (f *feed) putAside(a *asideMessage) {
 
 func (f *feed) indexAside(a *asideMessage) {
 	if f.aside == nil {
-		f.aside = map[MessageID]*asideMessage{}
+		f.aside = map[wire.MessageID]*asideMessage{}
 	}
 	f.aside[a.id] = a
 	if a.due == 0 {
@@ -101,7 +104,7 @@ func (f *feed) sortedAside() []*asideMessage {
 func (f *feed) wakeAside() {
 	for len(f.timed) > 0 && f.queue.due(f.timed[0].wake) {
 		if r := f.takeAside(f.timed[0].asideMessage); f.deadline(&r) <= f.queue.machine.now {
-			f.kill(r, Expired)
+			f.kill(r, message.Expired)
 		} else {
 			f.setAside(r, 0)
 		}

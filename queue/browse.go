@@ -5,28 +5,14 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/queue/internal/seqset"
-)
-
-// State is where a message stands. States combine into a set with |.
-type State uint8
-
-// The states.
-const (
-	Ready State = 1 << iota
-	Unacked
-	Delayed
-	// Forwarding is a message of the outbox, or of a waitlist.
-	Forwarding
-	// Parked is a message that waits for an operator. In a stream it is Ready as well.
-	Parked
-
-	AnyState = Ready | Unacked | Delayed | Forwarding | Parked
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // BrowseQuery picks messages in order of id, starting at From.
 type BrowseQuery struct {
-	States State
-	From   MessageID
+	States wire.State
+	From   wire.MessageID
 	// Group, unless empty, is the one consumer group whose parked messages are wanted.
 	Group string
 	// Limit bounds the messages that are read, so that browsing does not stall the shard.
@@ -35,35 +21,35 @@ type BrowseQuery struct {
 
 // Browsed is a message as it lies in its queue. It is valid during the visit only.
 type Browsed struct {
-	ID               MessageID
-	State            State
+	ID               wire.MessageID
+	State            wire.State
 	Arrived          int64
 	Due              int64 // Of a delayed message.
 	Acquired, Failed uint32
-	Reason           Reason // Why a queue's message is parked.
-	Message          Message
+	Reason           message.Reason // Why a queue's message is parked.
+	Message          message.Message
 }
 
 // Browse shows a queue's messages to visit until it returns false, and changes nothing.
 // If more is set, a query from next goes on after the last message shown.
-func (m *Machine) Browse(id ID, query BrowseQuery, visit func(*Browsed) bool) (next MessageID, more bool, err error) {
+func (m *Machine) Browse(id wire.ID, query BrowseQuery, visit func(*Browsed) bool) (next wire.MessageID, more bool, err error) {
 	q := m.living(id)
 	if q == nil {
 		return 0, false, nil
 	}
 	found := selection{query: query}
-	q.main.offerTo(&found, Ready, Unacked)
+	q.main.offerTo(&found, wire.Ready, wire.Unacked)
 	if q.outbox != nil {
-		q.outbox.offerTo(&found, Forwarding, Forwarding)
+		q.outbox.offerTo(&found, wire.Forwarding, wire.Forwarding)
 	}
 	for _, w := range q.waitlists.each() {
-		found.offerWaiting(w.slot, &w.members, w.lane, Forwarding, nil)
+		found.offerWaiting(w.slot, &w.members, w.lane, wire.Forwarding, nil)
 	}
 	if q.parking != nil {
-		q.parking.feed.offerTo(&found, Parked, Parked)
+		q.parking.feed.offerTo(&found, wire.Parked, wire.Parked)
 	}
 	if s := q.schedule; s != nil {
-		found.offerWaiting(scheduleSlot, &s.members, s.lane, Delayed, nil)
+		found.offerWaiting(scheduleSlot, &s.members, s.lane, wire.Delayed, nil)
 	}
 	if q.stream != nil {
 		found.offerStream(q.stream)
@@ -91,7 +77,7 @@ type candidate struct {
 }
 
 func (q *queue) fillIn(item *candidate) error {
-	record, err := item.source.Read(item.ID.seq())
+	record, err := item.source.Read(item.ID.Seq())
 	if err != nil {
 		return err
 	}
@@ -99,15 +85,15 @@ func (q *queue) fillIn(item *candidate) error {
 	if err := msg.Decode(record.Data); err != nil {
 		return err
 	}
-	if item.Arrived = record.At; item.State == Parked && q.parking != nil {
+	if item.Arrived = record.At; item.State == wire.Parked && q.parking != nil {
 		item.Reason = q.parking.reason(item.ID)
 	}
-	if item.ID.slot() == scheduleSlot {
+	if item.ID.Slot() == scheduleSlot {
 		if item.Due = msg.DeliverAt; q.config.DelayQueue {
 			item.Due = record.At + min(delayOf(msg), maxDelay)
 		}
-	} else if item.waiting && q.config.Kind == Quorum {
-		item.Acquired, item.Failed = msg.acquired, msg.failed
+	} else if item.waiting && q.config.Kind == wire.Quorum {
+		item.Acquired, item.Failed = msg.Acquired, msg.Failed
 	}
 	return nil
 }
@@ -117,10 +103,10 @@ type selection struct {
 	query  BrowseQuery
 	items  []candidate
 	full   bool
-	cutoff MessageID
+	cutoff wire.MessageID
 }
 
-func (s *selection) wants(id MessageID, state State) bool {
+func (s *selection) wants(id wire.MessageID, state wire.State) bool {
 	return s.query.States&state != 0 && id >= s.query.From && (!s.full || id < s.cutoff)
 }
 
@@ -138,13 +124,13 @@ func (s *selection) trim() {
 	}
 }
 
-func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, state State, l *level) {
+func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, state wire.State, l *level) {
 	var start uint64
-	if s.query.From.slot() == slot {
-		start = s.query.From.seq()
+	if s.query.From.Slot() == slot {
+		start = s.query.From.Seq()
 	}
-	for seq, ok := waiting.Next(start); ok && s.wants(messageID(slot, seq), state); seq, ok = waiting.Next(seq + 1) {
-		item := candidate{Browsed{ID: messageID(slot, seq), State: state}, from, true}
+	for seq, ok := waiting.Next(start); ok && s.wants(wire.NewMessageID(slot, seq), state); seq, ok = waiting.Next(seq + 1) {
+		item := candidate{Browsed{ID: wire.NewMessageID(slot, seq), State: state}, from, true}
 		if l != nil && seq < l.suspect {
 			item.Acquired = 1
 		}
@@ -165,28 +151,28 @@ func (s *selection) offerStream(from *stream) {
 		}
 		return first
 	}
-	next, wanted := from.lane.FirstFrom, Ready
-	if s.query.States&Ready == 0 {
-		next, wanted = nextParked, Parked
+	next, wanted := from.lane.FirstFrom, wire.Ready
+	if s.query.States&wire.Ready == 0 {
+		next, wanted = nextParked, wire.Parked
 	}
 	offset := next(max(uint64(s.query.From), from.floor))
-	for parked := nextParked(offset); offset < from.lane.Next() && s.wants(MessageID(offset), wanted); offset = next(offset + 1) {
+	for parked := nextParked(offset); offset < from.lane.Next() && s.wants(wire.MessageID(offset), wanted); offset = next(offset + 1) {
 		if parked < offset {
 			parked = nextParked(offset)
 		}
-		item := candidate{Browsed{ID: MessageID(offset), State: Ready}, reader, false}
+		item := candidate{Browsed{ID: wire.MessageID(offset), State: wire.Ready}, reader, false}
 		if offset == parked {
-			item.State = Parked
+			item.State = wire.Parked
 		}
 		s.add(item)
 	}
 }
 
-func (f *feed) offerTo(s *selection, ready, held State) {
-	offer := func(r *ref, state State, due int64) {
+func (f *feed) offerTo(s *selection, ready, held wire.State) {
+	offer := func(r *ref, state wire.State, due int64) {
 		if s.wants(r.id, state) {
 			browsed := Browsed{ID: r.id, State: state, Due: due, Acquired: r.acquired, Failed: r.failed}
-			s.add(candidate{browsed, f.level(r.id.slot()).source, false})
+			s.add(candidate{browsed, f.level(r.id.Slot()).source, false})
 		}
 	}
 	for _, l := range f.levels {
@@ -196,7 +182,7 @@ func (f *feed) offerTo(s *selection, ready, held State) {
 		if a.due == 0 {
 			offer(&a.ref, ready, 0)
 		} else {
-			offer(&a.ref, Delayed, a.due)
+			offer(&a.ref, wire.Delayed, a.due)
 		}
 	}
 	for _, c := range f.members {

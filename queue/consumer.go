@@ -3,11 +3,13 @@ package queue
 import (
 	"cmp"
 	"slices"
+
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // consumer is a consumer or a get. It lasts until it is cancelled and holds nothing.
 type consumer struct {
-	id      ConsumerID
+	id      wire.ConsumerID
 	session *session
 	feed    *feed
 	pool    *pool
@@ -59,32 +61,32 @@ func (c *consumer) reopen() {
 	c.feed.markDirty()
 }
 
-func (s *session) consume(id ConsumerID, sub *Subscription) Reply {
+func (s *session) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	if sub.Outbox {
 		q := s.machine.queues[sub.Queue]
 		if q == nil || q.outbox == nil {
-			return Reply{Status: NotFound}
+			return wire.Reply{Status: wire.NotFound}
 		}
 		q.outbox.evict()
 		return s.subscribe(id, q.outbox, sub)
 	}
-	return s.machine.onQueue(sub.Queue, func(q *queue) Reply {
+	return s.machine.onQueue(sub.Queue, func(q *queue) wire.Reply {
 		if q.stream == nil {
 			return s.subscribe(id, &q.main, sub)
 		}
 		f, status := q.stream.join(sub)
-		if status != OK {
-			return Reply{Status: status}
+		if status != wire.OK {
+			return wire.Reply{Status: status}
 		}
 		return s.subscribe(id, f, sub)
 	})
 }
 
-func (s *session) subscribe(id ConsumerID, f *feed, sub *Subscription) Reply {
-	classic := f.isMain() && f.queue.config.Kind == Classic
+func (s *session) subscribe(id wire.ConsumerID, f *feed, sub *wire.Subscription) wire.Reply {
+	classic := f.isMain() && f.queue.config.Kind == wire.Classic
 	exclusive := classic && sub.Exclusive
 	if s.consumers[id] != nil || exclusive && f.single || len(f.consumers) > 0 && (exclusive || f.consumers[0].exclusive) {
-		return Reply{Status: InUse}
+		return wire.Reply{Status: wire.InUse}
 	}
 	c := s.newConsumer(id, f, sub)
 	c.exclusive, c.contender.Candidacy = exclusive, sub.Candidacy
@@ -97,10 +99,10 @@ func (s *session) subscribe(id ConsumerID, f *feed, sub *Subscription) Reply {
 	}
 	c.serve()
 	c.reopen()
-	return Reply{}
+	return wire.Reply{}
 }
 
-func (s *session) newConsumer(id ConsumerID, f *feed, sub *Subscription) *consumer {
+func (s *session) newConsumer(id wire.ConsumerID, f *feed, sub *wire.Subscription) *consumer {
 	joined := s.machine.nextCount()
 	c := &consumer{
 		id: id, session: s, feed: f, joined: joined, turn: joined,
@@ -127,24 +129,30 @@ func (c *consumer) deliver(r *ref, data []byte) {
 	c.lastDelivery++
 	h := c.held.push()
 	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, s.nextEvent(), s.machine.now
-	c.credit -= int64(len(data)) + deliveryOverhead
+	c.credit -= int64(len(data)) + wire.DeliveryOverhead
 	f.held.add(r.size)
 	if c.pool != nil {
 		c.pool.held++
 	}
 	if s.says(h.event) {
-		s.report = appendDelivery(s.report, c.id, h, f.counted(), data)
+		c.report(h, data)
 	}
 	if f == f.queue.outbox {
 		return
 	}
 	c.countDelivery(r)
-	if f.queue.config.Kind == Classic {
+	if f.queue.config.Kind == wire.Classic {
 		f.markDelivered(r)
 	} else if limit := c.timeLimit(); limit > 0 {
 		f.overdueAt = min(f.overdueAt, h.since+limit)
 		f.queue.wakeBy(f.overdueAt)
 	}
+}
+
+// report adds a delivery to the report that the consumer's node is about to get.
+func (c *consumer) report(h *holding, data []byte) {
+	s := c.session
+	s.report = wire.AppendDelivery(s.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.feed.counted(), data)
 }
 
 func (c *consumer) countDelivery(r *ref) {
@@ -166,17 +174,17 @@ func (c *consumer) countDelivery(r *ref) {
 
 // leave runs a client's cancel or close, which dooms an auto-delete queue if it takes
 // away the last consumer. c may be nil: the queue's deletion can have come first.
-func (c *consumer) leave(depart func()) Reply {
+func (c *consumer) leave(depart func()) wire.Reply {
 	if c == nil {
-		return Reply{}
+		return wire.Reply{}
 	}
 	q, wasLast := c.feed.queue, !c.cancelled && c.feed.isMain() && len(c.feed.consumers) == 1
 	depart()
 	if wasLast && q.config.AutoDelete {
 		q.doom()
-		return Reply{Status: Deleting}
+		return wire.Reply{Status: wire.Deleting}
 	}
-	return Reply{}
+	return wire.Reply{}
 }
 
 // cancel stops deliveries. What the consumer holds stays with it.
@@ -196,10 +204,10 @@ func (c *consumer) cancel() {
 	c.retireIfDone()
 }
 
-func (c *consumer) close(seen uint64, outcome Outcome) {
+func (c *consumer) close(seen uint64, outcome wire.Outcome) {
 	c.cancel()
 	c.settle(0, seen, outcome)
-	c.settle(0, c.lastDelivery, Untouched)
+	c.settle(0, c.lastDelivery, wire.Untouched)
 }
 
 func (c *consumer) retireIfDone() {
@@ -221,9 +229,9 @@ func (c *consumer) retireIfDone() {
 }
 
 // dismiss ends every member and forgets what they hold, for a feed that is going away.
-func (f *feed) dismiss(why EventKind) {
+func (f *feed) dismiss(why wire.EventKind) {
 	for _, c := range slices.Clone(f.members) {
-		c.session.emit(&Event{Kind: why, Consumer: c.id})
+		c.session.emit(&wire.Event{Kind: why, Consumer: c.id})
 		c.release(0, c.lastDelivery, func(*ref) {})
 		c.cancel()
 	}
@@ -232,8 +240,8 @@ func (f *feed) dismiss(why EventKind) {
 // evict takes an outbox from its consumer.
 func (f *feed) evict() {
 	for _, c := range slices.Clone(f.members) {
-		c.session.emit(&Event{Kind: Replaced, Consumer: c.id})
-		c.close(c.lastDelivery, Requeue)
+		c.session.emit(&wire.Event{Kind: wire.Replaced, Consumer: c.id})
+		c.close(c.lastDelivery, wire.Requeue)
 	}
 }
 
@@ -268,10 +276,10 @@ func (f *feed) timeOutConsumers() {
 			if !c.timedOut {
 				c.timedOut = true
 				f.queue.counters.ConsumersTimedOut++
-				c.session.emit(&Event{Kind: TimedOut, Consumer: c.id, Timeout: limit})
+				c.session.emit(&wire.Event{Kind: wire.TimedOut, Consumer: c.id, Timeout: limit})
 			}
 			c.cancel()
-			c.settle(0, overdue, Requeue)
+			c.settle(0, overdue, wire.Requeue)
 		}
 	}
 	f.queue.wakeBy(f.overdueAt)

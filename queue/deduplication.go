@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // maxDeduplicationKeys bounds the keys that a queue remembers, at about 60 bytes each.
@@ -27,7 +28,7 @@ type sighting struct {
 
 // keyOf returns noKey for a message that has none, and for one that the broker itself
 // brings back, which a retry loop or a redrive would otherwise lose.
-func (q *queue) keyOf(msg *Message) seenKey {
+func (q *queue) keyOf(msg *message.Message) seenKey {
 	if msg.DeadLettered || msg.Moved {
 		return noKey
 	}

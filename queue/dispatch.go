@@ -1,5 +1,10 @@
 package queue
 
+import (
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
+
 // dispatch delivers until the feed runs out of messages, or its consumers of room.
 func (f *feed) dispatch() {
 	if f.single {
@@ -83,7 +88,7 @@ func (f *feed) deliverNext(c *consumer) bool {
 			c.deliver(&r, data)
 			return true
 		}
-		if f.kill(r, Expired); !q.spend() {
+		if f.kill(r, message.Expired); !q.spend() {
 			return false
 		}
 	}
@@ -125,11 +130,11 @@ func (f *feed) returnedComesFirst(l *level, seq uint64) bool {
 		return false
 	}
 	config := &f.queue.config
-	return l == nil || config.Kind != Classic || config.PriorityAging > 0 || f.returned[0].id < messageID(l.slot, seq)
+	return l == nil || config.Kind != wire.Classic || config.PriorityAging > 0 || f.returned[0].id < wire.NewMessageID(l.slot, seq)
 }
 
 // head returns the first ready message, whatever its group. There must be one.
-func (f *feed) head() MessageID {
+func (f *feed) head() wire.MessageID {
 	l, seq := f.nextWaiting(false)
 	if f.returnedComesFirst(l, seq) {
 		return f.returned[0].id
@@ -137,5 +142,5 @@ func (f *feed) head() MessageID {
 	if l == nil {
 		return 0 // Only after a failed read, which stops the machine.
 	}
-	return messageID(l.slot, seq)
+	return wire.NewMessageID(l.slot, seq)
 }

@@ -1,6 +1,11 @@
 package queue
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // deadline returns when a message expires: from that instant on, if it is not held.
 func (f *feed) deadline(r *ref) int64 {
@@ -18,7 +23,7 @@ func (f *feed) deadline(r *ref) int64 {
 // and the same TTL of their own. They expire in order, so the run needs only the
 // first one's deadline, however many they are and whatever lies between them.
 type expiryRun struct {
-	from, to MessageID
+	from, to wire.MessageID
 	ttl      int64
 	deadline int64 // Of from, which may have left since.
 }
@@ -70,9 +75,9 @@ func (f *feed) watchTTL(r *ref) {
 
 // firstWaiting returns the first message in the run's range that still waits.
 func (f *feed) firstWaiting(run *expiryRun) (*level, uint64, bool) {
-	l := f.level(run.from.slot())
-	seq, ok := l.waiting.Next(run.from.seq())
-	return l, seq, ok && seq < run.to.seq()
+	l := f.level(run.from.Slot())
+	seq, ok := l.waiting.Next(run.from.Seq())
+	return l, seq, ok && seq < run.to.Seq()
 }
 
 // pruneRuns forgets runs whose messages were consumed long before their deadline.
@@ -117,7 +122,7 @@ func (f *feed) expireHead(l *level, ttl int64) {
 			return
 		}
 		f.takeWaiting(l, &r)
-		f.kill(r, Expired)
+		f.kill(r, message.Expired)
 	}
 }
 
@@ -136,7 +141,7 @@ func (f *feed) advanceRun(run *expiryRun) bool {
 		run.from = r.id
 	} else if r.ttl == run.ttl {
 		f.takeWaiting(l, &r)
-		f.kill(r, Expired)
+		f.kill(r, message.Expired)
 	}
 	return run.from < run.to
 }

@@ -1,26 +1,26 @@
 package queue
 
-import "github.com/warrenmq/warren/queue/internal/lane"
-
-// Span is the message ids from From up to, but not including, To.
-type Span struct{ From, To MessageID }
+import (
+	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // Extent returns ascending spans that cover every message now in a queue, and none
 // that arrives later. An id is never used twice, so work bounded by them ends.
-func (m *Machine) Extent(id ID) (spans []Span) {
+func (m *Machine) Extent(id wire.ID) (spans []wire.Span) {
 	q := m.living(id)
 	if q == nil {
 		return nil
 	}
 	if s := q.stream; s != nil {
 		if s.first() < s.lane.Next() {
-			spans = append(spans, Span{MessageID(s.first()), MessageID(s.lane.Next())})
+			spans = append(spans, wire.Span{From: wire.MessageID(s.first()), To: wire.MessageID(s.lane.Next())})
 		}
 		return spans
 	}
 	cover := func(slot uint16, l *lane.Lane) {
 		if l.Len() > 0 {
-			spans = append(spans, Span{messageID(slot, l.First()), messageID(slot, l.Next())})
+			spans = append(spans, wire.Span{From: wire.NewMessageID(slot, l.First()), To: wire.NewMessageID(slot, l.Next())})
 		}
 	}
 	for _, l := range q.main.levels {

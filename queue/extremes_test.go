@@ -7,20 +7,21 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const year = 365 * 24 * 3_600_000
 
 // Clients pass their largest integer to mean "never".
 func TestLongestDurationsDoNotWrapIntoThePast(t *testing.T) {
-	holding := func(t *testing.T, config queue.Config, timeout int64) *rig {
+	holding := func(t *testing.T, config wire.Config, timeout int64) *rig {
 		r := newRig(t)
-		config.Kind = queue.Quorum
+		config.Kind = wire.Quorum
 		r.create(config)
-		wantDeliveries(t, r.send(func(b *queue.Batch) {
+		wantDeliveries(t, r.send(func(b *wire.Batch) {
 			publish(b, true, "a")
-			b.Consume(0, 1, &queue.Subscription{Queue: subject, Credit: 1 << 20, Timeout: timeout})
+			b.Consume(0, 1, &wire.Subscription{Queue: subject, Credit: 1 << 20, Timeout: timeout})
 		}), "a")
 		return r
 	}
@@ -34,20 +35,20 @@ func TestLongestDurationsDoNotWrapIntoThePast(t *testing.T) {
 		}
 	}
 	t.Run("the consumer's timeout", func(t *testing.T) {
-		wantAfterAYear(holding(t, queue.Config{}, math.MaxInt64), 1, 0)
+		wantAfterAYear(holding(t, wire.Config{}, math.MaxInt64), 1, 0)
 	})
 	t.Run("the queue's consumer timeout", func(t *testing.T) {
-		wantAfterAYear(holding(t, queue.Config{ConsumerTimeout: math.MaxInt64}, 0), 1, 0)
+		wantAfterAYear(holding(t, wire.Config{ConsumerTimeout: math.MaxInt64}, 0), 1, 0)
 	})
 	t.Run("the disconnected timeout", func(t *testing.T) {
-		r := holding(t, queue.Config{DisconnectedTimeout: math.MaxInt64}, 0)
-		r.apply(queue.AppendEndSession(nil, r.session))
+		r := holding(t, wire.Config{DisconnectedTimeout: math.MaxInt64}, 0)
+		r.apply(wire.AppendEndEpoch(nil, r.session))
 		wantAfterAYear(r, 0, 1)
 	})
 	for name, exponential := range map[string]bool{"a linear retry": false, "an exponential retry": true} {
 		t.Run(name, func(t *testing.T) {
-			r := holding(t, queue.Config{Retry: queue.RetryAll, RetryMin: math.MaxInt64, RetryExponential: exponential}, 0)
-			r.send(func(b *queue.Batch) { b.Settle(1, 1, 1, queue.RequeueFailed) })
+			r := holding(t, wire.Config{Retry: wire.RetryAll, RetryMin: math.MaxInt64, RetryExponential: exponential}, 0)
+			r.send(func(b *wire.Batch) { b.Settle(1, 1, 1, wire.RequeueFailed) })
 			wantAfterAYear(r, 0, 1)
 		})
 	}
@@ -55,10 +56,10 @@ func TestLongestDurationsDoNotWrapIntoThePast(t *testing.T) {
 
 func TestDowntimeDoesNotCountTowardAClassicQueuesExpiry(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Durable: true, Expires: 60_000})
-	r.send(func(b *queue.Batch) { publish(b, true, "a") })
+	r.create(wire.Config{Durable: true, Expires: 60_000})
+	r.send(func(b *wire.Batch) { publish(b, true, "a") })
 	r.now += 3_600_000
-	r.apply(queue.AppendRecovered(nil))
+	r.apply(wire.AppendRecovered(nil))
 
 	if r.advance(59_999); r.info(subject).Deleting {
 		t.Fatal("the queue expired before its clients had had its time to come back")
@@ -72,10 +73,10 @@ func TestDowntimeDoesNotCountTowardAClassicQueuesExpiry(t *testing.T) {
 // not hide that it went out.
 func TestScheduledTransientMessageIsNotDeliveredFromALosableEntry(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Durable: true})
+	r.create(wire.Config{Durable: true})
 	r.send(consume(0, 1<<20))
-	r.send(func(b *queue.Batch) {
-		b.Publish([]queue.ID{subject}, &queue.Message{Properties: []byte{0, 0}, Body: []byte("a"), DeliverAt: r.now + 10})
+	r.send(func(b *wire.Batch) {
+		b.Publish([]wire.ID{subject}, &message.Message{Properties: []byte{0, 0}, Body: []byte("a"), DeliverAt: r.now + 10})
 	})
 	if wantDeliveries(t, r.advance(10), "a"); !r.result.NeedsSync {
 		t.Fatal("the delivery did not wait for its entry to be on disk")
@@ -85,33 +86,33 @@ func TestScheduledTransientMessageIsNotDeliveredFromALosableEntry(t *testing.T) 
 // Timers that an entry had no effort left for run inside a publish. Room that they
 // free in a pool must reach the publish's other queues alike on every replica.
 func TestLateTimeoutInsideAPublishKeepsReplicasEqual(t *testing.T) {
-	const expiring, timingOut, sharing queue.ID = 1, 2, 3
-	r, message := newRig(t), &queue.Message{Properties: []byte{0, 0}}
-	r.send(func(b *queue.Batch) {
-		b.Configure(expiring, 1, &queue.Config{Kind: queue.Quorum, MessageTTL: queue.Limit{Value: 5, Set: true}})
-		b.Configure(timingOut, 1, &queue.Config{Kind: queue.Quorum, ConsumerTimeout: 10})
-		b.Configure(sharing, 1, &queue.Config{Kind: queue.Quorum})
-		for _, id := range []queue.ID{timingOut, sharing} {
-			b.Consume(0, queue.ConsumerID(id), &queue.Subscription{Queue: id, Credit: 1 << 20, Pool: 1, PoolPrefetch: 1})
+	const expiring, timingOut, sharing wire.ID = 1, 2, 3
+	r, msg := newRig(t), &message.Message{Properties: []byte{0, 0}}
+	r.send(func(b *wire.Batch) {
+		b.Configure(expiring, 1, &wire.Config{Kind: wire.Quorum, MessageTTL: message.Limit{Value: 5, Set: true}})
+		b.Configure(timingOut, 1, &wire.Config{Kind: wire.Quorum, ConsumerTimeout: 10})
+		b.Configure(sharing, 1, &wire.Config{Kind: wire.Quorum})
+		for _, id := range []wire.ID{timingOut, sharing} {
+			b.Consume(0, wire.ConsumerID(id), &wire.Subscription{Queue: id, Credit: 1 << 20, Pool: 1, PoolPrefetch: 1})
 		}
-		b.Publish([]queue.ID{timingOut}, message)
-		b.Publish([]queue.ID{sharing}, message)
+		b.Publish([]wire.ID{timingOut}, msg)
+		b.Publish([]wire.ID{sharing}, msg)
 		b.Purge(0, sharing)
 		for range 9000 {
-			b.Publish([]queue.ID{expiring}, message)
+			b.Publish([]wire.ID{expiring}, msg)
 		}
-		b.Configure(4, 1, &queue.Config{Kind: queue.Quorum})
-		b.Consume(0, 4, &queue.Subscription{Queue: 4, Credit: 1 << 20})
+		b.Configure(4, 1, &wire.Config{Kind: wire.Quorum})
+		b.Consume(0, 4, &wire.Subscription{Queue: 4, Credit: 1 << 20})
 	})
 	r.twin.reopen()
 	r.now += 10
-	r.send(func(b *queue.Batch) { b.Publish([]queue.ID{timingOut, sharing, 4}, message) })
+	r.send(func(b *wire.Batch) { b.Publish([]wire.ID{timingOut, sharing, 4}, msg) })
 	r.requireSameState()
 }
 
 // fullestChunk claims 2^32 records in 700 KiB.
-func fullestChunk(t *testing.T) *queue.Message {
-	var chunk queue.ChunkBuilder
+func fullestChunk(t *testing.T) *message.Message {
+	var chunk message.ChunkBuilder
 	for range math.MaxUint16 {
 		must(t, chunk.Add(0, nil, []byte{0x90, 0xff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0}))
 	}
@@ -119,9 +120,9 @@ func fullestChunk(t *testing.T) *queue.Message {
 }
 
 func TestRecordsThatAChunkOnlyClaimsCostAGroupNoMemory(t *testing.T) {
-	r := newStreamRig(t, queue.Config{CompactionKey: "key"})
-	r.send(func(b *queue.Batch) {
-		b.Consume(0, 1, &queue.Subscription{Queue: streamID, Group: "g", GroupStart: queue.Start{}.Encode()})
+	r := newStreamRig(t, wire.Config{CompactionKey: "key"})
+	r.send(func(b *wire.Batch) {
+		b.Consume(0, 1, &wire.Subscription{Queue: streamID, Group: "g", GroupStart: wire.Start{}.Encode()})
 	})
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -136,15 +137,15 @@ func TestRecordsThatAChunkOnlyClaimsCostAGroupNoMemory(t *testing.T) {
 }
 
 func TestStreamThatIsOutOfOffsetsRefusesMore(t *testing.T) {
-	r := newStreamRig(t, queue.Config{})
+	r := newStreamRig(t, wire.Config{})
 	// The header alone says how many offsets a chunk takes: version, entries, records, ...
-	claim := &queue.Message{Native: true, Properties: []byte{1, 1, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0}}
-	events := r.append(slices.Repeat([]*queue.Message{claim}, 1<<16+1)...)
-	if len(events) != 1 || events[0].Kind != queue.Refused || events[0].First != 1<<16 {
+	claim := &message.Message{Native: true, Properties: []byte{1, 1, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0}}
+	events := r.append(slices.Repeat([]*message.Message{claim}, 1<<16+1)...)
+	if len(events) != 1 || events[0].Kind != wire.Refused || events[0].First != 1<<16 {
 		t.Errorf("got %+v, want the last chunk refused", events)
 	}
-	r.join(1, "g", 1, queue.Start{})
-	plain := &queue.Message{Properties: new(amqp.Properties).Raw()}
-	r.append(slices.Repeat([]*queue.Message{plain}, 1<<16+1)...)
+	r.join(1, "g", 1, wire.Start{})
+	plain := &message.Message{Properties: new(amqp.Properties).Raw()}
+	r.append(slices.Repeat([]*message.Message{plain}, 1<<16+1)...)
 	wantList(t, "next offset", []uint64{r.describe().Next}, 1<<48-1)
 }

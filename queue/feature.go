@@ -5,10 +5,6 @@ import (
 	"github.com/warrenmq/warren/internal/feature"
 )
 
-// RaiseLevel moves the shard to a feature level, unless it is there already. Every member
-// of the cluster must support the level. A session sends it before any command of that level.
-func (b *Batch) RaiseLevel(level feature.Level) { b.add(opRaiseLevel, uint64(level)) }
-
 // FeatureLevel returns the level that the machine applies entries at.
 func (m *Machine) FeatureLevel() feature.Level { return m.featureLevel }
 

@@ -6,6 +6,8 @@ import (
 
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // feed shares messages among consumers: a queue's own, those of its outbox or its
@@ -17,7 +19,7 @@ type feed struct {
 	queue  *queue
 	levels []*level // By slot, so the highest priority is first.
 
-	aside    map[MessageID]*asideMessage
+	aside    map[wire.MessageID]*asideMessage
 	returned heap[inReturnOrder] // Those aside that are ready.
 	timed    heap[inWakeOrder]   // Those aside that are delayed or can expire.
 	runs     expiryRuns
@@ -59,7 +61,7 @@ type level struct {
 
 // ref is what the machine remembers of a message that has left its level.
 type ref struct {
-	id               MessageID
+	id               wire.MessageID
 	arrived          int64
 	ttl              int64 // The message's own, or noTTL.
 	size             uint32
@@ -83,7 +85,7 @@ func (q *queue) newFeed() feed { return feed{queue: q, overdueAt: never} }
 func (f *feed) isMain() bool { return f == &f.queue.main }
 
 // counted reports whether deliveries carry their counts, and are limited by them.
-func (f *feed) counted() bool { return f.queue.config.Kind != Classic && f != f.queue.outbox }
+func (f *feed) counted() bool { return f.queue.config.Kind != wire.Classic && f != f.queue.outbox }
 
 func (f *feed) markDirty() {
 	if !f.dirty {
@@ -93,7 +95,7 @@ func (f *feed) markDirty() {
 }
 
 // reconfigure adapts the main feed to its queue's new Config.
-func (f *feed) reconfigure(old *Config) {
+func (f *feed) reconfigure(old *wire.Config) {
 	config := &f.queue.config
 	f.single = config.SingleActive
 	f.overdueAt = f.queue.machine.now
@@ -138,18 +140,18 @@ func (l *level) openLane() {
 
 // store appends a message to a lane of the main feed, and describes it in r. The caller
 // must then deliver it, or let it wait.
-func (f *feed) store(r *ref, data []byte, msg *Message) *level {
+func (f *feed) store(r *ref, data []byte, msg *message.Message) *level {
 	l, now := f.openLevel(f.queue.slotFor(msg)), f.queue.machine.now
-	f.describe(r, messageID(l.slot, l.lane.Append(now, data)), now, msg)
+	f.describe(r, wire.NewMessageID(l.slot, l.lane.Append(now, data)), now, msg)
 	return l
 }
 
 // wait puts a message that no client has seen in its level.
 func (f *feed) wait(l *level, r *ref) {
-	l.waiting.Add(r.id.seq())
+	l.waiting.Add(r.id.Seq())
 	f.ready.add(r.size)
 	if r.transient {
-		l.transient.Add(r.id.seq())
+		l.transient.Add(r.id.Seq())
 		l.transientBytes += int64(r.size)
 	}
 	if r.ttl != noTTL {
@@ -159,7 +161,7 @@ func (f *feed) wait(l *level, r *ref) {
 }
 
 // describe fills in r, field by field: copying whole refs shows in profiles.
-func (f *feed) describe(r *ref, id MessageID, arrived int64, msg *Message) {
+func (f *feed) describe(r *ref, id wire.MessageID, arrived int64, msg *message.Message) {
 	r.id, r.arrived, r.ttl, r.size = id, arrived, noTTL, uint32(len(msg.Body))
 	r.acquired, r.failed, r.transient, r.borrowed, r.group = 0, 0, false, false, nil
 	if !f.ownsMessages() {
@@ -168,8 +170,8 @@ func (f *feed) describe(r *ref, id MessageID, arrived int64, msg *Message) {
 	if msg.TTL.Set {
 		r.ttl = msg.TTL.Value
 	}
-	if config := &f.queue.config; config.Kind == Quorum {
-		r.acquired, r.failed = msg.acquired, msg.failed
+	if config := &f.queue.config; config.Kind == wire.Quorum {
+		r.acquired, r.failed = msg.Acquired, msg.Failed
 	} else {
 		r.transient = !msg.Persistent && config.Durable
 	}
@@ -182,8 +184,8 @@ func (m *Machine) read(from source, seq uint64) (lane.Record, bool) {
 }
 
 // load reads a message that has left its level, and returns its encoding.
-func (f *feed) load(id MessageID) ([]byte, bool) {
-	record, ok := f.queue.machine.read(f.level(id.slot()).source, id.seq())
+func (f *feed) load(id wire.MessageID) ([]byte, bool) {
+	record, ok := f.queue.machine.read(f.level(id.Slot()).source, id.Seq())
 	return record.Data, ok
 }
 
@@ -194,7 +196,7 @@ func (f *feed) peek(r *ref, l *level, seq uint64) ([]byte, bool) {
 	if !m.check(err) || !m.check(m.loaded.Decode(record.Data)) {
 		return nil, false
 	}
-	if f.describe(r, messageID(l.slot, seq), record.At, &m.loaded); seq < l.suspect {
+	if f.describe(r, wire.NewMessageID(l.slot, seq), record.At, &m.loaded); seq < l.suspect {
 		r.acquired++
 	}
 	return record.Data, true
@@ -202,27 +204,27 @@ func (f *feed) peek(r *ref, l *level, seq uint64) ([]byte, bool) {
 
 // takeWaiting removes a message that peek returned from its level.
 func (f *feed) takeWaiting(l *level, r *ref) {
-	l.waiting.Remove(r.id.seq())
-	if r.transient && l.transient.Remove(r.id.seq()) {
+	l.waiting.Remove(r.id.Seq())
+	if r.transient && l.transient.Remove(r.id.Seq()) {
 		l.transientBytes -= int64(r.size)
 	}
 	f.ready.remove(r.size)
 }
 
 // takeByID removes a ready message, or if asked a delayed one, from wherever it is.
-func (f *feed) takeByID(id MessageID, delayedToo bool) (ref, bool) {
+func (f *feed) takeByID(id wire.MessageID, delayedToo bool) (ref, bool) {
 	if a := f.aside[id]; a != nil {
 		if a.due != 0 && !delayedToo {
 			return ref{}, false
 		}
 		return f.takeAside(a), true
 	}
-	l := f.level(id.slot())
-	if l == nil || !l.waiting.Has(id.seq()) {
+	l := f.level(id.Slot())
+	if l == nil || !l.waiting.Has(id.Seq()) {
 		return ref{}, false
 	}
 	var r ref
-	_, ok := f.peek(&r, l, id.seq())
+	_, ok := f.peek(&r, l, id.Seq())
 	if ok {
 		f.takeWaiting(l, &r)
 	}
@@ -231,7 +233,7 @@ func (f *feed) takeByID(id MessageID, delayedToo bool) (ref, bool) {
 
 // finish forgets a message that is in none of the feed's places any more.
 func (f *feed) finish(r ref) {
-	f.level(r.id.slot()).source.ReleaseRange(r.id.seq(), r.id.seq()+1)
+	f.level(r.id.Slot()).source.ReleaseRange(r.id.Seq(), r.id.Seq()+1)
 	if r.group != nil {
 		f.passTurn(r.group)
 	}

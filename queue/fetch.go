@@ -1,23 +1,25 @@
 package queue
 
+import "github.com/warrenmq/warren/queue/wire"
+
 // once runs fetch with a consumer that is served nothing else.
-func (s *session) once(id ConsumerID, f *feed, sub *Subscription, fetch func(*consumer)) Reply {
+func (s *session) once(id wire.ConsumerID, f *feed, sub *wire.Subscription, fetch func(*consumer)) wire.Reply {
 	if s.consumers[id] != nil {
-		return Reply{Status: InUse}
+		return wire.Reply{Status: wire.InUse}
 	}
 	c := s.newConsumer(id, f, sub)
 	c.get, c.cancelled = true, true
 	fetch(c)
 	c.retireIfDone()
 	if c.held.count == 0 {
-		return Reply{Status: Empty}
+		return wire.Reply{Status: wire.Empty}
 	}
-	return Reply{Count: uint64(c.held.count)}
+	return wire.Reply{Count: uint64(c.held.count)}
 }
 
-func (s *session) get(id ConsumerID, sub *Subscription) Reply {
+func (s *session) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	m := s.machine
-	return m.onMessages(sub.Queue, func(q *queue) Reply {
+	return m.onMessages(sub.Queue, func(q *queue) wire.Reply {
 		q.use()
 		f, unfinished := &q.main, false
 		reply := s.once(id, f, sub, func(c *consumer) {
@@ -32,23 +34,23 @@ func (s *session) get(id ConsumerID, sub *Subscription) Reply {
 			}
 		})
 		if unfinished {
-			reply.Status = Unfinished
+			reply.Status = wire.Unfinished
 		}
 		return reply
 	})
 }
 
 // take lends messages to an operator's transfer.
-func (s *session) take(id ConsumerID, f *feed, messages []MessageID) Reply {
-	return s.once(id, f, &Subscription{}, func(c *consumer) {
+func (s *session) take(id wire.ConsumerID, f *feed, messages []wire.MessageID) wire.Reply {
+	return s.once(id, f, &wire.Subscription{}, func(c *consumer) {
 		c.borrower = s.machine.safekeeping()
-		for _, message := range messages {
-			waited := f.aside[message] == nil
-			r, ok := f.takeByID(message, false)
+		for _, which := range messages {
+			waited := f.aside[which] == nil
+			r, ok := f.takeByID(which, false)
 			if !ok {
 				continue
 			}
-			data, ok := f.load(message)
+			data, ok := f.load(which)
 			if !ok {
 				return
 			}
@@ -87,7 +89,7 @@ func (c *consumer) endLoans(first, last uint64) {
 			f.putBack(*r)
 			return
 		}
-		f.wait(f.level(r.id.slot()), r)
+		f.wait(f.level(r.id.Slot()), r)
 		f.passTurn(g)
 	})
 }

@@ -1,6 +1,11 @@
 package queue
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 const groupHeader = "x-group-id"
 
@@ -12,21 +17,21 @@ type group struct {
 
 	// blocked lists ids as differences: the first from popped, the last up to pushed.
 	blocked        []byte
-	popped, pushed MessageID
+	popped, pushed wire.MessageID
 }
 
-func (g *group) block(id MessageID) {
+func (g *group) block(id wire.MessageID) {
 	g.blocked = binary.AppendVarint(g.blocked, int64(id-g.pushed))
 	g.pushed = id
 }
 
 // firstBlocked returns the first blocked message that still waits, dropping any before
 // it: they have expired or were removed.
-func (f *feed) firstBlocked(g *group) (MessageID, bool) {
+func (f *feed) firstBlocked(g *group) (wire.MessageID, bool) {
 	for len(g.blocked) > 0 {
 		difference, n := binary.Varint(g.blocked)
-		id := g.popped + MessageID(difference)
-		if l := f.level(id.slot()); l != nil && l.waiting.Has(id.seq()) {
+		id := g.popped + wire.MessageID(difference)
+		if l := f.level(id.Slot()); l != nil && l.waiting.Has(id.Seq()) {
 			return id, true
 		}
 		g.popped, g.blocked = id, g.blocked[max(n, 1):]
@@ -34,7 +39,7 @@ func (f *feed) firstBlocked(g *group) (MessageID, bool) {
 	return 0, false
 }
 
-func groupName(msg *Message) []byte {
+func groupName(msg *message.Message) []byte {
 	value, _ := headersOf(msg).Get(groupHeader)
 	return keyBytes(value)
 }
@@ -58,7 +63,7 @@ func (f *feed) groupOfLoaded() *group {
 
 // claimTurn reports whether the message just peeked may be delivered. If not, it is blocked.
 func (f *feed) claimTurn(l *level, r *ref) bool {
-	l.scan = r.id.seq() + 1
+	l.scan = r.id.Seq() + 1
 	g := f.groupOfLoaded()
 	switch {
 	case g == nil:

@@ -5,27 +5,28 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // hand imports a parcel into the rig's queue or stream.
-func (r *streamRig) hand(p *queue.ExportBatch) (queue.Status, queue.Receipt) {
+func (r *streamRig) hand(p *wire.ExportBatch) (wire.Status, wire.Receipt) {
 	r.t.Helper()
-	reply := r.send(func(b *queue.Batch) { b.Import(1, streamID, p.Bytes()) })[0].Reply
+	reply := r.send(func(b *wire.Batch) { b.Import(1, streamID, p.Bytes()) })[0].Reply
 	r.twin.reopen()
 	r.requireSameState()
-	receipt, _ := queue.ParseReceipt(reply.Data) // A refusal has none.
+	receipt, _ := wire.ParseReceipt(reply.Data) // A refusal has none.
 	return reply.Status, receipt
 }
 
 func (r *streamRig) raise() *streamRig {
-	r.send(func(b *queue.Batch) { b.RaiseLevel(feature.Safekeeping) })
+	r.send(func(b *wire.Batch) { b.RaiseLevel(feature.Safekeeping) })
 	return r
 }
 
 // copyOf returns a parcel with a message at each offset of a step, and a reader at the first.
-func copyOf(from, through uint64, size int) *queue.ExportBatch {
-	p := &queue.ExportBatch{Origin: "there", Step: &queue.Step{From: from, Through: through, Offsets: map[string]uint64{"reader": from}}}
+func copyOf(from, through uint64, size int) *wire.ExportBatch {
+	p := &wire.ExportBatch{Origin: "there", Step: &wire.Step{From: from, Through: through, Offsets: map[string]uint64{"reader": from}}}
 	for offset := from; offset < through; offset++ {
 		p.AddAt(keyedMessage("", strings.Repeat("x", size)), offset, 1, 0)
 	}
@@ -33,8 +34,8 @@ func copyOf(from, through uint64, size int) *queue.ExportBatch {
 }
 
 func TestAHandoverIsRefusedBelowItsFeatureLevel(t *testing.T) {
-	r := newStreamRig(t, queue.Config{})
-	if status, _ := r.hand(copyOf(0, 2, 1)); status != queue.Unsupported || r.info(streamID).Ready != 0 {
+	r := newStreamRig(t, wire.Config{})
+	if status, _ := r.hand(copyOf(0, 2, 1)); status != wire.Unsupported || r.info(streamID).Ready != 0 {
 		t.Fatalf("the first level answered %d, which the first release would not", status)
 	}
 	if _, receipt := r.raise().hand(copyOf(0, 2, 1)); receipt.Stored != 2 || receipt.Next != 2 {
@@ -43,7 +44,7 @@ func TestAHandoverIsRefusedBelowItsFeatureLevel(t *testing.T) {
 }
 
 func TestACopyNeitherSkipsNorEvictsAStreamsOwnMessages(t *testing.T) {
-	r := newStreamRig(t, queue.Config{MaxLengthBytes: queue.Limit{Value: 1000, Set: true}, SegmentBytes: 100}).raise()
+	r := newStreamRig(t, wire.Config{MaxLengthBytes: message.Limit{Value: 1000, Set: true}, SegmentBytes: 100}).raise()
 	if _, receipt := r.hand(copyOf(0, 2, 100)); receipt.Unplaced != 0 {
 		t.Fatalf("got %+v", receipt)
 	}

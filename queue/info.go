@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Counters are a queue's totals since it was created. They are replicated.
@@ -28,7 +29,7 @@ func (n *Counters) code(c *codec.Coder) {
 
 // Info is a queue's state at a glance. Bytes are those of bodies.
 type Info struct {
-	ID       ID
+	ID       wire.ID
 	Version  uint64
 	Deleting bool
 
@@ -57,7 +58,7 @@ func (m *Machine) Queues() iter.Seq[Info] {
 }
 
 // Info describes one queue.
-func (m *Machine) Info(id ID) (Info, bool) {
+func (m *Machine) Info(id wire.ID) (Info, bool) {
 	q := m.living(id)
 	if q == nil {
 		return Info{}, false
@@ -89,7 +90,7 @@ func (q *queue) info() Info {
 
 // OldestArrival returns when the queue's oldest ready or unacknowledged message
 // arrived, in Unix milliseconds, or 0 if it has none. It reads the head of each lane.
-func (m *Machine) OldestArrival(id ID) (int64, error) {
+func (m *Machine) OldestArrival(id wire.ID) (int64, error) {
 	q := m.living(id)
 	if q == nil {
 		return 0, nil
@@ -123,11 +124,11 @@ func (f *feed) oldestArrival() (int64, error) {
 // ConsumerKey names a consumer within its shard.
 type ConsumerKey struct {
 	Node uint64
-	ID   ConsumerID
+	ID   wire.ConsumerID
 }
 
 // ActiveConsumer returns the queue's single active consumer, if it has one.
-func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
+func (m *Machine) ActiveConsumer(id wire.ID) (ConsumerKey, bool) {
 	q := m.living(id)
 	if q == nil || q.main.active == nil {
 		return ConsumerKey{}, false
@@ -136,11 +137,11 @@ func (m *Machine) ActiveConsumer(id ID) (ConsumerKey, bool) {
 }
 
 // Sessions lists the sessions that have not ended, by node.
-func (m *Machine) Sessions() []Session {
-	var list []Session
+func (m *Machine) Epochs() []wire.Epoch {
+	var list []wire.Epoch
 	for _, node := range slices.Sorted(maps.Keys(m.sessions)) {
 		if s := m.sessions[node]; !s.ended {
-			list = append(list, s.Session)
+			list = append(list, s.Epoch)
 		}
 	}
 	return list

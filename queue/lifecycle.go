@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/warrenmq/warren/queue/wire"
+
 // use restarts the x-expires clock.
 func (q *queue) use() {
 	q.lastUsed = q.machine.now
@@ -34,33 +36,33 @@ func (q *queue) doom() {
 	}
 }
 
-func (q *queue) seal(ifUnused, ifEmpty bool) Reply {
+func (q *queue) seal(ifUnused, ifEmpty bool) wire.Reply {
 	info := q.info()
 	switch {
 	case ifEmpty && info.Ready+info.Delayed+info.Parked+int64(q.main.lent) > 0:
 		q.endRecallForSeal()
-		return Reply{Status: NotEmpty}
+		return wire.Reply{Status: wire.NotEmpty}
 	case ifUnused && info.Consumers > 0:
 		q.endRecallForSeal()
-		return Reply{Status: InUse}
+		return wire.Reply{Status: wire.InUse}
 	case ifEmpty && q.machine.safekeeping() && !q.recallForSeal():
-		return Reply{Status: Unfinished} // No client has seen those messages, so they count as ready.
+		return wire.Reply{Status: wire.Unfinished} // No client has seen those messages, so they count as ready.
 	}
 	q.sealed = true
 	q.doom()
-	return Reply{}
+	return wire.Reply{}
 }
 
-func (m *Machine) deleteQueue(id ID) Reply {
+func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 	m.bury(id)
 	q := m.living(id)
 	if q == nil {
-		return Reply{Status: NotFound}
+		return wire.Reply{Status: wire.NotFound}
 	}
-	reply := Reply{Count: uint64(q.info().Ready)}
+	reply := wire.Reply{Count: uint64(q.info().Ready)}
 	for f := range q.feeds() {
 		if f != q.outbox {
-			f.dismiss(QueueDeleted)
+			f.dismiss(wire.QueueDeleted)
 		}
 	}
 	for _, l := range q.main.levels {
@@ -93,7 +95,7 @@ func (m *Machine) deleteQueue(id ID) Reply {
 // vanish removes the last of a deleted queue.
 func (q *queue) vanish() {
 	if q.outbox != nil {
-		q.outbox.dismiss(QueueDeleted)
+		q.outbox.dismiss(wire.QueueDeleted)
 		q.dropLane(outboxSlot)
 		q.outbox = nil
 	}
@@ -104,9 +106,9 @@ func (q *queue) vanish() {
 	delete(q.machine.queues, q.id)
 }
 
-func (q *queue) purge() Reply {
+func (q *queue) purge() wire.Reply {
 	if q.machine.safekeeping() && (!q.recallReserves() || q.main.lent > 0 || q.parking != nil && q.parking.feed.lent > 0) {
-		return Reply{Status: Unfinished}
+		return wire.Reply{Status: wire.Unfinished}
 	}
 	q.needSync()
 	q.useIfWaiting()
@@ -119,38 +121,38 @@ func (q *queue) purge() Reply {
 		q.outbox.purge()
 		q.waitlists.purge()
 	}
-	return Reply{Count: uint64(count)}
+	return wire.Reply{Count: uint64(count)}
 }
 
-func (q *queue) remove(id MessageID) Reply {
+func (q *queue) remove(id wire.MessageID) wire.Reply {
 	q.needSync()
 	q.useIfWaiting()
-	if id.slot() == scheduleSlot {
-		if !q.unschedule(id.seq()) {
-			return Reply{Status: Empty}
+	if id.Slot() == scheduleSlot {
+		if !q.unschedule(id.Seq()) {
+			return wire.Reply{Status: wire.Empty}
 		}
-		return Reply{Count: 1}
+		return wire.Reply{Count: 1}
 	}
 	reply := q.main.remove(id)
-	if reply.Status == Empty && q.parking != nil {
+	if reply.Status == wire.Empty && q.parking != nil {
 		return q.parking.feed.remove(id)
 	}
 	return reply
 }
 
-func (f *feed) remove(id MessageID) Reply {
-	if f.level(id.slot()) == nil {
-		return Reply{Status: Empty}
+func (f *feed) remove(id wire.MessageID) wire.Reply {
+	if f.level(id.Slot()) == nil {
+		return wire.Reply{Status: wire.Empty}
 	}
 	if r, ok := f.takeByID(id, true); ok {
 		f.finish(r)
 		f.markDirty()
-		return Reply{Count: 1}
+		return wire.Reply{Count: 1}
 	}
 	for r := range f.exceptions() {
 		if r.id == id {
-			return Reply{Status: InUse}
+			return wire.Reply{Status: wire.InUse}
 		}
 	}
-	return Reply{Status: Empty}
+	return wire.Reply{Status: wire.Empty}
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const never = int64(math.MaxInt64)
@@ -31,12 +33,12 @@ type Machine struct {
 	now        int64  // The latest time in any entry: it never goes back.
 	ledSince   int64  // When the present leader took over.
 	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
-	queues     map[ID]*queue
+	queues     map[wire.ID]*queue
 	sessions   map[uint64]*session // By node.
 	timers     heap[*queue]
 	marked     map[*level]struct{} // Levels whose delivery mark is set.
-	tombstones []ID                // Oldest first.
-	buried     map[ID]struct{}
+	tombstones []wire.ID           // Oldest first.
+	buried     map[wire.ID]struct{}
 
 	// The rest lives for one entry.
 	leading    bool
@@ -46,8 +48,8 @@ type Machine struct {
 	reporting  []*session
 	dirtyFeeds []*feed
 	dirtyPools []*pool
-	incoming   Message // The publish being applied.
-	loaded     Message // The message last read from a lane.
+	incoming   message.Message // The publish being applied.
+	loaded     message.Message // The message last read from a lane.
 	scratch    []byte
 }
 
@@ -56,10 +58,10 @@ func NewMachine(store *Store) *Machine {
 	return &Machine{
 		store:        store,
 		featureLevel: feature.First,
-		queues:       map[ID]*queue{},
+		queues:       map[wire.ID]*queue{},
 		sessions:     map[uint64]*session{},
 		marked:       map[*level]struct{}{},
-		buried:       map[ID]struct{}{},
+		buried:       map[wire.ID]struct{}{},
 	}
 }
 
@@ -81,7 +83,7 @@ func (m *Machine) Quiet() bool { return len(m.marked) == 0 }
 
 // Trim lets go of buffers that only a busy machine needs.
 func (m *Machine) Trim() {
-	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, Message{}, Message{}
+	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, message.Message{}, message.Message{}
 	for _, s := range m.sessions {
 		s.report = nil
 	}
@@ -92,12 +94,12 @@ func (m *Machine) Trim() {
 func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.result = Result{Reports: m.result.Reports[:0], Notices: m.result.Notices[:0]}
 	in := codec.NewReader(entry)
-	in.Version("a shard's log entry", entryVersion)
+	in.Version("a shard's log entry", wire.EntryVersion)
 	m.now = max(m.now, in.Int())
 	m.effort = effortPerEntry
 	// Timers wait for a recovery, or they would deliver to consumers that are gone, and
 	// for a new leader, or they would expire queues for the time that there was none.
-	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != itemRecovered && items[0] != itemNewLeader {
+	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != wire.ItemRecovered && items[0] != wire.ItemNewLeader {
 		m.runTimers()
 		m.effort = effortPerEntry
 	}
@@ -112,25 +114,25 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 
 func (m *Machine) applyItem(in *codec.Reader) {
 	kind := in.Byte()
-	from := Session{Node: in.Uint(), ID: in.Uint()}
+	from := wire.Epoch{Node: in.Uint(), ID: in.Uint()}
 	sequence, seen, commands := in.Uint(), in.Uint(), in.Bytes()
 	if in.Err() != nil {
 		return
 	}
 	switch kind {
-	case itemBatch:
+	case wire.ItemBatch:
 		m.applyBatch(from, sequence, seen, commands)
-	case itemResume:
+	case wire.ItemResume:
 		m.resume(from, sequence, seen)
-	case itemEndSession:
+	case wire.ItemEndEpoch:
 		if s := m.sessions[from.Node]; s != nil && s.ID == from.ID {
 			s.end(nodeSilent)
 		}
-	case itemRecovered:
+	case wire.ItemRecovered:
 		m.recover()
-	case itemNewLeader:
+	case wire.ItemNewLeader:
 		m.ledSince = m.now
-	case itemQuiesce:
+	case wire.ItemQuiesce:
 		m.clearMarks()
 	default:
 		in.Fail(fmt.Errorf("%w: unknown item %d in a log entry", codec.ErrMalformed, kind))
@@ -151,14 +153,14 @@ func (m *Machine) nextCount() uint64 {
 }
 
 // living returns the queue, unless it is unknown or deleted.
-func (m *Machine) living(id ID) *queue {
+func (m *Machine) living(id wire.ID) *queue {
 	if q := m.queues[id]; q != nil && !q.deleted {
 		return q
 	}
 	return nil
 }
 
-func (m *Machine) bury(id ID) {
+func (m *Machine) bury(id wire.ID) {
 	if _, known := m.buried[id]; known {
 		return
 	}
@@ -199,7 +201,7 @@ func (m *Machine) dispatchDirty() {
 	m.dirtyFeeds = m.dirtyFeeds[:0]
 }
 
-func (m *Machine) notify(q *queue, kind NoticeKind, reason Reason) {
+func (m *Machine) notify(q *queue, kind NoticeKind, reason message.Reason) {
 	if !m.leading {
 		return
 	}

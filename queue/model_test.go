@@ -5,21 +5,23 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
-	subject      = queue.ID(7)
+	subject      = wire.ID(7)
 	poolPrefetch = 3
 )
 
 // model is what a client can know of a queue from its own commands and the events.
 type model struct {
 	*rig
-	config    queue.Config
+	config    wire.Config
 	messages  []*modelMessage
-	consumers map[queue.ConsumerID]*modelConsumer
+	consumers map[wire.ConsumerID]*modelConsumer
 	keys      map[string]int64
-	deaths    [queue.NoTarget]uint64 // By reason, as last read from the counters.
+	deaths    [message.NoTarget]uint64 // By reason, as last read from the counters.
 }
 
 type modelMessage struct {
@@ -27,7 +29,7 @@ type modelMessage struct {
 	size       int64
 	level      uint8
 	group, key string
-	ttl        queue.Limit
+	ttl        message.Limit
 	notBefore  int64 // Also when its TTL starts.
 
 	holder           *modelConsumer
@@ -46,14 +48,14 @@ type modelConsumer struct {
 }
 
 func newModel(r *rig) *model {
-	return &model{rig: r, consumers: map[queue.ConsumerID]*modelConsumer{}, keys: map[string]int64{}}
+	return &model{rig: r, consumers: map[wire.ConsumerID]*modelConsumer{}, keys: map[string]int64{}}
 }
 
-func numberOf(m *queue.Message) uint64 { return binary.BigEndian.Uint64(m.Body) }
+func numberOf(m *message.Message) uint64 { return binary.BigEndian.Uint64(m.Body) }
 
 func (d *model) deadline(m *modelMessage) int64 {
 	deadline := int64(math.MaxInt64)
-	for _, ttl := range []queue.Limit{m.ttl, d.config.MessageTTL} {
+	for _, ttl := range []message.Limit{m.ttl, d.config.MessageTTL} {
 		if ttl.Set {
 			deadline = min(deadline, m.notBefore+ttl.Value)
 		}
@@ -67,9 +69,9 @@ func (d *model) published(m *modelMessage, refused bool) {
 	d.messages = append(d.messages, m)
 	at, seen := d.keys[m.key]
 	switch duplicate := seen && d.now < at+d.config.DeduplicationWindow; {
-	case refused && (duplicate || !d.limited() || d.config.Overflow == queue.DropHead):
+	case refused && (duplicate || !d.limited() || d.config.Overflow == wire.DropHead):
 		d.t.Fatalf("message %d was refused for no reason", m.number)
-	case refused && d.config.Overflow == queue.RejectPublishDLX && d.config.DeadLetter:
+	case refused && d.config.Overflow == wire.RejectPublishDLX && d.config.DeadLetter:
 		m.mustDie = true
 	case refused || duplicate:
 		m.gone = true
@@ -78,25 +80,25 @@ func (d *model) published(m *modelMessage, refused bool) {
 	}
 }
 
-func (d *model) settled(id queue.ConsumerID, first, last uint64, outcome queue.Outcome) {
+func (d *model) settled(id wire.ConsumerID, first, last uint64, outcome wire.Outcome) {
 	c := d.consumers[id]
 	for n, m := range c.held {
 		if n < first || n > last {
 			continue
 		}
 		delete(c.held, n)
-		m.holder, m.gone, m.mustDie = nil, outcome == queue.Ack, outcome == queue.Discard
-		if m.acquired++; outcome == queue.RequeueFailed {
+		m.holder, m.gone, m.mustDie = nil, outcome == wire.Ack, outcome == wire.Discard
+		if m.acquired++; outcome == wire.RequeueFailed {
 			m.failed++
 			m.mustDie = d.config.DeliveryLimit.Set && int64(m.failed) > d.config.DeliveryLimit.Value
 		}
-		if m.parked = outcome == queue.Park || outcome == queue.RequeueFailed && m.mustDie && d.config.DefaultLimit && !d.config.DeadLetter; m.parked {
+		if m.parked = outcome == wire.Park || outcome == wire.RequeueFailed && m.mustDie && d.config.DefaultLimit && !d.config.DeadLetter; m.parked {
 			m.mustDie = false
 		}
 	}
 }
 
-func (d *model) closed(id queue.ConsumerID, outcome queue.Outcome) {
+func (d *model) closed(id wire.ConsumerID, outcome wire.Outcome) {
 	d.settled(id, 0, math.MaxUint64, outcome)
 	delete(d.consumers, id)
 }
@@ -108,17 +110,17 @@ func (d *model) purged() {
 	}
 }
 
-func (d *model) observe(events []queue.Event) {
+func (d *model) observe(events []wire.Event) {
 	for _, e := range events {
 		switch e.Kind {
-		case queue.Delivered:
+		case wire.Delivered:
 			d.delivered(&e)
-		case queue.TimedOut:
-			if d.config.ConsumerTimeout == 0 || d.config.Kind != queue.Quorum {
+		case wire.TimedOut:
+			if d.config.ConsumerTimeout == 0 || d.config.Kind != wire.Quorum {
 				d.t.Fatalf("consumer %d timed out with no timeout", e.Consumer)
 			}
 			d.consumers[e.Consumer].cancelled = true
-		case queue.Refused:
+		case wire.Refused:
 		default:
 			d.t.Fatalf("unexpected event %+v", e)
 		}
@@ -128,23 +130,23 @@ func (d *model) observe(events []queue.Event) {
 
 // timeOut takes back what was held too long at that time.
 func (d *model) timeOut(now int64) {
-	if d.config.Kind != queue.Quorum || d.config.ConsumerTimeout == 0 {
+	if d.config.Kind != wire.Quorum || d.config.ConsumerTimeout == 0 {
 		return
 	}
 	for id, c := range d.consumers {
 		for n, m := range c.held {
 			if m.since+d.config.ConsumerTimeout <= now {
-				d.settled(id, n, n, queue.Requeue)
+				d.settled(id, n, n, wire.Requeue)
 			}
 		}
 	}
 }
 
-func (d *model) delivered(e *queue.Event) {
+func (d *model) delivered(e *wire.Event) {
 	at := d.saidAt[e.Number]
 	d.timeOut(at)
 	m, c := d.messages[numberOf(&e.Message)], d.consumers[e.Consumer]
-	counted := d.config.Kind == queue.Quorum
+	counted := d.config.Kind == wire.Quorum
 	switch {
 	case m.holder != nil || m.gone || m.dead || m.mustDie || m.parked:
 		d.t.Fatalf("delivered, but not the queue's to give: %+v", m)
@@ -186,7 +188,7 @@ type placed struct {
 
 // browse lists every message, in small pages.
 func (d *model) browse() (all []placed) {
-	query := queue.BrowseQuery{States: queue.AnyState, Limit: 7}
+	query := queue.BrowseQuery{States: wire.AnyState, Limit: 7}
 	for more := true; more; {
 		var err error
 		query.From, more, err = d.steady.machine.Browse(subject, query, func(b *queue.Browsed) bool {
@@ -199,8 +201,8 @@ func (d *model) browse() (all []placed) {
 }
 
 func (d *model) check() {
-	places, info := map[uint64]queue.State{}, d.info(subject)
-	totals := map[queue.State][2]int64{}
+	places, info := map[uint64]wire.State{}, d.info(subject)
+	totals := map[wire.State][2]int64{}
 	for _, p := range d.browse() {
 		if places[p.number] != 0 {
 			d.t.Fatalf("message %d is in two places", p.number)
@@ -208,38 +210,38 @@ func (d *model) check() {
 		places[p.number] = p.State
 		totals[p.State] = [2]int64{totals[p.State][0] + 1, totals[p.State][1] + d.messages[p.number].size}
 	}
-	if totals[queue.Ready] != [2]int64{info.Ready, info.ReadyBytes} || totals[queue.Forwarding][0] != info.Outbox ||
-		totals[queue.Parked][0] != info.Parked ||
-		totals[queue.Unacked] != [2]int64{info.Unacked, info.UnackedBytes} || totals[queue.Delayed] != [2]int64{info.Delayed, info.DelayedBytes} {
+	if totals[wire.Ready] != [2]int64{info.Ready, info.ReadyBytes} || totals[wire.Forwarding][0] != info.Outbox ||
+		totals[wire.Parked][0] != info.Parked ||
+		totals[wire.Unacked] != [2]int64{info.Unacked, info.UnackedBytes} || totals[wire.Delayed] != [2]int64{info.Delayed, info.DelayedBytes} {
 		d.t.Fatalf("the messages add up to %v, but the counts are %+v", totals, info)
 	}
 	d.checkPlaces(places, info)
 	d.checkConsumers(places, info)
-	if c := d.config; c.Overflow == queue.DropHead &&
+	if c := d.config; c.Overflow == wire.DropHead &&
 		(c.MaxLength.Set && info.Ready > c.MaxLength.Value || c.MaxLengthBytes.Set && info.ReadyBytes > c.MaxLengthBytes.Value) {
 		d.t.Fatalf("over its limit: %+v", info)
 	}
 }
 
-func (d *model) checkPlaces(places map[uint64]queue.State, info queue.Info) {
+func (d *model) checkPlaces(places map[uint64]wire.State, info queue.Info) {
 	var died uint64
 	for _, m := range d.messages {
 		place := places[m.number]
-		alive := place != 0 && place != queue.Forwarding
+		alive := place != 0 && place != wire.Forwarding
 		switch {
 		case m.gone || m.dead:
 			if alive || m.gone != (place == 0) {
 				d.t.Fatalf("in state %d after it had left: %+v", place, m)
 			}
-		case (place == queue.Unacked) != (m.holder != nil):
+		case (place == wire.Unacked) != (m.holder != nil):
 			d.t.Fatalf("in state %d: %+v", place, m)
 		case alive:
-			if m.mustDie || m.parked != (place == queue.Parked) || place != queue.Unacked && d.deadline(m) <= d.now || m.acquired == 0 && (place == queue.Delayed) != (d.now < m.notBefore) {
+			if m.mustDie || m.parked != (place == wire.Parked) || place != wire.Unacked && d.deadline(m) <= d.now || m.acquired == 0 && (place == wire.Delayed) != (d.now < m.notBefore) {
 				d.t.Fatalf("still in state %d at %d: %+v", place, d.now, m)
 			}
-		case !m.mustDie && d.deadline(m) > d.now && (m.parked || !d.limited() || d.config.Overflow != queue.DropHead):
+		case !m.mustDie && d.deadline(m) > d.now && (m.parked || !d.limited() || d.config.Overflow != wire.DropHead):
 			d.t.Fatalf("died for no reason: %+v", m)
-		case d.config.DeadLetter != (place == queue.Forwarding):
+		case d.config.DeadLetter != (place == wire.Forwarding):
 			d.t.Fatalf("a dead letter is in state %d: %+v", place, m)
 		default:
 			m.dead, m.gone = d.config.DeadLetter, !d.config.DeadLetter
@@ -256,10 +258,10 @@ func (d *model) checkPlaces(places map[uint64]queue.State, info queue.Info) {
 	}
 }
 
-func (d *model) checkConsumers(places map[uint64]queue.State, info queue.Info) {
+func (d *model) checkConsumers(places map[uint64]wire.State, info queue.Info) {
 	taken := map[string]int{}
 	for _, m := range d.messages {
-		if m.holder != nil || m.acquired > 0 && places[m.number]&(queue.Ready|queue.Delayed) != 0 {
+		if m.holder != nil || m.acquired > 0 && places[m.number]&(wire.Ready|wire.Delayed) != 0 {
 			if taken[m.group]++; d.config.MessageGroups && m.group != "" && taken[m.group] > 1 {
 				d.t.Fatalf("two messages of %s are out at once", m.group)
 			}
@@ -268,7 +270,7 @@ func (d *model) checkConsumers(places map[uint64]queue.State, info queue.Info) {
 	deliverable := false
 	for _, m := range d.messages {
 		free := !d.config.MessageGroups || m.group == "" || taken[m.group] == 0 || m.acquired > 0
-		deliverable = deliverable || places[m.number] == queue.Ready && free
+		deliverable = deliverable || places[m.number] == wire.Ready && free
 	}
 	served := 0
 	for id, c := range d.consumers {

@@ -1,5 +1,10 @@
 package queue
 
+import (
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
+
 // sendOut puts a dead letter or a due delayed message in the outbox. From there the
 // leader's node forwards it, however often it has to try.
 func (q *queue) sendOut(data []byte, size int) {
@@ -30,7 +35,7 @@ func (q *queue) forwarding() (total tally) {
 
 // Outbox describes a queue whose outbox needs a consumer. The queue may be deleted.
 type Outbox struct {
-	Queue       ID
+	Queue       wire.ID
 	VHost, Name string
 	DelayQueue  bool
 }
@@ -49,15 +54,15 @@ func (m *Machine) Outboxes() []Outbox {
 // ForwardingState is what the consumer of an outbox needs to know of its queue, which the
 // topology may have forgotten.
 type ForwardingState struct {
-	Config Config
+	Config wire.Config
 	// DeletedAt is 0 while the queue exists.
 	DeletedAt int64
 	// Waitlists names the targets that have one.
-	Waitlists []Target
+	Waitlists []wire.Target
 }
 
 // ForwardingState returns the zero value for a queue that is gone for good.
-func (m *Machine) ForwardingState(id ID) (state ForwardingState) {
+func (m *Machine) ForwardingState(id wire.ID) (state ForwardingState) {
 	q := m.queues[id]
 	if q == nil {
 		return state
@@ -75,19 +80,19 @@ func (m *Machine) ForwardingState(id ID) (state ForwardingState) {
 
 // ReadWaitlist shows visit the messages that wait for a target, in order from an id on, until
 // it returns false. A shared message is one that another target has too, or waits for.
-func (m *Machine) ReadWaitlist(id ID, target Target, from MessageID, visit func(id MessageID, msg *Message, shared bool) bool) error {
+func (m *Machine) ReadWaitlist(id wire.ID, target wire.Target, from wire.MessageID, visit func(id wire.MessageID, msg *message.Message, shared bool) bool) error {
 	q := m.queues[id]
 	if q == nil || q.waitlists == nil || q.waitlists.byTarget[target] == nil {
 		return nil
 	}
 	w := q.waitlists.byTarget[target]
-	var msg Message
-	for seq, ok := w.members.Next(from.seq()); ok; seq, ok = w.members.Next(seq + 1) {
+	var msg message.Message
+	for seq, ok := w.members.Next(from.Seq()); ok; seq, ok = w.members.Next(seq + 1) {
 		record, err := w.lane.Read(seq)
 		if err == nil {
 			err = msg.Decode(record.Data)
 		}
-		if err != nil || !visit(messageID(w.slot, seq), &msg, w.shared.Has(seq)) {
+		if err != nil || !visit(wire.NewMessageID(w.slot, seq), &msg, w.shared.Has(seq)) {
 			return err
 		}
 	}

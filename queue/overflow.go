@@ -1,5 +1,10 @@
 package queue
 
+import (
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
+
 // backlog is what dropping the head keeps within the length limits.
 func (q *queue) backlog() tally {
 	total := q.main.ready
@@ -17,7 +22,7 @@ func (q *queue) length() tally {
 }
 
 func (q *queue) exceeds(total tally) bool {
-	return q.config.MaxLength.exceededBy(total.count) || q.config.MaxLengthBytes.exceededBy(total.bytes)
+	return q.config.MaxLength.ExceededBy(total.count) || q.config.MaxLengthBytes.ExceededBy(total.bytes)
 }
 
 // occupied is the length, and the dead letters that the queue must hold until they have arrived.
@@ -46,7 +51,7 @@ func (q *queue) wouldOverflow(size int) bool { return q.exceedsWith(q.occupied()
 
 // dropHead drops what would be delivered next until the backlog is within the limits.
 func (q *queue) dropHead() {
-	if q.config.Overflow != DropHead || !q.config.HasLengthLimit() {
+	if q.config.Overflow != wire.DropHead || !q.config.HasLengthLimit() {
 		return
 	}
 	for q.main.ready.count > 0 && q.exceeds(q.backlog()) && q.spend() {
@@ -56,7 +61,7 @@ func (q *queue) dropHead() {
 
 func (q *queue) dropFirstReady() {
 	if r, ok := q.main.takeByID(q.main.head(), false); ok {
-		q.main.kill(r, MaxLength)
+		q.main.kill(r, message.MaxLength)
 	}
 }
 
@@ -67,8 +72,8 @@ func (q *queue) makeRoomBesideSchedule(before tally, newIsReady bool) {
 	config := &q.config
 	for {
 		now := q.length()
-		tooMany := config.MaxLength.exceededBy(now.count) && now.count > before.count
-		tooLarge := config.MaxLengthBytes.exceededBy(now.bytes) && now.bytes > before.bytes
+		tooMany := config.MaxLength.ExceededBy(now.count) && now.count > before.count
+		tooLarge := config.MaxLengthBytes.ExceededBy(now.bytes) && now.bytes > before.bytes
 		if !tooMany && !tooLarge || !q.spend() {
 			return
 		}

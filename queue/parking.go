@@ -6,10 +6,12 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // rareReasons is only ever read. Its order is stored.
-var rareReasons = [...]Reason{TooLarge, Unframeable, MaxLength}
+var rareReasons = [...]message.Reason{message.TooLarge, message.Unframeable, message.MaxLength}
 
 // parking holds the messages that a queue cannot deliver and has no order to drop. They
 // stay in their lanes under their ids, so they cost a bit each and expire as they would have.
@@ -27,7 +29,7 @@ func (f *feed) isParking() bool { return f.queue.parking != nil && f == &f.queue
 func (f *feed) ownsMessages() bool { return f.isMain() || f.isParking() }
 
 // park takes a message that is in none of the feed's places any more.
-func (f *feed) park(r ref, reason Reason) {
+func (f *feed) park(r ref, reason message.Reason) {
 	q := f.queue
 	switch {
 	case f == q.outbox:
@@ -37,9 +39,9 @@ func (f *feed) park(r ref, reason Reason) {
 		f.finish(r)
 		return
 	case q.stream != nil:
-		f.consumerGroup().parked.Add(r.id.seq())
+		f.consumerGroup().parked.Add(r.id.Seq())
 	case f.deadline(&r) <= q.machine.now:
-		f.kill(r, Expired)
+		f.kill(r, message.Expired)
 		return
 	default:
 		q.parkInPlace(r, reason)
@@ -51,10 +53,10 @@ func (f *feed) park(r ref, reason Reason) {
 }
 
 // parkCopy parks a message that is not yet in the queue's lanes.
-func (q *queue) parkCopy(msg Message, reason Reason) {
+func (q *queue) parkCopy(msg message.Message, reason message.Reason) {
 	m := q.machine
 	if q.deleted {
-		q.drop(NoTarget)
+		q.drop(message.NoTarget)
 		return
 	}
 	m.scratch = msg.Append(m.scratch[:0])
@@ -64,24 +66,24 @@ func (q *queue) parkCopy(msg Message, reason Reason) {
 	m.notify(q, MessagesParked, reason)
 }
 
-func (q *queue) parkInPlace(r ref, reason Reason) {
+func (q *queue) parkInPlace(r ref, reason message.Reason) {
 	if q.parking == nil {
 		q.parking = &parking{feed: q.newFeed()}
 	}
 	p := q.parking
-	p.feed.wait(p.feed.openLevel(r.id.slot()), &r)
+	p.feed.wait(p.feed.openLevel(r.id.Slot()), &r)
 	if i := slices.Index(rareReasons[:], reason); i >= 0 {
 		p.byReason[i].Add(uint64(r.id))
 	}
 }
 
-func (p *parking) reason(id MessageID) Reason {
+func (p *parking) reason(id wire.MessageID) message.Reason {
 	for i, reason := range rareReasons {
 		if p.byReason[i].Has(uint64(id)) {
 			return reason
 		}
 	}
-	return DeliveryLimit
+	return message.DeliveryLimit
 }
 
 // total counts what an operator has taken and may yet give back, too. p may be nil.
@@ -102,7 +104,7 @@ type parkedLane struct {
 
 // ReleaseRange implements source.
 func (l parkedLane) ReleaseRange(from, to uint64) {
-	first, end := uint64(messageID(l.slot, from)), uint64(messageID(l.slot, to))
+	first, end := uint64(wire.NewMessageID(l.slot, from)), uint64(wire.NewMessageID(l.slot, to))
 	for i := range rareReasons {
 		ids := &l.parking.byReason[i]
 		for id, ok := ids.Next(first); ok && id < end; id, ok = ids.Next(id) {
@@ -115,6 +117,6 @@ func (l parkedLane) ReleaseRange(from, to uint64) {
 func (p *parking) code(c *codec.Coder) {
 	p.feed.code(c, nil)
 	for i := range rareReasons {
-		codeSet(c, &p.byReason[i])
+		p.byReason[i].Code(c)
 	}
 }

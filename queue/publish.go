@@ -1,7 +1,12 @@
 package queue
 
+import (
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
+
 // publish reports whether the queue accepts the message, whose encoding is data.
-func (q *queue) publish(data []byte, msg *Message) bool {
+func (q *queue) publish(data []byte, msg *message.Message) bool {
 	switch {
 	case q.doomed:
 		return !q.sealed
@@ -19,10 +24,10 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 			return true
 		}
 	}
-	if q.config.Overflow != DropHead && q.wouldOverflow(len(msg.Body)) {
+	if q.config.Overflow != wire.DropHead && q.wouldOverflow(len(msg.Body)) {
 		q.counters.Refused++
-		if q.config.Overflow == RejectPublishDLX && q.config.DeadLetter {
-			q.deadLetter(msg, MaxLength, 0)
+		if q.config.Overflow == wire.RejectPublishDLX && q.config.DeadLetter {
+			q.deadLetter(msg, message.MaxLength, 0)
 		}
 		return false
 	}
@@ -36,7 +41,7 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 	} else {
 		q.enqueue(data, msg)
 	}
-	if q.schedule != nil && q.config.Overflow == DropHead && q.machine.safekeeping() {
+	if q.schedule != nil && q.config.Overflow == wire.DropHead && q.machine.safekeeping() {
 		q.makeRoomBesideSchedule(before, at <= q.machine.now)
 	}
 	if q.wake <= q.machine.now {
@@ -48,7 +53,7 @@ func (q *queue) publish(data []byte, msg *Message) bool {
 }
 
 // enqueue puts a message at the back of its priority, and delivers what it can.
-func (q *queue) enqueue(data []byte, msg *Message) {
+func (q *queue) enqueue(data []byte, msg *message.Message) {
 	if q.config.DelayQueue {
 		q.sendOut(data, len(msg.Body))
 		return
@@ -71,9 +76,9 @@ func (q *queue) enqueue(data []byte, msg *Message) {
 	q.dropHead()
 }
 
-func (q *queue) slotFor(msg *Message) uint16 {
+func (q *queue) slotFor(msg *message.Message) uint16 {
 	switch {
-	case q.config.Kind == Classic:
+	case q.config.Kind == wire.Classic:
 		return lowestSlot - uint16(min(msg.Priority, q.config.MaxPriority))
 	case msg.HasPriority:
 		return lowestSlot - uint16(min(msg.Priority, quorumMaxPriority))

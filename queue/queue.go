@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A queue's lanes are numbered by slot. Priority p has slot 255-p. Waitlists come last.
@@ -19,9 +20,9 @@ const (
 // queue is one queue or stream. An idle one is just this struct.
 type queue struct {
 	machine  *Machine
-	id       ID
+	id       wire.ID
 	version  uint64
-	config   Config
+	config   wire.Config
 	counters Counters
 
 	main      feed
@@ -50,13 +51,13 @@ func (q *queue) before(other *queue) bool {
 
 func (q *queue) place(position int) { q.wakePosition = position }
 
-func (m *Machine) newQueue(id ID) *queue {
+func (m *Machine) newQueue(id wire.ID) *queue {
 	q := &queue{machine: m, id: id, lastUsed: m.now, wake: never}
 	q.main = q.newFeed()
 	return q
 }
 
-func (m *Machine) configure(id ID, version uint64, config *Config) {
+func (m *Machine) configure(id wire.ID, version uint64, config *wire.Config) {
 	if _, buried := m.buried[id]; buried {
 		return
 	}
@@ -66,7 +67,7 @@ func (m *Machine) configure(id ID, version uint64, config *Config) {
 		q.config = *config
 		m.queues[id] = q
 		m.notify(q, QueueCreated, 0)
-		if config.Kind == Stream {
+		if config.Kind == wire.Stream {
 			q.stream = newStream(q)
 		}
 	} else if q.deleted || version <= q.version || config.Kind != q.config.Kind {

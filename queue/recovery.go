@@ -19,8 +19,8 @@ func (f *feed) markDelivered(r *ref) {
 	if r.transient || !q.config.Durable {
 		return
 	}
-	if l := f.level(r.id.slot()); r.id.seq() >= l.mark {
-		l.mark = r.id.seq() + markAhead
+	if l := f.level(r.id.Slot()); r.id.Seq() >= l.mark {
+		l.mark = r.id.Seq() + markAhead
 		q.machine.marked[l] = struct{}{}
 		q.needSync()
 	}
@@ -40,7 +40,7 @@ func (m *Machine) recover() {
 		l.suspect = max(l.suspect, min(l.mark, l.lane.Next()))
 		for _, a := range l.feed.aside {
 			// Its group's turn had reached it, so it may have gone out too.
-			if a.acquired == 0 && a.id.slot() == l.slot && a.id.seq() < l.suspect {
+			if a.acquired == 0 && a.id.Slot() == l.slot && a.id.Seq() < l.suspect {
 				a.acquired = 1
 			}
 		}

@@ -3,31 +3,32 @@ package queue_test
 import (
 	"testing"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func TestReportOfAWideFanOutIsCutAndConfirmsNothing(t *testing.T) {
 	const consumers, size = 12, 4 << 20
 	r := newRig(t)
-	var queues []queue.ID
-	r.send(func(b *queue.Batch) {
+	var queues []wire.ID
+	r.send(func(b *wire.Batch) {
 		for i := range consumers {
-			id := queue.ID(i + 1)
+			id := wire.ID(i + 1)
 			queues = append(queues, id)
-			b.Configure(id, 1, &queue.Config{Kind: queue.Quorum})
-			b.Consume(0, queue.ConsumerID(id), &queue.Subscription{Queue: id, Credit: 1})
+			b.Configure(id, 1, &wire.Config{Kind: wire.Quorum})
+			b.Consume(0, wire.ConsumerID(id), &wire.Subscription{Queue: id, Credit: 1})
 		}
 	})
 
-	first := r.apply(r.item(func(b *queue.Batch) {
-		b.Publish(queues, &queue.Message{Properties: []byte{0, 0}, Body: make([]byte, size)})
+	first := r.apply(r.item(func(b *wire.Batch) {
+		b.Publish(queues, &message.Message{Properties: []byte{0, 0}, Body: make([]byte, size)})
 	}))[0]
-	if first.LinkState != queue.Partial || first.Applied != 0 || first.Through != 8 {
+	if first.LinkState != wire.Partial || first.Applied != 0 || first.Through != 8 {
 		t.Fatalf("got standing %d, applied %d, through %d; want 8 deliveries and no confirm", first.LinkState, first.Applied, first.Through)
 	}
 
 	r.seen = first.Through
-	rest := r.apply(queue.AppendResume(nil, r.session, r.sequence-1, r.seen))
+	rest := r.apply(wire.AppendResume(nil, r.session, r.sequence-1, r.seen))
 	if events := r.handle(rest); len(events) != consumers-8 || rest[0].Applied != r.sequence {
 		t.Fatalf("the resume brought %d deliveries and confirmed batch %d", len(events), rest[0].Applied)
 	}

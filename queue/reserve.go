@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/warrenmq/warren/queue/wire"
+
 // recallFor is how long, in milliseconds, a recall lasts if its request does not come again.
 const recallFor = 1000
 
@@ -22,7 +24,7 @@ func (q *queue) recallReserves() (done bool) {
 	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
 		if c.reserve = 0; c.mayHoldUnsent() {
-			c.session.emit(&Event{Kind: RecallWanted, Consumer: c.id})
+			c.session.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
 			done = false
 		}
 	}
@@ -63,7 +65,7 @@ func (c *consumer) recall(seen uint64) {
 	if c.reserve = 0; c.session.machine.safekeeping() {
 		c.recalledThrough = c.lastDelivery
 	}
-	c.settle(seen+1, c.lastDelivery, Untouched)
+	c.settle(seen+1, c.lastDelivery, wire.Untouched)
 }
 
 // recalling reports whether a recall is under way. Meanwhile the queue sends nothing that could

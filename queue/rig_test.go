@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // replica is a machine on a store with so little memory that its lanes spill.
@@ -70,7 +71,7 @@ type rig struct {
 	t            testing.TB
 	steady, twin *replica
 	now          int64
-	session      queue.Session
+	session      wire.Epoch
 	sequence     uint64
 	seen         uint64
 	saidAt       map[uint64]int64 // When each event was handled.
@@ -78,7 +79,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{t: t, steady: newReplica(t), twin: newReplica(t), now: 1_700_000_000_000, session: queue.Session{Node: 1, ID: 1}}
+	r := &rig{t: t, steady: newReplica(t), twin: newReplica(t), now: 1_700_000_000_000, session: wire.Epoch{Node: 1, ID: 1}}
 	r.saidAt = map[uint64]int64{}
 	r.steady.machine.SetLeading(true)
 	r.twin.machine.SetLeading(true)
@@ -86,9 +87,9 @@ func newRig(t testing.TB) *rig {
 }
 
 // apply applies an entry of the items, and returns its reports without handling them.
-func (r *rig) apply(items []byte) (reports []queue.Report) {
+func (r *rig) apply(items []byte) (reports []wire.Report) {
 	r.t.Helper()
-	entry := append(queue.StartEntry(nil, r.now), items...)
+	entry := append(wire.StartEntry(nil, r.now), items...)
 	r.result = r.steady.apply(entry)
 	other := r.twin.apply(entry)
 	if len(other.Reports) != len(r.result.Reports) || other.NeedsSync != r.result.NeedsSync {
@@ -98,7 +99,7 @@ func (r *rig) apply(items []byte) (reports []queue.Report) {
 		if !bytes.Equal(out.Data, other.Reports[i].Data) {
 			r.t.Fatalf("the replicas' reports differ:\n%x\n%x", out.Data, other.Reports[i].Data)
 		}
-		report, err := queue.ParseReport(bytes.Clone(out.Data))
+		report, err := wire.ParseReport(bytes.Clone(out.Data))
 		must(r.t, err)
 		reports = append(reports, report)
 	}
@@ -106,13 +107,13 @@ func (r *rig) apply(items []byte) (reports []queue.Report) {
 }
 
 // handle returns the events of the current session that are new, as a node would.
-func (r *rig) handle(reports []queue.Report) (events []queue.Event) {
+func (r *rig) handle(reports []wire.Report) (events []wire.Event) {
 	r.t.Helper()
 	for _, report := range reports {
-		if report.Session != r.session.ID || report.LinkState != queue.InStep || report.After > r.seen {
+		if report.Epoch != r.session.ID || report.LinkState != wire.InStep || report.After > r.seen {
 			continue
 		}
-		for e := (queue.Event{}); report.Next(&e); e = (queue.Event{}) {
+		for e := (wire.Event{}); report.Next(&e); e = (wire.Event{}) {
 			if e.Number > r.seen {
 				events, r.saidAt[e.Number] = append(events, e), r.now
 			}
@@ -124,20 +125,20 @@ func (r *rig) handle(reports []queue.Report) (events []queue.Event) {
 }
 
 // item wraps commands as the session's next batch.
-func (r *rig) item(build func(*queue.Batch)) []byte {
-	var batch queue.Batch
+func (r *rig) item(build func(*wire.Batch)) []byte {
+	var batch wire.Batch
 	build(&batch)
 	r.sequence++
-	return queue.AppendBatch(nil, r.session, r.sequence, r.seen, &batch)
+	return wire.AppendBatch(nil, r.session, r.sequence, r.seen, &batch)
 }
 
-func (r *rig) send(build func(*queue.Batch)) []queue.Event {
+func (r *rig) send(build func(*wire.Batch)) []wire.Event {
 	r.t.Helper()
 	return r.handle(r.apply(r.item(build)))
 }
 
 // advance lets time pass, applying an entry whenever the machine asks for one.
-func (r *rig) advance(millis int64) (events []queue.Event) {
+func (r *rig) advance(millis int64) (events []wire.Event) {
 	r.t.Helper()
 	end := r.now + millis
 	for wake, ok := r.steady.machine.NextWake(); ok && wake <= end; wake, ok = r.steady.machine.NextWake() {
@@ -153,7 +154,7 @@ func (r *rig) newSession() {
 	r.sequence, r.seen = 0, 0
 }
 
-func (r *rig) info(id queue.ID) queue.Info {
+func (r *rig) info(id wire.ID) queue.Info {
 	r.t.Helper()
 	info, ok := r.steady.machine.Info(id)
 	if !ok {

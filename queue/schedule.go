@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -33,14 +34,14 @@ func (a appointment) before(b appointment) bool { return a.at < b.at || a.at == 
 func (a appointment) place(int)                 {}
 
 // deliveryTime returns when a message may be delivered; any past time means now.
-func (q *queue) deliveryTime(msg *Message) int64 {
+func (q *queue) deliveryTime(msg *message.Message) int64 {
 	if !q.config.DelayQueue {
 		return msg.DeliverAt
 	}
 	return q.machine.now + min(delayOf(msg), maxDelay)
 }
 
-func delayOf(msg *Message) int64 {
+func delayOf(msg *message.Message) int64 {
 	value, _ := headersOf(msg).Get(delayHeader)
 	if delay, ok := value.Int(); ok {
 		return max(delay, 0)
@@ -53,12 +54,12 @@ func delayOf(msg *Message) int64 {
 	return max(delay, 0)
 }
 
-func propertiesOf(msg *Message) (p amqp.Properties) {
+func propertiesOf(msg *message.Message) (p amqp.Properties) {
 	_ = p.Index(msg.Properties) // The publisher's node checked them; bad ones read as none.
 	return p
 }
 
-func headersOf(msg *Message) amqp.RawTable {
+func headersOf(msg *message.Message) amqp.RawTable {
 	p := propertiesOf(msg)
 	return p.Headers()
 }
@@ -99,7 +100,7 @@ func (q *queue) releaseScheduled() {
 }
 
 // withDelaySpent negates x-delay, which is how clients learn that it was served.
-func (m *Machine) withDelaySpent(msg *Message) []byte {
+func (m *Machine) withDelaySpent(msg *message.Message) []byte {
 	p := propertiesOf(msg)
 	msg.Properties = p.AppendEdited(nil, amqp.Edit{SetHeaders: amqp.Table{{Name: delayHeader, Value: amqp.Int64(-delayOf(msg))}}})
 	m.scratch = msg.Append(m.scratch[:0])
@@ -124,9 +125,9 @@ func (q *queue) dropFirstScheduled() {
 	}
 	size := len(m.loaded.Body)
 	if q.config.DeadLetter {
-		q.deadLetter(&m.loaded, MaxLength, 0)
+		q.deadLetter(&m.loaded, message.MaxLength, 0)
 	} else {
-		q.drop(MaxLength)
+		q.drop(message.MaxLength)
 	}
 	s.times.remove(1)
 	s.remove(seq, size)

@@ -6,23 +6,24 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // session is the machine's side of a Session. It can say again everything that the
 // node has not acknowledged, which is what lets a consumer outlive a leader.
 type session struct {
-	Session
+	wire.Epoch
 	machine   *Machine
 	ended     bool
 	applied   uint64
 	lastEvent uint64
 	kept      []keptEvent // Unacknowledged events but deliveries, which consumers hold.
-	consumers map[ConsumerID]*consumer
+	consumers map[wire.ConsumerID]*consumer
 	pools     map[uint64]*pool
 
 	// The report of the entry being applied.
 	reporting bool
-	header    Report
+	header    wire.Report
 	report    []byte
 	unsaid    uint64 // The first event that it had no room for, or 0.
 }
@@ -36,18 +37,18 @@ type keptEvent struct {
 	data   []byte
 }
 
-func (m *Machine) newSession(id Session) *session {
-	return &session{Session: id, machine: m, consumers: map[ConsumerID]*consumer{}, pools: map[uint64]*pool{}}
+func (m *Machine) newSession(id wire.Epoch) *session {
+	return &session{Epoch: id, machine: m, consumers: map[wire.ConsumerID]*consumer{}, pools: map[uint64]*pool{}}
 }
 
 // sessionFor returns the sender's session. It opens one only for a sender that is at
 // its start, since any other has history that this machine lacks.
-func (m *Machine) sessionFor(from Session, atStart bool, otherwise LinkState) *session {
+func (m *Machine) sessionFor(from wire.Epoch, atStart bool, otherwise wire.LinkState) *session {
 	s := m.sessions[from.Node]
 	switch {
 	case s != nil && s.ID == from.ID && !s.ended:
 	case s != nil && s.ID >= from.ID:
-		m.turnAway(from, Reset, s.ID)
+		m.turnAway(from, wire.Reset, s.ID)
 		return nil
 	case !atStart:
 		m.turnAway(from, otherwise, from.ID)
@@ -63,21 +64,21 @@ func (m *Machine) sessionFor(from Session, atStart bool, otherwise LinkState) *s
 	return s
 }
 
-func (m *Machine) turnAway(from Session, standing LinkState, newest uint64) {
+func (m *Machine) turnAway(from wire.Epoch, standing wire.LinkState, newest uint64) {
 	if !m.leading {
 		return
 	}
-	header := Report{LinkState: standing, Session: from.ID}
-	if standing == Reset {
+	header := wire.Report{LinkState: standing, Epoch: from.ID}
+	if standing == wire.Reset {
 		header.Applied = newest
 	}
-	data := make([]byte, reportHeaderSize)
-	header.putHeader(data)
-	m.result.Reports = append(m.result.Reports, Outgoing{from.Node, data})
+	data := make([]byte, wire.ReportHeaderSize)
+	header.PutHeader(data)
+	m.result.Reports = append(m.result.Reports, wire.Outgoing{Node: from.Node, Data: data})
 }
 
-func (m *Machine) applyBatch(from Session, sequence, seen uint64, commands []byte) {
-	s := m.sessionFor(from, sequence == 1 && seen == 0, Gap)
+func (m *Machine) applyBatch(from wire.Epoch, sequence, seen uint64, commands []byte) {
+	s := m.sessionFor(from, sequence == 1 && seen == 0, wire.Gap)
 	if s == nil {
 		return
 	}
@@ -86,7 +87,7 @@ func (m *Machine) applyBatch(from Session, sequence, seen uint64, commands []byt
 		s.applied = sequence
 		s.run(commands)
 	} else if sequence > s.applied {
-		s.header.LinkState = Gap
+		s.header.LinkState = wire.Gap
 	}
 }
 
@@ -95,8 +96,8 @@ func (s *session) acknowledge(seen uint64) {
 }
 
 // resume replaces the session's report with everything after seen, in the first order.
-func (m *Machine) resume(from Session, applied, seen uint64) {
-	s := m.sessionFor(from, applied == 0 && seen == 0, Reset)
+func (m *Machine) resume(from wire.Epoch, applied, seen uint64) {
+	s := m.sessionFor(from, applied == 0 && seen == 0, wire.Reset)
 	if s == nil {
 		return
 	}
@@ -121,7 +122,7 @@ func (m *Machine) resume(from Session, applied, seen uint64) {
 		}
 	}
 	slices.SortFunc(events, func(a, b unseen) int { return cmp.Compare(a.number, b.number) })
-	s.header.LinkState, s.header.After, s.report, s.unsaid = InStep, seen, s.report[:reportHeaderSize], 0
+	s.header.LinkState, s.header.After, s.report, s.unsaid = wire.InStep, seen, s.report[:wire.ReportHeaderSize], 0
 	for _, e := range events {
 		if !s.says(e.number) {
 			break
@@ -129,7 +130,7 @@ func (m *Machine) resume(from Session, applied, seen uint64) {
 		if e.consumer == nil {
 			s.report = append(s.report, e.data...)
 		} else if data, ok := e.consumer.feed.load(e.holding.id); ok {
-			s.report = appendDelivery(s.report, e.consumer.id, e.holding, e.consumer.feed.counted(), data)
+			e.consumer.report(e.holding, data)
 		}
 	}
 }
@@ -140,8 +141,8 @@ func (s *session) startReport() {
 		return
 	}
 	s.reporting, s.unsaid = true, 0
-	s.header = Report{Session: s.ID, After: s.lastEvent}
-	s.report = append(s.report[:0], make([]byte, reportHeaderSize)...)
+	s.header = wire.Report{Epoch: s.ID, After: s.lastEvent}
+	s.report = append(s.report[:0], make([]byte, wire.ReportHeaderSize)...)
 	s.machine.reporting = append(s.machine.reporting, s)
 }
 
@@ -157,16 +158,16 @@ func (m *Machine) finishReports() {
 	for _, s := range m.reporting {
 		s.reporting = false
 		if s.ended {
-			m.turnAway(s.Session, Reset, m.sessions[s.Node].ID)
+			m.turnAway(s.Epoch, wire.Reset, m.sessions[s.Node].ID)
 			continue
 		}
 		s.header.Applied, s.header.Through = s.applied, s.lastEvent
-		if s.unsaid != 0 && s.header.LinkState == InStep {
+		if s.unsaid != 0 && s.header.LinkState == wire.InStep {
 			// It confirms nothing, since a refusal may be among what it leaves out.
-			s.header.LinkState, s.header.Applied, s.header.Through = Partial, 0, s.unsaid-1
+			s.header.LinkState, s.header.Applied, s.header.Through = wire.Partial, 0, s.unsaid-1
 		}
-		s.header.putHeader(s.report)
-		m.result.Reports = append(m.result.Reports, Outgoing{s.Node, s.report})
+		s.header.PutHeader(s.report)
+		m.result.Reports = append(m.result.Reports, wire.Outgoing{Node: s.Node, Data: s.report})
 	}
 	clear(m.reporting)
 	m.reporting = m.reporting[:0]
@@ -179,22 +180,22 @@ func (s *session) nextEvent() uint64 {
 }
 
 // emit says anything but a delivery.
-func (s *session) emit(event *Event) {
+func (s *session) emit(event *wire.Event) {
 	if s.ended {
 		return
 	}
 	event.Number = s.nextEvent()
 	c := codec.Coder{Out: []byte{byte(event.Kind)}}
-	event.code(&c)
+	event.Code(&c)
 	s.kept = append(s.kept, keptEvent{event.Number, c.Out})
 	if s.says(event.Number) {
 		s.report = append(s.report, c.Out...)
 	}
 }
 
-func (s *session) reply(request RequestID, reply Reply) {
+func (s *session) reply(request wire.RequestID, reply wire.Reply) {
 	if request != 0 {
-		s.emit(&Event{Kind: Replied, Request: request, Reply: reply})
+		s.emit(&wire.Event{Kind: wire.Replied, Request: request, Reply: reply})
 	}
 }
 
@@ -224,9 +225,9 @@ func (s *session) end(why ending) {
 			})
 		}
 		if why == shardRestarted {
-			c.close(c.lastDelivery, Requeue) // An auto-delete queue outlives its broker.
+			c.close(c.lastDelivery, wire.Requeue) // An auto-delete queue outlives its broker.
 		} else {
-			c.leave(func() { c.close(c.lastDelivery, Requeue) })
+			c.leave(func() { c.close(c.lastDelivery, wire.Requeue) })
 		}
 	}
 }

@@ -8,30 +8,32 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
-func (r *rig) create(config queue.Config) {
-	r.send(func(b *queue.Batch) { b.Configure(subject, 1, &config) })
+func (r *rig) create(config wire.Config) {
+	r.send(func(b *wire.Batch) { b.Configure(subject, 1, &config) })
 }
 
-func publish(b *queue.Batch, persistent bool, bodies ...string) {
+func publish(b *wire.Batch, persistent bool, bodies ...string) {
 	for _, body := range bodies {
-		b.Publish([]queue.ID{subject}, &queue.Message{Properties: []byte{0, 0}, Body: []byte(body), Persistent: persistent})
+		b.Publish([]wire.ID{subject}, &message.Message{Properties: []byte{0, 0}, Body: []byte(body), Persistent: persistent})
 	}
 }
 
-func consume(prefetch uint32, credit int64) func(*queue.Batch) {
-	return func(b *queue.Batch) {
-		b.Consume(0, 1, &queue.Subscription{Queue: subject, Prefetch: prefetch, Credit: credit})
+func consume(prefetch uint32, credit int64) func(*wire.Batch) {
+	return func(b *wire.Batch) {
+		b.Consume(0, 1, &wire.Subscription{Queue: subject, Prefetch: prefetch, Credit: credit})
 	}
 }
 
 // wantDeliveries compares bodies, with a * after each redelivered one.
-func wantDeliveries(t *testing.T, events []queue.Event, want ...string) {
+func wantDeliveries(t *testing.T, events []wire.Event, want ...string) {
 	t.Helper()
 	var got []string
 	for _, e := range events {
-		if e.Kind == queue.Delivered {
+		if e.Kind == wire.Delivered {
 			got = append(got, string(e.Message.Body)+map[bool]string{true: "*"}[e.Redelivered])
 		}
 	}
@@ -42,11 +44,11 @@ func wantDeliveries(t *testing.T, events []queue.Event, want ...string) {
 
 func TestBatchAfterALostOneIsIgnoredUntilBothAreResent(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum})
-	lost := r.item(func(b *queue.Batch) { publish(b, true, "first") })
-	next := r.item(func(b *queue.Batch) { publish(b, true, "second") })
+	r.create(wire.Config{Kind: wire.Quorum})
+	lost := r.item(func(b *wire.Batch) { publish(b, true, "first") })
+	next := r.item(func(b *wire.Batch) { publish(b, true, "second") })
 
-	if report := r.apply(next)[0]; report.LinkState != queue.Gap || report.Applied != 1 {
+	if report := r.apply(next)[0]; report.LinkState != wire.Gap || report.Applied != 1 {
 		t.Fatalf("got %+v, want a gap after batch 1", report)
 	}
 	r.apply(slices.Concat(lost, next, lost, next))
@@ -56,43 +58,43 @@ func TestBatchAfterALostOneIsIgnoredUntilBothAreResent(t *testing.T) {
 
 func TestResumeSaysAgainOnlyWhatTheNodeMissed(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum})
+	r.create(wire.Config{Kind: wire.Quorum})
 	r.send(consume(0, 1<<20))
-	r.send(func(b *queue.Batch) { publish(b, true, "seen") })
-	r.apply(r.item(func(b *queue.Batch) {
+	r.send(func(b *wire.Batch) { publish(b, true, "seen") })
+	r.apply(r.item(func(b *wire.Batch) {
 		publish(b, true, "missed")
 		b.Cancel(9, 1)
 	}))
 
-	events := r.handle(r.apply(queue.AppendResume(nil, r.session, r.sequence-1, r.seen)))
+	events := r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence-1, r.seen)))
 
 	wantDeliveries(t, events, "missed")
-	if last := events[len(events)-1]; len(events) != 2 || last.Kind != queue.Replied || last.Request != 9 {
+	if last := events[len(events)-1]; len(events) != 2 || last.Kind != wire.Replied || last.Request != 9 {
 		t.Fatalf("got %+v, want the delivery and then the reply", events)
 	}
 }
 
 func TestEndedSessionCannotComeBack(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum})
-	r.apply(queue.AppendEndSession(nil, r.session))
+	r.create(wire.Config{Kind: wire.Quorum})
+	r.apply(wire.AppendEndEpoch(nil, r.session))
 
-	report := r.apply(r.item(func(b *queue.Batch) { publish(b, true, "late") }))[0]
+	report := r.apply(r.item(func(b *wire.Batch) { publish(b, true, "late") }))[0]
 
-	if report.LinkState != queue.Reset || r.info(subject).Ready != 0 {
+	if report.LinkState != wire.Reset || r.info(subject).Ready != 0 {
 		t.Fatalf("got %+v and %d ready, want a reset and none", report, r.info(subject).Ready)
 	}
 }
 
 func TestConsumerWithoutByteCreditGetsNothingMore(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{})
-	r.send(func(b *queue.Batch) { publish(b, true, "a", "b") })
+	r.create(wire.Config{})
+	r.send(func(b *wire.Batch) { publish(b, true, "a", "b") })
 
 	events := r.send(consume(0, 1))
 	wantDeliveries(t, events, "a")
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Credit(1, events[0].Cost) }), "b")
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Credit(1, events[0].Cost) }), "b")
 }
 
 func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
@@ -105,8 +107,8 @@ func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.create(queue.Config{Durable: true})
-			r.send(func(b *queue.Batch) {
+			r.create(wire.Config{Durable: true})
+			r.send(func(b *wire.Batch) {
 				publish(b, true, "a", "b")
 				publish(b, false, "transient")
 			})
@@ -114,12 +116,12 @@ func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
 				t.Fatal("the first delivery did not wait for its mark to be on disk")
 			}
 			if c.quiesce {
-				r.apply(queue.AppendQuiesce(nil))
+				r.apply(wire.AppendQuiesce(nil))
 			}
 
-			r.apply(queue.AppendRecovered(nil))
+			r.apply(wire.AppendRecovered(nil))
 			r.newSession()
-			r.send(func(b *queue.Batch) { publish(b, true, "new") })
+			r.send(func(b *wire.Batch) { publish(b, true, "new") })
 
 			wantDeliveries(t, r.send(consume(0, 1<<20)), c.want...)
 		})
@@ -128,17 +130,17 @@ func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
 
 func TestDeletedQueueStillForwardsItsDeadLettersAndStaysDeleted(t *testing.T) {
 	r := newRig(t)
-	config := queue.Config{Kind: queue.Quorum, DeadLetter: true, MessageTTL: queue.Limit{Set: true}}
+	config := wire.Config{Kind: wire.Quorum, DeadLetter: true, MessageTTL: message.Limit{Set: true}}
 	r.create(config)
-	r.send(func(b *queue.Batch) {
+	r.send(func(b *wire.Batch) {
 		publish(b, true, "expired")
 		b.Delete(0, subject)
 	})
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) {
-		b.Consume(0, 1, &queue.Subscription{Queue: subject, Outbox: true, Credit: 1 << 20})
+	wantDeliveries(t, r.send(func(b *wire.Batch) {
+		b.Consume(0, 1, &wire.Subscription{Queue: subject, Outbox: true, Credit: 1 << 20})
 	}), "expired")
-	r.send(func(b *queue.Batch) { b.Settle(1, 1, 1, queue.Ack) })
+	r.send(func(b *wire.Batch) { b.Settle(1, 1, 1, wire.Ack) })
 	r.create(config)
 
 	if _, exists := r.steady.machine.Info(subject); exists || len(r.steady.machine.Outboxes()) != 0 {
@@ -149,8 +151,8 @@ func TestDeletedQueueStillForwardsItsDeadLettersAndStaysDeleted(t *testing.T) {
 func TestMassExpiryIsSpreadOverEntries(t *testing.T) {
 	const count = 30_000
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum, MessageTTL: queue.Limit{Value: 10, Set: true}})
-	r.send(func(b *queue.Batch) { publish(b, true, make([]string, count)...) })
+	r.create(wire.Config{Kind: wire.Quorum, MessageTTL: message.Limit{Value: 10, Set: true}})
+	r.send(func(b *wire.Batch) { publish(b, true, make([]string, count)...) })
 
 	r.now += 10
 	r.apply(nil)
@@ -158,17 +160,17 @@ func TestMassExpiryIsSpreadOverEntries(t *testing.T) {
 		t.Fatalf("one entry left %d of %d", left, count)
 	}
 	r.advance(0)
-	if info := r.info(subject); info.Ready != 0 || info.Dropped[queue.Expired] != count {
+	if info := r.info(subject); info.Ready != 0 || info.Dropped[message.Expired] != count {
 		t.Fatalf("got %+v, want all expired", info)
 	}
 }
 
 func TestBacklogAddsNothingToTheStateWhateverItsTTLs(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum})
-	r.send(func(b *queue.Batch) {
+	r.create(wire.Config{Kind: wire.Quorum})
+	r.send(func(b *wire.Batch) {
 		for i := range int64(30_000) {
-			b.Publish([]queue.ID{subject}, &queue.Message{TTL: queue.Limit{Value: 1000 + i%3*1000, Set: true}})
+			b.Publish([]wire.ID{subject}, &message.Message{TTL: message.Limit{Value: 1000 + i%3*1000, Set: true}})
 		}
 	})
 	if size := len(r.steady.machine.Snapshot()); size > 400 {
@@ -183,7 +185,7 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 	r := newReplica(t)
 	_, entryErr := r.machine.Apply([]byte{2, 0})
 	_, snapshotErr := queue.RestoreMachine(r.store, []byte{byte(feature.Newest + 1)})
-	_, reportErr := queue.ParseReport([]byte{2})
+	_, reportErr := wire.ParseReport([]byte{2})
 	for _, err := range []error{entryErr, snapshotErr, reportErr} {
 		if newer := new(codec.NewerError); !errors.As(err, &newer) {
 			t.Errorf("got %v, want a refusal that names the version", err)
@@ -194,15 +196,15 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 // FuzzStoredFormats feeds the decoders of entries, snapshots and reports.
 func FuzzStoredFormats(f *testing.F) {
 	r := newRig(f)
-	item := r.item(func(b *queue.Batch) {
-		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum, DeadLetter: true, MessageGroups: true})
+	item := r.item(func(b *wire.Batch) {
+		b.Configure(subject, 1, &wire.Config{Kind: wire.Quorum, DeadLetter: true, MessageGroups: true})
 		publish(b, true, "a", "b", "c")
 		consume(2, 1<<20)(b)
-		b.Settle(1, 1, 1, queue.Discard)
+		b.Settle(1, 1, 1, wire.Discard)
 		b.Inspect(1, subject, true)
 	})
 	r.apply(item)
-	f.Add(append(queue.StartEntry(nil, r.now), item...))
+	f.Add(append(wire.StartEntry(nil, r.now), item...))
 	f.Add(r.steady.machine.Snapshot())
 	f.Add(slices.Clone(r.result.Reports[0].Data))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -213,8 +215,8 @@ func FuzzStoredFormats(f *testing.F) {
 			}
 		}
 		_, _ = queue.RestoreMachine(target.store, data)
-		if report, err := queue.ParseReport(data); err == nil {
-			for e := new(queue.Event); report.Next(e); {
+		if report, err := wire.ParseReport(data); err == nil {
+			for e := new(wire.Event); report.Next(e); {
 			}
 		}
 	})
@@ -224,17 +226,17 @@ func BenchmarkPublishDeliverAck(b *testing.B) {
 	const perEntry = 1000
 	r := newReplica(b)
 	r.machine.SetLeading(true)
-	var batch queue.Batch
-	batch.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
+	var batch wire.Batch
+	batch.Configure(subject, 1, &wire.Config{Kind: wire.Quorum})
 	consume(0, 1<<60)(&batch)
-	message := queue.Message{RoutingKey: []byte("orders"), Properties: []byte{0, 0}, Body: make([]byte, 16)}
+	msg := message.Message{RoutingKey: []byte("orders"), Properties: []byte{0, 0}, Body: make([]byte, 16)}
 	var entry []byte
 	for n := uint64(0); b.Loop(); n++ {
 		for range perEntry {
-			batch.Publish([]queue.ID{subject}, &message)
+			batch.Publish([]wire.ID{subject}, &msg)
 		}
-		batch.Settle(1, n*perEntry+1, (n+1)*perEntry, queue.Ack)
-		entry = queue.AppendBatch(queue.StartEntry(entry[:0], 1), queue.Session{Node: 1, ID: 1}, n+1, 0, &batch)
+		batch.Settle(1, n*perEntry+1, (n+1)*perEntry, wire.Ack)
+		entry = wire.AppendBatch(wire.StartEntry(entry[:0], 1), wire.Epoch{Node: 1, ID: 1}, n+1, 0, &batch)
 		r.apply(entry)
 		batch.Reset()
 	}
@@ -243,41 +245,41 @@ func BenchmarkPublishDeliverAck(b *testing.B) {
 
 func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{Kind: queue.Quorum, DeliveryLimit: queue.Limit{Value: 20, Set: true}})
-	r.send(func(b *queue.Batch) { publish(b, true, "a", "b", "c", "d") })
+	r.create(wire.Config{Kind: wire.Quorum, DeliveryLimit: message.Limit{Value: 20, Set: true}})
+	r.send(func(b *wire.Batch) { publish(b, true, "a", "b", "c", "d") })
 	wantDeliveries(t, r.send(consume(1, 1<<20)), "a")
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.ReadAhead(1, 2) }), "b", "c")
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.ReadAhead(1, 2) }), "b", "c")
 	r.twin.reopen()
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) {
+	wantDeliveries(t, r.send(func(b *wire.Batch) {
 		b.Recall(0, 1, 1)
-		b.Settle(1, 1, 1, queue.Requeue)
+		b.Settle(1, 1, 1, wire.Requeue)
 	}), "a*")
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Settle(1, 4, 4, queue.Ack) }), "b")
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Settle(1, 4, 4, wire.Ack) }), "b")
 }
 
 // holdBack gives a consumer under a global prefetch two messages, of which its client has seen one.
 func holdBack(t *testing.T) *rig {
 	r := newRig(t)
-	r.send(func(b *queue.Batch) {
+	r.send(func(b *wire.Batch) {
 		b.RaiseLevel(feature.Newest)
-		b.Configure(subject, 1, &queue.Config{Kind: queue.Classic})
+		b.Configure(subject, 1, &wire.Config{Kind: wire.Classic})
 		publish(b, true, "sent", "held back")
 	})
-	wantDeliveries(t, r.send(func(b *queue.Batch) {
-		b.Consume(0, 1, &queue.Subscription{Queue: subject, Credit: 1 << 20, Pool: 1, PoolPrefetch: 2})
+	wantDeliveries(t, r.send(func(b *wire.Batch) {
+		b.Consume(0, 1, &wire.Subscription{Queue: subject, Credit: 1 << 20, Pool: 1, PoolPrefetch: 2})
 	}), "sent", "held back")
 	return r
 }
 
-func deleteIfEmpty(b *queue.Batch) { b.Seal(0, subject, false, true) }
+func deleteIfEmpty(b *wire.Batch) { b.Seal(0, subject, false, true) }
 
 func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
 	r := holdBack(t)
-	r.send(func(b *queue.Batch) { b.Purge(0, subject) })
+	r.send(func(b *wire.Batch) { b.Purge(0, subject) })
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) }))
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Recall(0, 1, 1) }))
 	r.twin.reopen()
 
 	wantDeliveries(t, r.advance(1000), "held back")
@@ -287,7 +289,7 @@ func TestDeliveriesUnderAGlobalPrefetchGoOnWhenAPurgeIsAbandoned(t *testing.T) {
 func TestRefusedDeleteEndsItsOwnRecall(t *testing.T) {
 	r := holdBack(t)
 	r.send(deleteIfEmpty)
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) }))
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Recall(0, 1, 1) }))
 	r.twin.reopen()
 
 	wantDeliveries(t, r.send(deleteIfEmpty), "held back")
@@ -295,43 +297,43 @@ func TestRefusedDeleteEndsItsOwnRecall(t *testing.T) {
 
 func TestRefusedDeleteDoesNotEndTheRecallOfAPurge(t *testing.T) {
 	r := holdBack(t)
-	r.send(func(b *queue.Batch) { b.Purge(0, subject) })
+	r.send(func(b *wire.Batch) { b.Purge(0, subject) })
 	r.send(deleteIfEmpty)
-	r.send(func(b *queue.Batch) { b.Recall(0, 1, 1) })
+	r.send(func(b *wire.Batch) { b.Recall(0, 1, 1) })
 
 	wantDeliveries(t, r.send(deleteIfEmpty))
 
-	if reply := r.send(func(b *queue.Batch) { b.Purge(1, subject) })[0].Reply; reply.Status != queue.OK || reply.Count != 1 {
+	if reply := r.send(func(b *wire.Batch) { b.Purge(1, subject) })[0].Reply; reply.Status != wire.OK || reply.Count != 1 {
 		t.Fatalf("got %+v", reply)
 	}
 }
 
 func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
 	r := newRig(t)
-	r.create(queue.Config{MaxLength: queue.Limit{Value: 5, Set: true}})
-	r.send(func(b *queue.Batch) { publish(b, true, "a", "b") })
+	r.create(wire.Config{MaxLength: message.Limit{Value: 5, Set: true}})
+	r.send(func(b *wire.Batch) { publish(b, true, "a", "b") })
 	r.send(consume(1, 1<<20))
 
-	wantDeliveries(t, r.send(func(b *queue.Batch) { b.ReadAhead(1, 2) }))
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.ReadAhead(1, 2) }))
 }
 
 func TestAPurgeWaitsForWhatAMoveHasBorrowed(t *testing.T) {
 	r := newRig(t)
-	r.send(func(b *queue.Batch) {
+	r.send(func(b *wire.Batch) {
 		b.RaiseLevel(feature.Newest)
-		b.Configure(subject, 1, &queue.Config{Kind: queue.Quorum})
+		b.Configure(subject, 1, &wire.Config{Kind: wire.Quorum})
 		publish(b, true, "lent", "ready")
 	})
-	r.send(func(b *queue.Batch) {
-		b.Take(0, 1, subject, queue.Ready, []queue.MessageID{r.steady.machine.Extent(subject)[0].From})
+	r.send(func(b *wire.Batch) {
+		b.Take(0, 1, subject, wire.Ready, []wire.MessageID{r.steady.machine.Extent(subject)[0].From})
 	})
-	purge := func(b *queue.Batch) { b.Purge(1, subject) }
+	purge := func(b *wire.Batch) { b.Purge(1, subject) }
 
-	if reply := r.send(purge)[0].Reply; reply.Status != queue.Unfinished {
+	if reply := r.send(purge)[0].Reply; reply.Status != wire.Unfinished {
 		t.Fatalf("got %+v", reply)
 	}
-	r.send(func(b *queue.Batch) { b.Close(0, 1, 0, queue.Untouched) })
-	if reply := r.send(purge)[0].Reply; reply.Status != queue.OK || reply.Count != 2 {
+	r.send(func(b *wire.Batch) { b.Close(0, 1, 0, wire.Untouched) })
+	if reply := r.send(purge)[0].Reply; reply.Status != wire.OK || reply.Count != 2 {
 		t.Fatalf("got %+v", reply)
 	}
 }

@@ -1,6 +1,11 @@
 package queue
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // release takes the deliveries first to last from the consumer, and passes each on.
 func (c *consumer) release(first, last uint64, next func(*ref)) {
@@ -37,44 +42,44 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 	}
 }
 
-func (c *consumer) settle(first, last uint64, outcome Outcome) {
+func (c *consumer) settle(first, last uint64, outcome wire.Outcome) {
 	f := c.feed
-	if c.borrower && outcome != Ack {
+	if c.borrower && outcome != wire.Ack {
 		c.endLoans(first, last)
 		return
 	}
 	switch outcome {
-	case Ack:
+	case wire.Ack:
 		c.ack(first, last)
-	case Discard:
-		reason := Rejected
+	case wire.Discard:
+		reason := message.Rejected
 		if f == f.queue.outbox {
-			reason = NoTarget
+			reason = message.NoTarget
 		}
 		c.release(first, last, func(r *ref) {
 			r.failed++
 			f.kill(*r, reason)
 		})
-	case Park:
-		reason := Unframeable
+	case wire.Park:
+		reason := message.Unframeable
 		if f == f.queue.outbox {
-			reason = DeliveryLimit
+			reason = message.DeliveryLimit
 		}
 		c.release(first, last, func(r *ref) { f.park(*r, reason) })
-	case Untouched:
+	case wire.Untouched:
 		c.release(first, last, func(r *ref) { f.putBack(*r) })
 	default:
-		c.release(first, last, func(r *ref) { f.requeue(*r, outcome == RequeueFailed, !c.cancelled || c.get) })
+		c.release(first, last, func(r *ref) { f.requeue(*r, outcome == wire.RequeueFailed, !c.cancelled || c.get) })
 	}
 }
 
 // ack finishes messages, releasing neighbours from their lane together.
 func (c *consumer) ack(first, last uint64) {
 	f, before := c.feed, c.held.count
-	var from, to MessageID
+	var from, to wire.MessageID
 	flush := func() {
 		if from < to {
-			f.level(from.slot()).source.ReleaseRange(from.seq(), to.seq())
+			f.level(from.Slot()).source.ReleaseRange(from.Seq(), to.Seq())
 		}
 	}
 	c.release(first, last, func(r *ref) {
@@ -95,7 +100,7 @@ func (c *consumer) ack(first, last uint64) {
 
 // putBack undoes a delivery that no client saw.
 func (f *feed) putBack(r ref) {
-	l, seq := f.level(r.id.slot()), r.id.seq()
+	l, seq := f.level(r.id.Slot()), r.id.Seq()
 	var fresh ref
 	if _, ok := f.peek(&fresh, l, seq); !ok {
 		return
@@ -124,17 +129,17 @@ func (f *feed) requeue(r ref, failed, chosen bool) {
 	}
 	delay := min(q.retryDelay(&r, failed), longestWait)
 	switch {
-	case failed && f.counted() && q.config.DeliveryLimit.exceededBy(int64(r.failed)):
+	case failed && f.counted() && q.config.DeliveryLimit.ExceededBy(int64(r.failed)):
 		if q.config.DefaultLimit && !q.config.DeadLetter {
-			f.park(r, DeliveryLimit)
+			f.park(r, message.DeliveryLimit)
 		} else {
-			f.kill(r, DeliveryLimit)
+			f.kill(r, message.DeliveryLimit)
 		}
 	case f.deadline(&r) <= q.machine.now:
-		f.kill(r, Expired)
+		f.kill(r, message.Expired)
 	case delay > 0:
 		f.setAside(r, q.machine.now+delay)
-	case chosen && q.config.Kind == Quorum && !q.config.DeliveryLimit.Set && r.group == nil:
+	case chosen && q.config.Kind == wire.Quorum && !q.config.DeliveryLimit.Set && r.group == nil:
 		f.sendToBack(r)
 	default:
 		f.setAside(r, 0)
@@ -149,9 +154,9 @@ func (f *feed) sendToBack(r ref) {
 		return
 	}
 	msg := m.loaded
-	msg.acquired, msg.failed = r.acquired, r.failed
+	msg.Acquired, msg.Failed = r.acquired, r.failed
 	if deadline := f.deadline(&r); deadline != never {
-		msg.TTL = Limit{Value: deadline - m.now, Set: true}
+		msg.TTL = message.Limit{Value: deadline - m.now, Set: true}
 	}
 	m.scratch = msg.Append(m.scratch[:0])
 	var again ref
@@ -170,8 +175,8 @@ const defaultBackoffLimit = 3_600_000
 // retryDelay returns how long a message waits after a return that r already counts.
 func (q *queue) retryDelay(r *ref, failed bool) int64 {
 	config := &q.config
-	if config.RetryMin <= 0 || config.Retry == RetryDisabled ||
-		config.Retry == RetryFailed && !failed || config.Retry == RetryReturned && failed {
+	if config.RetryMin <= 0 || config.Retry == wire.RetryDisabled ||
+		config.Retry == wire.RetryFailed && !failed || config.Retry == wire.RetryReturned && failed {
 		return 0
 	}
 	if !config.RetryExponential {

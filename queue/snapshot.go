@@ -7,7 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A snapshot is the machine without its messages, which its Store holds. Machines in
@@ -55,14 +55,14 @@ func (m *Machine) code(c *codec.Coder) {
 	if codec.Uints(c, &m.counter); m.safekeeping() {
 		codec.Ints(c, &m.ledSince)
 	}
-	codec.List(c, &m.tombstones, func(id *ID) {
+	codec.List(c, &m.tombstones, func(id *wire.ID) {
 		codec.Uints(c, id)
 		m.buried[*id] = struct{}{}
 	})
 	sessions := sortedValues(m.sessions)
 	codec.List(c, &sessions, func(s **session) {
 		if c.Reading() {
-			*s = m.newSession(Session{})
+			*s = m.newSession(wire.Epoch{})
 		}
 		(*s).code(c)
 		m.sessions[(*s).Node] = *s
@@ -95,7 +95,7 @@ func (s *session) code(c *codec.Coder) {
 func (q *queue) code(c *codec.Coder) {
 	codec.Uints(c, &q.id)
 	codec.Uints(c, &q.version)
-	q.config.code(c)
+	q.config.Code(c)
 	q.counters.code(c)
 	c.Bools(&q.doomed, &q.sealed, &q.deleted)
 	wake := q.wake
@@ -132,7 +132,7 @@ func (q *queue) code(c *codec.Coder) {
 }
 
 func (q *queue) codeSafekeeping(c *codec.Coder) {
-	q.config.codeSafekeeping(c)
+	q.config.CodeSafekeeping(c)
 	codec.Ints(c, &q.recallUntil)
 	c.Bools(&q.recallOnlyForSeal)
 	if c.Present(q.parking != nil) {
@@ -143,17 +143,9 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	}
 	if c.Present(q.waitlists != nil) {
 		if c.Reading() {
-			q.waitlists = &waitlists{byTarget: map[Target]*waitlist{}}
+			q.waitlists = &waitlists{byTarget: map[wire.Target]*waitlist{}}
 		}
 		q.waitlists.code(c, q)
-	}
-}
-
-func codeSet(c *codec.Coder, s *seqset.Set) {
-	if c.Reading() {
-		s.Read(&c.In)
-	} else {
-		c.Out = s.Append(c.Out)
 	}
 }
 
@@ -164,7 +156,7 @@ func codeTallies(c *codec.Coder, tallies ...*tally) {
 }
 
 func (s *schedule) code(c *codec.Coder) {
-	codeSet(c, &s.members)
+	s.members.Code(c)
 	codeTallies(c, &s.waiting)
 	var previous int64 // Neighbours in the heap tend to be close in time.
 	codec.List(c, &s.times, func(a *appointment) {
@@ -233,8 +225,8 @@ func (l *level) code(c *codec.Coder, f *feed, shared source) {
 	codec.Uints(c, &l.slot)
 	codec.Uints(c, &l.scan, &l.mark, &l.suspect)
 	codec.Ints(c, &l.transientBytes)
-	codeSet(c, &l.waiting)
-	if codeSet(c, &l.transient); !c.Reading() {
+	l.waiting.Code(c)
+	if l.transient.Code(c); !c.Reading() {
 		return
 	}
 	if l.feed, l.source = f, shared; shared == nil {
@@ -251,7 +243,7 @@ func (f *feed) codeRuns(c *codec.Coder) {
 	codec.Pointers(c, &runs.pending, func(run *expiryRun) {
 		codec.Uints(c, &run.from, &run.to)
 		codec.Ints(c, &run.ttl, &run.deadline)
-		c.Require(f.level(run.from.slot()) != nil)
+		c.Require(f.level(run.from.Slot()) != nil)
 	})
 	codec.List(c, &runs.growing, func(run **expiryRun) {
 		index := slices.Index(runs.pending, *run)
@@ -269,7 +261,7 @@ func (r *ref) code(c *codec.Coder, f *feed) {
 	if c.Bools(&r.transient); f.queue.machine.safekeeping() {
 		c.Bools(&r.borrowed)
 	}
-	c.Require(f.level(r.id.slot()) != nil)
+	c.Require(f.level(r.id.Slot()) != nil)
 	if c.Present(r.group != nil) {
 		var name string
 		if r.group != nil {

@@ -1,19 +1,15 @@
 package queue
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // streamSlot is the slot of a stream's only lane, so a MessageID is an offset.
 const streamSlot = 0
-
-// maxStreamNames bounds a stream's publisher references, and its stored offsets.
-const maxStreamNames = 65536
 
 // stream is a lane that only retention and compaction remove from. Plain readers
 // follow the lane on their own node, and are on the queue's main feed only to be
@@ -41,7 +37,7 @@ func newStream(q *queue) *stream {
 }
 
 // publish reports whether the stream accepts the message, whose encoding is data.
-func (s *stream) publish(data []byte, msg *Message) bool {
+func (s *stream) publish(data []byte, msg *message.Message) bool {
 	s.queue.needSync()
 	if msg.Native {
 		return s.publishChunk(data, msg)
@@ -57,23 +53,23 @@ func (s *stream) publish(data []byte, msg *Message) bool {
 	return true
 }
 
-func (s *stream) publishChunk(data []byte, msg *Message) bool {
+func (s *stream) publishChunk(data []byte, msg *message.Message) bool {
 	chunk, err := msg.NativeChunk()
 	if err != nil || !s.hasOffsetsFor(chunk.Records) {
 		return false
 	}
-	if len(chunk.reference) > 0 {
-		highest, known := s.sequences[string(chunk.reference)]
-		if chunk.leavesGap(highest, known) || !known && len(s.sequences) >= maxStreamNames {
+	if len(chunk.Reference) > 0 {
+		highest, known := s.sequences[string(chunk.Reference)]
+		if chunk.LeavesGap(highest, known) || !known && len(s.sequences) >= wire.MaxStreamNames {
 			s.queue.counters.Refused += uint64(chunk.Records)
 			return false
 		}
-		reference, sent := string(chunk.reference), chunk.Records
-		fresh, highest := chunk.after(highest, known)
+		reference, sent := string(chunk.Reference), chunk.Records
+		fresh, highest := chunk.After(highest, known)
 		if fresh != nil {
 			m := s.queue.machine
 			m.scratch = fresh.Message().Append(m.scratch[:0])
-			data, chunk.Records = m.scratch, fresh.records
+			data, chunk.Records = m.scratch, fresh.Records()
 		}
 		s.queue.counters.Duplicates += uint64(sent - chunk.Records)
 		setName(&s.sequences, reference, highest)
@@ -88,7 +84,7 @@ func (s *stream) publishChunk(data []byte, msg *Message) bool {
 // hasOffsetsFor keeps offsets within a MessageID. Only batches that claim far more
 // records than they hold can use them up.
 func (s *stream) hasOffsetsFor(records uint32) bool {
-	return s.lane.Next()+uint64(records) < 1<<seqBits
+	return s.lane.Next()+uint64(records) < 1<<wire.SeqBits
 }
 
 func (s *stream) append(data []byte, records uint32) (offset uint64) {
@@ -149,7 +145,7 @@ func (s *stream) code(c *codec.Coder) {
 		codec.Uints(c, &g.first)
 		codec.Ints(c, &g.bytes, &g.latest)
 	})
-	codeSet(c, &s.spared)
+	s.spared.Code(c)
 	codec.List(c, &s.groups, func(g **consumerGroup) {
 		if c.Reading() {
 			*g = s.newGroup("")
@@ -157,21 +153,10 @@ func (s *stream) code(c *codec.Coder) {
 		(*g).code(c)
 	})
 	s.compaction.code(c)
-	codeNames(c, &s.sequences)
-	codeNames(c, &s.offsets)
+	wire.CodeNames(c, &s.sequences)
+	wire.CodeNames(c, &s.offsets)
 	if c.Reading() {
 		c.Require(s.floor <= s.lane.Next())
 		s.lane.SetFloor(s.floor)
 	}
-}
-
-func codeNames(c *codec.Coder, values *map[string]uint64) {
-	names := slices.Sorted(maps.Keys(*values))
-	codec.List(c, &names, func(name *string) {
-		value := (*values)[*name]
-		c.Texts(name)
-		if codec.Uints(c, &value); c.Reading() {
-			setName(values, *name, value)
-		}
-	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // Times are in milliseconds.
@@ -67,7 +68,7 @@ func compactionKeyOf(value amqp.Value) compactionKey {
 }
 
 // supersede makes the message just appended the latest of its key, if it has one.
-func (s *stream) supersede(offset uint64, bytes int, msg *Message) {
+func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
 	value, ok := headersOf(msg).Get(s.queue.config.CompactionKey)
 	if !ok {
 		return
@@ -162,7 +163,7 @@ func (k *compaction) code(c *codec.Coder) {
 	for _, list := range []*removals{&k.superseded, &k.tombstones} {
 		codec.Pointers(c, list, func(r *removal) {
 			codec.Ints(c, &r.due)
-			codeSet(c, &r.offsets)
+			r.offsets.Code(c)
 		})
 	}
 	if c.Reading() && len(k.latest) > 0 {

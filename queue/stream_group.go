@@ -8,10 +8,9 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
-
-// maxConsumerGroups bounds the work of one append to a stream.
-const maxConsumerGroups = 1024
 
 // GroupOvertaken is the Notice that retention removed messages which a consumer
 // group had yet to get. Count says how many times.
@@ -27,7 +26,7 @@ type consumerGroup struct {
 	skipped uint64     // Messages that retention removed first.
 	parked  seqset.Set // Offsets that no member is offered until an operator says so.
 
-	unpacker Unpacker
+	unpacker message.Unpacker
 	encoded  []byte
 }
 
@@ -50,17 +49,17 @@ func (s *stream) feeds() []*feed {
 }
 
 // join returns the feed for a new consumer, making its group if need be.
-func (s *stream) join(sub *Subscription) (*feed, Status) {
+func (s *stream) join(sub *wire.Subscription) (*feed, wire.Status) {
 	if sub.Group == "" {
-		return &s.queue.main, OK
+		return &s.queue.main, wire.OK
 	}
 	i, found := s.findGroup(sub.Group)
 	if !found {
-		if len(s.groups) == maxConsumerGroups {
-			return nil, TooMany
+		if len(s.groups) == wire.MaxConsumerGroups {
+			return nil, wire.TooMany
 		}
-		offset, status := s.seekForGroup(decodeStart(sub.GroupStart))
-		if status != OK {
+		offset, status := s.seekForGroup(wire.DecodeStart(sub.GroupStart))
+		if status != wire.OK {
 			return nil, status
 		}
 		g := s.newGroup(sub.Group)
@@ -70,23 +69,23 @@ func (s *stream) join(sub *Subscription) (*feed, Status) {
 	f := &s.groups[i].feed
 	if f.single != sub.SingleActive {
 		if len(f.consumers) > 0 {
-			return nil, InUse
+			return nil, wire.InUse
 		}
 		f.single, f.active = sub.SingleActive, nil
 	}
-	return f, OK
+	return f, wire.OK
 }
 
 // seekForGroup refuses an offset past the end, since the group would pass over the
 // messages up to it as they arrive, with no lag to show for it.
-func (s *stream) seekForGroup(start Start) (uint64, Status) {
+func (s *stream) seekForGroup(start wire.Start) (uint64, wire.Status) {
 	switch offset, ok := s.seek(start); {
 	case !ok:
-		return 0, Unsupported
+		return 0, wire.Unsupported
 	case offset > s.lane.Next() && s.queue.machine.safekeeping():
-		return s.lane.Next(), PastTheEnd
+		return s.lane.Next(), wire.PastTheEnd
 	default:
-		return offset, OK
+		return offset, wire.OK
 	}
 }
 
@@ -96,15 +95,15 @@ func (f *feed) consumerGroup() *consumerGroup { return f.levels[0].source.(*cons
 // Read implements source. Of a native chunk it returns the one message at offset.
 func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
 	record, err := g.stream.lane.Read(offset)
-	var msg Message
+	var msg message.Message
 	if err == nil {
 		err = msg.Decode(record.Data)
 	}
 	if err != nil || !msg.Native {
 		return record, err
 	}
-	body, _ := g.unpacker.Message(&record, &msg, offset)
-	g.encoded = (&Message{Native: true, Body: body}).Append(g.encoded[:0])
+	body, _ := g.unpacker.Message(&msg, record.Seq, offset)
+	g.encoded = (&message.Message{Native: true, Body: body}).Append(g.encoded[:0])
 	return lane.Record{Seq: offset, Span: 1, At: record.At, Data: g.encoded}, nil
 }
 
@@ -187,7 +186,7 @@ func (g *consumerGroup) overtake(floor uint64) {
 	parked := g.unpark(0, floor)
 	count += parked.Len()
 	for _, a := range f.sortedAside() {
-		if a.id.seq() < floor {
+		if a.id.Seq() < floor {
 			f.takeAside(a)
 			count++
 		}
@@ -209,15 +208,15 @@ func (g *consumerGroup) withdraw(from, to uint64) {
 		g.parked.Remove(offset)
 	}
 	for offset := from; offset < to && len(f.aside) > 0; offset++ {
-		if a := f.aside[MessageID(offset)]; a != nil {
+		if a := f.aside[wire.MessageID(offset)]; a != nil {
 			f.takeAside(a)
 		}
 	}
 }
 
-func (g *consumerGroup) info(now int64) (GroupInfo, error) {
+func (g *consumerGroup) info(now int64) (wire.GroupInfo, error) {
 	f, log := &g.feed, g.stream.lane
-	info := GroupInfo{
+	info := wire.GroupInfo{
 		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(f.consumers), Skipped: g.skipped, Parked: g.parked.Len(),
 		Lag: uint64(f.ready.count + f.delayed.count + f.held.count), Unacked: uint64(f.held.count),
 	}
@@ -225,7 +224,7 @@ func (g *consumerGroup) info(now int64) (GroupInfo, error) {
 		info.Offset = offset
 	}
 	for r := range f.exceptions() {
-		info.Offset = min(info.Offset, r.id.seq())
+		info.Offset = min(info.Offset, r.id.Seq())
 	}
 	if info.Lag == 0 {
 		return info, nil
@@ -239,7 +238,7 @@ func (g *consumerGroup) code(c *codec.Coder) {
 	c.Texts(&g.name)
 	codec.Uints(c, &g.start, &g.skipped)
 	if g.feed.code(c, g); g.stream.queue.machine.safekeeping() {
-		codeSet(c, &g.parked)
+		g.parked.Code(c)
 	}
 	c.Require(len(g.feed.levels) == 1)
 }

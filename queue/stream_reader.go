@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/warrenmq/warren/queue/internal/lane"
+import (
+	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 type (
 	// Chunk is one stored record of a stream: Span offsets from Seq on, which arrived
@@ -14,66 +17,12 @@ type (
 
 // OpenStream returns a reader that outlives the call. The status is NotFound if the
 // stream was deleted, and Empty if this replica has yet to hear of it.
-func (m *Machine) OpenStream(id ID) (*StreamReader, Status) {
+func (m *Machine) OpenStream(id wire.ID) (*StreamReader, wire.Status) {
 	q := m.living(id)
 	if _, buried := m.buried[id]; buried || q != nil && q.stream == nil {
-		return nil, NotFound
+		return nil, wire.NotFound
 	} else if q == nil {
-		return nil, Empty
+		return nil, wire.Empty
 	}
-	return q.stream.lane.NewReader(), OK
-}
-
-// filterHeader is the header in which an AMQP publisher gives a filter value.
-const filterHeader = "x-stream-filter-value"
-
-// UnknownFilterValue stands for a value that another broker has not handed over. Every
-// filter picks such a message. No publisher's value is mistaken for it, as it is not UTF-8.
-const UnknownFilterValue = "\xff"
-
-// Filter picks messages by their exact filter value. A nil Filter picks all.
-type Filter struct {
-	values     map[string]struct{}
-	unfiltered bool
-}
-
-// NewFilter picks messages with one of the values and, if asked, those with none.
-func NewFilter(values []string, matchUnfiltered bool) *Filter {
-	f := &Filter{values: make(map[string]struct{}, len(values)), unfiltered: matchUnfiltered}
-	for _, value := range values {
-		f.values[value] = struct{}{}
-	}
-	return f
-}
-
-// Picks reports whether a message with that value, empty for none, is wanted.
-func (f *Filter) Picks(value []byte) bool {
-	if f == nil || string(value) == UnknownFilterValue {
-		return true
-	} else if len(value) == 0 {
-		return f.unfiltered
-	}
-	_, wanted := f.values[string(value)]
-	return wanted
-}
-
-// PicksAny reports whether a decoded chunk holds any message that is wanted.
-func (f *Filter) PicksAny(m *Message) bool {
-	if f == nil {
-		return true
-	}
-	if !m.Native {
-		value, _ := headersOf(m).Get(filterHeader)
-		if _, isText := value.Text(); !isText {
-			return f.unfiltered
-		}
-		return f.Picks(value.Data())
-	}
-	chunk, err := m.NativeChunk()
-	for cursor := (entryCursor{}); err == nil && cursor.next(&chunk); {
-		if f.Picks(cursor.filter(&chunk)) {
-			return true
-		}
-	}
-	return false
+	return q.stream.lane.NewReader(), wire.OK
 }

@@ -65,7 +65,7 @@ func (s *stream) retain() {
 	config, now := &s.queue.config, s.queue.machine.now
 	n := 0
 	for ; n < len(s.segments)-1; n++ {
-		if !config.MaxLengthBytes.exceededBy(s.bytes) {
+		if !config.MaxLengthBytes.ExceededBy(s.bytes) {
 			if config.MaxAge <= 0 {
 				break
 			}
@@ -96,7 +96,7 @@ func (s *stream) held() *seqset.Set {
 	for _, g := range s.groups {
 		for _, c := range g.feed.members {
 			for h := range c.held.all() {
-				held.Add(h.id.seq())
+				held.Add(h.id.Seq())
 			}
 		}
 	}

@@ -10,75 +10,76 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
-const streamID = queue.ID(7)
+const streamID = wire.ID(7)
 
 // streamRig is a rig with one stream.
 type streamRig struct {
 	*rig
-	request queue.RequestID
+	request wire.RequestID
 }
 
-func newStreamRig(t *testing.T, config queue.Config) *streamRig {
+func newStreamRig(t *testing.T, config wire.Config) *streamRig {
 	r := &streamRig{rig: newRig(t)}
-	config.Kind, config.Durable = queue.Stream, true
-	r.send(func(b *queue.Batch) { b.Configure(streamID, 1, &config) })
+	config.Kind, config.Durable = wire.Stream, true
+	r.send(func(b *wire.Batch) { b.Configure(streamID, 1, &config) })
 	return r
 }
 
-func (r *streamRig) append(messages ...*queue.Message) []queue.Event {
-	return r.send(func(b *queue.Batch) {
+func (r *streamRig) append(messages ...*message.Message) []wire.Event {
+	return r.send(func(b *wire.Batch) {
 		for _, m := range messages {
-			b.Publish([]queue.ID{streamID}, m)
+			b.Publish([]wire.ID{streamID}, m)
 		}
 	})
 }
 
-func (r *streamRig) appendN(n, size int) (events []queue.Event) {
+func (r *streamRig) appendN(n, size int) (events []wire.Event) {
 	for range n {
 		events = append(events, r.append(keyedMessage("", strings.Repeat("x", size)))...)
 	}
 	return events
 }
 
-func keyedMessage(key, body string) *queue.Message {
+func keyedMessage(key, body string) *message.Message {
 	var edit amqp.Edit
 	if key != "" {
 		edit.SetHeaders = amqp.Table{{Name: "key", Value: amqp.String(key)}}
 	}
-	return &queue.Message{Properties: new(amqp.Properties).AppendEdited(nil, edit), Body: []byte(body)}
+	return &message.Message{Properties: new(amqp.Properties).AppendEdited(nil, edit), Body: []byte(body)}
 }
 
 // call returns a command's reply, and the other events.
-func (r *streamRig) call(build func(*queue.Batch, queue.RequestID)) (queue.Reply, []queue.Event) {
+func (r *streamRig) call(build func(*wire.Batch, wire.RequestID)) (wire.Reply, []wire.Event) {
 	r.t.Helper()
 	r.request++
-	events := r.send(func(b *queue.Batch) { build(b, r.request) })
-	i := slices.IndexFunc(events, func(e queue.Event) bool { return e.Kind == queue.Replied })
+	events := r.send(func(b *wire.Batch) { build(b, r.request) })
+	i := slices.IndexFunc(events, func(e wire.Event) bool { return e.Kind == wire.Replied })
 	reply := events[i].Reply
 	return reply, slices.Delete(events, i, i+1)
 }
 
-func (r *streamRig) seek(from queue.StartKind, value int64) uint64 {
-	reply, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.Seek(id, streamID, queue.Start{From: from, Value: value}) })
+func (r *streamRig) seek(from wire.StartKind, value int64) uint64 {
+	reply, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.Seek(id, streamID, wire.Start{From: from, Value: value}) })
 	return reply.Count
 }
 
-func (r *streamRig) join(consumer queue.ConsumerID, group string, prefetch uint32, start queue.Start) []queue.Event {
+func (r *streamRig) join(consumer wire.ConsumerID, group string, prefetch uint32, start wire.Start) []wire.Event {
 	r.t.Helper()
-	sub := queue.Subscription{Queue: streamID, Group: group, GroupStart: start.Encode(), Prefetch: prefetch, Credit: 1 << 40}
-	reply, events := r.call(func(b *queue.Batch, id queue.RequestID) { b.Consume(id, consumer, &sub) })
-	if reply.Status != queue.OK {
+	sub := wire.Subscription{Queue: streamID, Group: group, GroupStart: start.Encode(), Prefetch: prefetch, Credit: 1 << 40}
+	reply, events := r.call(func(b *wire.Batch, id wire.RequestID) { b.Consume(id, consumer, &sub) })
+	if reply.Status != wire.OK {
 		r.t.Fatalf("joining %s: status %d", group, reply.Status)
 	}
 	return events
 }
 
-func (r *streamRig) describe() queue.StreamInfo {
-	reply, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.DescribeStream(id, streamID) })
-	info, err := queue.ParseStreamInfo(reply.Data)
+func (r *streamRig) describe() wire.StreamInfo {
+	reply, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.DescribeStream(id, streamID) })
+	info, err := wire.ParseStreamInfo(reply.Data)
 	must(r.t, err)
 	return info
 }
@@ -86,14 +87,14 @@ func (r *streamRig) describe() queue.StreamInfo {
 // history lists "offset=body" as a reader of the twin replica sees it.
 func (r *streamRig) history() (seen []string) {
 	reader, _ := r.twin.machine.OpenStream(streamID)
-	var unpacker queue.Unpacker
+	var unpacker message.Unpacker
 	for from := uint64(0); ; {
 		chunks, err := reader.Read(from)
 		if must(r.t, err); len(chunks) == 0 {
 			return seen
 		}
 		for _, chunk := range chunks {
-			var m queue.Message
+			var m message.Message
 			must(r.t, m.Decode(chunk.Data))
 			for from = chunk.Seq; from < chunk.End(); from++ {
 				body := m.Body
@@ -101,7 +102,7 @@ func (r *streamRig) history() (seen []string) {
 					if native, _ := m.NativeChunk(); native.CRC != crc32.ChecksumIEEE(m.Body) || native.Records != chunk.Span {
 						r.t.Fatalf("chunk %d has a wrong header: %+v", chunk.Seq, native)
 					}
-					body, _ = unpacker.Message(&chunk, &m, from)
+					body, _ = unpacker.Message(&m, chunk.Seq, from)
 				}
 				seen = append(seen, fmt.Sprintf("%d=%s", from, body))
 			}
@@ -116,9 +117,9 @@ func wantList[T comparable](t *testing.T, what string, got []T, want ...T) {
 	}
 }
 
-func offsetsOf(events []queue.Event) (offsets []int) {
+func offsetsOf(events []wire.Event) (offsets []int) {
 	for _, e := range events {
-		if e.Kind == queue.Delivered {
+		if e.Kind == wire.Delivered {
 			offsets = append(offsets, int(e.ID))
 		}
 	}
@@ -126,8 +127,8 @@ func offsetsOf(events []queue.Event) (offsets []int) {
 }
 
 func TestStreamSeeksByPositionAndArrival(t *testing.T) {
-	r := newStreamRig(t, queue.Config{})
-	wantList(t, "empty", []uint64{r.seek(queue.FromFirst, 0), r.seek(queue.FromLast, 0), r.seek(queue.FromAge, 5)}, 0, 0, 0)
+	r := newStreamRig(t, wire.Config{})
+	wantList(t, "empty", []uint64{r.seek(wire.FromFirst, 0), r.seek(wire.FromLast, 0), r.seek(wire.FromAge, 5)}, 0, 0, 0)
 	began := r.now
 	for range 40 {
 		r.appendN(10, 2000)
@@ -135,15 +136,15 @@ func TestStreamSeeksByPositionAndArrival(t *testing.T) {
 	}
 	r.twin.reopen()
 	wantList(t, "offsets", []uint64{
-		r.seek(queue.FromFirst, 0), r.seek(queue.FromLast, 0), r.seek(queue.FromNext, 0),
-		r.seek(queue.FromOffset, -5), r.seek(queue.FromOffset, 17), r.seek(queue.FromOffset, 9999),
-		r.seek(queue.FromTime, 0), r.seek(queue.FromTime, began+7000), r.seek(queue.FromTime, began+7001),
-		r.seek(queue.FromTime, r.now), r.seek(queue.FromAge, 2000),
+		r.seek(wire.FromFirst, 0), r.seek(wire.FromLast, 0), r.seek(wire.FromNext, 0),
+		r.seek(wire.FromOffset, -5), r.seek(wire.FromOffset, 17), r.seek(wire.FromOffset, 9999),
+		r.seek(wire.FromTime, 0), r.seek(wire.FromTime, began+7000), r.seek(wire.FromTime, began+7001),
+		r.seek(wire.FromTime, r.now), r.seek(wire.FromAge, 2000),
 	}, 0, 399, 400, 0, 17, 9999, 0, 70, 80, 400, 380)
 }
 
 func TestStreamRetentionRemovesWholeOldSegments(t *testing.T) {
-	r := newStreamRig(t, queue.Config{SegmentBytes: 10_000, MaxAge: 60_000, MaxLengthBytes: queue.Limit{Value: 35_000, Set: true}})
+	r := newStreamRig(t, wire.Config{SegmentBytes: 10_000, MaxAge: 60_000, MaxLengthBytes: message.Limit{Value: 35_000, Set: true}})
 	r.appendN(45, 1000)
 	wantList(t, "by size", []uint64{r.describe().First}, 20)
 	r.advance(30_000)
@@ -161,7 +162,7 @@ func TestStreamRetentionRemovesWholeOldSegments(t *testing.T) {
 }
 
 func TestCompactionKeepsTheLatestOfEachKeyAtItsOffset(t *testing.T) {
-	r := newStreamRig(t, queue.Config{CompactionKey: "key"})
+	r := newStreamRig(t, wire.Config{CompactionKey: "key"})
 	r.append(keyedMessage("a", "a1"), keyedMessage("b", "b1"), keyedMessage("", "free"), keyedMessage("a", "a2"),
 		keyedMessage("c", "c1"), keyedMessage("b", ""))
 	if got := r.history(); len(got) != 6 {
@@ -170,8 +171,8 @@ func TestCompactionKeepsTheLatestOfEachKeyAtItsOffset(t *testing.T) {
 	r.twin.reopen()
 	r.advance(10_000)
 	wantList(t, "compacted", r.history(), "2=free", "3=a2", "4=c1", "5=")
-	wantList(t, "a new group", offsetsOf(r.join(1, "g", 10, queue.Start{From: queue.FromFirst})), 2, 3, 4, 5)
-	r.send(func(b *queue.Batch) { b.Settle(1, 1, 4, queue.Ack) })
+	wantList(t, "a new group", offsetsOf(r.join(1, "g", 10, wire.Start{From: wire.FromFirst})), 2, 3, 4, 5)
+	r.send(func(b *wire.Batch) { b.Settle(1, 1, 4, wire.Ack) })
 	r.append(keyedMessage("c", "c2"))
 	r.advance(31 * 3_600_000)
 	wantList(t, "a day later", r.history(), "2=free", "3=a2", "6=c2")
@@ -179,47 +180,47 @@ func TestCompactionKeepsTheLatestOfEachKeyAtItsOffset(t *testing.T) {
 }
 
 func TestGroupsShareMessagesAndAreIndependent(t *testing.T) {
-	r := newStreamRig(t, queue.Config{DeliveryLimit: queue.Limit{Value: 1, Set: true}})
+	r := newStreamRig(t, wire.Config{DeliveryLimit: message.Limit{Value: 1, Set: true}})
 	r.appendN(6, 10)
 	r.advance(5000)
-	first := queue.Start{From: queue.FromFirst}
+	first := wire.Start{From: wire.FromFirst}
 	wantList(t, "first member", offsetsOf(r.join(1, "billing", 2, first)), 0, 1)
-	wantList(t, "second member", offsetsOf(r.join(2, "billing", 2, queue.Start{})), 2, 3)
-	wantList(t, "another group", offsetsOf(r.join(3, "audit", 9, queue.Start{From: queue.FromOffset, Value: 7})))
+	wantList(t, "second member", offsetsOf(r.join(2, "billing", 2, wire.Start{})), 2, 3)
+	wantList(t, "another group", offsetsOf(r.join(3, "audit", 9, wire.Start{From: wire.FromOffset, Value: 7})))
 	wantList(t, "audit reaches its offset", offsetsOf(r.appendN(2, 10)), 7)
 	r.twin.reopen()
 
-	events := r.send(func(b *queue.Batch) {
-		b.Close(0, 1, 2, queue.RequeueFailed)
-		b.Settle(2, 1, 2, queue.Ack)
+	events := r.send(func(b *wire.Batch) {
+		b.Close(0, 1, 2, wire.RequeueFailed)
+		b.Settle(2, 1, 2, wire.Ack)
 	})
 	if wantList(t, "a dead member's messages", offsetsOf(events), 0, 1); !events[0].Redelivered {
 		t.Error("they are not flagged")
 	}
-	wantList(t, "past a poison message", offsetsOf(r.send(func(b *queue.Batch) { b.Settle(2, 3, 3, queue.RequeueFailed) })), 4)
-	wantList(t, "lag", r.describe().Groups[1:], queue.GroupInfo{Name: "billing", Offset: 1, LagMillis: 5000, Lag: 5, Unacked: 2, Consumers: 1})
+	wantList(t, "past a poison message", offsetsOf(r.send(func(b *wire.Batch) { b.Settle(2, 3, 3, wire.RequeueFailed) })), 4)
+	wantList(t, "lag", r.describe().Groups[1:], wire.GroupInfo{Name: "billing", Offset: 1, LagMillis: 5000, Lag: 5, Unacked: 2, Consumers: 1})
 
-	_, events = r.call(func(b *queue.Batch, id queue.RequestID) { b.ResetGroup(id, streamID, "billing", first) })
+	_, events = r.call(func(b *wire.Batch, id wire.RequestID) { b.ResetGroup(id, streamID, "billing", first) })
 	wantList(t, "after a reset", offsetsOf(events), 0, 1)
-	wantList(t, "a stale ack", offsetsOf(r.send(func(b *queue.Batch) { b.Settle(2, 4, 5, queue.Ack) })))
-	reply, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.DeleteGroup(id, streamID, "billing") })
-	wantList(t, "deleting a group in use", []queue.Status{reply.Status}, queue.InUse)
+	wantList(t, "a stale ack", offsetsOf(r.send(func(b *wire.Batch) { b.Settle(2, 4, 5, wire.Ack) })))
+	reply, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.DeleteGroup(id, streamID, "billing") })
+	wantList(t, "deleting a group in use", []wire.Status{reply.Status}, wire.InUse)
 	r.requireSameState()
 }
 
 func TestMessageThatAMemberHoldsOutlivesRetentionUnseen(t *testing.T) {
-	r := newStreamRig(t, queue.Config{SegmentBytes: 1, MaxLengthBytes: queue.Limit{Value: 2500, Set: true}})
-	r.join(1, "slow", 1, queue.Start{})
+	r := newStreamRig(t, wire.Config{SegmentBytes: 1, MaxLengthBytes: message.Limit{Value: 2500, Set: true}})
+	r.join(1, "slow", 1, wire.Start{})
 	missed := r.seen
 	for range 10 {
-		r.apply(r.item(func(b *queue.Batch) { b.Publish([]queue.ID{streamID}, keyedMessage("", strings.Repeat("x", 1000))) }))
+		r.apply(r.item(func(b *wire.Batch) { b.Publish([]wire.ID{streamID}, keyedMessage("", strings.Repeat("x", 1000))) }))
 	}
 	r.twin.reopen()
 	if got := r.history(); len(got) != 2 {
 		t.Errorf("readers see %d messages, want 2", len(got))
 	}
-	wantList(t, "said again", offsetsOf(r.handle(r.apply(queue.AppendResume(nil, r.session, r.sequence, missed)))), 0)
-	wantList(t, "then the oldest", offsetsOf(r.send(func(b *queue.Batch) { b.Settle(1, 1, 1, queue.Ack) })), 8)
+	wantList(t, "said again", offsetsOf(r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence, missed)))), 0)
+	wantList(t, "then the oldest", offsetsOf(r.send(func(b *wire.Batch) { b.Settle(1, 1, 1, wire.Ack) })), 8)
 	wantList(t, "skipped", []uint64{r.describe().Groups[0].Skipped}, 7)
 	r.advance(10_000)
 	if _, waking := r.steady.machine.NextWake(); waking {
@@ -240,9 +241,9 @@ func nativeEntry(bodies ...string) []byte {
 }
 
 func TestNativeChunksAreDeduplicatedAndSplitForGroups(t *testing.T) {
-	r := newStreamRig(t, queue.Config{})
+	r := newStreamRig(t, wire.Config{})
 	publish := func(reference string, ids []uint64, entries ...[]byte) {
-		var chunk queue.ChunkBuilder
+		var chunk message.ChunkBuilder
 		chunk.Reset(reference)
 		for i, id := range ids {
 			must(t, chunk.Add(id, nil, entries[i]))
@@ -257,46 +258,46 @@ func TestNativeChunksAreDeduplicatedAndSplitForGroups(t *testing.T) {
 	wantList(t, "stored", r.history(), "0=a", "1=b", "2=c", "3=d", "4=e", "5=f", "6=g", "7=h")
 
 	var bodies []string
-	for _, e := range r.join(1, "g", 4, queue.Start{From: queue.FromOffset, Value: 2}) {
+	for _, e := range r.join(1, "g", 4, wire.Start{From: wire.FromOffset, Value: 2}) {
 		bodies = append(bodies, string(e.Message.Body))
 	}
 	wantList(t, "delivered", bodies, "c", "d", "e", "f")
 
-	r.send(func(b *queue.Batch) { b.StoreOffset(0, streamID, "reader", 4) })
+	r.send(func(b *wire.Batch) { b.StoreOffset(0, streamID, "reader", 4) })
 	r.twin.reopen()
-	sequence, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.QuerySequence(id, streamID, "p") })
-	offset, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.QueryOffset(id, streamID, "reader") })
-	unknown, _ := r.call(func(b *queue.Batch, id queue.RequestID) { b.QueryOffset(id, streamID, "other") })
-	wantList(t, "queries", []uint64{sequence.Count, offset.Count, uint64(unknown.Status)}, 6, 4, uint64(queue.Empty))
+	sequence, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.QuerySequence(id, streamID, "p") })
+	offset, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.QueryOffset(id, streamID, "reader") })
+	unknown, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.QueryOffset(id, streamID, "other") })
+	wantList(t, "queries", []uint64{sequence.Count, offset.Count, uint64(unknown.Status)}, 6, 4, uint64(wire.Empty))
 }
 
 func TestRandomStreamTrafficKeepsReplicasEqualAndTheLatestOfEachKey(t *testing.T) {
 	for seed := range uint64(10) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 5))
-			r := newStreamRig(t, queue.Config{
-				CompactionKey: "key", SegmentBytes: 200, MaxAge: int64(seed%2) * 20_000, DeliveryLimit: queue.Limit{Value: 2, Set: true},
+			r := newStreamRig(t, wire.Config{
+				CompactionKey: "key", SegmentBytes: 200, MaxAge: int64(seed%2) * 20_000, DeliveryLimit: message.Limit{Value: 2, Set: true},
 			})
-			latest, next, members := map[string]uint64{}, uint64(0), queue.ConsumerID(0)
+			latest, next, members := map[string]uint64{}, uint64(0), wire.ConsumerID(0)
 			for range 600 {
-				member := members - queue.ConsumerID(rng.IntN(4))
-				start := queue.Start{From: queue.StartKind(rng.IntN(6)), Value: rng.Int64N(int64(next) + 10)}
+				member := members - wire.ConsumerID(rng.IntN(4))
+				start := wire.Start{From: wire.StartKind(rng.IntN(6)), Value: rng.Int64N(int64(next) + 10)}
 				switch n := rng.IntN(100); {
 				case n < 45:
 					key := fmt.Sprint(rng.IntN(20))
 					r.append(keyedMessage(key, key))
 					latest[key], next = next, next+1
 				case n < 70:
-					r.send(func(b *queue.Batch) { b.Settle(member, 0, rng.Uint64N(30), queue.Outcome(rng.IntN(5))) })
+					r.send(func(b *wire.Batch) { b.Settle(member, 0, rng.Uint64N(30), wire.Outcome(rng.IntN(5))) })
 				case n < 76:
 					members++
 					r.join(members, fmt.Sprint(rng.IntN(3)), 3, start)
 				case n < 80:
-					r.send(func(b *queue.Batch) { b.Close(0, member, rng.Uint64N(10), queue.RequeueFailed) })
+					r.send(func(b *wire.Batch) { b.Close(0, member, rng.Uint64N(10), wire.RequeueFailed) })
 				case n < 82:
-					r.send(func(b *queue.Batch) { b.ResetGroup(0, streamID, fmt.Sprint(rng.IntN(3)), start) })
+					r.send(func(b *wire.Batch) { b.ResetGroup(0, streamID, fmt.Sprint(rng.IntN(3)), start) })
 				case n < 84:
-					r.handle(r.apply(queue.AppendResume(nil, r.session, r.sequence, r.seen)))
+					r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence, r.seen)))
 					r.twin.reopen()
 				default:
 					r.advance(rng.Int64N(3000))
@@ -309,8 +310,8 @@ func TestRandomStreamTrafficKeepsReplicasEqualAndTheLatestOfEachKey(t *testing.T
 				}
 			}
 			r.requireSameState()
-			r.send(func(b *queue.Batch) { b.Delete(0, streamID) })
-			if _, status := r.twin.machine.OpenStream(streamID); status != queue.NotFound {
+			r.send(func(b *wire.Batch) { b.Delete(0, streamID) })
+			if _, status := r.twin.machine.OpenStream(streamID); status != wire.NotFound {
 				t.Errorf("a deleted stream has status %d", status)
 			}
 		})

@@ -4,32 +4,14 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
-
-const (
-	// MaxWaitlists bounds the targets that one queue's messages wait for at once.
-	MaxWaitlists = 32_000
-
-	firstWaitlistSlot = 512
-)
-
-// Target names a queue, or the relay of a delayed exchange, in the virtual host of an outbox.
-// It is a name and not an id, so that it outlasts a restore or a queue's being declared anew.
-// The zero Target stands for the messages that route to no queue.
-type Target struct {
-	Name       string
-	DelayQueue bool
-}
-
-func (t *Target) code(c *codec.Coder) {
-	c.Texts(&t.Name)
-	c.Bools(&t.DelayQueue)
-}
 
 // waitlist holds, in order, the messages of an outbox that one target cannot take yet. They
 // leave the outbox so that they hold up no other target, and no other target gets them twice.
 type waitlist struct {
-	target  Target
+	target  wire.Target
 	slot    uint16
 	lane    *lane.Lane
 	members seqset.Set
@@ -41,57 +23,29 @@ type waitlist struct {
 // that no id is used twice.
 type waitlists struct {
 	all      []*waitlist // By slot.
-	byTarget map[Target]*waitlist
+	byTarget map[wire.Target]*waitlist
 	idle     seqset.Set // Indexes into all.
 	total    tally
 }
 
-// Forwarded is what became of a message of an outbox or a waitlist.
-type Forwarded struct {
-	ID MessageID
-	// WaitFor names the targets that are still to get it. Reached says that another has it.
-	WaitFor []Target
-	Reached bool
-	// Outcome is Ack, Discard or Park, for a message of a waitlist. One of the outbox is
-	// settled by its consumer.
-	Outcome Outcome
-}
-
-func codeForwarded(c *codec.Coder, list *[]Forwarded) {
-	codec.List(c, list, func(f *Forwarded) {
-		codec.Uints(c, &f.ID)
-		codec.List(c, &f.WaitFor, func(t *Target) { t.code(c) })
-		c.Bools(&f.Reached)
-		codec.Uints(c, &f.Outcome)
-	})
-}
-
-// Forwarded copies messages to the waitlists of the targets that lack them, and removes them
-// from any waitlist that they were on. The caller keeps to MaxWaitlists, and bounds the size
-// of the copies. It needs feature.Safekeeping.
-func (b *Batch) Forwarded(request RequestID, id ID, list []Forwarded) {
-	b.add(opForwarded, uint64(request), uint64(id))
-	b.addCoded(func(c *codec.Coder) { codeForwarded(c, &list) })
-}
-
-func (m *Machine) forwarded(id ID, list []Forwarded) Reply {
+func (m *Machine) forwarded(id wire.ID, list []wire.Forwarded) wire.Reply {
 	q := m.queues[id]
 	if q == nil || q.outbox == nil {
-		return Reply{Status: NotFound}
+		return wire.Reply{Status: wire.NotFound}
 	}
 	for i := range list {
 		q.forwarded(&list[i])
 	}
 	q.outbox.markDirty()
-	return Reply{}
+	return wire.Reply{}
 }
 
-func (q *queue) forwarded(done *Forwarded) {
-	m, seq := q.machine, done.ID.seq()
-	w, from := q.waitlists.inSlot(done.ID.slot()), q.lane(outboxSlot)
+func (q *queue) forwarded(done *wire.Forwarded) {
+	m, seq := q.machine, done.ID.Seq()
+	w, from := q.waitlists.inSlot(done.ID.Slot()), q.lane(outboxSlot)
 	if w != nil {
 		from = w.lane
-	} else if done.ID.slot() != outboxSlot {
+	} else if done.ID.Slot() != outboxSlot {
 		return
 	}
 	if seq >= from.Next() || from.FirstFrom(seq) != seq {
@@ -110,24 +64,24 @@ func (q *queue) forwarded(done *Forwarded) {
 		return
 	}
 	switch done.Outcome {
-	case Discard:
-		q.drop(NoTarget)
-	case Park:
+	case wire.Discard:
+		q.drop(message.NoTarget)
+	case wire.Park:
 		if _, ok := m.read(from, seq); ok {
-			q.parkCopy(m.loaded, DeliveryLimit)
+			q.parkCopy(m.loaded, message.DeliveryLimit)
 		}
 	default:
 	}
 	q.waitlists.remove(w, seq, size)
 }
 
-func (q *queue) addToWaitlist(target Target, data []byte, size uint32, shared bool) {
+func (q *queue) addToWaitlist(target wire.Target, data []byte, size uint32, shared bool) {
 	if q.openOutbox().markDirty(); q.waitlists == nil {
-		q.waitlists = &waitlists{byTarget: map[Target]*waitlist{}}
+		q.waitlists = &waitlists{byTarget: map[wire.Target]*waitlist{}}
 	}
 	lists := q.waitlists
 	w := lists.byTarget[target]
-	if w == nil && len(lists.byTarget) >= MaxWaitlists {
+	if w == nil && len(lists.byTarget) >= wire.MaxWaitlists {
 		q.sendOut(data, int(size)) // A restore, unlike a courier, cannot know how many there are.
 		return
 	} else if w == nil {
@@ -147,7 +101,7 @@ func (q *queue) addToWaitlist(target Target, data []byte, size uint32, shared bo
 }
 
 func (q *queue) newWaitlist(index int) *waitlist {
-	slot := uint16(firstWaitlistSlot + index)
+	slot := uint16(wire.FirstWaitlistSlot + index)
 	return &waitlist{slot: slot, lane: q.lane(slot)}
 }
 
@@ -160,7 +114,7 @@ func (lists *waitlists) each() []*waitlist {
 }
 
 func (lists *waitlists) inSlot(slot uint16) *waitlist {
-	if index := int(slot) - firstWaitlistSlot; index >= 0 && index < len(lists.each()) {
+	if index := int(slot) - wire.FirstWaitlistSlot; index >= 0 && index < len(lists.each()) {
 		return lists.all[index]
 	}
 	return nil
@@ -191,7 +145,7 @@ func (lists *waitlists) remove(w *waitlist, seq uint64, size uint32) {
 func (lists *waitlists) retire(w *waitlist) {
 	delete(lists.byTarget, w.target)
 	w.members, w.shared = seqset.Set{}, seqset.Set{}
-	lists.idle.Add(uint64(w.slot - firstWaitlistSlot))
+	lists.idle.Add(uint64(w.slot - wire.FirstWaitlistSlot))
 }
 
 func (lists *waitlists) code(c *codec.Coder, q *queue) {
@@ -202,9 +156,9 @@ func (lists *waitlists) code(c *codec.Coder, q *queue) {
 			*item = q.newWaitlist(index)
 		}
 		w := *item
-		w.target.code(c)
-		codeSet(c, &w.members)
-		if codeSet(c, &w.shared); c.Reading() && w.members.Len() > 0 {
+		w.target.Code(c)
+		w.members.Code(c)
+		if w.shared.Code(c); c.Reading() && w.members.Len() > 0 {
 			lists.byTarget[w.target] = w
 		} else if c.Reading() {
 			lists.idle.Add(uint64(index))

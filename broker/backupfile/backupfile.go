@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 const (
@@ -97,7 +97,7 @@ func (w *Writer) Queue(q Queue) error {
 
 // ExportBatch adds messages, having checked that a restore would take them.
 func (w *Writer) ExportBatch(parcel []byte) error {
-	count, err := queue.CheckExportBatch(parcel)
+	count, err := format.CheckExportBatch(parcel)
 	if err != nil {
 		return err
 	}

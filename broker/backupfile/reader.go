@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // ErrUnusable is in every error that is the file's fault.
@@ -115,7 +115,7 @@ func (r *Reader) Next() (Queue, []byte, error) {
 		}
 	case kind == kindParcel && r.queue != nil:
 		var count int64
-		if count, err = queue.CheckExportBatch(payload); err == nil {
+		if count, err = format.CheckExportBatch(payload); err == nil {
 			r.Messages += count
 			return *r.queue, payload, nil
 		}

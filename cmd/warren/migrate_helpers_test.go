@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 
@@ -51,7 +52,7 @@ func proxyTo(t *testing.T, api string, see tap, edit func(*http.Response) error)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
-		if messages, _ := queue.CheckExportBatch(body); messages > 0 { // Anything else has none.
+		if messages, _ := format.CheckExportBatch(body); messages > 0 { // Anything else has none.
 			r.Header.Set(parcelHeader, "true")
 		}
 		if r.Body = io.NopCloser(bytes.NewReader(body)); err == nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 const (
@@ -185,7 +186,7 @@ func (r *round) account(p *parcel) queue.Outcome {
 	outcome := queue.Ack
 	if !p.reached && len(p.waitFor) == 0 {
 		// Its owner never asked for the limit that it died of, so it must not be lost to it.
-		if r.source.Config.DefaultLimit && r.source.DeletedAt == 0 && p.message.DiedOf(queue.DeliveryLimit) {
+		if r.source.Config.DefaultLimit && r.source.DeletedAt == 0 && format.DiedOf(&p.message, queue.DeliveryLimit) {
 			return queue.Park
 		}
 		outcome = queue.Discard

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // route is where a message goes.
@@ -84,7 +85,7 @@ func (r *round) route(m *queue.Message) (found route) {
 	}
 	var visited []string
 	if !r.outbox.DelayQueue {
-		visited = m.CycleQueues()
+		visited = format.CycleQueues(m)
 	}
 	for _, t := range routed.Targets {
 		for _, q := range t.Queues {

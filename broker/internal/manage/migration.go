@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 func (svc *backupService) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
@@ -70,7 +71,7 @@ func (svc *backupService) ImportMessages(ctx context.Context, ref admin.Ref, bat
 	if err != nil {
 		return admin.Imported{}, err
 	}
-	if err := queue.CheckHandover(batch); err != nil {
+	if err := format.CheckHandover(batch); err != nil {
 		return admin.Imported{}, refusal.Errorf(refusal.Invalid, "the body is not a parcel from this release's warren migrate: %s", err)
 	}
 	if err := svc.core.Require(feature.Safekeeping, "warren migrate"); err != nil {

@@ -37,7 +37,7 @@ func (l *Link) receive(data []byte) {
 func (l *Link) admit(report *queue.Report) (seen uint64, usable bool) {
 	l.mu.Lock()
 	switch {
-	case report.Session != l.id || l.closed:
+	case report.Epoch != l.id || l.closed:
 	case report.LinkState == queue.Reset && l.established:
 		l.manager.log.Warn("the shard ended this node's session", "shard", l.shard, "consumers", len(l.consumers))
 		l.abandonAndUnlock(ErrLinkReset, report.Applied)

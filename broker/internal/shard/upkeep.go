@@ -128,7 +128,7 @@ func (r *Replica) endSilentSessions() {
 func (r *Replica) listSessions() {
 	if u := &r.upkeep; u.wantsSessions.Load() && r.Err() == nil {
 		u.wantsSessions.Store(false)
-		sessions := r.machine.Sessions()
+		sessions := r.machine.Epochs()
 		u.sessions.Store(&sessions)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // batch is messages that are held at their source. The link fills it, until the take is answered.
@@ -181,7 +182,7 @@ func (j *job) prepare(m *queue.Message, state queue.State, target *topology.Queu
 		m.Exchange, m.RoutingKey, m.SoleKey = []byte(death.Exchange), []byte(death.RoutingKey), false
 	}
 	// An operator broke the cycle, so the queues before must not be closed to it for ever.
-	if slices.ContainsFunc(m.CycleQueues(), func(name string) bool { return name != target.Name }) {
+	if slices.ContainsFunc(format.CycleQueues(m), func(name string) bool { return name != target.Name }) {
 		m.DeadLettered = false
 	}
 }

@@ -246,3 +246,12 @@ func (s *Set) find(index uint64) (int, bool) {
 	i := sort.Search(n, func(i int) bool { return s.words[i].index >= index })
 	return i, s.words[i].index == index
 }
+
+// Code writes or reads the set.
+func (s *Set) Code(c *codec.Coder) {
+	if c.Reading() {
+		s.Read(&c.In)
+	} else {
+		c.Out = s.Append(c.Out)
+	}
+}

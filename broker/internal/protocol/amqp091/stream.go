@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 const (
@@ -79,7 +80,7 @@ func (cons *consumer) streamStart() (queue.Start, error) {
 }
 
 // streamFilter returns nil for a consumer that wants every message.
-func (cons *consumer) streamFilter() (*queue.Filter, error) {
+func (cons *consumer) streamFilter() (*format.Filter, error) {
 	unfiltered, err := cons.boolArgument(unfilteredArgument)
 	v, present := cons.arguments.Get(filterArgument)
 	if !present || err != nil {
@@ -96,7 +97,7 @@ func (cons *consumer) streamFilter() (*queue.Filter, error) {
 		}
 		values = append(values, text)
 	}
-	return queue.NewFilter(values, unfiltered), nil
+	return format.NewFilter(values, unfiltered), nil
 }
 
 func (cons *consumer) boolArgument(name string) (bool, error) {

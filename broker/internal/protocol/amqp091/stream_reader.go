@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // frameOverhead stands for the frames around a message, in a reader's byte credit.
@@ -19,7 +20,7 @@ const frameOverhead = 64
 type streamReader struct {
 	cons   *consumer
 	remote *shard.Consumer
-	filter *queue.Filter
+	filter *format.Filter
 	stop   context.CancelFunc
 	room   chan struct{} // Signalled when the client settles, or the socket takes bytes.
 
@@ -33,7 +34,7 @@ type streamReader struct {
 
 // readStream asks the shard where to start. The node's own replica could be behind,
 // and would then take an old message for the next.
-func (cons *consumer) readStream(s *queue.Subscription, start queue.Start, filter *queue.Filter, done shard.Done) {
+func (cons *consumer) readStream(s *queue.Subscription, start queue.Start, filter *format.Filter, done shard.Done) {
 	c, stream := cons.channel.conn, core.Ref(cons.queue)
 	ctx, stop := context.WithCancel(c.ctx)
 	r := &streamReader{cons: cons, filter: filter, stop: stop, room: make(chan struct{}, 1), credit: s.Credit}
@@ -104,7 +105,7 @@ func (r *streamReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, fro
 	}
 	native := *m
 	for offset := max(chunk.Seq, from); offset < chunk.End(); offset++ {
-		encoded, value := r.unpacker.Message(chunk, &native, offset)
+		encoded, value := r.unpacker.Message(&native, chunk.Seq, offset)
 		if !r.filter.Picks(value) {
 			continue
 		}

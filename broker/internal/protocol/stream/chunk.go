@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 const (
@@ -26,7 +27,7 @@ type framer struct {
 	subscription uint8
 	version      uint16
 	committed    uint64
-	filter       *queue.Filter
+	filter       *format.Filter
 	mergeBelow   int
 
 	out      streamwire.Frame

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // maxPropertyBytes bounds a subscription's properties, which hold its filter values.
@@ -21,7 +22,7 @@ type subscription struct {
 	stream     *topology.Queue
 	properties map[string]string
 	start      queue.Start
-	filter     *queue.Filter
+	filter     *format.Filter
 	single     bool
 	attachment *core.Attachment
 	ctx        context.Context
@@ -132,7 +133,7 @@ func (s *subscription) readProperties() error {
 		}
 	}
 	if len(values) > 0 {
-		s.filter = queue.NewFilter(values, s.properties["match-unfiltered"] == "true")
+		s.filter = format.NewFilter(values, s.properties["match-unfiltered"] == "true")
 	}
 	s.single = s.properties["single-active-consumer"] == "true"
 	if name := s.properties["name"]; s.single && (name == "" || len(name) > maxName) {

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // recordBytes is where a chunk is split, as Warren splits what a publisher sends.
@@ -276,5 +277,5 @@ func (k *chunkCopier) filterValue(chunk *streamwire.Chunk, entry streamentry.Ent
 			return []byte(text)
 		}
 	}
-	return []byte(queue.UnknownFilterValue)
+	return []byte(format.UnknownFilterValue)
 }

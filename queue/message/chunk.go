@@ -1,4 +1,4 @@
-package queue
+package message
 
 import (
 	"encoding/binary"
@@ -70,6 +70,9 @@ func (b *ChunkBuilder) Add(publishingID uint64, filter, entry []byte) error {
 // Entries returns how many entries were added.
 func (b *ChunkBuilder) Entries() int { return b.entries }
 
+// Records returns how many messages the entries hold.
+func (b *ChunkBuilder) Records() uint32 { return b.records }
+
 // Len returns the size of the entries in bytes.
 func (b *ChunkBuilder) Len() int { return len(b.message.Body) }
 
@@ -99,7 +102,10 @@ type NativeChunk struct {
 	Records uint32
 	CRC     uint32
 
-	reference, ids, filters, previous, body []byte
+	// reference names the publisher whose ids the stream goes by, or is empty.
+	Reference []byte
+
+	ids, filters, previous, body []byte
 }
 
 // NativeChunk describes a message that a ChunkBuilder made.
@@ -108,19 +114,39 @@ func (m *Message) NativeChunk() (NativeChunk, error) {
 	in.Version("a stream's chunk", nativeVersion)
 	return NativeChunk{
 		Entries: int(in.Uint()), Records: uint32(in.Uint()), CRC: uint32(in.Uint()),
-		reference: in.Bytes(), ids: in.Bytes(), filters: in.Bytes(), previous: in.Rest(), body: m.Body,
+		Reference: in.Bytes(), ids: in.Bytes(), filters: in.Bytes(), previous: in.Rest(), body: m.Body,
 	}, in.Err()
 }
 
-// leavesGap reports whether the chunk follows an id that the stream has not had.
-func (c *NativeChunk) leavesGap(highest uint64, known bool) bool {
+// Whole reports whether the body holds as many entries and records as the chunk claims.
+func (c *NativeChunk) Whole() bool {
+	var cursor entryCursor
+	entries := 0
+	for cursor.next(c) {
+		entries++
+	}
+	return entries == c.Entries && cursor.first+cursor.records == c.Records
+}
+
+// AnyFilterValue reports whether wanted accepts the filter value of some entry.
+func (c *NativeChunk) AnyFilterValue(wanted func(value []byte) bool) bool {
+	for cursor := (entryCursor{}); cursor.next(c); {
+		if wanted(cursor.filter(c)) {
+			return true
+		}
+	}
+	return false
+}
+
+// LeavesGap reports whether the chunk follows an id that the stream has not had.
+func (c *NativeChunk) LeavesGap(highest uint64, known bool) bool {
 	previous, size := binary.Uvarint(c.previous)
 	return size > 0 && (!known || highest < previous)
 }
 
-// after drops the entries whose ids are not above all before them, starting from
+// After drops the entries whose ids are not above all before them, starting from
 // highest if that is known. fresh is nil if there is none to drop.
-func (c *NativeChunk) after(highest uint64, known bool) (fresh *ChunkBuilder, newHighest uint64) {
+func (c *NativeChunk) After(highest uint64, known bool) (fresh *ChunkBuilder, newHighest uint64) {
 	var dropped bool
 	if newHighest, dropped = c.walkFresh(highest, known, nil); dropped {
 		fresh = &ChunkBuilder{}
@@ -182,15 +208,15 @@ type Unpacker struct {
 }
 
 // Message returns the AMQP 1.0 message at offset and its filter value, given the chunk
-// and its decoding. The message is nil if its batch cannot be unpacked.
-func (u *Unpacker) Message(chunk *Chunk, decoded *Message, offset uint64) (message, filter []byte) {
-	c, err := decoded.NativeChunk()
+// and its first offset. The message is nil if its batch cannot be unpacked.
+func (u *Unpacker) Message(chunk *Message, first, offset uint64) (message, filter []byte) {
+	c, err := chunk.NativeChunk()
 	if err != nil {
 		return nil, nil
 	}
-	index := uint32(offset - chunk.Seq)
-	if u.chunk != chunk.Seq || index < u.cursor.first {
-		*u = Unpacker{chunk: chunk.Seq}
+	index := uint32(offset - first)
+	if u.chunk != first || index < u.cursor.first {
+		*u = Unpacker{chunk: first}
 	}
 	for index >= u.cursor.first+u.cursor.records {
 		if u.expanded, u.batch = false, nil; !u.cursor.next(&c) {

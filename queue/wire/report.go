@@ -1,9 +1,10 @@
-package queue
+package wire
 
 import (
 	"encoding/binary"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // LinkState is how the machine sees a session.
@@ -31,7 +32,7 @@ const (
 // has then seen Through, and confirms the batches up to Applied.
 type Report struct {
 	LinkState      LinkState
-	Session        uint64
+	Epoch          uint64
 	Applied        uint64
 	After, Through uint64
 	events         codec.Reader
@@ -39,12 +40,12 @@ type Report struct {
 
 const (
 	reportVersion    = 1
-	reportHeaderSize = 2 + 4*8
+	ReportHeaderSize = 2 + 4*8
 )
 
-func (r *Report) putHeader(b []byte) {
+func (r *Report) PutHeader(b []byte) {
 	b[0], b[1] = reportVersion, byte(r.LinkState)
-	for i, v := range [...]uint64{r.Session, r.Applied, r.After, r.Through} {
+	for i, v := range [...]uint64{r.Epoch, r.Applied, r.After, r.Through} {
 		binary.LittleEndian.PutUint64(b[2+8*i:], v)
 	}
 }
@@ -53,7 +54,7 @@ func (r *Report) putHeader(b []byte) {
 func ParseReport(b []byte) (Report, error) {
 	in := codec.NewReader(b)
 	in.Version("a shard's report", reportVersion)
-	header := in.Take(reportHeaderSize - 1)
+	header := in.Take(ReportHeaderSize - 1)
 	if in.Err() != nil {
 		return Report{}, in.Err()
 	}
@@ -139,7 +140,7 @@ type Event struct {
 	Counted          bool
 	// Cost is what the delivery took from the consumer's byte credit.
 	Cost    int64
-	Message Message
+	Message message.Message
 	encoded []byte // All of the delivery but its kind, for Deliveries.
 
 	Request RequestID
@@ -151,30 +152,41 @@ type Event struct {
 	Timeout int64
 }
 
-// deliveryOverhead stands for the frames and bookkeeping around a message.
-const deliveryOverhead = 64
+// DeliveryOverhead stands for the frames and bookkeeping around a message.
+const DeliveryOverhead = 64
 
 // A delivery has a fixed layout, as it is the one event that comes by the million:
 //
 //	kind u8 | number u64 | consumer u64 | delivery u64 | id u64 | acquired u32 | failed u32 | flags u8 | length u32 | message
 const deliveryHeaderSize = 1 + 4*8 + 2*4 + 1 + 4
 
-func appendDelivery(b []byte, consumer ConsumerID, h *holding, counted bool, message []byte) []byte {
+// The flags of a delivery.
+const (
+	deliveryRedelivered = 1 << iota
+	deliveryCounted
+)
+
+// AppendDelivery encodes a Delivered event of an encoded message. It takes the fields one by
+// one, because filling in an Event for each delivery would show in profiles.
+func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted bool, data []byte) []byte {
 	start := len(b)
 	b = append(b, make([]byte, deliveryHeaderSize)...)
 	head, le := (*[deliveryHeaderSize]byte)(b[start:]), binary.LittleEndian
 	head[0] = byte(Delivered)
-	le.PutUint64(head[1:], h.event)
+	le.PutUint64(head[1:], number)
 	le.PutUint64(head[9:], uint64(consumer))
-	le.PutUint64(head[17:], h.delivery)
-	le.PutUint64(head[25:], uint64(h.id))
+	le.PutUint64(head[17:], delivery)
+	le.PutUint64(head[25:], uint64(id))
 	if counted {
-		le.PutUint32(head[33:], h.acquired)
-		le.PutUint32(head[37:], h.failed)
+		le.PutUint32(head[33:], acquired)
+		le.PutUint32(head[37:], failed)
+		head[41] = deliveryCounted
 	}
-	head[41] = flagIf(h.acquired > 0, 1) | flagIf(counted, 2)
-	le.PutUint32(head[42:], uint32(len(message)))
-	return append(b, message...)
+	if acquired > 0 {
+		head[41] |= deliveryRedelivered
+	}
+	le.PutUint32(head[42:], uint32(len(data)))
+	return append(b, data...)
 }
 
 func (e *Event) readDelivery(in *codec.Reader) {
@@ -187,17 +199,17 @@ func (e *Event) readDelivery(in *codec.Reader) {
 	e.Number, e.Consumer = le.Uint64(head), ConsumerID(le.Uint64(head[8:]))
 	e.Delivery, e.ID = le.Uint64(head[16:]), MessageID(le.Uint64(head[24:]))
 	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
-	e.Redelivered, e.Counted = head[40]&1 != 0, head[40]&2 != 0
-	message := in.Take(uint64(le.Uint32(head[41:])))
-	e.encoded = rest.Take(uint64(len(head) + len(message)))
-	e.Cost = int64(len(message)) + deliveryOverhead
-	if err := e.Message.Decode(message); err != nil {
+	e.Redelivered, e.Counted = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0
+	data := in.Take(uint64(le.Uint32(head[41:])))
+	e.encoded = rest.Take(uint64(len(head) + len(data)))
+	e.Cost = int64(len(data)) + DeliveryOverhead
+	if err := e.Message.Decode(data); err != nil {
 		in.Fail(err)
 	}
 }
 
-// code codes what follows the kind of any event but a delivery.
-func (e *Event) code(c *codec.Coder) {
+// Code codes what follows the kind of any event but a delivery.
+func (e *Event) Code(c *codec.Coder) {
 	codec.Uints(c, &e.Number)
 	switch e.Kind {
 	case Replied:
@@ -224,7 +236,7 @@ func (r *Report) Next(e *Event) bool {
 		e.readDelivery(&r.events)
 	} else {
 		c := codec.Decoder(r.events.Rest())
-		e.code(c)
+		e.Code(c)
 		r.events = c.In
 	}
 	return r.events.Err() == nil
@@ -232,3 +244,11 @@ func (r *Report) Next(e *Event) bool {
 
 // Err returns what was wrong with the events.
 func (r *Report) Err() error { return r.events.Err() }
+
+// The events of an election among the readers of a stream. Each sets Consumer, which stays.
+const (
+	// Activated makes a reader the one of its name that may read.
+	Activated EventKind = 32 + iota
+	// Deactivated asks the active reader to stop and Yield.
+	Deactivated
+)

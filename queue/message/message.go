@@ -1,4 +1,4 @@
-package queue
+package message
 
 import (
 	"bytes"
@@ -40,7 +40,7 @@ type Message struct {
 	// Native says that Body holds entries of the stream protocol, for a stream.
 	Native bool
 
-	acquired, failed uint32 // Counts brought along from an earlier place in a queue.
+	Acquired, Failed uint32 // Counts brought along from an earlier place in a queue.
 }
 
 const (
@@ -63,7 +63,7 @@ func flagIf(set bool, flag byte) byte {
 
 // Append encodes the message.
 func (m *Message) Append(b []byte) []byte {
-	rare := m.DeliverAt != 0 || m.acquired != 0 || m.failed != 0 || m.Moved || len(m.BCC) > 0
+	rare := m.DeliverAt != 0 || m.Acquired != 0 || m.Failed != 0 || m.Moved || len(m.BCC) > 0
 	flags := flagIf(m.Persistent, flagPersistent) | flagIf(m.HasPriority, flagPriority) | flagIf(m.TTL.Set, flagTTL) |
 		flagIf(rare, flagRare) | flagIf(m.DeadLettered, flagDeadLettered) | flagIf(m.SoleKey, flagSoleKey) |
 		flagIf(m.Native, flagNative) | flagIf(m.AtLeastOnce, flagAtLeastOnce)
@@ -77,8 +77,8 @@ func (m *Message) Append(b []byte) []byte {
 	}
 	if rare {
 		b = codec.AppendInt(b, m.DeliverAt)
-		b = codec.AppendUint(b, uint64(m.acquired))
-		b = codec.AppendUint(b, uint64(m.failed))
+		b = codec.AppendUint(b, uint64(m.Acquired))
+		b = codec.AppendUint(b, uint64(m.Failed))
 		b = codec.AppendBool(b, m.Moved)
 		b = codec.AppendStrings(b, m.BCC)
 	}
@@ -99,7 +99,7 @@ func (m *Message) Decode(b []byte) error {
 	m.Exchange, m.RoutingKey = b[2:keyAt-1], b[keyAt:at]
 	m.Persistent, m.HasPriority, m.AtLeastOnce = flags&flagPersistent != 0, flags&flagPriority != 0, flags&flagAtLeastOnce != 0
 	m.DeadLettered, m.SoleKey, m.Native = flags&flagDeadLettered != 0, flags&flagSoleKey != 0, flags&flagNative != 0
-	m.Priority, m.TTL, m.DeliverAt, m.acquired, m.failed, m.Moved, m.BCC = 0, Limit{}, 0, 0, 0, false, nil
+	m.Priority, m.TTL, m.DeliverAt, m.Acquired, m.Failed, m.Moved, m.BCC = 0, Limit{}, 0, 0, 0, false, nil
 	b = b[at:]
 	if flags&(flagPriority|flagTTL|flagRare) != 0 {
 		b = m.decodeExtras(flags, b)
@@ -122,7 +122,7 @@ func (m *Message) decodeExtras(flags byte, b []byte) []byte {
 		m.TTL = Limit{Value: r.Int(), Set: true}
 	}
 	if flags&flagRare != 0 {
-		m.DeliverAt, m.acquired, m.failed = r.Int(), uint32(r.Uint()), uint32(r.Uint())
+		m.DeliverAt, m.Acquired, m.Failed = r.Int(), uint32(r.Uint()), uint32(r.Uint())
 		m.Moved, m.BCC = r.Bool(), r.Strings()
 	}
 	return r.Rest()
@@ -131,7 +131,7 @@ func (m *Message) decodeExtras(flags byte, b []byte) []byte {
 // MarkMoved prepares a delivered message to start afresh in a queue. With redelivered, a
 // quorum queue flags it so.
 func (m *Message) MarkMoved(redelivered bool) {
-	m.Moved, m.acquired, m.failed = true, uint32(flagIf(redelivered, 1)), 0
+	m.Moved, m.Acquired, m.Failed = true, uint32(flagIf(redelivered, 1)), 0
 }
 
 // Clone returns a message that does not point into the bytes that m was decoded from.
@@ -142,13 +142,11 @@ func (m *Message) Clone() Message {
 	return clone
 }
 
-// MessageID names a message within its queue. Ids ascend in delivery order: from
-// the highest priority to the lowest, and by arrival. In a stream it is the offset.
-type MessageID uint64
+// Limit is a number that may be absent, where zero would mean something.
+type Limit struct {
+	Value int64
+	Set   bool
+}
 
-const seqBits = 48
-
-func messageID(slot uint16, seq uint64) MessageID { return MessageID(uint64(slot)<<seqBits | seq) }
-
-func (id MessageID) slot() uint16 { return uint16(id >> seqBits) }
-func (id MessageID) seq() uint64  { return uint64(id) & (1<<seqBits - 1) }
+// ExceededBy reports whether the limit is set and n is above it.
+func (l Limit) ExceededBy(n int64) bool { return l.Set && n > l.Value }

@@ -1,4 +1,4 @@
-package queue
+package wire
 
 import "github.com/warrenmq/warren/internal/codec"
 

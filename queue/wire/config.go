@@ -1,9 +1,9 @@
-package queue
+package wire
 
-import "github.com/warrenmq/warren/internal/codec"
-
-// ID names a queue for as long as it exists. It is never used again.
-type ID uint64
+import (
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/message"
+)
 
 // Kind is a queue's type.
 type Kind uint8
@@ -14,14 +14,6 @@ const (
 	Quorum
 	Stream
 )
-
-// Limit is a number that may be absent, where zero would mean something.
-type Limit struct {
-	Value int64
-	Set   bool
-}
-
-func (l Limit) exceededBy(n int64) bool { return l.Set && n > l.Value }
 
 // Overflow is what a full queue does with one more message.
 type Overflow uint8
@@ -61,10 +53,10 @@ type Config struct {
 	MaxPriority   uint8 // Classic only: quorum queues always have 32 levels.
 	PriorityAging int64
 
-	MessageTTL     Limit
+	MessageTTL     message.Limit
 	Expires        int64
-	MaxLength      Limit
-	MaxLengthBytes Limit // For a stream, its retention.
+	MaxLength      message.Limit
+	MaxLengthBytes message.Limit // For a stream, its retention.
 	Overflow       Overflow
 
 	DeadLetter         bool // Whether DeadLetterExchange, which may be "", is set.
@@ -74,7 +66,7 @@ type Config struct {
 	AtLeastOnce        bool
 	// DeliveryLimit has no default here: the caller sets 20 for quorum queues, and
 	// for streams, where it applies to consumer groups.
-	DeliveryLimit Limit
+	DeliveryLimit message.Limit
 	// DefaultLimit says that the queue's owner did not ask for DeliveryLimit, which therefore
 	// parks what it would drop. It needs feature.Safekeeping.
 	DefaultLimit bool
@@ -101,7 +93,7 @@ type Config struct {
 // HasLengthLimit reports whether messages or their bytes are limited.
 func (cfg *Config) HasLengthLimit() bool { return cfg.MaxLength.Set || cfg.MaxLengthBytes.Set }
 
-func (cfg *Config) code(c *codec.Coder) {
+func (cfg *Config) Code(c *codec.Coder) {
 	c.Texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
 	codec.Uints(c, &cfg.Kind)
 	codec.Uints(c, &cfg.MaxPriority)
@@ -109,7 +101,7 @@ func (cfg *Config) code(c *codec.Coder) {
 	codec.Uints(c, &cfg.Retry)
 	c.Bools(&cfg.Durable, &cfg.AutoDelete, &cfg.DelayQueue, &cfg.SingleActive, &cfg.Paused, &cfg.DeadLetter,
 		&cfg.HasDeadLetterKey, &cfg.AtLeastOnce, &cfg.RetryExponential, &cfg.MessageGroups)
-	for _, limit := range [...]*Limit{&cfg.MessageTTL, &cfg.MaxLength, &cfg.MaxLengthBytes, &cfg.DeliveryLimit} {
+	for _, limit := range [...]*message.Limit{&cfg.MessageTTL, &cfg.MaxLength, &cfg.MaxLengthBytes, &cfg.DeliveryLimit} {
 		c.Bools(&limit.Set)
 		codec.Ints(c, &limit.Value)
 	}
@@ -117,8 +109,8 @@ func (cfg *Config) code(c *codec.Coder) {
 		&cfg.DisconnectedTimeout, &cfg.DeduplicationWindow, &cfg.MaxAge, &cfg.SegmentBytes)
 }
 
-// codeSafekeeping codes the fields that feature.Safekeeping adds.
-func (cfg *Config) codeSafekeeping(c *codec.Coder) {
+// CodeSafekeeping codes the fields that feature.Safekeeping adds.
+func (cfg *Config) CodeSafekeeping(c *codec.Coder) {
 	c.Bools(&cfg.DefaultLimit)
 	codec.Uints(c, &cfg.VHostBorn)
 }

@@ -1,0 +1,82 @@
+package wire
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// An entry is what a shard logs and a Machine applies. Items delimit themselves,
+// so a leader only concatenates what nodes send it.
+//
+//	entry:  version | time in Unix ms | item...
+//	item:   kind u8 | node | session | sequence | last event seen | commands length+bytes
+const EntryVersion = 1
+
+// The kinds of item. The numbers are stored: only add to them.
+const (
+	ItemBatch = iota + 1
+	ItemResume
+	ItemEndEpoch
+	ItemRecovered
+	ItemQuiesce
+	// From feature.Safekeeping on.
+	ItemNewLeader
+)
+
+// Epoch is one node's conversation with one shard. A node's later session has a
+// higher ID, also across restarts, and its first item ends the earlier one.
+type Epoch struct {
+	Node, ID uint64
+}
+
+// StartEntry begins an entry. With no items it only lets time pass.
+func StartEntry(dst []byte, nowMillis int64) []byte {
+	return codec.AppendInt(codec.AppendUint(dst, EntryVersion), nowMillis)
+}
+
+func appendItem(dst []byte, kind byte, s Epoch, sequence, seen uint64, commands []byte) []byte {
+	dst = append(dst, kind)
+	for _, v := range [...]uint64{s.Node, s.ID, sequence, seen} {
+		dst = codec.AppendUint(dst, v)
+	}
+	return codec.AppendBytes(dst, commands)
+}
+
+// AppendBatch adds a batch. Sequences count from 1 in each session; seen is the
+// number of the last event that the node has handled.
+func AppendBatch(dst []byte, s Epoch, sequence, seen uint64, b *Batch) []byte {
+	return appendItem(dst, ItemBatch, s, sequence, seen, b.data)
+}
+
+// AppendResume asks for a report with every event after seen. Applied is the last
+// sequence that the node knows to be applied. It also opens a new session.
+func AppendResume(dst []byte, s Epoch, applied, seen uint64) []byte {
+	return appendItem(dst, ItemResume, s, applied, seen, nil)
+}
+
+// AppendEndEpoch gives up on a silent node: what its consumers hold is requeued.
+func AppendEndEpoch(dst []byte, s Epoch) []byte {
+	return appendItem(dst, ItemEndEpoch, s, 0, 0, nil)
+}
+
+// AppendRecovered must be the first item after a local shard has replayed its log.
+// It ends all sessions, drops what is transient, and flags as redelivered whatever
+// a lost tail of the log may have delivered.
+func AppendRecovered(dst []byte) []byte {
+	return appendItem(dst, ItemRecovered, Epoch{}, 0, 0, nil)
+}
+
+// AppendQuiesce records in a local shard's log that nothing was delivered but what
+// the log shows, so that a restart flags no more than that. See Machine.Quiet.
+func AppendQuiesce(dst []byte) []byte {
+	return appendItem(dst, ItemQuiesce, Epoch{}, 0, 0, nil)
+}
+
+// AppendNewLeader must be a leader's first item. It restarts every x-expires clock, since nobody
+// could use a queue while the shard had no leader. It needs feature.Safekeeping.
+func AppendNewLeader(dst []byte) []byte {
+	return appendItem(dst, ItemNewLeader, Epoch{}, 0, 0, nil)
+}
+
+// Outgoing is an encoded Report and the node that it is for.
+type Outgoing struct {
+	Node uint64
+	Data []byte
+}

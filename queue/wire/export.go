@@ -1,0 +1,161 @@
+package wire
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
+)
+
+// A parcel carries some of a queue's contents to another cluster:
+//
+//	version | origin | has positions u8 | [next | groups | sequences | offsets] | [handover] | [parked] | stored message...
+//	stored message: id | span | state | [reason, if parked] | [target | shared u8, if on a waitlist] | arrived | due | acquired | failed | length + Message
+//
+// Numbers are varints. Only a stream has positions or an origin, which names the broker that
+// its messages are copied from. Only version 2 has parked messages, waitlists, the offsets that each
+// group of the positions has parked, or a handover: see handover.go. A parcel is
+// written in version 1 unless it needs more, so that any release restores it.
+const (
+	FirstExportVersion = 1
+	ExportVersion      = 2 // From feature.Safekeeping on.
+)
+
+// A parcel ends at either of these, so that neither making nor applying it stalls a shard.
+const (
+	MaxExportMessages = 4096
+	MaxExportBytes    = 1 << 20
+)
+
+type Exported struct {
+	ID               MessageID
+	Span             uint32
+	State            State
+	Reason           message.Reason // Why it is parked.
+	Target           Target         // Whose waitlist it is on.
+	Shared           bool
+	Arrived, Due     int64
+	Acquired, Failed uint32
+	Data             []byte
+}
+
+func (s *Exported) OnWaitlist() bool {
+	return s.State == Forwarding && s.ID.Slot() >= FirstWaitlistSlot
+}
+
+func (s *Exported) Code(c *codec.Coder) {
+	codec.Uints(c, &s.ID)
+	codec.Uints(c, &s.Span)
+	if codec.Uints(c, &s.State); s.State == Parked {
+		codec.Uints(c, &s.Reason)
+	} else if s.OnWaitlist() {
+		s.Target.Code(c)
+		c.Bools(&s.Shared)
+	}
+	codec.Ints(c, &s.Arrived, &s.Due)
+	codec.Uints(c, &s.Acquired, &s.Failed)
+	if c.Reading() {
+		s.Data = c.In.Bytes()
+	} else {
+		c.Out = codec.AppendBytes(c.Out, s.Data)
+	}
+}
+
+// Positions is how far a stream, and each of its readers and publishers, has got.
+type Positions struct {
+	Next               uint64
+	Groups             map[string]uint64
+	Sequences, Offsets map[string]uint64
+	Parked             map[string]*seqset.Set // By group.
+}
+
+func (p *Positions) codeParked(c *codec.Coder) {
+	if c.Reading() {
+		p.Parked = map[string]*seqset.Set{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Groups)) {
+		if c.Reading() {
+			p.Parked[name] = new(seqset.Set)
+		}
+		p.Parked[name].Code(c)
+	}
+}
+
+func (p *Positions) code(c *codec.Coder) {
+	codec.Uints(c, &p.Next)
+	CodeNames(c, &p.Groups)
+	CodeNames(c, &p.Sequences)
+	CodeNames(c, &p.Offsets)
+	c.Require(p.Next < 1<<SeqBits && len(p.Groups) <= MaxConsumerGroups && max(len(p.Sequences), len(p.Offsets)) <= MaxStreamNames)
+}
+
+// ExportLabel is what comes before a parcel's messages.
+type ExportLabel struct {
+	Version   uint64
+	Origin    string
+	Positions *Positions
+	Handover  *Handover
+}
+
+func (l *ExportLabel) code(c *codec.Coder) {
+	if c.Reading() {
+		l.Version = c.In.Version("a parcel of messages", ExportVersion)
+	} else {
+		c.Out = codec.AppendUint(c.Out, max(l.Version, FirstExportVersion))
+	}
+	c.Texts(&l.Origin)
+	c.Require(len(l.Origin) <= amqp.MaxShortString)
+	if c.Present(l.Positions != nil) {
+		l.Positions = cmp.Or(l.Positions, new(Positions))
+		l.Positions.code(c)
+	}
+	if l.Version > FirstExportVersion && c.Present(l.Handover != nil) {
+		l.Handover = cmp.Or(l.Handover, new(Handover))
+		l.Handover.code(c)
+		c.Require(l.Positions == nil && (l.Origin != "" || l.Handover.Step == nil))
+	}
+	if l.Version > FirstExportVersion && l.Positions != nil {
+		l.Positions.codeParked(c)
+	}
+}
+
+func StartExportBatch(l ExportLabel) *codec.Coder {
+	c := new(codec.Coder)
+	l.code(c)
+	return c
+}
+
+// ReadExportBatch calls visit with each message, having checked it.
+func ReadExportBatch(parcel []byte, visit func(*Exported, *message.Message)) (l ExportLabel, err error) {
+	c := codec.Decoder(parcel)
+	l.code(c)
+	var stored Exported
+	var msg message.Message
+	for count := 1; c.In.Len() > 0 && !c.Failed(); count++ {
+		stored.Code(c)
+		c.Require(count <= MaxExportMessages && !c.Failed() && msg.Decode(stored.Data) == nil && stored.plausible(&msg))
+		c.Require(stored.State != Parked && !stored.OnWaitlist() || l.Version > FirstExportVersion)
+		if !c.Failed() {
+			visit(&stored, &msg)
+		}
+	}
+	return l, c.In.Err()
+}
+
+// latestTime is so far off that adding any TTL or delay to it cannot overflow.
+const latestTime = 1 << 60
+
+func (s *Exported) plausible(msg *message.Message) bool {
+	if s.Reason > message.Unframeable || min(s.Arrived, s.Due, msg.TTL.Value, msg.DeliverAt) < 0 || max(s.Due, msg.TTL.Value) > latestTime {
+		return false
+	}
+	if !msg.Native {
+		return s.Span == 1 && new(amqp.Properties).Parse(msg.Properties) == nil
+	}
+	chunk, err := msg.NativeChunk()
+	return err == nil && s.Span > 0 && s.Span == chunk.Records && chunk.Whole()
+}
