@@ -66,15 +66,15 @@ func Start(ctx context.Context, s settings.Settings) (*Node, error) {
 
 func (n *Node) start(ctx context.Context) (err error) {
 	s, c := n.settings, n.cluster
-	n.streams = streams.New(streams.Options{Shards: c.Shards(), Mesh: c.Mesh(), Log: s.Logger})
+	n.streams = streams.New(streams.Options{Shards: c.Shards(), Replicas: c.Replicas(), Mesh: c.Mesh(), Log: s.Logger})
 	n.stops = append(n.stops, n.streams.Close)
-	n.core, err = core.Start(ctx, core.Options{Cluster: c, Shards: c.Shards(), Streams: n.streams, Mesh: c.Mesh(), Settings: s})
+	n.core, err = core.Start(ctx, core.Options{Cluster: c, Shards: c.Shards(), Replicas: c.Replicas(), Streams: n.streams, Mesh: c.Mesh(), Settings: s})
 	if err != nil {
 		return err
 	}
-	forwarder := forward.Start(forward.Options{Core: n.core, Shards: c.Shards(), AwaitCurrent: c.AwaitCurrent, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
+	forwarder := forward.Start(forward.Options{Core: n.core, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
 	n.stops = append(n.stops, n.core.Close, forwarder.Close, c.HandOver)
-	c.Shards().StartTimers()
+	c.Replicas().StartTimers()
 
 	n.logins = auth.NewLogins(c.State, s)
 	n.amqp = amqp091.New(amqp091.Options{Streams: n.streams, Core: n.core, Logins: n.logins, Lease: c, Mesh: c.Mesh(), Settings: *s})

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/backupfile"
-	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 )
@@ -38,7 +38,7 @@ type Mark struct {
 }
 
 // ReadMarks returns a Mark for each of the queues.
-func ReadMarks(r *shard.Replica, queues []queue.ID) ([]Mark, error) {
+func ReadMarks(r *replica.Replica, queues []queue.ID) ([]Mark, error) {
 	marks := make([]Mark, len(queues))
 	return marks, r.View(func(m *queue.Machine) (err error) {
 		for i := 0; i < len(queues) && err == nil; i++ {
@@ -62,7 +62,7 @@ type ExportBatch struct {
 }
 
 // ReadExportBatch changes nothing.
-func ReadExportBatch(r *shard.Replica, q ExportQuery) (p ExportBatch, err error) {
+func ReadExportBatch(r *replica.Replica, q ExportQuery) (p ExportBatch, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		p.Data, p.Next, err = m.Export(q.Queue, q.Span)
 		return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/amqp/amqp10"
-	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -68,7 +68,7 @@ type pager struct {
 }
 
 // Read returns a page.
-func Read(r *shard.Replica, q Query) (Page, error) {
+func Read(r *replica.Replica, q Query) (Page, error) {
 	p := &pager{Query: q, Page: Page{Next: q.From, More: true}}
 	for began := time.Now(); p.More && !p.full() && time.Since(began) < maxScanTime; {
 		stride := queue.BrowseQuery{States: q.States, Group: q.Group, From: p.Next, Limit: strideMessages}

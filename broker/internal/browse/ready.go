@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -19,7 +19,7 @@ type Contents struct {
 }
 
 // ContentsOf reads no message.
-func ContentsOf(r *shard.Replica, id queue.ID) (c Contents, err error) {
+func ContentsOf(r *replica.Replica, id queue.ID) (c Contents, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		info, _ := m.Info(id)
 		c = Contents{m.Extent(id), info.Ready, info.Parked}
@@ -51,7 +51,7 @@ type Listed struct {
 }
 
 // ListMessages names messages without copying them.
-func ListMessages(r *shard.Replica, q ListQuery) (list List, err error) {
+func ListMessages(r *replica.Replica, q ListQuery) (list List, err error) {
 	size, began := 0, time.Now()
 	for _, span := range q.Spans {
 		stride := queue.BrowseQuery{States: cmp.Or(q.States, queue.Ready), From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}

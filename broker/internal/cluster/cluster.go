@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
@@ -55,6 +56,7 @@ type Cluster struct {
 	mesh          *peer.Mesh // Nil on a node on its own.
 	host          *raftstore.Host
 	shards        *shard.Manager
+	replicas      *replica.Set
 	joined        atomic.Bool
 
 	machine *machine
@@ -227,8 +229,11 @@ func (c *Cluster) Changed() <-chan struct{} { return c.machine.changed.wait() }
 // Mesh returns the connections to the other nodes, or nil on a node on its own.
 func (c *Cluster) Mesh() *peer.Mesh { return c.mesh }
 
-// Shards returns this node's replicas and its links to all shards.
+// Shards returns this node's links to shards.
 func (c *Cluster) Shards() *shard.Manager { return c.shards }
+
+// Replicas returns this node's replicas of shards.
+func (c *Cluster) Replicas() *replica.Set { return c.replicas }
 
 // Reachable reports whether a node is this one or is connected to it.
 func (c *Cluster) Reachable(id topology.NodeID) bool {
@@ -260,8 +265,9 @@ func (c *Cluster) Close() error {
 	c.endLease()
 	c.workers.Wait()
 	var errs []error
-	if c.shards != nil {
-		errs = append(errs, c.shards.Close())
+	if c.replicas != nil {
+		c.shards.Close()
+		errs = append(errs, c.replicas.Close())
 	}
 	if c.host != nil {
 		errs = append(errs, c.host.Close())

@@ -88,7 +88,7 @@ func (c *Cluster) seesMajority() bool {
 func (c *Cluster) groups() map[topology.ShardID]*raftstore.Group {
 	groups := map[topology.ShardID]*raftstore.Group{0: c.group.Load()}
 	if c.joined.Load() {
-		for _, replica := range c.shards.Replicas() {
+		for _, replica := range c.replicas.All() {
 			if group := replica.Group(); group != nil {
 				groups[topology.ShardID(replica.ID())] = group
 			}

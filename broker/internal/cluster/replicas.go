@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
@@ -48,15 +49,16 @@ func (d *damageReports) get(id topology.ShardID) error {
 func (c *Cluster) startReplicas() (err error) {
 	s := c.settings
 	if c.identity.get().Classic {
-		if err := c.checkPresent(queuesDirName, shard.ClassicDir); err != nil {
+		if err := c.checkPresent(queuesDirName, replica.ClassicDir); err != nil {
 			return err
 		}
 	}
-	c.shards, err = shard.Start(shard.Options{
-		Node: uint64(c.self), Name: c.name,
-		FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Mesh: c.mesh,
-		Members: c.hosts, OnFault: c.noteFault,
+	c.shards = shard.NewManager(shard.Options{
+		Node: uint64(c.self), Name: c.name, Mesh: c.mesh, Members: c.hosts, Log: c.log, Meter: s.Meter,
 		Level: func() feature.Level { return c.State().FeatureLevel() },
+	})
+	c.replicas, err = replica.Start(replica.Options{
+		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, OnFault: c.noteFault,
 		Clock: s.Clock, Log: c.log, Meter: s.Meter,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
@@ -66,7 +68,7 @@ func (c *Cluster) startReplicas() (err error) {
 	if err := c.identity.update(func(id *identity) { id.Classic = true }); err != nil {
 		return err
 	}
-	c.shards.Subscribe(shard.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.raise() }})
+	c.replicas.Subscribe(replica.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.raise() }})
 	f := &follower{Cluster: c, running: map[topology.ShardID]func(){}, inService: true}
 	changed := c.layoutChanged.wait()
 	if err := f.follow(); err != nil {
@@ -207,14 +209,14 @@ func (f *follower) open(layout topology.Layout, s *topology.Shard, m topology.Me
 		err = f.checkPresent(raftDirName, id.String())
 	}
 	if err == nil {
-		err = f.shards.Open(id, founders, names(layout, s.Preferred)[0])
+		err = f.replicas.Open(id, founders, names(layout, s.Preferred)[0])
 	}
 	stopSteward := func() {}
 	if errors.Is(err, disk.ErrCorrupt) {
 		f.damage.set(s.ID, err)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", id, err)
-	} else if group := f.shards.Group(id); f.mesh != nil && group != nil {
+	} else if group := f.replicas.Group(id); f.mesh != nil && group != nil {
 		ctx, cancel := context.WithCancel(f.ctx)
 		stopSteward = cancel
 		f.workers.Go(func() { f.stewardShard(ctx, s.ID, group) })
@@ -229,7 +231,7 @@ func (f *follower) drop(id topology.ShardID) error {
 		stopSteward()
 		delete(f.running, id)
 	}
-	if err := f.shards.Drop(shard.ID(id)); err != nil {
+	if err := f.replicas.Drop(shard.ID(id)); err != nil {
 		return fmt.Errorf("deleting this node's replica of %s: %w", shard.ID(id), err)
 	}
 	f.damage.set(id, nil)

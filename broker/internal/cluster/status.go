@@ -54,7 +54,7 @@ func (c *Cluster) report() nodeReport {
 func (c *Cluster) levelOf(id topology.ShardID) feature.Level {
 	if id == 0 {
 		return c.State().FeatureLevel()
-	} else if replica := c.shards.Replica(shard.ID(id)); replica != nil {
+	} else if replica := c.replicas.Get(shard.ID(id)); replica != nil {
 		return replica.FeatureLevel()
 	}
 	return 0

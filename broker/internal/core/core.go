@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
@@ -46,6 +47,7 @@ type Cluster interface {
 type Options struct {
 	Cluster  Cluster
 	Shards   *shard.Manager
+	Replicas *replica.Set
 	Streams  *streams.Service
 	Mesh     *peer.Mesh // Nil for a node on its own.
 	Settings *settings.Settings
@@ -55,6 +57,7 @@ type Options struct {
 type Core struct {
 	cluster  Cluster
 	shards   *shard.Manager
+	replicas *replica.Set
 	streams  *streams.Service
 	mesh     *peer.Mesh
 	settings *settings.Settings
@@ -72,7 +75,7 @@ type Core struct {
 // Start seeds a new cluster, imports the configured definitions, and begins to
 // reconcile. The topology must be able to commit.
 func Start(ctx context.Context, o Options) (*Core, error) {
-	c := &Core{cluster: o.Cluster, shards: o.Shards, streams: o.Streams, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
+	c := &Core{cluster: o.Cluster, shards: o.Shards, replicas: o.Replicas, streams: o.Streams, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
 	if err := c.boot(ctx); err != nil {
 		return nil, err
 	}

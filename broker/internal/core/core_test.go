@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
@@ -85,17 +86,19 @@ func must(t testing.TB, err error) {
 
 func start(t testing.TB) *rig {
 	t.Helper()
-	shards, err := shard.Start(shard.Options{Node: 1, Name: "1", FS: crashdisk.New(), Dir: t.TempDir()})
+	shards := shard.NewManager(shard.Options{Node: 1, Name: "1"})
+	replicas, err := replica.Start(replica.Options{Links: shards, FS: crashdisk.New(), Dir: t.TempDir()})
 	must(t, err)
 	r := &rig{t: t, cluster: &lone{changed: make(chan struct{})}}
 	r.cluster.state.Store(topology.New())
-	readers := streams.New(streams.Options{Shards: shards, Log: slog.New(slog.DiscardHandler)})
-	r.options = core.Options{Cluster: r.cluster, Shards: shards, Streams: readers, Settings: new(settings.Default())}
+	readers := streams.New(streams.Options{Shards: shards, Replicas: replicas, Log: slog.New(slog.DiscardHandler)})
+	r.options = core.Options{Cluster: r.cluster, Shards: shards, Replicas: replicas, Streams: readers, Settings: new(settings.Default())}
 	r.startCore()
 	t.Cleanup(func() {
 		r.Close()
 		readers.Close()
-		must(t, shards.Close())
+		shards.Close()
+		must(t, replicas.Close())
 	})
 	return r
 }
@@ -131,7 +134,7 @@ func (r *rig) publish(name string) {
 
 // stored returns a queue's ready messages as its shard sees them, or -1 if it has no such queue.
 func (r *rig) stored(q *topology.Queue) (ready int64) {
-	must(r.t, r.options.Shards.Replica(shard.ID(q.Shard)).View(func(m *queue.Machine) error {
+	must(r.t, r.options.Replicas.Get(shard.ID(q.Shard)).View(func(m *queue.Machine) error {
 		info, exists := m.Info(q.ID)
 		if ready = info.Ready; !exists {
 			ready = -1

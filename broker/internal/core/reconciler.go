@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
@@ -84,7 +85,7 @@ func (r *reconciler) notice(id shard.ID, notice queue.Notice) {
 }
 
 func (r *reconciler) run() {
-	defer r.core.shards.Subscribe(shard.Observer{
+	defer r.core.replicas.Subscribe(replica.Observer{
 		Leading: func(id shard.ID, leading bool) { r.tell(func(n *news) { n.leading[id] = leading }) },
 		Notice:  r.notice,
 	})()
@@ -185,7 +186,7 @@ func (r *reconciler) checkOwner(q *topology.Queue) {
 
 // compare checks every queue of a shard, in both directions.
 func (r *reconciler) compare(id shard.ID) {
-	replica := r.core.shards.Replica(id)
+	replica := r.core.replicas.Get(id)
 	if replica == nil {
 		return
 	}

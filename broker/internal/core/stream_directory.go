@@ -69,7 +69,7 @@ func (c *Core) AdvertiseStreams(endpoint func(secure bool) Endpoint) {
 			e = Endpoint{}
 		}
 		answer := codec.AppendUint(codec.AppendBytes(codec.AppendUint(nil, directoryVersion), e.Host), uint64(e.Port))
-		for _, id := range c.shards.Leading() {
+		for _, id := range c.replicas.Leading() {
 			answer = codec.AppendUint(answer, uint64(id))
 		}
 		return answer, in.Err()
@@ -107,7 +107,7 @@ func (s *Session) LocateStreams(ctx context.Context, names []string, here Endpoi
 		}
 	}
 	present := s.core.survey(ctx, state.Layout, members, secure)
-	present[self] = presence{here, s.core.shards.Leading()}
+	present[self] = presence{here, s.core.replicas.Leading()}
 
 	found, index := StreamLocations{Streams: map[string][]int{}}, map[topology.NodeID]int{}
 	for _, id := range slices.Sorted(maps.Keys(present)) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/queue"
@@ -23,8 +24,9 @@ import (
 
 // Options are the parts of a node that forwarding needs.
 type Options struct {
-	Core   *core.Core
-	Shards *shard.Manager
+	Core     *core.Core
+	Shards   *shard.Manager
+	Replicas *replica.Set
 	// AwaitCurrent returns once the node's topology is known to be current, so that
 	// nothing is dropped for want of a binding that exists.
 	AwaitCurrent func(context.Context) error
@@ -55,7 +57,7 @@ type term struct {
 // Start begins forwarding for the shards that the node leads, now or later.
 func Start(o Options) *Forwarder {
 	f := &Forwarder{Options: o, losses: &lossLog{log: o.Log}, shards: map[shard.ID]*term{}}
-	f.unsubscribe = o.Shards.Subscribe(shard.Observer{Leading: f.setLeading, Notice: f.notice})
+	f.unsubscribe = o.Replicas.Subscribe(replica.Observer{Leading: f.setLeading, Notice: f.notice})
 	return f
 }
 
@@ -89,7 +91,7 @@ func (f *Forwarder) setLeading(id shard.ID, leading bool) {
 
 // takeOver starts the work that the last leader left.
 func (f *Forwarder) takeOver(id shard.ID, t *term) {
-	replica := f.Shards.Replica(id)
+	replica := f.Replicas.Get(id)
 	if replica == nil {
 		return
 	}

@@ -17,7 +17,7 @@ const (
 var errNoReplica = errors.New("this node no longer has the shard")
 
 func (c *courier) view(read func(*queue.Machine) error) error {
-	replica := c.Shards.Replica(c.consumer.Link().Shard())
+	replica := c.Replicas.Get(c.consumer.Link().Shard())
 	if replica == nil {
 		return errNoReplica
 	}

@@ -32,7 +32,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 	state := svc.cluster.State()
 	metrics := admin.Metrics{
 		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), ClusterID: state.Layout.ClusterID, Uptime: svc.settings.Clock.Now().Sub(svc.started),
-		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Shards()),
+		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Replicas()),
 		Meter: svc.settings.Meter, Protocols: svc.servers.metrics(), ReadersOvertaken: svc.readers.Overtaken(),
 	}
 	for _, n := range state.Layout.Nodes() {
@@ -41,7 +41,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 		}
 	}
 	metrics.Features = svc.cluster.FeatureStatus()
-	leading := svc.cluster.Shards().Leading()
+	leading := svc.cluster.Replicas().Leading()
 	led := readShards(context.Background(), svc.queues, leading, svc.readLedShard)
 	metrics.UnreadShards = len(leading) - len(led)
 	for _, part := range led {

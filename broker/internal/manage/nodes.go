@@ -16,7 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/alarm"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
-	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
@@ -71,9 +71,9 @@ func (svc *nodeService) localListeners() []admin.Listener {
 }
 
 // showReplicas lists this node's replicas of replicated shards.
-func showReplicas(shards *shard.Manager) []admin.Replica {
+func showReplicas(set *replica.Set) []admin.Replica {
 	replicas := []admin.Replica{}
-	for _, r := range shards.Replicas() {
+	for _, r := range set.All() {
 		if group := r.Group(); group != nil {
 			shown := admin.Replica{Shard: uint64(r.ID()), Leader: r.Leading(), Applied: r.Applied()}
 			for _, member := range group.Status().Members {
@@ -96,7 +96,7 @@ func (svc *nodeService) localStats(context.Context, struct{}) *admin.NodeStats {
 		ProcessID: strconv.Itoa(os.Getpid()), Uptime: max(svc.settings.Clock.Now().Sub(svc.started).Milliseconds(), 0),
 		SampledAt: svc.history.LastTick(), Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
 		DataDir: dataDir, ConfigFiles: orEmpty(svc.settings.ConfigFiles), Connections: svc.servers.connectionCount(),
-		Listeners: svc.localListeners(), Replicas: showReplicas(svc.cluster.Shards()),
+		Listeners: svc.localListeners(), Replicas: showReplicas(svc.cluster.Replicas()),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
@@ -62,7 +63,7 @@ func (c *ledCounters) read() queueRow {
 type queueTracker struct {
 	// turn guards the rest. It is a channel so that waiters can give up on a stalled shard.
 	turn    chan struct{}
-	replica *shard.Replica
+	replica *replica.Replica
 	led     *ledCounters
 
 	queues *stats.Table[queue.ID]
@@ -88,7 +89,7 @@ type queueTracker struct {
 
 // withTracker runs use while it has the shard's tracker to itself.
 func (ts *queueTrackers) withTracker(ctx context.Context, id shard.ID, use func(*queueTracker) error) error {
-	replica := ts.cluster.Shards().Replica(id)
+	replica := ts.cluster.Replicas().Get(id)
 	if replica == nil {
 		return errNoReplica
 	}
@@ -146,7 +147,7 @@ func (t *queueTracker) inTurn(ctx context.Context, use func() error) error {
 }
 
 func (ts *queueTrackers) takeBaseline(ctx context.Context) {
-	for _, r := range ts.cluster.Shards().Replicas() {
+	for _, r := range ts.cluster.Replicas().All() {
 		// A replica that fails here is reported by the shard itself.
 		_ = ts.withTracker(ctx, r.ID(), func(t *queueTracker) error {
 			if t.replaying = true; r.Group() != nil {
@@ -158,7 +159,7 @@ func (ts *queueTrackers) takeBaseline(ctx context.Context) {
 }
 
 func (ts *queueTrackers) sample(ctx context.Context, thin bool) {
-	for _, r := range ts.cluster.Shards().Replicas() {
+	for _, r := range ts.cluster.Replicas().All() {
 		// A shard that cannot be read now is read at a later tick.
 		_ = ts.withTracker(ctx, r.ID(), func(t *queueTracker) error {
 			if thin {
@@ -175,7 +176,7 @@ func (ts *queueTrackers) sample(ctx context.Context, thin bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for id, t := range ts.byShard {
-		if ts.cluster.Shards().Replica(id) == nil {
+		if ts.cluster.Replicas().Get(id) == nil {
 			delete(ts.byShard, id)
 			go t.clear()
 		}

@@ -29,11 +29,12 @@ const localBit = 1 << 31
 // Local returns the shard of a node's classic queues.
 func Local(node uint64) ID { return ID(node) | localBit }
 
-func (id ID) classic() bool { return id&localBit != 0 }
+// Classic reports whether the shard holds the classic queues of a node.
+func (id ID) Classic() bool { return id&localBit != 0 }
 
 // String is also the name of the shard's Raft group.
 func (id ID) String() string {
-	if id.classic() {
+	if id.Classic() {
 		return "classic-" + strconv.Itoa(int(id&^localBit))
 	}
 	return "shard-" + strconv.Itoa(int(id))
@@ -56,7 +57,7 @@ type UnavailableError struct {
 
 func (e *UnavailableError) Error() string {
 	switch {
-	case !e.Shard.classic():
+	case !e.Shard.Classic():
 		return fmt.Sprintf("%s has no leader that answers: most of its members are down or inaccessible", e.Shard)
 	case e.Node == "":
 		return "the queue's home node is down or inaccessible"

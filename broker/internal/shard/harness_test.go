@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/feature"
@@ -55,14 +56,15 @@ type cluster struct {
 }
 
 type node struct {
-	cluster *cluster
-	id      uint64
-	name    string
-	dir     string
-	disk    *crashdisk.Disk
-	mesh    *peer.Mesh
-	host    *raftstore.Host
-	faults  chan error
+	cluster  *cluster
+	id       uint64
+	name     string
+	dir      string
+	disk     *crashdisk.Disk
+	mesh     *peer.Mesh
+	host     *raftstore.Host
+	faults   chan error
+	replicas *replica.Set
 	*shard.Manager
 }
 
@@ -97,7 +99,7 @@ func (c *cluster) roles() (leader *node, followers []*node) {
 			if n.Manager == nil {
 				continue
 			}
-			if leader == nil && n.Replica(replicated).Leading() {
+			if leader == nil && n.replicas.Get(replicated).Leading() {
 				leader = n
 			} else {
 				followers = append(followers, n)
@@ -130,22 +132,26 @@ func (n *node) start() {
 	must(c.t, err)
 	faults := make(chan error, 2)
 	n.faults = faults
-	n.Manager, err = shard.Start(shard.Options{
-		Node: n.id, Name: n.name, FS: n.disk, Dir: n.dir, Host: n.host, Mesh: n.mesh, Members: c.members,
-		Level:   func() feature.Level { return feature.Level(c.level.Load()) },
+	n.Manager = shard.NewManager(shard.Options{
+		Node: n.id, Name: n.name, Mesh: n.mesh, Members: c.members, Log: log,
+		Level: func() feature.Level { return feature.Level(c.level.Load()) },
+	})
+	n.replicas, err = replica.Start(replica.Options{
+		Links: n.Manager, FS: n.disk, Dir: n.dir, Host: n.host,
 		OnFault: func(_ shard.ID, err error) { faults <- err }, Clock: c.clock, Log: log,
 		CheckpointBytes: 256 << 10, RetainBytes: 256 << 10, MemoryBytes: 256 << 10,
 	})
 	must(c.t, err)
-	must(c.t, n.Open(replicated, c.names, c.names[0]))
-	n.StartTimers()
+	must(c.t, n.replicas.Open(replicated, c.names, c.names[0]))
+	n.replicas.StartTimers()
 }
 
 func (n *node) stop() error {
 	if n.Manager == nil {
 		return nil
 	}
-	err := errors.Join(n.Close(), n.host.Close(), n.mesh.Close())
+	n.Close()
+	err := errors.Join(n.replicas.Close(), n.host.Close(), n.mesh.Close())
 	n.Manager, n.mesh = nil, nil
 	return err
 }

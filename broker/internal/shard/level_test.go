@@ -20,7 +20,7 @@ func TestShardRisesWithTheFirstCommandAfterItsCluster(t *testing.T) {
 			onBothLogs(t, func(t *testing.T, n *node, id shard.ID) {
 				want := func(level feature.Level) {
 					t.Helper()
-					if got := n.Replica(id).FeatureLevel(); got != level {
+					if got := n.replicas.Get(id).FeatureLevel(); got != level {
 						t.Fatalf("the shard is at level %d, want %d", got, level)
 					}
 				}
@@ -42,7 +42,7 @@ func TestShardRisesWithTheFirstCommandAfterItsCluster(t *testing.T) {
 	}
 }
 
-func TestLevelThatWasLostWithASessionIsSentInTheNext(t *testing.T) {
+func TestLevelThatWasLostWithAnEpochIsSentInTheNext(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	home, other := c.nodes[0], c.nodes[1]
@@ -59,7 +59,7 @@ func TestLevelThatWasLostWithASessionIsSentInTheNext(t *testing.T) {
 		_, err := other.on(classic).inspect()
 		return err == nil
 	})
-	if got := home.Replica(classic).FeatureLevel(); got != feature.Newest {
+	if got := home.replicas.Get(classic).FeatureLevel(); got != feature.Newest {
 		t.Fatalf("the shard is at level %d", got)
 	}
 }

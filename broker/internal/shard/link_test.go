@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue"
 )
@@ -100,7 +101,7 @@ func TestNothingIsConfirmedWhileTheDiskHangs(t *testing.T) {
 func TestLeaderWakesItselfWhenAQueueExpires(t *testing.T) {
 	onBothLogs(t, func(t *testing.T, n *node, id shard.ID) {
 		notices := make(chan queue.Notice, 8)
-		defer n.Subscribe(shard.Observer{Notice: func(_ shard.ID, notice queue.Notice) {
+		defer n.replicas.Subscribe(replica.Observer{Notice: func(_ shard.ID, notice queue.Notice) {
 			if notice.Kind == queue.QueueDeleting {
 				notices <- notice
 			}
@@ -138,7 +139,7 @@ func TestFailedFsyncHaltsTheReplicaAndConfirmsNothing(t *testing.T) {
 	})
 }
 
-func TestSessionOutlivesItsLeaders(t *testing.T) {
+func TestEpochOutlivesItsLeaders(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	first, followers := c.roles()
@@ -147,8 +148,8 @@ func TestSessionOutlivesItsLeaders(t *testing.T) {
 	for _, next := range []*node{client, followers[1], first} {
 		leader, _ := c.roles()
 		s.send(2000, 100)
-		must(t, leader.Group(replicated).TransferLeadership(t.Context(), next.name))
-		eventually(t, "the chosen node leads", next.Replica(replicated).Leading)
+		must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), next.name))
+		eventually(t, "the chosen node leads", next.replicas.Get(replicated).Leading)
 	}
 	s.send(2000, 100)
 	first.kill()
@@ -212,14 +213,14 @@ func TestFollowerBehindTheLogServesAllOnceItLeads(t *testing.T) {
 	must(t, behind.stop())
 	s.send(20_000, 1000)
 	s.wantAllConfirmed()
-	must(t, leader.Group(replicated).Checkpoint())
+	must(t, leader.replicas.Group(replicated).Checkpoint())
 
 	behind.start()
 	eventually(t, "the follower has caught up", func() bool {
-		return behind.Replica(replicated).Applied() >= leader.Replica(replicated).Applied()
+		return behind.replicas.Get(replicated).Applied() >= leader.replicas.Get(replicated).Applied()
 	})
-	must(t, leader.Group(replicated).TransferLeadership(t.Context(), behind.name))
-	eventually(t, "it leads", behind.Replica(replicated).Leading)
+	must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), behind.name))
+	eventually(t, "it leads", behind.replicas.Get(replicated).Leading)
 	behind.on(replicated).consume(500, true).want(1, 21_000, 0)
 }
 
@@ -228,22 +229,22 @@ func TestWatchedFollowerSeesEachCommit(t *testing.T) {
 	c := startCluster(t, 3)
 	leader, followers := c.roles()
 	q := leader.on(replicated)
-	depths := make(chan int64, 1024)
-	defer followers[0].Replica(replicated).Watch(func(m *queue.Machine) {
-		info, _ := m.Info(q.queue.ID)
-		depths <- info.Ready
-	})()
+	follower := followers[0].replicas.Get(replicated)
+	defer follower.Watch()()
 	// At Raft's own pace, of a commit in half a second, this would take a minute.
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	s := q.sender()
-	for seen := int64(0); s.sent < 120; {
-		for s.send(1, 10); seen < int64(s.sent); {
-			select {
-			case seen = <-depths:
-			case <-ctx.Done():
-				t.Fatalf("the follower has seen %d messages", seen)
-			}
+	deadline := time.Now().Add(patience)
+	for s := q.sender(); s.sent < 120; {
+		s.send(1, 10)
+		eventually(t, "the follower has the message", func() bool {
+			var info queue.Info
+			must(t, follower.View(func(m *queue.Machine) error {
+				info, _ = m.Info(q.queue.ID)
+				return nil
+			}))
+			return info.Ready == int64(s.sent)
+		})
+		if time.Now().After(deadline) {
+			t.Fatalf("the follower has seen only %d messages", s.sent)
 		}
 	}
 }
@@ -253,8 +254,8 @@ func TestLargeEntryDoesNotStayTheLastOfAnIdleLog(t *testing.T) {
 	leader, _ := startCluster(t, 3).roles()
 	q := leader.on(replicated)
 	q.ready()
-	before, s := leader.Replica(replicated).Applied(), q.sender()
+	before, s := leader.replicas.Get(replicated).Applied(), q.sender()
 	s.send(1, 1<<20)
 	s.wantAllConfirmed()
-	eventually(t, "another entry follows", func() bool { return leader.Replica(replicated).Applied() >= before+2 })
+	eventually(t, "another entry follows", func() bool { return leader.replicas.Get(replicated).Applied() >= before+2 })
 }

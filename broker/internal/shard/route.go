@@ -3,18 +3,16 @@ package shard
 import (
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
 	"github.com/warrenmq/warren/queue"
 )
 
 // Waits are counted in ticks, so a node that was itself frozen blames nobody.
 const (
-	tickInterval   = 250 * time.Millisecond
-	ticksPerSecond = int(time.Second / tickInterval)
-
 	// patienceTicks is how long a link waits for a leader, or for its answer.
-	patienceTicks = 10 * ticksPerSecond
+	patienceTicks = 10 * tick.PerSecond
 	// homeTicks is how long it waits for the connection to a classic queue's node.
-	homeTicks = 2 * ticksPerSecond
+	homeTicks = 2 * tick.PerSecond
 	// comebackGrace is how long a command waits for a shard that is known to be away.
 	comebackGrace = 500 * time.Millisecond
 )
@@ -44,7 +42,7 @@ func (l *Link) sawLeader(name string, term uint64, again bool) {
 	if l.err != nil && !known {
 		l.err, l.stalled = nil, 0
 	}
-	if l.shard.classic() && l.leader == "" {
+	if l.shard.Classic() && l.leader == "" {
 		l.stalled = 0
 	}
 	l.leader, l.term = name, term
@@ -57,7 +55,7 @@ func (l *Link) lostLeader(name string) {
 	defer l.mu.Unlock()
 	if l.leader == name {
 		l.leader = ""
-		if l.shard.classic() {
+		if l.shard.Classic() {
 			l.renewIfUnused()
 		}
 	}
@@ -82,7 +80,9 @@ func (l *Link) resume() {
 	}
 }
 
-func (l *Link) identity() queue.Session { return queue.Session{Node: l.manager.node, ID: l.id} }
+func (l *Link) identity() queue.Session {
+	return queue.Session{Node: l.manager.transport.node, ID: l.id}
+}
 
 func (l *Link) sendPending() {
 	for i := range l.pending {
@@ -100,12 +100,10 @@ func (l *Link) sendBatch(i int) {
 // send gives the leader an item with size bytes of commands. It may be lost: the
 // next report, announcement or tick then makes the link resume.
 func (l *Link) send(size int, write func([]byte) []byte) {
-	switch m := l.manager; l.leader {
+	switch m := l.manager.transport; l.leader {
 	case "":
 	case m.name:
-		if r := m.Replica(l.shard); r != nil {
-			r.inbox.add(size, write)
-		}
+		m.replicas.Submit(l.shard, size, write)
 	default:
 		l.item = write(l.item[:0])
 		m.send(l.leader, envelope{kindItem, l.shard, m.node}, l.item)
@@ -117,11 +115,9 @@ func (l *Link) send(size int, write func([]byte) []byte) {
 
 // tick looks for a leader, repeats what is unanswered, and at last gives up.
 func (l *Link) tick() {
-	members := l.manager.members(l.shard)
 	// Nobody else can take over from an only replica on this node, or judge this
 	// node silent, so its clients are better off waiting for the disk.
-	r := l.manager.Replica(l.shard)
-	alone := r != nil && r.Err() == nil && r.onlyCopy()
+	alone := l.manager.transport.replicas.HoldsOnlyCopy(l.shard)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -131,17 +127,17 @@ func (l *Link) tick() {
 		return
 	}
 	l.stalled++
-	if l.leader == "" || l.stalled%ticksPerSecond == 0 {
-		l.manager.askWhoLeads(l.shard, members)
+	if l.leader == "" || l.stalled%tick.PerSecond == 0 {
+		l.manager.transport.askWhoLeads(l.shard)
 	}
-	if l.leader == "" && l.stalled > ticksPerSecond {
+	if l.leader == "" && l.stalled > tick.PerSecond {
 		l.renewIfUnused()
 	}
 	if repeatDue(l.stalled) {
 		l.resume()
 	}
 	patience := patienceTicks
-	if l.shard.classic() && l.leader == "" {
+	if l.shard.Classic() && l.leader == "" {
 		patience = homeTicks
 	}
 	if l.stalled > patience && !alone {
@@ -166,12 +162,12 @@ func (l *Link) markUnavailable() {
 
 // repeatDue spaces out repeats, which only add to the work of a slow leader.
 func repeatDue(stalled int) bool {
-	return stalled == ticksPerSecond+1 || stalled%(4*ticksPerSecond) == 0
+	return stalled == tick.PerSecond+1 || stalled%(4*tick.PerSecond) == 0
 }
 
 func (l *Link) unavailable() error {
 	err := &UnavailableError{Shard: l.shard}
-	if members := l.manager.members(l.shard); l.shard.classic() && len(members) > 0 {
+	if members := l.manager.members(l.shard); l.shard.Classic() && len(members) > 0 {
 		err.Node = members[0]
 	}
 	return err

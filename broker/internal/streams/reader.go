@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
@@ -74,7 +75,7 @@ func (r *Reader) readOnce(ctx context.Context) (chunks []queue.Chunk, floor uint
 			return r.remote.read(ctx, r.service, r.stream, r.next)
 		}
 		// A watched follower hears of each commit at once, not with the next append.
-		r.remote, r.unwatch = remoteReader{}, r.local.replica.Watch(func(*queue.Machine) {})
+		r.remote, r.unwatch = remoteReader{}, r.local.replica.Watch()
 	}
 	if chunks, err = r.local.read(r.next); err != nil {
 		r.Close()
@@ -107,11 +108,11 @@ func (r *Reader) Close() {
 // replicaReader reads a replica on this node.
 type replicaReader struct {
 	*queue.StreamReader
-	replica *shard.Replica
+	replica *replica.Replica
 }
 
 func (s *Service) openReplica(home shard.ID, id queue.ID) (*replicaReader, error) {
-	r := &replicaReader{replica: s.shards.Replica(home)}
+	r := &replicaReader{replica: s.replicas.Get(home)}
 	if r.replica == nil {
 		return nil, errNotHere
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
 )
@@ -23,7 +24,8 @@ const warnEvery = 10 * time.Second
 
 // Options configure a Service.
 type Options struct {
-	Shards *shard.Manager
+	Shards   *shard.Manager
+	Replicas *replica.Set
 	// Mesh is nil on a node that is alone.
 	Mesh *peer.Mesh
 	Log  *slog.Logger
@@ -32,6 +34,7 @@ type Options struct {
 // Service opens readers, and serves those of other nodes.
 type Service struct {
 	shards      *shard.Manager
+	replicas    *replica.Set
 	mesh        *peer.Mesh
 	log         *slog.Logger
 	unsubscribe func()
@@ -44,8 +47,8 @@ type Service struct {
 
 // New starts a service.
 func New(o Options) *Service {
-	s := &Service{shards: o.Shards, mesh: o.Mesh, log: o.Log}
-	s.unsubscribe = o.Shards.Subscribe(shard.Observer{Notice: s.notice})
+	s := &Service{shards: o.Shards, replicas: o.Replicas, mesh: o.Mesh, log: o.Log}
+	s.unsubscribe = o.Replicas.Subscribe(replica.Observer{Notice: s.notice})
 	if o.Mesh != nil {
 		o.Mesh.HandleCall(service, s.serve)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 )
@@ -37,10 +38,10 @@ type shardAnswer[A any] struct {
 }
 
 // NewShardRead defines a read, and how a leader on this node answers it.
-func NewShardRead[Q, A any](p *Peers, name string, read func(*shard.Replica, Q) (A, error)) ShardRead[Q, A] {
+func NewShardRead[Q, A any](p *Peers, name string, read func(*replica.Replica, Q) (A, error)) ShardRead[Q, A] {
 	return ShardRead[Q, A]{NewQuestion(p, name, func(_ context.Context, q shardRequest[Q]) (a shardAnswer[A]) {
 		err := errNotLeading
-		if r := p.cluster.Shards().Replica(q.Shard); r != nil && r.Leading() {
+		if r := p.cluster.Replicas().Get(q.Shard); r != nil && r.Leading() {
 			a.Answer, err = read(r, q.Request)
 		}
 		if err != nil {

@@ -32,7 +32,7 @@ func (p presence) outranks(other presence) bool {
 
 func (p *Peers) localPresence(context.Context, struct{}) map[shard.ID]presence {
 	replicas := map[shard.ID]presence{}
-	for _, r := range p.cluster.Shards().Replicas() {
+	for _, r := range p.cluster.Replicas().All() {
 		replica := presence{Leading: r.Leading(), Applied: r.Applied(), Halted: r.Err() != nil}
 		if group := r.Group(); group != nil {
 			replica.Term = group.State().Term

@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"errors"
@@ -8,13 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
 )
 
-// journal is the log that feeds a replica: a Raft group's, or a plain one.
+// journal is the log that a replica applies: a Raft group's, or a plain one.
 type journal interface {
 	checkpoint() error
 	close() error
@@ -22,15 +23,17 @@ type journal interface {
 
 // Replica is this node's copy of one shard.
 type Replica struct {
-	manager *Manager
-	id      ID
-	dir     string
-	store   *queue.Store
-	journal journal
-	group   atomic.Pointer[raftstore.Group]
-	inbox   inbox
-	alarm   alarm
-	upkeep  upkeep
+	set         *Set
+	id          shard.ID
+	dir         string
+	store       *queue.Store
+	journal     journal
+	group       atomic.Pointer[raftstore.Group]
+	inbox       inbox
+	alarm       alarm
+	role        role
+	upkeep      upkeep
+	checkpoints checkpointer
 
 	applied        atomic.Uint64
 	level          atomic.Uint64 // The machine's feature level, for those who must not wait for mu.
@@ -41,38 +44,31 @@ type Replica struct {
 	reporting atomic.Bool
 	// followed counts down the ticks for which followers want each commit at once.
 	followed atomic.Int32
-	watched  atomic.Bool
-
-	// role orders the changes of leadership and what is said about them.
-	role    sync.Mutex
-	term    uint64
-	leading atomic.Bool
+	watchers atomic.Int32
 
 	// mu guards the machine and the owner's side of the store.
 	mu       sync.Mutex
 	machine  *queue.Machine
 	speaking bool // What the machine was last told of leading.
-	watchers []*watcher
 }
 
-type watcher struct{ see func(*queue.Machine) }
-
-func newReplica(m *Manager, id ID, dir string) (*Replica, error) {
-	store, err := queue.OpenStore(m.fs, dir, m.budget)
+func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
+	store, err := queue.OpenStore(s.options.FS, dir, s.budget)
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{manager: m, id: id, dir: dir, store: store, machine: queue.NewMachine(store)}
-	r.inbox.ready, r.inbox.recycles = make(chan struct{}, 1), id.classic()
-	r.alarm.clock, r.alarm.ring = m.clock, r.inbox.poke
+	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store)}
+	r.inbox.ready, r.inbox.recycles = make(chan struct{}, 1), id.Classic()
+	r.alarm.clock, r.alarm.ring = s.options.Clock, r.inbox.poke
+	r.role.replica, r.upkeep.replica, r.checkpoints.replica = r, r, r
 	return r, nil
 }
 
 // ID returns the replica's shard.
-func (r *Replica) ID() ID { return r.id }
+func (r *Replica) ID() shard.ID { return r.id }
 
 // Leading reports whether the replica serves the shard's links.
-func (r *Replica) Leading() bool { return r.leading.Load() }
+func (r *Replica) Leading() bool { return r.role.leading.Load() }
 
 // Applied returns the index of the last entry that the machine has had.
 func (r *Replica) Applied() uint64 { return r.applied.Load() }
@@ -140,26 +136,22 @@ func (r *Replica) letOthersIn() {
 	runtime.Gosched()
 }
 
-// Watch calls see, as View would, after each burst of entries. While a follower is
-// watched, its leader tells it of each commit at once.
-func (r *Replica) Watch(see func(*queue.Machine)) (stop func()) {
-	w := &watcher{see}
-	r.mu.Lock()
-	r.watchers = append(r.watchers, w)
-	first := !r.watched.Swap(true)
-	r.mu.Unlock()
-	if first {
+// Watch has the leader tell this replica of each commit at once, and not with its next append,
+// until stop is called.
+func (r *Replica) Watch() (stop func()) {
+	if r.watchers.Add(1) == 1 {
 		r.askForCommits()
 	}
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.watchers = slices.DeleteFunc(r.watchers, func(other *watcher) bool { return other == w })
-		r.watched.Store(len(r.watchers) > 0)
+	return func() { r.watchers.Add(-1) }
+}
+
+func (r *Replica) askForCommits() {
+	if group := r.Group(); group != nil {
+		r.set.transport.AskForCommits(group.State().Leader, r.id)
 	}
 }
 
-// apply feeds the machine one entry, and passes what it says to report.
+// apply gives the machine one entry, and passes what it says to report.
 func (r *Replica) apply(index uint64, entry []byte, report func(queue.Result) error) error {
 	defer r.reporting.Store(false)
 	result, err := r.step(index, entry)
@@ -200,20 +192,28 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 	return result, nil
 }
 
-// rest follows a burst of entries.
+// rest follows a burst of entries, and sets the alarm for the machine's next timer.
 func (r *Replica) rest() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.Err() != nil {
-		return
+	var at int64
+	var due bool
+	_ = r.View(func(machine *queue.Machine) error { // A replica that has stopped needs no alarm.
+		r.upkeep.silence.list(machine)
+		if r.Leading() && r.set.timersStarted.Load() {
+			at, due = machine.NextWake()
+		}
+		return nil
+	})
+	if due {
+		r.alarm.set(at)
 	}
-	r.listSessions()
-	for _, w := range r.watchers {
-		w.see(r.machine)
-	}
-	if r.Leading() && r.manager.timersStarted.Load() {
-		if at, due := r.machine.NextWake(); due {
-			r.alarm.set(at)
+}
+
+// viewIfFree is View for the ticker, which must not wait for a machine whose disk may hang.
+func (r *Replica) viewIfFree(f func(*queue.Machine)) {
+	if r.mu.TryLock() {
+		defer r.mu.Unlock()
+		if r.Err() == nil {
+			f(r.machine)
 		}
 	}
 }
@@ -221,51 +221,18 @@ func (r *Replica) rest() {
 // release sends out what an entry had to say.
 func (r *Replica) release(result queue.Result) {
 	for _, out := range result.Reports {
-		if !r.manager.report(r.id, out) {
+		if !r.set.transport.Report(r.id, out.Node, out.Data) {
 			r.inbox.noteLoss()
 		}
 	}
 	if len(result.Notices) > 0 {
-		r.manager.observers.notify(r.id, result.Notices)
+		r.set.observers.notify(r.id, slices.Clone(result.Notices))
 	}
 }
 
-// setRole makes the replica serve links, or stop, and tells every node.
-func (r *Replica) setRole(leading bool, term uint64) {
-	r.role.Lock()
-	defer r.role.Unlock()
-	leading = leading && r.Err() == nil
-	was := r.leading.Swap(leading)
-	if was == leading && (!leading || term == r.term) {
-		return
-	}
-	r.term = term
-	var first func([]byte) []byte
-	if !r.id.classic() && r.FeatureLevel() >= feature.Safekeeping {
-		first = queue.AppendNewLeader
-	}
-	r.inbox.accept(leading, first)
-	if leading {
-		r.manager.announce(r.id, term)
-	} else {
-		r.alarm.stop()
-		r.manager.resign(r.id)
-	}
-	if was != leading {
-		r.manager.observers.setLeading(r.id, leading)
-	}
+func (r *Replica) onlyCopy() bool {
+	return r.id.Classic() || len(r.set.options.Links.Members(r.id)) <= 1
 }
-
-// ifLeading runs say, which must not block, with the term that the replica leads in.
-func (r *Replica) ifLeading(say func(term uint64)) {
-	r.role.Lock()
-	defer r.role.Unlock()
-	if r.Leading() {
-		say(r.term)
-	}
-}
-
-func (r *Replica) onlyCopy() bool { return r.id.classic() || len(r.manager.members(r.id)) <= 1 }
 
 func (r *Replica) haltIfDamaged(err error) {
 	if errors.Is(err, disk.ErrCorrupt) {
@@ -273,25 +240,25 @@ func (r *Replica) haltIfDamaged(err error) {
 	}
 }
 
-// halt stops the replica for good after a fault. The caller may hold any lock.
+// halt stops the replica for good after a fault. The caller may hold the machine's lock.
 func (r *Replica) halt(err error) {
 	if !r.stopped.CompareAndSwap(nil, &err) {
 		return
 	}
-	r.manager.log.Error("a replica has halted", "shard", r.id, "error", err)
+	r.set.options.Log.Error("a replica has halted", "shard", r.id, "error", err)
 	go func() {
-		r.setRole(false, 0)
+		r.role.set(false, 0)
 		if r.onlyCopy() {
-			r.manager.Link(r.id).giveUp()
+			r.set.transport.GiveUp(r.id)
 		}
-		r.manager.onFault(r, err)
+		r.set.onFault(r, err)
 	}()
 }
 
 func (r *Replica) close() error {
 	err := r.journal.close()
 	r.retire()
-	r.upkeep.wait()
+	r.checkpoints.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return errors.Join(err, r.store.Close())
@@ -299,7 +266,7 @@ func (r *Replica) close() error {
 
 // retire stops the replica without a fault.
 func (r *Replica) retire() {
-	closed := ErrClosed
+	closed := shard.ErrClosed
 	r.stopped.CompareAndSwap(nil, &closed)
-	r.setRole(false, 0)
+	r.role.set(false, 0)
 }

@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"sync"
@@ -22,10 +22,17 @@ type alarm struct {
 }
 
 func (a *alarm) set(at int64) {
+	if !a.arm(at) {
+		a.ring()
+	}
+}
+
+// arm reports false if the time has come already.
+func (a *alarm) arm(at int64) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.at != 0 && a.at <= at {
-		return
+		return true
 	}
 	a.clear()
 	if now := a.clock.Now(); at > now.UnixMilli() {
@@ -33,11 +40,11 @@ func (a *alarm) set(at int64) {
 		a.timer = a.clock.AfterFunc(time.UnixMilli(a.at).Sub(now), a.fire)
 		// The clock may have jumped between the reading and the timer's start.
 		if a.at > a.clock.Now().UnixMilli() {
-			return
+			return true
 		}
 		a.clear()
 	}
-	a.ring()
+	return false
 }
 
 func (a *alarm) fire() {

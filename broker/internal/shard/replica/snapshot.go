@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"bytes"
@@ -80,7 +80,7 @@ func (c *capture) Done(saved bool) {
 func (r *Replica) commit(durable image) {
 	if err := r.store.Commit(durable.store); err != nil {
 		r.haltIfDamaged(err)
-		r.manager.log.Warn("cannot delete files that are no longer needed", "shard", r.id, "error", err)
+		r.set.options.Log.Warn("cannot delete files that are no longer needed", "shard", r.id, "error", err)
 	}
 }
 

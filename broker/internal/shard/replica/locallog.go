@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
@@ -26,7 +27,7 @@ const (
 	maxCheckpointsBehind = 4
 )
 
-// localLog feeds the replica of this node's classic queues from a log with no Raft.
+// localLog is the journal of this node's classic queues: a log with no Raft.
 // One goroutine appends each entry and applies it at once. Only what the entry says
 // waits for an fsync, if the machine asks for one.
 type localLog struct {
@@ -38,15 +39,15 @@ type localLog struct {
 	stop, stopped chan struct{}
 }
 
-func openLocal(m *Manager) error {
-	dir := filepath.Join(m.dir, ClassicDir)
-	snapshots, err := raftstore.OpenSnapshots(m.fs, filepath.Join(dir, "snapshots"))
+func openLocal(s *Set) (*localLog, error) {
+	dir := filepath.Join(s.options.Dir, ClassicDir)
+	snapshots, err := raftstore.OpenSnapshots(s.options.FS, filepath.Join(dir, "snapshots"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r, err := newReplica(m, Local(m.node), filepath.Join(dir, "lanes"))
+	r, err := newReplica(s, shard.Local(s.transport.Node()), filepath.Join(dir, "lanes"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	j := &localLog{replica: r, snapshots: snapshots, stop: make(chan struct{}), stopped: make(chan struct{})}
 	r.journal = j
@@ -54,13 +55,16 @@ func openLocal(m *Manager) error {
 		if j.log != nil {
 			err = errors.Join(err, j.log.Close())
 		}
-		return errors.Join(err, r.store.Close())
+		return nil, errors.Join(err, r.store.Close())
 	}
-	j.gate = startGate(r, j.log)
-	m.replicas.put(r.id, r)
-	r.setRole(true, 0)
+	s.replicas.Put(r.id, r)
+	return j, nil
+}
+
+func (j *localLog) start() {
+	j.gate = startGate(j.replica, j.log)
+	j.replica.role.set(true, 0)
 	go j.run()
-	return nil
 }
 
 // recover replays the log over the snapshot. A first start makes the log's directory,
@@ -78,10 +82,10 @@ func (j *localLog) recover(dir string) error {
 	if err = errors.Join(err, snapshot.Close()); err != nil {
 		return fmt.Errorf("cannot restore the snapshot in %s: %w", snapshotDir, err)
 	}
-	if _, err := r.manager.fs.List(logDir); disk.IsMissing(err) {
+	if _, err := r.set.options.FS.List(logDir); disk.IsMissing(err) {
 		return disk.Corrupt(logDir, "it is missing")
 	}
-	if j.log, err = raftstore.OpenLog(r.manager.fs, logDir); err != nil {
+	if j.log, err = raftstore.OpenLog(r.set.options.FS, logDir); err != nil {
 		return err
 	}
 	err = j.log.Replay(saved.index+1, func(index uint64, entry []byte) error {
@@ -96,10 +100,10 @@ func (j *localLog) recover(dir string) error {
 
 func (j *localLog) begin(logDir, snapshotDir string) (err error) {
 	r := j.replica
-	if j.log, err = raftstore.OpenLog(r.manager.fs, logDir); err != nil {
+	if j.log, err = raftstore.OpenLog(r.set.options.FS, logDir); err != nil {
 		return err
 	}
-	lanes, err := r.manager.fs.List(r.dir)
+	lanes, err := r.set.options.FS.List(r.dir)
 	if err != nil && !disk.IsMissing(err) {
 		return err
 	}
@@ -111,7 +115,7 @@ func (j *localLog) begin(logDir, snapshotDir string) (err error) {
 
 func (j *localLog) run() {
 	defer close(j.stopped)
-	if err := j.serve(); err != nil && !errors.Is(err, ErrClosed) {
+	if err := j.serve(); err != nil && !errors.Is(err, shard.ErrClosed) {
 		j.replica.halt(err)
 	}
 }
@@ -141,7 +145,7 @@ func (j *localLog) serve() error {
 				timedFrom = r.Applied()
 			}
 		case <-j.stop:
-			r.setRole(false, 0) // This node's link has drained; others must not keep it busy.
+			r.role.set(false, 0) // This node's link has drained; others must not keep it busy.
 			return j.quiesce()
 		}
 		if !timing && r.Applied() != timedFrom {
@@ -165,7 +169,7 @@ func (j *localLog) quiesce() error {
 
 // commitItem commits an entry of the replica's own, ahead of the inbox.
 func (j *localLog) commitItem(item func([]byte) []byte) error {
-	return j.commit(item(queue.StartEntry(nil, j.replica.manager.clock.Now().UnixMilli())))
+	return j.commit(item(queue.StartEntry(nil, j.replica.set.options.Clock.Now().UnixMilli())))
 }
 
 // commitNext takes one entry from the inbox, and signals again if more wait.
@@ -175,7 +179,7 @@ func (j *localLog) commitNext() error {
 	if taken == nil {
 		return nil
 	}
-	if err := j.commit(stamp(taken, r.manager.clock.Now())); err != nil {
+	if err := j.commit(stamp(taken, r.set.options.Clock.Now())); err != nil {
 		return err
 	}
 	r.inbox.recycle(taken)
@@ -208,23 +212,23 @@ func (j *localLog) append(index uint64, entry []byte) error {
 			return err
 		}
 		if !waited {
-			r.manager.log.Error("the disk is full: classic queues wait until there is room", "error", err)
+			r.set.options.Log.Error("the disk is full: classic queues wait until there is room", "error", err)
 		}
 		select {
 		case <-time.After(fullDiskRetry):
 		case <-j.stop:
-			return ErrClosed
+			return shard.ErrClosed
 		}
 	}
 }
 
 func (j *localLog) limitLog() {
 	r := j.replica
-	if r.unsaved.Load() >= r.manager.checkpointBytes {
-		r.startCheckpoint()
+	if r.unsaved.Load() >= r.set.options.CheckpointBytes {
+		r.checkpoints.start()
 	}
-	if r.unsaved.Load() > maxCheckpointsBehind*r.manager.checkpointBytes {
-		r.upkeep.awaitCheckpoint()
+	if r.unsaved.Load() > maxCheckpointsBehind*r.set.options.CheckpointBytes {
+		r.checkpoints.await()
 	}
 }
 
@@ -244,6 +248,6 @@ func (j *localLog) close() error {
 	close(j.stop)
 	<-j.stopped
 	j.gate.close()
-	j.replica.upkeep.wait()
+	j.replica.checkpoints.close()
 	return j.log.Close()
 }

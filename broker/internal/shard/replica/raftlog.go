@@ -1,4 +1,4 @@
-package shard
+package replica
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"io"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -18,7 +19,7 @@ const (
 	maxEntriesInFlight = 32
 )
 
-// raftLog feeds a replica from a Raft group, and proposes what its inbox holds.
+// raftLog is the journal of a replica in a Raft group. It proposes what the inbox holds.
 type raftLog struct {
 	replica  *Replica
 	inFlight atomic.Int32
@@ -28,8 +29,8 @@ type raftLog struct {
 
 var _ raftstore.BulkMachine = (*raftLog)(nil)
 
-func openReplicated(m *Manager, id ID, founders []string, preferred string) error {
-	r, err := newReplica(m, id, m.lanesDir(id))
+func openReplicated(s *Set, id shard.ID, founders []string, preferred string) error {
+	r, err := newReplica(s, id, s.lanesDir(id))
 	if err != nil {
 		return err
 	}
@@ -38,20 +39,20 @@ func openReplicated(m *Manager, id ID, founders []string, preferred string) erro
 	r.journal = j
 	registered := make(chan struct{})
 	var ledTerm uint64
-	group, err := m.host.Open(raftstore.GroupConfig{
+	group, err := s.options.Host.Open(raftstore.GroupConfig{
 		Name: id.String(), Machine: j, Founders: founders, NeverRan: len(founders) > 1, Preferred: preferred,
-		CheckpointBytes: m.checkpointBytes, RetainBytes: m.retainBytes,
+		CheckpointBytes: s.options.CheckpointBytes, RetainBytes: s.options.RetainBytes,
 		OnFatal: func(err error) {
 			<-registered
 			r.halt(err)
 		},
-		OnChange: func(s raftstore.State) {
+		OnChange: func(state raftstore.State) {
 			<-registered // This node's link must be able to find the leader that it hears of.
-			if s.Ready && s.Term != ledTerm {
-				ledTerm = s.Term
-				m.meter.Elections.Add(1)
+			if state.Ready && state.Term != ledTerm {
+				ledTerm = state.Term
+				s.options.Meter.Elections.Add(1)
 			}
-			r.setRole(s.Ready, s.Term)
+			r.role.set(state.Ready, state.Term)
 		},
 	})
 	defer close(registered)
@@ -61,7 +62,7 @@ func openReplicated(m *Manager, id ID, founders []string, preferred string) erro
 		return errors.Join(err, r.store.Close())
 	}
 	r.group.Store(group)
-	m.replicas.put(id, r)
+	s.replicas.Put(id, r)
 	go j.propose(ctx, group)
 	return nil
 }
@@ -81,7 +82,7 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 				break
 			}
 			j.inFlight.Add(1)
-			if err := group.Propose(ctx, stamp(taken, r.manager.clock.Now()), done); err != nil {
+			if err := group.Propose(ctx, stamp(taken, r.set.options.Clock.Now()), done); err != nil {
 				done(nil, err)
 			}
 		}

@@ -1,0 +1,98 @@
+package replica
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// idleLogBytes is the log that is not worth an idle replica's checkpoint.
+	idleLogBytes = 1 << 20
+	// checkpointRest is how many times its own length a checkpoint that only gives
+	// back disk stays away after the last one.
+	checkpointRest = 10
+)
+
+// checkpointer runs a replica's checkpoints in the background, one at a time.
+type checkpointer struct {
+	replica   *Replica
+	reclaimed reclaimState // Owned by the attempt in progress.
+
+	mu        sync.Mutex
+	running   chan struct{} // Closed when the checkpoint in progress ends.
+	notBefore time.Time
+	failed    bool
+	closed    bool
+}
+
+// reclaimState is what the last checkpoint for the sake of disk space started from.
+// Another from the same state would achieve nothing.
+type reclaimState struct {
+	applied     uint64
+	reclaimable int64
+}
+
+// reclaim starts a checkpoint if that gives back disk. Asking may touch the disk.
+func (c *checkpointer) reclaim(idle bool) {
+	r := c.replica
+	c.inBackground(false, func(retry bool) (bool, error) {
+		state := reclaimState{r.Applied(), r.store.Reclaimable()}
+		worthwhile := state.reclaimable > r.set.options.CheckpointBytes/4 ||
+			idle && (state.reclaimable > 0 || r.unsaved.Load() > min(idleLogBytes, r.set.options.CheckpointBytes))
+		if !worthwhile || state == c.reclaimed && !retry {
+			return false, nil
+		}
+		c.reclaimed = state
+		return true, r.journal.checkpoint()
+	})
+}
+
+// start starts one for the sake of the log's length, unless one runs.
+func (c *checkpointer) start() {
+	c.inBackground(true, func(bool) (bool, error) { return true, c.replica.journal.checkpoint() })
+}
+
+// inBackground runs one attempt at a checkpoint at a time. The attempt is told
+// whether the last one failed, and says whether it did anything.
+func (c *checkpointer) inBackground(urgent bool, attempt func(retry bool) (bool, error)) {
+	r := c.replica
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	began, retry := time.Now(), c.failed
+	if c.closed || c.running != nil || (retry || !urgent) && began.Before(c.notBefore) {
+		return
+	}
+	running := make(chan struct{})
+	c.running = running
+	go func() {
+		defer close(running)
+		tried, err := attempt(retry)
+		if err != nil && !retry && r.Err() == nil {
+			r.set.options.Log.Warn("a checkpoint failed, and will be tried again", "shard", r.id, "error", err)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.running = nil
+		if tried {
+			c.failed = err != nil
+			c.notBefore = time.Now().Add(min(max(checkpointRest*time.Since(began), time.Second/2), 10*time.Second))
+		}
+	}()
+}
+
+func (c *checkpointer) await() {
+	c.mu.Lock()
+	running := c.running
+	c.mu.Unlock()
+	if running != nil {
+		<-running
+	}
+}
+
+// close lets the checkpoint in progress end, and allows no more.
+func (c *checkpointer) close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.await()
+}
