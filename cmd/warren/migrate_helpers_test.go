@@ -53,7 +53,7 @@ func proxyTo(t *testing.T, api string, see tap, edit func(*http.Response) error)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if messages, _ := format.CheckExportBatch(body); messages > 0 { // Anything else has none.
-			r.Header.Set(parcelHeader, "true")
+			r.Header.Set(batchHeader, "true")
 		}
 		if r.Body = io.NopCloser(bytes.NewReader(body)); err == nil {
 			err = see(r, false)
@@ -74,17 +74,17 @@ func (m managed) behind(see tap) managed {
 	return m
 }
 
-// parcelHeader is how a proxy marks a parcel that has messages. An empty one only asks.
-const parcelHeader = "X-Carries-Messages"
+// batchHeader is how a proxy marks a batch that has messages. An empty one only asks.
+const batchHeader = "X-Carries-Messages"
 
-func carriesMessages(r *http.Request) bool { return r.Header.Get(parcelHeader) != "" }
+func carriesMessages(r *http.Request) bool { return r.Header.Get(batchHeader) != "" }
 
 // watched returns the node behind a proxy that calls after once Warren has stored the nth
-// parcel of messages. If that returns an error, the answer is lost.
+// batch of messages. If that returns an error, the answer is lost.
 func (m managed) watched(nth int32, after func() error) managed {
-	var parcels atomic.Int32
+	var batchs atomic.Int32
 	return m.behind(func(r *http.Request, answered bool) error {
-		if answered && carriesMessages(r) && parcels.Add(1) == nth {
+		if answered && carriesMessages(r) && batchs.Add(1) == nth {
 			return after()
 		}
 		return nil

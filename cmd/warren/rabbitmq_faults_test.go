@@ -62,8 +62,8 @@ func (f *fault) pass(left *atomic.Int64, size int) error {
 // Write counts what the source sends.
 func (f *fault) Write(b []byte) (int, error) { return len(b), f.pass(&f.bytes, len(b)) }
 
-// relay returns an address that leads to one of the source's, until the fault strikes.
-func (f *fault) relay(tr *trial, address string) string {
+// proxy returns an address that leads to one of the source's, until the fault strikes.
+func (f *fault) proxy(tr *trial, address string) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	brokertest.Must(tr.t, err)
 	var copying sync.WaitGroup
@@ -100,7 +100,7 @@ func (tr *trial) runWithFault(random *rand.Rand, queue string) {
 		}
 		return f.pass(&f.requests, 1)
 	}
-	f.cmd.Store(tr.command(see, "--messages", "--from-amqp", "amqp://"+f.relay(tr, tr.amqp), "--from-stream", "rabbitmq-stream://"+f.relay(tr, tr.stream)))
+	f.cmd.Store(tr.command(see, "--messages", "--from-amqp", "amqp://"+f.proxy(tr, tr.amqp), "--from-stream", "rabbitmq-stream://"+f.proxy(tr, tr.stream)))
 	out, err := f.cmd.Load().CombinedOutput()
 	_, last, _ := strings.Cut(string(out), "operator policies for quorum queues.")
 	tr.t.Logf("%s: %s after %d requests or %d bytes, struck %t: %v%s", queue, f.kind, requests, bytes, f.struck.Load(), err, last)

@@ -37,7 +37,7 @@ func (tr *trial) produce(name string, options *stream.ProducerOptions, bodies ..
 		for i, body := range some {
 			m := amqp.NewMessage([]byte(body))
 			m.Properties = &amqp.MessageProperties{Subject: "about " + body, MessageID: uint64(i)}
-			m.ApplicationProperties = map[string]any{"padding": strings.Repeat("x", 3000)} // A thousand fill several parcels.
+			m.ApplicationProperties = map[string]any{"padding": strings.Repeat("x", 3000)} // A thousand fill several batches.
 			batch = append(batch, m)
 		}
 		brokertest.Must(tr.t, p.BatchSend(batch))
@@ -201,7 +201,7 @@ func retentionAtTheSourceIsReported(tr *trial) {
 	for i := range 40 { // Each fills a segment, whose start takes another offset.
 		tr.publish(tr.conn, "s", fmt.Sprint(i)+body)
 	}
-	// Most of the stream goes while the run waits for Warren to store its first parcel.
+	// Most of the stream goes while the run waits for Warren to store its first batch.
 	env := tr.streamClient(tr.stream)
 	shrink := sync.OnceValue(func() error {
 		err := tr.api.Do(tr.t.Context(), http.MethodPut, "policies/"+tr.vhost+"/short", map[string]any{"pattern": "s", "definition": map[string]int{"max-length-bytes": 3 << 20}}, nil)

@@ -56,13 +56,13 @@ func TestMigratingFromRabbitMQ(t *testing.T) {
 	}
 }
 
-// signalled runs a migration, and signals it when it sends its nth parcel of messages. Warren
-// gets that parcel only after an interrupt.
+// signalled runs a migration, and signals it when it sends its nth batch of messages. Warren
+// gets that batch only after an interrupt.
 func (tr *trial) signalled(nth int32, signal os.Signal) string {
-	var parcels atomic.Int32
+	var batches atomic.Int32
 	var cmd atomic.Pointer[exec.Cmd]
 	cmd.Store(tr.command(func(r *http.Request, answered bool) error {
-		if answered || !carriesMessages(r) || parcels.Add(1) != nth {
+		if answered || !carriesMessages(r) || batches.Add(1) != nth {
 			return nil
 		}
 		if err := cmd.Load().Process.Signal(signal); err != nil || signal == os.Interrupt {
@@ -71,7 +71,7 @@ func (tr *trial) signalled(nth int32, signal os.Signal) string {
 		return errors.New("killed")
 	}, "--messages"))
 	out, err := cmd.Load().CombinedOutput()
-	if err == nil || parcels.Load() < nth {
+	if err == nil || batches.Load() < nth {
 		tr.t.Fatalf("the run ended before its signal: %s", out)
 	}
 	return string(out)

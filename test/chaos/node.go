@@ -53,7 +53,7 @@ type life struct {
 	process   *os.Process
 	addresses sync.Map // By protocol.
 	serving   atomic.Bool
-	doomed    atomic.Bool
+	stopping  atomic.Bool
 	exited    chan struct{}
 	failure   error // Set before exited closes.
 
@@ -109,7 +109,7 @@ func (n *node) start() {
 		l.failure = cmd.Wait()
 		_ = log.Close() // Nothing is buffered.
 		n.life.CompareAndSwap(l, nil)
-		if !l.doomed.Load() && !n.removed.Load() {
+		if !l.stopping.Load() && !n.removed.Load() {
 			r.abort(fmt.Errorf("%s stopped by itself (%v): %s", n, cmd.ProcessState, last))
 		}
 		close(l.exited)
@@ -134,7 +134,7 @@ func (n *node) follow(l *life, output io.Reader) (last string) {
 			l.addresses.Store(protocol, match[2])
 		case strings.Contains(line, "Server startup complete"):
 			l.serving.Store(true)
-		case l.doomed.Load() && strings.HasPrefix(line, "SIGQUIT"):
+		case l.stopping.Load() && strings.HasPrefix(line, "SIGQUIT"):
 			_, _ = io.Copy(io.Discard, lines) // The stacks that were asked for.
 		// A replica that is rebuilt from the others would hide a fault of recovery.
 		case crashLine.MatchString(line), strings.Contains(line, "is damaged") && !n.damaged.Load():
@@ -161,7 +161,7 @@ func (r *round) end(what string, signal syscall.Signal, nodes ...*node) (failure
 	var lives []*life
 	for _, n := range nodes {
 		if l := n.life.Load(); l != nil {
-			l.doomed.Store(true)
+			l.stopping.Store(true)
 			lives = append(lives, l)
 			n.signal(what, signal, syscall.SIGCONT)
 		}

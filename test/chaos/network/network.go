@@ -86,7 +86,7 @@ func (n *Network) Add(name string, target func() string) (string, error) {
 			if err != nil {
 				return
 			}
-			go n.relay(caller, name, target)
+			go n.proxy(caller, name, target)
 		}
 	}()
 	return listener.Addr().String(), nil
@@ -99,7 +99,7 @@ func (n *Network) Set(from, to string, c Condition) {
 	n.conditions[link{from, to}] = c
 	for conn, l := range n.dialled {
 		if n.conditions[l] == Refused {
-			_ = conn.Close() // Its relay closes the other end.
+			_ = conn.Close() // Its proxy closes the other end.
 		}
 	}
 	n.changed.Broadcast()
@@ -123,7 +123,7 @@ func (n *Network) Close() {
 	}
 }
 
-func (n *Network) relay(caller net.Conn, to string, target func() string) {
+func (n *Network) proxy(caller net.Conn, to string, target func() string) {
 	defer func() { _ = caller.Close() }()
 	input, l := bufio.NewReader(caller), link{to: to}
 	if first, err := input.Peek(1); err != nil {

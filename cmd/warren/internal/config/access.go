@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 )
 
-// sessionMinutes is how long a login to the UI lasts.
-const sessionMinutes = 480
+// signInMinutes is how long a sign-in to the UI lasts.
+const signInMinutes = 480
 
 func (l *loader) accessKeys() []key {
 	first := &l.FirstBoot
@@ -60,7 +60,7 @@ func (l *loader) accessKeys() []key {
 		{"management.restrictions.**", refuse("administrators may use the whole API", "false")},
 		{"management.hsts.policy", refuse("it sends no Strict-Transport-Security header")},
 		{"management.login_session_timeout", func(value string) error {
-			if minutes, err := strconv.Atoi(value); err == nil && minutes >= sessionMinutes {
+			if minutes, err := strconv.Atoi(value); err == nil && minutes >= signInMinutes {
 				return ignored("a login to the UI lasts 8 hours")
 			}
 			return refuse("a login to the UI lasts 8 hours")(value)

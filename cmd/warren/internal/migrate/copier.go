@@ -12,21 +12,21 @@ import (
 	"github.com/warrenmq/warren/queue"
 )
 
-// offsetsAtOnce bounds the stored offsets that wait for a parcel.
+// offsetsAtOnce bounds the stored offsets that wait for an export batch.
 const offsetsAtOnce = 4096
 
 var errStreamFull = errors.New("the stream has no room")
 
-// copier adds to the copy of a stream, in whichever protocol that is read. Each parcel also
+// copier adds to the copy of a stream, in whichever protocol that is read. Each export batch also
 // says how far the copy has got, so a run goes on exactly where the last one ended.
 type copier struct {
 	*migration
 	queue  *sourceQueue
 	origin string
 
-	parcel  *queue.ExportBatch
+	batch   *queue.ExportBatch
 	step    queue.Step // Its Through is the offset that is to be read next.
-	records int64      // In the parcel.
+	records int64      // In the batch.
 
 	displaced, unplaced, missed uint64
 }
@@ -55,7 +55,7 @@ func (m *migration) copyStream(ctx context.Context, s *source, q *sourceQueue) e
 	if err != nil {
 		return err
 	}
-	c := &copier{migration: m, queue: q, origin: origin, parcel: &queue.ExportBatch{Origin: origin}}
+	c := &copier{migration: m, queue: q, origin: origin, batch: &queue.ExportBatch{Origin: origin}}
 	c.step = queue.Step{From: receipt.NextOffset, Through: receipt.NextOffset, Last: queue.Mark(receipt.Last)}
 	m.total -= min(q.Ready, int64(receipt.NextOffset)) // An earlier run copied them.
 	if m.stream != nil {
@@ -110,28 +110,28 @@ func (c *copier) startAt(first uint64) {
 
 // add takes the next message, or native chunk. last describes its last message.
 func (c *copier) add(ctx context.Context, m *queue.Message, records uint32, last queue.Mark) error {
-	c.parcel.AddAt(m, c.step.Through, records, int64(last.Time))
+	c.batch.AddAt(m, c.step.Through, records, int64(last.Time))
 	c.step.Through, c.step.Last, c.records = c.step.Through+uint64(records), last, c.records+int64(records)
-	if c.parcel.Full() {
+	if c.batch.Full() {
 		return c.flush(ctx)
 	}
 	return nil
 }
 
 func (c *copier) flush(ctx context.Context) error {
-	if c.step.Through == c.step.From && c.parcel.Len() == 0 && len(c.step.Offsets) == 0 && !c.step.Restart {
+	if c.step.Through == c.step.From && c.batch.Len() == 0 && len(c.step.Offsets) == 0 && !c.step.Restart {
 		return nil
 	}
-	c.parcel.Step = &c.step
-	receipt, err := c.store(ctx, c.queue.queueName, c.parcel)
+	c.batch.Step = &c.step
+	receipt, err := c.store(ctx, c.queue.queueName, c.batch)
 	if err != nil {
 		return err
-	} else if receipt.NextOffset != c.step.Through || receipt.Stored < uint64(c.parcel.Len()) {
+	} else if receipt.NextOffset != c.step.Through || receipt.Stored < uint64(c.batch.Len()) {
 		return errStreamFull
 	}
 	c.countCarried(c.queue, c.records)
 	c.displaced, c.unplaced = c.displaced+receipt.Displaced, c.unplaced+receipt.Unplaced
 	c.step = queue.Step{From: c.step.Through, Through: c.step.Through, Last: c.step.Last}
-	c.parcel, c.records = &queue.ExportBatch{Origin: c.origin}, 0
+	c.batch, c.records = &queue.ExportBatch{Origin: c.origin}, 0
 	return nil
 }

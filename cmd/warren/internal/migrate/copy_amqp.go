@@ -111,7 +111,7 @@ func (c *copier) consumeFrom(s *source, start amqp.Value, wait time.Duration, vi
 				return err
 			}
 			if d.tag%(streamPrefetch/2) == 0 { // In a stream, an ack only asks for more.
-				if err := s.send(channel, &amqp.BasicAck{DeliveryTag: d.tag, Multiple: true}); err != nil {
+				if err := s.Send(&amqp.BasicAck{DeliveryTag: d.tag, Multiple: true}); err != nil {
 					return err
 				}
 			}

@@ -175,7 +175,7 @@ func (k *chunkCopier) copyChunk(ctx context.Context, chunk *streamwire.Chunk) er
 			return err
 		}
 	}
-	// They go first, so that no parcel ends the chunk without them.
+	// They go first, so that no export batch ends the chunk without them.
 	err := chunk.StoredOffsets(func(name string, offset uint64) {
 		if k.step.Offsets == nil {
 			k.step.Offsets = map[string]uint64{}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/internal/clock"
 )
 
@@ -26,13 +27,13 @@ var errOtherRun = errors.New(`another run is at work in this vhost. If that one 
 func (s *source) lock(ctx context.Context) error {
 	for deadline := time.Now().Add(lockWait); s.lockedAt.IsZero() && s.noLock == nil; {
 		err := s.withChannel(s.declareLock)
-		refused, _ := errors.AsType[*refusal](err)
+		refused, _ := errors.AsType[*amqpclient.Refusal](err)
 		switch {
 		case err == nil:
 			s.lockedAt = time.Now()
 		case refused == nil:
 			return err
-		case refused.code != amqp.ResourceLocked:
+		case refused.Code != amqp.ResourceLocked:
 			s.noLock = err
 		case time.Now().After(deadline):
 			return errOtherRun
@@ -47,7 +48,7 @@ func (s *source) lock(ctx context.Context) error {
 
 func (s *source) declareLock() error {
 	classic := amqp.Table{{Name: "x-queue-type", Value: amqp.String("classic")}}
-	_, err := call[*amqp.QueueDeclareOK](s, channel, &amqp.QueueDeclare{Queue: lockName, Exclusive: true, Arguments: classic})
+	_, err := amqpclient.Call[*amqp.QueueDeclareOK](s.Conn, &amqp.QueueDeclare{Queue: lockName, Exclusive: true, Arguments: classic})
 	return err
 }
 
@@ -65,7 +66,7 @@ func (s *source) unlock() error {
 		return nil
 	}
 	return s.withChannel(func() error {
-		_, err := call[*amqp.QueueDeleteOK](s, channel, &amqp.QueueDelete{Queue: lockName})
+		_, err := amqpclient.Call[*amqp.QueueDeleteOK](s.Conn, &amqp.QueueDelete{Queue: lockName})
 		return err
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -35,8 +36,8 @@ type mover struct {
 	outdated               bool // The rescue queue is older than the user's policies.
 
 	// Of the current round.
-	parcel    *queue.ExportBatch
-	tags      []uint64 // For each message of the parcel.
+	batch     *queue.ExportBatch
+	tags      []uint64 // For each message of the batch.
 	storedTag uint64
 	stopped   bool // Nothing more is stored.
 	failure   error
@@ -123,7 +124,7 @@ func (v *mover) drain(ctx context.Context, from *sourceQueue) error {
 type taker func(name string, wanted int64, visit func(*delivery)) error
 
 func (v *mover) round(ctx context.Context, from *sourceQueue, take taker, wanted int64) (taken int64, err error) {
-	v.parcel, v.tags, v.storedTag, v.stopped, v.failure = new(queue.ExportBatch), nil, 0, false, nil
+	v.batch, v.tags, v.storedTag, v.stopped, v.failure = new(queue.ExportBatch), nil, 0, false, nil
 	if from.isQuorum() {
 		defer func() { v.touched = time.Now() }()
 	}
@@ -138,7 +139,7 @@ func (v *mover) round(ctx context.Context, from *sourceQueue, take taker, wanted
 		v.flush(ctx)
 	}
 	if v.storedTag > 0 {
-		err = cmp.Or(err, v.source.send(channel, &amqp.BasicAck{DeliveryTag: v.storedTag, Multiple: true}))
+		err = cmp.Or(err, v.source.Send(&amqp.BasicAck{DeliveryTag: v.storedTag, Multiple: true}))
 	}
 	v.gaveBack = v.gaveBack || v.stopped || err != nil
 	return taken, cmp.Or(v.failure, err)
@@ -163,19 +164,19 @@ func (v *mover) add(ctx context.Context, d *delivery, rescued bool) {
 		m := d.message()
 		m.Persistent = m.Persistent || v.queue.isQuorum() // Also if Warren's queue is a classic one.
 		acquired, failed := d.counts()
-		v.parcel.Add(m, acquired, failed)
+		v.batch.Add(m, acquired, failed)
 		v.tags, v.last = append(v.tags, d.tag), int64(len(d.body))
-		if v.largest = max(v.largest, v.last); v.parcel.Full() {
+		if v.largest = max(v.largest, v.last); v.batch.Full() {
 			v.flush(ctx)
 		}
 	}
 }
 
 func (v *mover) flush(ctx context.Context) {
-	if v.stopped || v.parcel.Len() == 0 {
+	if v.stopped || v.batch.Len() == 0 {
 		return
 	}
-	receipt, err := v.store(ctx, v.queue.queueName, v.parcel)
+	receipt, err := v.store(ctx, v.queue.queueName, v.batch)
 	if err != nil {
 		v.stopped, v.failure = true, err
 		return
@@ -184,14 +185,14 @@ func (v *mover) flush(ctx context.Context) {
 		v.storedTag = v.tags[receipt.Stored-1]
 		v.countCarried(v.queue, int64(receipt.Stored))
 	}
-	v.stopped = receipt.Stored < uint64(v.parcel.Len())
+	v.stopped = receipt.Stored < uint64(v.batch.Len())
 	v.queue.full = v.stopped
-	v.receipt, v.parcel, v.tags = receipt, new(queue.ExportBatch), nil
+	v.receipt, v.batch, v.tags = receipt, new(queue.ExportBatch), nil
 }
 
 // get is a taker that sends all its gets at once.
 func (v *mover) get(name string, wanted int64, visit func(*delivery)) error {
-	if err := v.source.write(bytes.Repeat(amqp.AppendMethod(nil, channel, &amqp.BasicGet{Queue: name}), int(wanted))); err != nil {
+	if err := v.source.Write(bytes.Repeat(amqp.AppendMethod(nil, amqpclient.Channel, &amqp.BasicGet{Queue: name}), int(wanted))); err != nil {
 		return err
 	}
 	for range wanted {
@@ -213,7 +214,7 @@ func (v *mover) consume(name string, wanted int64, visit func(*delivery)) error 
 	err := s.consume(name, uint16(wanted), nil)
 	for heard, cancelled := time.Now(), false; err == nil; {
 		if wanted <= 0 && !cancelled {
-			if err := s.send(channel, &amqp.BasicCancel{ConsumerTag: consumerTag}); err != nil {
+			if err := s.Send(&amqp.BasicCancel{ConsumerTag: consumerTag}); err != nil {
 				return err
 			}
 			heard, cancelled = time.Now(), true
@@ -234,7 +235,7 @@ func (v *mover) consume(name string, wanted int64, visit func(*delivery)) error 
 			if err == nil && time.Since(heard) > patience {
 				err = errSilent
 			} else if err == nil && !cancelled {
-				err = s.send(channel, &amqp.QueueDeclare{Queue: name, Passive: true})
+				err = s.Send(&amqp.QueueDeclare{Queue: name, Passive: true})
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -10,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
 	"strconv"
 	"time"
 
@@ -31,7 +33,8 @@ const (
 // streamSource is one connection to the source's stream port. The usual client library
 // hands out decoded messages, and neither their bytes nor the chunks that hold stored offsets.
 type streamSource struct {
-	socket
+	conn   net.Conn
+	in     *bufio.Reader
 	chunks []*streamwire.Chunk // Received, and not yet asked for.
 }
 
@@ -75,7 +78,7 @@ func (m *migration) dialStream(ctx context.Context, u *url.URL, vhost string) (*
 	if err != nil {
 		return nil, fmt.Errorf("%w: name the source's stream port with --from-stream, or give --from-stream=off to read over AMQP", err)
 	}
-	s := &streamSource{socket: newSocket(conn)}
+	s := &streamSource{conn: conn, in: bufio.NewReaderSize(conn, 256<<10)}
 	if err := s.handshake(u.User, vhost, &m.overview); err != nil {
 		return nil, errors.Join(fmt.Errorf("logging in at %s: %w", u.Host, err), conn.Close())
 	}
@@ -117,6 +120,23 @@ func (s *streamSource) close() {
 	// Only a courtesy, which keeps a warning out of the source's log.
 	_, _ = s.call(streamwire.KeyClose, request(streamwire.KeyClose).Code(streamwire.CodeOK).Text("done"))
 	_ = s.conn.Close()
+}
+
+func (s *streamSource) write(b []byte) error {
+	if err := s.conn.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+		return err
+	}
+	_, err := s.conn.Write(b)
+	return err
+}
+
+// idle reports whether nothing arrives for a while.
+func (s *streamSource) idle(wait time.Duration) bool {
+	if s.in.Buffered() > 0 || s.conn.SetReadDeadline(time.Now().Add(wait)) != nil {
+		return false
+	}
+	_, err := s.in.Peek(1)
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // frame returns the next frame, in memory of its own.

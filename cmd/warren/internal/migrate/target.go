@@ -17,16 +17,16 @@ const renewAtMost = 100 * time.Millisecond
 
 var errNoQueue = errors.New("there is no such queue in Warren; declare it, and run again")
 
-// store sends a parcel. An interrupt does not cut it short, which would repeat its messages.
-func (m *migration) store(ctx context.Context, q queueName, parcel *queue.ExportBatch) (receipt admin.Imported, err error) {
+// store sends an export batch. An interrupt does not cut it short, which would repeat its messages.
+func (m *migration) store(ctx context.Context, q queueName, batch *queue.ExportBatch) (receipt admin.Imported, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
-	switch err := m.target.Upload(ctx, q.path()+"/import", bytes.NewReader(parcel.Bytes()), &receipt); {
+	switch err := m.target.Upload(ctx, q.path()+"/import", bytes.NewReader(batch.Bytes()), &receipt); {
 	case isNotFound(err):
 		return receipt, errNoQueue
 	case err != nil:
 		return receipt, fmt.Errorf("storing in Warren: %w", err)
-	case receipt.Stored > uint64(parcel.Len()):
+	case receipt.Stored > uint64(batch.Len()):
 		return receipt, errors.New("storing in Warren: its answer makes no sense")
 	}
 	return receipt, nil

@@ -2,6 +2,7 @@ package perf
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,8 @@ const (
 	// closeTimeout bounds the wait for a broker's close-ok.
 	closeTimeout = 5 * time.Second
 )
+
+var errCancelled = errors.New("the broker cancelled a consumer")
 
 // client is a connection with one channel. Once awaitConfirms or awaitDeliveries
 // runs, only publish and close may be called. Those two return why they ended.

@@ -3,6 +3,7 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -101,7 +102,7 @@ func (c *library) awaitDeliveries(size int, ack bool, batch func([]stamp)) error
 		batch(one)
 	}
 	if !c.channel.IsClosed() {
-		return errors.New("the broker cancelled a consumer")
+		return errCancelled
 	}
 	return c.reason()
 }
@@ -111,7 +112,7 @@ func (c *library) reason() error {
 	if reason := <-c.closed; reason != nil {
 		return errors.New(reason.Reason)
 	}
-	return errClosed
+	return net.ErrClosed
 }
 
 func (c *library) close() {

@@ -43,11 +43,11 @@ func ConsumeCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c.queue = args[0]
-			s, err := open(c.url, consumerTag)
+			ch, err := open(c.url, consumerTag)
 			if err != nil {
 				return err
 			}
-			return s.finish(cmd.Context(), c.run(cmd.Context(), s, cmd.OutOrStdout()))
+			return ch.finish(cmd.Context(), c.run(cmd.Context(), ch, cmd.OutOrStdout()))
 		},
 	}
 	c.url.AddTo(cmd)
@@ -62,11 +62,11 @@ func ConsumeCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *consumer) subscribe(s *session, window int) (<-chan amqp.Delivery, error) {
+func (c *consumer) subscribe(ch *channel, window int) (<-chan amqp.Delivery, error) {
 	if c.exchange != "" {
-		q, err := s.QueueDeclare("", false, true, true, false, nil)
+		q, err := ch.QueueDeclare("", false, true, true, false, nil)
 		if err == nil {
-			err = s.QueueBind(q.Name, c.queue, c.exchange, false, nil)
+			err = ch.QueueBind(q.Name, c.queue, c.exchange, false, nil)
 		}
 		if c.queue = q.Name; err != nil {
 			return nil, err
@@ -78,19 +78,19 @@ func (c *consumer) subscribe(s *session, window int) (<-chan amqp.Delivery, erro
 	} else if c.offset != "" {
 		arguments["x-stream-offset"] = c.offset
 	}
-	if err := s.Qos(window, 0, false); err != nil {
+	if err := ch.Qos(window, 0, false); err != nil {
 		return nil, err
 	}
-	return s.Consume(c.queue, consumerTag, false, false, false, false, arguments)
+	return ch.Consume(c.queue, consumerTag, false, false, false, false, arguments)
 }
 
-func (c *consumer) run(ctx context.Context, s *session, out io.Writer) (err error) {
+func (c *consumer) run(ctx context.Context, ch *channel, out io.Writer) (err error) {
 	limit := c.count
 	if limit == 0 {
 		limit = math.MaxUint64
 	}
 	window := min(limit, prefetch)
-	deliveries, err := c.subscribe(s, int(window))
+	deliveries, err := c.subscribe(ch, int(window))
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (c *consumer) run(ctx context.Context, s *session, out io.Writer) (err erro
 	var held uint64
 	defer func() {
 		if held > 0 {
-			err = errors.Join(err, s.Cancel(consumerTag, false), s.Ack(held, true))
+			err = errors.Join(err, ch.Cancel(consumerTag, false), ch.Ack(held, true))
 		}
 	}()
 	for written := uint64(0); written < limit; {

@@ -45,11 +45,11 @@ func PublishCommand() *cobra.Command {
 			if err := p.prepare(cmd.Flags().Changed("ttl")); err != nil {
 				return err
 			}
-			s, err := open(p.url, "warren publish")
+			ch, err := open(p.url, "warren publish")
 			if err != nil {
 				return err
 			}
-			return s.finish(cmd.Context(), p.run(cmd, s, args[1:]))
+			return ch.finish(cmd.Context(), p.run(cmd, ch, args[1:]))
 		},
 	}
 	p.url.AddTo(cmd)
@@ -96,14 +96,14 @@ func (p *publisher) prepare(expires bool) error {
 	return nil
 }
 
-func (p *publisher) run(cmd *cobra.Command, s *session, bodies []string) error {
-	if err := s.Confirm(false); err != nil {
+func (p *publisher) run(cmd *cobra.Command, ch *channel, bodies []string) error {
+	if err := ch.Confirm(false); err != nil {
 		return err
 	}
 	// A return comes before its message's confirm, so the window bounds both.
-	confirms := s.NotifyPublish(make(chan amqp.Confirmation, maxUnconfirmed))
-	returns := s.NotifyReturn(make(chan amqp.Return, maxUnconfirmed))
-	blocked := s.conn.NotifyBlocked(make(chan amqp.Blocking))
+	confirms := ch.NotifyPublish(make(chan amqp.Confirmation, maxUnconfirmed))
+	returns := ch.NotifyReturn(make(chan amqp.Return, maxUnconfirmed))
+	blocked := ch.conn.NotifyBlocked(make(chan amqp.Blocking))
 	go func() {
 		for b := range blocked {
 			if b.Active {
@@ -124,7 +124,7 @@ func (p *publisher) run(cmd *cobra.Command, s *session, bodies []string) error {
 			}
 			message := p.message
 			message.Body = body
-			return s.Publish(p.exchange, p.key, true, false, message)
+			return ch.Publish(p.exchange, p.key, true, false, message)
 		})
 	}()
 	for confirmed := 0; sent != nil || len(window) > 0; {

@@ -15,14 +15,14 @@ import (
 
 var errInterrupted = errors.New("interrupted")
 
-// session is a connection with one channel.
-type session struct {
+// channel is an AMQP channel on a connection of its own.
+type channel struct {
 	*amqp.Channel
 	conn   *amqp.Connection
 	closed chan *amqp.Error
 }
 
-func open(url amqpurl.Flag, name string) (*session, error) {
+func open(url amqpurl.Flag, name string) (*channel, error) {
 	conn, err := url.Dial(name)
 	if err != nil {
 		return nil, err
@@ -32,16 +32,16 @@ func open(url amqpurl.Flag, name string) (*session, error) {
 		_ = conn.Close()
 		return nil, err
 	}
-	return &session{Channel: ch, conn: conn, closed: ch.NotifyClose(make(chan *amqp.Error, 1))}, nil
+	return &channel{Channel: ch, conn: conn, closed: ch.NotifyClose(make(chan *amqp.Error, 1))}, nil
 }
 
-// finish closes the session. If the broker closed it first, its reason explains err best.
-func (s *session) finish(ctx context.Context, err error) error {
+// finish closes the connection. If the broker closed it first, its reason explains err best.
+func (c *channel) finish(ctx context.Context, err error) error {
 	if ctx.Err() != nil && err != nil {
 		return err // A blocked connection would never answer the close.
 	}
-	closeErr := s.conn.Close()
-	if reason := <-s.closed; reason != nil && (reason.Server || errors.Is(err, amqp.ErrClosed)) {
+	closeErr := c.conn.Close()
+	if reason := <-c.closed; reason != nil && (reason.Server || errors.Is(err, amqp.ErrClosed)) {
 		return errors.New(reason.Reason)
 	}
 	if err != nil {
