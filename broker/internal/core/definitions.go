@@ -12,41 +12,43 @@ import (
 type ImportOptions struct {
 	VHost  string // Empty for a file of the whole cluster.
 	DryRun bool
+	// Adjust, unless nil, may change or refuse the plan before it is committed.
+	Adjust func(*definitions.Plan, *topology.State) error
 }
 
-// ImportReport says what an import did, or would do.
-type ImportReport struct {
-	Warnings []string
-	Counts   map[string]int // Entries, by section.
-}
-
-// Import merges a definitions file into the topology, all or nothing. It checks no
-// permission. A refusal is a 406 that names the entries at fault.
-func (c *Core) Import(ctx context.Context, file []byte, o ImportOptions) (ImportReport, error) {
+// Import merges a definitions file into the topology, all or nothing, and returns what it
+// did or would do. It checks no permission. A refusal names the entries at fault.
+func (c *Core) Import(ctx context.Context, file []byte, o ImportOptions) (*definitions.Plan, error) {
 	if err := c.cluster.AwaitCurrent(ctx); err != nil {
-		return ImportReport{}, err
+		return nil, err
 	}
 	state := c.State()
 	if o.VHost != "" && state.VHost(o.VHost) == nil {
-		return ImportReport{}, topology.NoVHost(o.VHost)
+		return nil, topology.NoVHost(o.VHost)
 	}
 	plan, err := c.prepare(file, state, o.VHost)
 	if err != nil {
-		return ImportReport{}, err
+		return nil, err
 	}
-	report := ImportReport{Warnings: plan.Warnings, Counts: plan.Counts}
-	if o.DryRun {
-		return report, nil
-	}
-	if len(plan.Commands) > 0 {
-		if result, err := c.propose(ctx, plan.Commands...); result.Err != nil {
-			return ImportReport{}, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
-		} else if err != nil {
-			return ImportReport{}, err
+	var result topology.Result
+	if o.Adjust != nil {
+		if err := o.Adjust(plan, state); err != nil {
+			return nil, err
 		}
+		_, result = state.Check(plan.Commands...)
 	}
-	c.logImport(plan)
-	return report, nil
+	if result.Err == nil && !o.DryRun && len(plan.Commands) > 0 {
+		result, err = c.propose(ctx, plan.Commands...)
+	}
+	if result.Err != nil {
+		return nil, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
+	} else if err != nil {
+		return nil, err
+	}
+	if !o.DryRun {
+		c.logImport(plan)
+	}
+	return plan, nil
 }
 
 func (c *Core) prepare(file []byte, state *topology.State, vhost string) (*definitions.Plan, error) {

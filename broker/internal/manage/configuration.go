@@ -102,6 +102,9 @@ func (svc *configurationService) Export(vhost string) (json.RawMessage, error) {
 }
 
 func (svc *configurationService) Import(ctx context.Context, vhost string, file []byte, dryRun bool) (admin.ImportReport, error) {
-	report, err := svc.core.Import(ctx, file, core.ImportOptions{VHost: vhost, DryRun: dryRun})
-	return admin.ImportReport{Warnings: orEmpty(report.Warnings), Counts: report.Counts}, failure(err)
+	plan, err := svc.core.Import(ctx, file, core.ImportOptions{VHost: vhost, DryRun: dryRun})
+	if err != nil {
+		return admin.ImportReport{}, failure(err)
+	}
+	return admin.ImportReport{Warnings: orEmpty(plan.Warnings), Counts: plan.Counts}, nil
 }

@@ -23,31 +23,24 @@ func (svc *backupService) ImportMigration(ctx context.Context, file []byte, o ad
 	if err := svc.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
 		return report, err
 	}
-	state := svc.core.State()
-	plan, err := definitions.Prepare(file, state, svc.definitionsOptions())
-	if err == nil {
-		err = plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return svc.holdings(ctx, q) })
+	adjust := func(plan *definitions.Plan, state *topology.State) error {
+		if err := plan.SpareMessages(state, func(q *topology.Queue) (int64, int64, error) { return svc.holdings(ctx, q) }); err != nil {
+			return err
+		}
+		if o.OlderNackRule {
+			plan.KeepOlderNackRule(state)
+		}
+		plan.DropDefaultUser(state)
+		return nil
 	}
+	plan, err := svc.core.Import(ctx, file, core.ImportOptions{DryRun: o.DryRun, Adjust: adjust})
 	if problems, ok := errors.AsType[definitions.Problems](err); ok {
 		return report, refusal.Errorf(refusal.Invalid, "%s", problems)
-	} else if err != nil {
-		return report, err
-	}
-	if o.OlderNackRule {
-		plan.KeepOlderNackRule(state)
-	}
-	plan.DropDefaultUser(state)
-	_, result := state.Check(plan.Commands...)
-	if result.Err == nil && !o.DryRun && len(plan.Commands) > 0 {
-		result, err = svc.core.Commit(ctx, plan.Commands...)
-	}
-	if result.Err != nil {
-		return report, refusal.Errorf(refusal.Invalid, "%s", plan.Blame(result))
 	} else if err != nil {
 		return report, failure(err)
 	}
 	if !o.DryRun {
-		svc.settings.Logger.Info("Definitions were migrated", "entries", plan.Counts, "warnings", plan.Warnings, "notes", plan.Notes)
+		svc.settings.Logger.Info("Definitions were migrated", "notes", plan.Notes)
 	}
 	return backup.ReportOf(plan), nil
 }
