@@ -120,7 +120,7 @@ func TestPermissionPatternsBindAdministratorsToo(t *testing.T) {
 	a.want(400, "POST exchanges/%2F/amq.default/publish", publishing("open", "m")).says("ACCESS_REFUSED")
 }
 
-// logIn returns the API as a browser with a session sees it, and the CSRF token.
+// logIn returns the API as a browser that has signed in sees it, and the CSRF token.
 func (a *api) logIn() (*api, string) {
 	a.t.Helper()
 	browser := a.as("", "")
@@ -150,7 +150,7 @@ func TestProxyOnThisMachineDoesNotMakeItsClientsLocal(t *testing.T) {
 	}
 }
 
-func TestChangesFromABrowserNeedTheSessionsTokenAndItsOrigin(t *testing.T) {
+func TestChangesFromABrowserNeedTheSignInsTokenAndItsOrigin(t *testing.T) {
 	a := start(t)
 	a.as("", "").want(401, "POST session", `{"username":"guest","password":"wrong"}`)
 	a.addUser("app", "")
@@ -169,7 +169,7 @@ func TestChangesFromABrowserNeedTheSessionsTokenAndItsOrigin(t *testing.T) {
 	browser.want(401, "GET session")
 }
 
-func TestASessionEndsWithItsTimeItsPasswordOrItsTags(t *testing.T) {
+func TestASignInEndsWithItsTimeItsPasswordOrItsTags(t *testing.T) {
 	a := start(t)
 	for name, end := range map[string]func(){
 		"expired":  func() { a.Clock.Advance(8 * time.Hour) },

@@ -11,10 +11,10 @@ import (
 const (
 	// backupTimeout bounds a whole backup or restore, and transferTimeout each step of it.
 	backupTimeout = 24 * time.Hour
-	// parcelLimit has room for the largest message that RabbitMQ or Warren can be set to take.
+	// exportBatchLimit has room for the largest message that RabbitMQ or Warren can be set to take.
 	// The node's own limit is for publishers. This message has been confirmed to its publisher
 	// already, and each refusal would count toward its delivery limit at the source.
-	parcelLimit = 528 << 20
+	exportBatchLimit = 528 << 20
 )
 
 func backupRoutes() []route {
@@ -90,9 +90,9 @@ func importMigration(c *call) (any, error) {
 }
 
 func importMessages(c *call) (any, error) {
-	parcel, err := c.readBody(parcelLimit)
+	batch, err := c.readBody(exportBatchLimit)
 	if err != nil {
 		return nil, err
 	}
-	return c.service.ImportMessages(c.ctx, c.queue(), parcel)
+	return c.service.ImportMessages(c.ctx, c.queue(), batch)
 }

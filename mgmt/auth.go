@@ -66,7 +66,7 @@ func (c *call) identify() error {
 	if name, password, given := c.r.BasicAuth(); given {
 		return c.login(name, password)
 	}
-	return c.resumeSession()
+	return c.resumeSignIn()
 }
 
 func (c *call) login(name, password string) error {

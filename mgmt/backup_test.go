@@ -111,13 +111,13 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	var chunk queue.ChunkBuilder
 	data := []byte("\x00\x53\x75\xa0\x06native")
 	brokertest.Must(t, chunk.Add(0, nil, append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)))
-	parcel := queue.ExportBatch{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
-	parcel.AddAt(chunk.Message(), 1<<33, 1, 0)
-	a.want(200, "POST queues/%2F/s/import", string(parcel.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
-	a.want(400, "POST queues/%2F/s/import", string(parcel.Bytes())).says("another run")
+	batch := queue.ExportBatch{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
+	batch.AddAt(chunk.Message(), 1<<33, 1, 0)
+	a.want(200, "POST queues/%2F/s/import", string(batch.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
+	a.want(400, "POST queues/%2F/s/import", string(batch.Bytes())).says("another run")
 	a.want(400, "POST queues/%2F/s/import", "\x01\x00\x00").says("older release")
 	a.Declare("q")
-	a.want(400, "POST queues/%2F/q/import", string(parcel.Bytes())).says("another type")
+	a.want(400, "POST queues/%2F/q/import", string(batch.Bytes())).says("another type")
 	a.want(400, "POST queues/%2F/s/import", "{}").says("not a parcel")
 
 	b := a.restoredCopy(t)

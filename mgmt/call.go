@@ -22,8 +22,8 @@ type call struct {
 	route    *route
 	segments []string
 	user     admin.User
-	// session is set if the caller was identified by a cookie.
-	session *session
+	// signIn is set if the caller was identified by a cookie.
+	signIn *signIn
 }
 
 func (c *call) dispatch(path string) {

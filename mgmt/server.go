@@ -5,7 +5,7 @@
 // the caller's tags and virtual host, wait for a slot, run the handler. Nothing
 // of a request's body is read before the caller is known, except at login.
 //
-// A Server owns its listeners and the table of browser sessions.
+// A Server owns its listeners and the table of browser sign-ins.
 package mgmt
 
 import (
@@ -43,7 +43,7 @@ type Server struct {
 	settings *settings.Settings
 	service  admin.Service
 	routes   []route
-	sessions *sessions
+	signIns  *signIns
 	assets   assets
 	origins  *http.CrossOriginProtection
 	// slots and heavySlots bound the handlers that run at once.
@@ -60,7 +60,7 @@ func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &Server{
 		settings: s, service: service, routes: allRoutes(), cancel: cancel,
-		sessions:   newSessions(s.Clock),
+		signIns:    newSignIns(s.Clock),
 		assets:     assets{files: uiFiles()},
 		origins:    http.NewCrossOriginProtection(),
 		slots:      make(chan struct{}, maxRequests),

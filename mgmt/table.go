@@ -8,7 +8,7 @@ func allRoutes() []route {
 		overviewRoutes(),
 		clusterRoutes(),
 		healthRoutes(),
-		sessionRoutes(),
+		signInRoutes(),
 		vhostRoutes(),
 		userRoutes(),
 		permissionRoutes(),

@@ -41,7 +41,7 @@ type RestoreReport struct {
 	TakenAt  int64 `json:"taken_at"`
 }
 
-// Imported answers a parcel. Its fields are those of queue.Receipt.
+// Imported answers an export batch. Its fields are those of queue.Receipt.
 type Imported struct {
 	Stored     uint64 `json:"stored"`
 	Room       int64  `json:"room"`

@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	sessionLifetime    = 8 * time.Hour
-	maxSessionsPerUser = 100
-	loginBodyLimit     = 8 << 10
-	csrfHeader         = "X-CSRF-Token"
+	signInLifetime    = 8 * time.Hour
+	maxSignInsPerUser = 100
+	loginBodyLimit    = 8 << 10
+	csrfHeader        = "X-CSRF-Token"
 )
 
-func sessionRoutes() []route {
+func signInRoutes() []route {
 	return []route{
-		post("session", anyone, openSession, "Log in, and get a session cookie").reads(credentials{}).returns(identity{}).asLight(),
+		post("session", anyone, openSignIn, "Log in, and get a session cookie").reads(credentials{}).returns(identity{}).asLight(),
 		get("session", management, whoami, "Show the caller, with the session's CSRF token").returns(identity{}),
-		remove("session", management, closeSession, "Log out"),
+		remove("session", management, closeSignIn, "Log out"),
 		get("whoami", management, whoami, "Show the caller").returns(identity{}),
 	}
 }
@@ -46,13 +46,13 @@ type identity struct {
 
 func whoami(c *call) (any, error) {
 	who := identity{Name: c.user.Name, Tags: c.user.Tags, Internal: true}
-	if c.session != nil {
-		who.CSRFToken = c.session.csrfToken
+	if c.signIn != nil {
+		who.CSRFToken = c.signIn.csrfToken
 	}
 	return who, nil
 }
 
-func openSession(c *call) (any, error) {
+func openSignIn(c *call) (any, error) {
 	given, err := decodeUpTo[credentials](c, loginBodyLimit)
 	if err != nil {
 		return nil, err
@@ -63,14 +63,14 @@ func openSession(c *call) (any, error) {
 	if err := c.require(management); err != nil {
 		return nil, err
 	}
-	c.session = c.sessions.open(c.user, c.settings.Access.AllowedOrigin(*given.Username, *given.Password))
-	http.SetCookie(c.w, c.cookie(c.session.id, int(sessionLifetime.Seconds())))
+	c.signIn = c.signIns.open(c.user, c.settings.Access.AllowedOrigin(*given.Username, *given.Password))
+	http.SetCookie(c.w, c.cookie(c.signIn.id, int(signInLifetime.Seconds())))
 	return whoami(c)
 }
 
-func closeSession(c *call) (any, error) {
-	if c.session != nil {
-		c.sessions.close(c.session)
+func closeSignIn(c *call) (any, error) {
+	if c.signIn != nil {
+		c.signIns.close(c.signIn)
 	}
 	http.SetCookie(c.w, c.cookie("", -1))
 	return done(nil)
@@ -86,52 +86,52 @@ func (c *call) cookie(value string, maxAge int) *http.Cookie {
 	}
 }
 
-// resumeSession identifies the caller by cookie. Tags are read afresh, a changed password
-// ends the session, and the cookie works only from where the password would.
-func (c *call) resumeSession() error {
+// resumeSignIn identifies the caller by cookie. Tags are read afresh, a changed password
+// ends the sign-in, and the cookie works only from where the password would.
+func (c *call) resumeSignIn() error {
 	cookie, err := c.r.Cookie(c.cookie("", 0).Name)
 	if err != nil {
 		return errNoCredentials
 	}
-	s := c.sessions.find(cookie.Value)
+	s := c.signIns.find(cookie.Value)
 	if s == nil || !s.allowed.Includes(c.remote(s.allowed).Addr()) {
 		return errNoCredentials
 	}
 	user, err := c.service.User(s.user)
 	if err != nil || !bytes.Equal(user.PasswordHash, s.passwordHash) {
-		c.sessions.close(s)
+		c.signIns.close(s)
 		return errNoCredentials
 	}
 	reading := c.r.Method == http.MethodGet || c.r.Method == http.MethodHead
 	if !reading && subtle.ConstantTimeCompare([]byte(c.r.Header.Get(csrfHeader)), []byte(s.csrfToken)) != 1 {
 		return notAuthorised("The " + csrfHeader + " header is missing or wrong")
 	}
-	c.user, c.session = user, s
+	c.user, c.signIn = user, s
 	return nil
 }
 
-// session is a browser's login on this node. It never changes.
-type session struct {
+// signIn is a browser's login on this node. It never changes.
+type signIn struct {
 	id, csrfToken, user string
 	passwordHash        []byte
 	allowed             settings.Origin
 	expires             time.Time
 }
 
-type sessions struct {
+type signIns struct {
 	clock clock.Clock
 	mu    sync.Mutex
-	byID  map[string]*session
+	byID  map[string]*signIn
 }
 
-func newSessions(c clock.Clock) *sessions { return &sessions{clock: c, byID: map[string]*session{}} }
+func newSignIns(c clock.Clock) *signIns { return &signIns{clock: c, byID: map[string]*signIn{}} }
 
-// open also forgets expired sessions, and the user's oldest if there are too many.
-func (t *sessions) open(user admin.User, allowed settings.Origin) *session {
+// open also forgets expired sign-ins, and the user's oldest if there are too many.
+func (t *signIns) open(user admin.User, allowed settings.Origin) *signIn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.clock.Now()
-	var oldest *session
+	var oldest *signIn
 	count := 0
 	for id, s := range t.byID {
 		if !now.Before(s.expires) {
@@ -142,15 +142,15 @@ func (t *sessions) open(user admin.User, allowed settings.Origin) *session {
 			}
 		}
 	}
-	if count >= maxSessionsPerUser {
+	if count >= maxSignInsPerUser {
 		delete(t.byID, oldest.id)
 	}
-	s := &session{id: rand.Text(), csrfToken: rand.Text(), user: user.Name, passwordHash: user.PasswordHash, allowed: allowed, expires: now.Add(sessionLifetime)}
+	s := &signIn{id: rand.Text(), csrfToken: rand.Text(), user: user.Name, passwordHash: user.PasswordHash, allowed: allowed, expires: now.Add(signInLifetime)}
 	t.byID[s.id] = s
 	return s
 }
 
-func (t *sessions) find(id string) *session {
+func (t *signIns) find(id string) *signIn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s := t.byID[id]; s != nil && t.clock.Now().Before(s.expires) {
@@ -159,7 +159,7 @@ func (t *sessions) find(id string) *session {
 	return nil
 }
 
-func (t *sessions) close(s *session) {
+func (t *signIns) close(s *signIn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.byID, s.id)
