@@ -22,7 +22,7 @@ func bindingRoutes() []route {
 		between, ends := "bindings/{vhost}/e/{exchange}/"+to.path, " from an exchange to "+to.noun
 		routes = append(routes,
 			get(between, management, listBindingsBetween, "List the bindings"+ends).returns(many),
-			post(between, management, bind, "Add a binding"+ends).reads(bindingBody{}).answers(201),
+			postJSON(between, management, bind, "Add a binding"+ends).answers(201),
 			get(between+"/{properties_key}", management, showBinding, "Show a binding"+ends).returns(admin.Binding{}),
 			remove(between+"/{properties_key}", management, unbind, "Remove a binding"+ends),
 		)
@@ -74,11 +74,7 @@ type bindingBody struct {
 	Arguments  table  `json:"arguments,omitempty"`
 }
 
-func bind(c *call) (any, error) {
-	body, err := decode[bindingBody](c)
-	if err != nil {
-		return nil, err
-	}
+func bind(c *call, body bindingBody) (any, error) {
 	destination, kind := c.destination()
 	key, err := c.service.Bind(c.ctx, c.actor(), admin.BindingSpec{
 		VHost: destination.VHost, Source: c.exchange("exchange").Name, Destination: destination.Name,

@@ -12,7 +12,7 @@ func exchangeRoutes() []route {
 		get("exchanges", management, listExchanges, "List exchanges").pages([]admin.Exchange{}).takes("disable_stats"),
 		get("exchanges/{vhost}", management, listExchanges, "List a virtual host's exchanges").pages([]admin.Exchange{}).takes("disable_stats"),
 		get("exchanges/{vhost}/{exchange}", management, showExchange, "Show an exchange").returns(admin.Exchange{}),
-		put("exchanges/{vhost}/{exchange}", management, declareExchange, "Declare an exchange").reads(exchangeBody{}),
+		putJSON("exchanges/{vhost}/{exchange}", management, declareExchange, "Declare an exchange"),
 		remove("exchanges/{vhost}/{exchange}", management, deleteExchange, "Delete an exchange and its bindings").takes("if-unused"),
 	}
 }
@@ -39,11 +39,7 @@ type exchangeBody struct {
 	Arguments  table   `json:"arguments,omitempty"`
 }
 
-func declareExchange(c *call) (any, error) {
-	body, err := decode[exchangeBody](c)
-	if err != nil {
-		return nil, err
-	}
+func declareExchange(c *call, body exchangeBody) (any, error) {
 	return saved(c.service.DeclareExchange(c.ctx, c.actor(), admin.ExchangeSpec{
 		Ref: c.exchange("exchange"), Type: cmp.Or(body.Type, "direct"), Arguments: amqp.Table(body.Arguments),
 		Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Internal: bool(body.Internal),

@@ -15,7 +15,7 @@ func groupRoutes() []route {
 	const groups = "queues/{vhost}/{queue}/groups"
 	return []route{
 		get(groups, management, listGroups, "List a stream's consumer groups, with their lag").returns([]admin.StreamGroup{}),
-		put(groups+"/{group}", management, resetGroup, "Move a consumer group to an offset or a time").reads(groupReset{}).answers(204),
+		putJSON(groups+"/{group}", management, resetGroup, "Move a consumer group to an offset or a time").answers(204),
 		remove(groups+"/{group}", management, deleteGroup, "Forget a consumer group that has no members"),
 		post(groups+"/{group}/parked/redrive", management, settleParked(true), "Offer a consumer group its parked messages again").
 			takes("offset").returns(parkedCount{}),
@@ -66,11 +66,7 @@ func (r groupReset) start() (queue.Start, error) {
 	return queue.Start{}, badRequest("offset must be a number from 0, first, last or next")
 }
 
-func resetGroup(c *call) (any, error) {
-	body, err := decode[groupReset](c)
-	if err != nil {
-		return nil, err
-	}
+func resetGroup(c *call, body groupReset) (any, error) {
 	start, err := body.start()
 	if err != nil {
 		return nil, err

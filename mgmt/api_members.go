@@ -6,7 +6,7 @@ import "github.com/warrenmq/warren/broker/admin"
 func memberRoutes() []route {
 	return []route{
 		get("cluster", monitoring, showCluster, "Show the nodes, and the members and leader of each shard").returns(admin.ClusterStatus{}),
-		put("cluster/nodes/{node}", administrator, addNode, "Admit a node").reads(newNode{}).answers(204),
+		putJSON("cluster/nodes/{node}", administrator, addNode, "Admit a node").answers(204),
 		remove("cluster/nodes/{node}", administrator, removeNode, "Move a node's replicas away and forget it").takes("force"),
 		put("cluster/nodes/{node}/drained", administrator, drainNode(true), "Move clients and leaders off a node").answers(204),
 		remove("cluster/nodes/{node}/drained", administrator, drainNode(false), "Put a drained node back in service"),
@@ -21,11 +21,7 @@ type newNode struct {
 
 func showCluster(c *call) (any, error) { return c.service.ClusterStatus(c.ctx), nil }
 
-func addNode(c *call) (any, error) {
-	body, err := decode[newNode](c)
-	if err != nil {
-		return nil, err
-	}
+func addNode(c *call, body newNode) (any, error) {
 	return done(c.service.AddNode(c.ctx, c.param("node"), body.Address))
 }
 

@@ -21,8 +21,8 @@ func messageRoutes() []route {
 	return []route{
 		post("exchanges/{vhost}/{exchange}/publish", management, publish, "Publish a message and wait for its confirm").
 			reads(publishBody{}).returns(published{}),
-		post("queues/{vhost}/{queue}/get", management, getMessages, "Take messages from a queue").
-			reads(getBody{}).returns([]message{}).asHeavy(),
+		postJSON("queues/{vhost}/{queue}/get", management, getMessages, "Take messages from a queue").
+			returns([]message{}).asHeavy(),
 		remove("queues/{vhost}/{queue}/contents", management, purge, "Delete a queue's ready messages"),
 	}
 }
@@ -115,11 +115,7 @@ func showMessage(m admin.Message, truncate int, forceBase64 bool) message {
 	return shown
 }
 
-func getMessages(c *call) (any, error) {
-	body, err := decode[getBody](c)
-	if err != nil {
-		return nil, err
-	}
+func getMessages(c *call, body getBody) (any, error) {
 	request, known := map[string]admin.GetRequest{
 		"ack_requeue_true":     {Requeue: true},
 		"ack_requeue_false":    {},

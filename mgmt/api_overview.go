@@ -20,8 +20,8 @@ func overviewRoutes() []route {
 		get("overview", management, showOverview, "Sum up the cluster").returns(overview{}).takes(historyParameters()...).forWatchers(),
 		get("nodes", monitoring, listNodes, "List the nodes").returns([]admin.Node{}),
 		get("nodes/{node}", monitoring, showNode, "Show a node").returns(admin.Node{}),
-		put("nodes/{node}/limits", administrator, setResourceLimits, "Move a node's memory or disk alarm until it restarts").
-			reads(admin.ResourceLimits{}).answers(204),
+		putJSON("nodes/{node}/limits", administrator, setResourceLimits, "Move a node's memory or disk alarm until it restarts").
+			answers(204),
 		get("version", management, showVersion, "Show the RabbitMQ version that Warren answers as").returns(""),
 		get("feature-flags", management, listFeatureFlags, "List the features that tools ask about").returns([]featureFlag{}),
 		get("extensions", management, listNothing, "List UI extensions, of which there are none").returns([]admin.Object{}),
@@ -121,11 +121,7 @@ func showNode(c *call) (any, error) {
 	return only(filter(c.service.Nodes(c.ctx), func(n admin.Node) bool { return c.matches("node", n.Name) }))
 }
 
-func setResourceLimits(c *call) (any, error) {
-	limits, err := decode[admin.ResourceLimits](c)
-	if err != nil {
-		return nil, err
-	}
+func setResourceLimits(c *call, limits admin.ResourceLimits) (any, error) {
 	if limits.Memory == nil && limits.Disk == nil {
 		return nil, badRequest("give vm_memory_high_watermark or disk_free_limit")
 	}

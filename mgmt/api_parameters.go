@@ -17,7 +17,7 @@ func parameterRoutes() []route {
 		remove("parameters/{component}/{vhost}/{name}", policymaker, clearParameter, "Delete a parameter"),
 		get("global-parameters", policymaker, listGlobals, "List global parameters").returns([]admin.Global{}),
 		get("global-parameters/{name}", policymaker, showGlobal, "Show a global parameter").returns(admin.Global{}),
-		put("global-parameters/{name}", administrator, setGlobal, "Set a global parameter").reads(valueBody{}),
+		putJSON("global-parameters/{name}", administrator, setGlobal, "Set a global parameter"),
 		remove("global-parameters/{name}", administrator, clearGlobal, "Delete a global parameter"),
 	}
 }
@@ -76,11 +76,7 @@ func listGlobals(c *call) (any, error) { return list(c, c.globals()) }
 
 func showGlobal(c *call) (any, error) { return only(c.globals()) }
 
-func setGlobal(c *call) (any, error) {
-	body, err := decode[valueBody](c)
-	if err != nil {
-		return nil, err
-	}
+func setGlobal(c *call, body valueBody) (any, error) {
 	return saved(c.service.SetGlobal(c.ctx, admin.Global{Name: c.param("name"), Value: body.Value}))
 }
 

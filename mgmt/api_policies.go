@@ -13,12 +13,12 @@ func policyRoutes() []route {
 		get("policies", management, listPolicies, "List policies").returns(many),
 		get("policies/{vhost}", management, listPolicies, "List a virtual host's policies").returns(many),
 		get("policies/{vhost}/{policy}", management, showPolicy, "Show a policy").returns(admin.Policy{}),
-		put("policies/{vhost}/{policy}", policymaker, setPolicy, "Set a policy").reads(policyBody{}),
+		putJSON("policies/{vhost}/{policy}", policymaker, setPolicy, "Set a policy"),
 		remove("policies/{vhost}/{policy}", policymaker, clearPolicy, "Delete a policy"),
 		get("operator-policies", management, listPolicies, "List operator policies").returns(many),
 		get("operator-policies/{vhost}", management, listPolicies, "List a virtual host's operator policies").returns(many),
 		get("operator-policies/{vhost}/{policy}", management, showPolicy, "Show an operator policy").returns(admin.Policy{}),
-		put("operator-policies/{vhost}/{policy}", administrator, setPolicy, "Set an operator policy").reads(policyBody{}),
+		putJSON("operator-policies/{vhost}/{policy}", administrator, setPolicy, "Set an operator policy"),
 		remove("operator-policies/{vhost}/{policy}", administrator, clearPolicy, "Delete an operator policy"),
 	}
 }
@@ -40,11 +40,7 @@ type policyBody struct {
 	ApplyTo    string  `json:"apply-to,omitempty"`
 }
 
-func setPolicy(c *call) (any, error) {
-	body, err := decode[policyBody](c)
-	if err != nil {
-		return nil, err
-	}
+func setPolicy(c *call, body policyBody) (any, error) {
 	return saved(c.service.SetPolicy(c.ctx, admin.PolicySpec{
 		VHost: c.param("vhost"), Name: c.param("policy"), Operator: c.aboutOperatorPolicies(),
 		Pattern: *body.Pattern, ApplyTo: cmp.Or(body.ApplyTo, "all"), Priority: int64(body.Priority), Definition: amqp.Table(body.Definition),

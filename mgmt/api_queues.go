@@ -12,7 +12,7 @@ func queueRoutes() []route {
 		get("queues/{vhost}", management, listQueues, "List a virtual host's queues").pages([]admin.Queue{}).takes(listParameters...),
 		get("queues/{vhost}/{queue}", management, showQueue, "Show a queue, with its consumers and effective settings").
 			returns(admin.Queue{}).takes(historyParameters()...),
-		put("queues/{vhost}/{queue}", management, declareQueue, "Declare a queue").reads(queueBody{}),
+		putJSON("queues/{vhost}/{queue}", management, declareQueue, "Declare a queue"),
 		remove("queues/{vhost}/{queue}", management, deleteQueue, "Delete a queue and its messages").takes("if-empty", "if-unused"),
 	}
 }
@@ -50,11 +50,7 @@ type queueBody struct {
 	Arguments  table   `json:"arguments,omitempty"`
 }
 
-func declareQueue(c *call) (any, error) {
-	body, err := decode[queueBody](c)
-	if err != nil {
-		return nil, err
-	}
+func declareQueue(c *call, body queueBody) (any, error) {
 	return saved(c.service.DeclareQueue(c.ctx, c.actor(), admin.QueueSpec{
 		Ref: c.queue(), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: amqp.Table(body.Arguments),
 	}))

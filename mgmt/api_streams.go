@@ -27,7 +27,7 @@ func streamRoutes() []route {
 		routes[i] = routes[i].forWatchers()
 	}
 	return append(routes,
-		put(super, management, declareSuperStream, "Declare a super stream").reads(superStreamBody{}).answers(204),
+		putJSON(super, management, declareSuperStream, "Declare a super stream").answers(204),
 		remove(super, management, deleteSuperStream, "Delete a super stream and its partitions"),
 	)
 }
@@ -91,11 +91,7 @@ func (c *call) superStream() admin.Ref {
 	return admin.Ref{VHost: c.param("vhost"), Name: c.param("name")}
 }
 
-func declareSuperStream(c *call) (any, error) {
-	body, err := decode[superStreamBody](c)
-	if err != nil {
-		return nil, err
-	}
+func declareSuperStream(c *call, body superStreamBody) (any, error) {
 	if (body.Partitions == 0) == (len(body.BindingKeys) == 0) || body.Partitions < 0 || body.Partitions > admin.MaxPartitions {
 		return nil, badRequest("give either partitions, from 1 to %d, or binding-keys", admin.MaxPartitions)
 	}

@@ -10,12 +10,12 @@ func userRoutes() []route {
 	return []route{
 		get("users", administrator, listUsers, "List users").pages([]admin.User{}),
 		get("users/without-permissions", administrator, listIdleUsers, "List users who have no virtual host").returns([]admin.User{}),
-		post("users/bulk-delete", administrator, deleteUsers, "Delete several users").reads(userNames{}),
+		postJSON("users/bulk-delete", administrator, deleteUsers, "Delete several users"),
 		get("users/{user}", administrator, showUser, "Show a user").returns(admin.User{}),
 		put("users/{user}", administrator, putUser, "Create or replace a user").reads(userBody{}),
 		newRoute("PATCH", "users/{user}", administrator, patchUser, "Change a user's password or tags, and keep the rest", 204).reads(userBody{}),
 		remove("users/{user}", administrator, deleteUser, "Delete a user, closing their connections"),
-		post("users/{user}/authenticate", administrator, authenticateUser, "Check a user's password").reads(passwordBody{}),
+		postJSON("users/{user}/authenticate", administrator, authenticateUser, "Check a user's password"),
 		get("auth/hash_password/{password}", administrator, hashPassword, "Hash a password").returns(hashed{}),
 	}
 }
@@ -105,11 +105,7 @@ type userNames struct {
 	Users []string `json:"users"`
 }
 
-func deleteUsers(c *call) (any, error) {
-	body, err := decode[userNames](c)
-	if err != nil {
-		return nil, err
-	}
+func deleteUsers(c *call, body userNames) (any, error) {
 	return done(c.service.DeleteUsers(c.ctx, body.Users...))
 }
 
@@ -117,11 +113,7 @@ type passwordBody struct {
 	Password *string `json:"password"`
 }
 
-func authenticateUser(c *call) (any, error) {
-	body, err := decode[passwordBody](c)
-	if err != nil {
-		return nil, err
-	}
+func authenticateUser(c *call, body passwordBody) (any, error) {
 	if _, err := c.checkPassword(c.param("user"), *body.Password); err != nil {
 		return nil, badRequest("user '%s' - invalid credentials", c.param("user"))
 	}

@@ -11,7 +11,7 @@ func vhostRoutes() []route {
 	return []route{
 		get("vhosts", management, listVHosts, "List virtual hosts").pages([]admin.VHost{}).takes("disable_stats").forWatchers(),
 		get("vhosts/{vhost}", administrator, showVHost, "Show a virtual host").returns(admin.VHost{}),
-		put("vhosts/{vhost}", administrator, putVHost, "Create a virtual host, or describe one").reads(vhostBody{}).withAnyVHost(),
+		putJSON("vhosts/{vhost}", administrator, putVHost, "Create a virtual host, or describe one").withAnyVHost(),
 		remove("vhosts/{vhost}", administrator, deleteVHost, "Delete a virtual host and all that is in it"),
 		post("vhosts/{vhost}/deletion/protection", administrator, protectVHost, "Protect a virtual host from deletion"),
 		remove("vhosts/{vhost}/deletion/protection", administrator, protectVHost, "Allow a virtual host's deletion again"),
@@ -35,11 +35,7 @@ type vhostBody struct {
 	OldQueueType     string `json:"defaultqueuetype,omitempty"`
 }
 
-func putVHost(c *call) (any, error) {
-	body, err := decode[vhostBody](c)
-	if err != nil {
-		return nil, err
-	}
+func putVHost(c *call, body vhostBody) (any, error) {
 	metadata := admin.VHostMetadata{Description: body.Description, Tags: body.Tags, DefaultQueueType: cmp.Or(body.DefaultQueueType, body.OldQueueType)}
 	return saved(c.service.PutVHost(c.ctx, c.actor(), c.param("vhost"), metadata))
 }

@@ -62,6 +62,26 @@ func post(path string, role role, handle handler, summary string) route {
 	return newRoute(http.MethodPost, path, role, handle, summary, http.StatusNoContent)
 }
 
+// putJSON and postJSON take a handler of the decoded body. Its type also describes
+// the body in OpenAPI, so the two cannot disagree.
+func putJSON[T any](path string, role role, handle func(*call, T) (any, error), summary string) route {
+	return put(path, role, decoding(handle), summary).reads(*new(T))
+}
+
+func postJSON[T any](path string, role role, handle func(*call, T) (any, error), summary string) route {
+	return post(path, role, decoding(handle), summary).reads(*new(T))
+}
+
+func decoding[T any](handle func(*call, T) (any, error)) handler {
+	return func(c *call) (any, error) {
+		body, err := decode[T](c)
+		if err != nil {
+			return nil, err
+		}
+		return handle(c, body)
+	}
+}
+
 func remove(path string, role role, handle handler, summary string) route {
 	return newRoute(http.MethodDelete, path, role, handle, summary, http.StatusNoContent)
 }
