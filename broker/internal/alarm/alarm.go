@@ -110,7 +110,8 @@ func (m *Monitor) SetLimits(ctx context.Context, limits admin.ResourceLimits) {
 	m.check(ctx)
 }
 
-// limits needs mu. A limit that is relative to an unknown amount is Unknown.
+// limits returns the limits in bytes, or host.Unknown for one that is relative to an
+// unknown amount. The caller holds mu.
 func (m *Monitor) limits() (memory, disk int64) {
 	of := func(t settings.Threshold) int64 {
 		if m.total == host.Unknown && t.Bytes == 0 && t.Relative > 0 {
@@ -192,7 +193,7 @@ func (m *Monitor) logChange(resource string, was, now bool, details ...any) {
 	}
 }
 
-// apply needs checking.
+// apply blocks or unblocks publishers if the alarms have changed. The caller holds checking.
 func (m *Monitor) apply() {
 	var anywhere shortage
 	for _, a := range m.Alarms() {
@@ -219,7 +220,7 @@ func (m *Monitor) tell(s shortage) {
 	}
 	message := codec.AppendBool(codec.AppendBool(codec.AppendUint(nil, messageVersion), s.memory), s.disk)
 	for _, p := range m.mesh.Peers() {
-		_ = m.mesh.Send(p.Name, peer.Control, peer.ServiceManage, message) // It is repeated, or else it runs out.
+		_ = m.mesh.Send(p.Name, peer.Control, peer.ServiceManage, message) // A lost alarm is sent again, and one whose end is lost expires.
 	}
 }
 

@@ -99,7 +99,7 @@ func checkAlarms(monitor *alarm.Monitor) error {
 	return nil
 }
 
-// failure marks the errors that say "try again later".
+// failure marks as admin.ErrUnavailable the errors after which a caller may try again.
 func failure(err error) error {
 	if errors.Is(err, cluster.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", admin.ErrUnavailable, err)

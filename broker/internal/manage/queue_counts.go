@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/queue"
 )
 
-// viewStride is how many queues are read while a shard stands still.
+// viewStride is how many queues are read at a time. The shard applies nothing meanwhile.
 const viewStride = 128
 
 // queueCounter fetches the counts of queues from the nodes that speak for their shards.
