@@ -3,11 +3,11 @@
 //	file:  "WARRENBK" | version u32 | frame...
 //	frame: kind u8 | length u32 | payload | checksum u32
 //
-//	definitions  taken at (varint, Unix ms) | JSON    first, and once
-//	queue        vhost | name | relay u8 | paused u8  names the queue of the parcels that follow
-//	parcel       messages, in the format of package queue
-//	failure      why the broker gave up               in place of the end
-//	end          messages (varint)                    last
+//	definitions   taken at (varint, Unix ms) | JSON           first, and once
+//	queue         vhost | name | delay queue u8 | paused u8   names the queue of the batches that follow
+//	export batch  messages, in the format of package queue
+//	failure       why the broker gave up                      in place of the end
+//	end           messages (varint)                           last
 //
 // Integers of fixed size are little-endian. A checksum is the CRC-32C of every byte
 // before it but for earlier checksums, so no frame can be lost, moved or repeated.
@@ -39,7 +39,7 @@ const (
 const (
 	kindDefinitions = iota + 1
 	kindQueue
-	kindParcel
+	kindExportBatch
 	kindFailure
 	kindEnd
 )
@@ -89,20 +89,20 @@ func (w *Writer) frame(kind byte, payload []byte) error {
 	return w.err
 }
 
-// Queue says whose the next parcels are. A queue may come more than once.
+// Queue says which queue the next export batches belong to. A queue may come more than once.
 func (w *Writer) Queue(q Queue) error {
 	b := codec.AppendBytes(codec.AppendBytes(nil, q.VHost), q.Name)
 	return w.frame(kindQueue, codec.AppendBool(codec.AppendBool(b, q.DelayQueue), q.Paused))
 }
 
 // ExportBatch adds messages, having checked that a restore would take them.
-func (w *Writer) ExportBatch(parcel []byte) error {
-	count, err := format.CheckExportBatch(parcel)
+func (w *Writer) ExportBatch(batch []byte) error {
+	count, err := format.CheckExportBatch(batch)
 	if err != nil {
 		return err
 	}
 	w.messages += count
-	return w.frame(kindParcel, parcel)
+	return w.frame(kindExportBatch, batch)
 }
 
 // End ends the file: whole, or with the reason why it is not.

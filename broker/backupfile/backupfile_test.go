@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/queue"
 )
 
-func sampleParcel() []byte {
+func sampleBatch() []byte {
 	var p queue.ExportBatch
 	p.Add(&queue.Message{RoutingKey: []byte("q"), Properties: []byte{0, 0}, Body: []byte("one")}, 0, 0)
 	p.Add(&queue.Message{Properties: []byte{0, 0}, TTL: queue.Limit{Value: 5, Set: true}}, 2, 1)
@@ -21,7 +21,7 @@ func sampleParcel() []byte {
 func sample(t testing.TB, failure error) []byte {
 	var file bytes.Buffer
 	w := NewWriter(&file, time.UnixMilli(17), []byte("{}"))
-	if err := errors.Join(w.Queue(Queue{VHost: "/", Name: "q"}), w.ExportBatch(sampleParcel()), w.End(failure)); err != nil {
+	if err := errors.Join(w.Queue(Queue{VHost: "/", Name: "q"}), w.ExportBatch(sampleBatch()), w.End(failure)); err != nil {
 		t.Fatal(err)
 	}
 	return file.Bytes()
@@ -55,7 +55,7 @@ func TestOnlyAWholeFileIsAccepted(t *testing.T) {
 
 // FuzzVerify also frames its input, since a fuzzer would never get past a checksum.
 func FuzzVerify(f *testing.F) {
-	f.Add(byte(kindParcel), sampleParcel())
+	f.Add(byte(kindExportBatch), sampleBatch())
 	f.Add(byte(kindQueue), sample(f, nil))
 	f.Fuzz(func(t *testing.T, kind byte, data []byte) {
 		var framed bytes.Buffer

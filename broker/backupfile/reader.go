@@ -98,8 +98,8 @@ func (r *Reader) frame() (kind byte, payload []byte, err error) {
 	return head[0], r.payload.Bytes(), nil
 }
 
-// Next returns a queue and a parcel of it, which is valid until the next call. Each
-// mention of a queue comes first without a parcel.
+// Next returns a queue and an export batch of it, which is valid until the next call.
+// Each mention of a queue comes first without a batch.
 func (r *Reader) Next() (Queue, []byte, error) {
 	start := r.Bytes
 	kind, payload, err := r.frame()
@@ -113,7 +113,7 @@ func (r *Reader) Next() (Queue, []byte, error) {
 		if err = fields.Err(); err == nil {
 			return *r.queue, nil, nil
 		}
-	case kind == kindParcel && r.queue != nil:
+	case kind == kindExportBatch && r.queue != nil:
 		var count int64
 		if count, err = format.CheckExportBatch(payload); err == nil {
 			r.Messages += count

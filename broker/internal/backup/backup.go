@@ -7,7 +7,7 @@
 // copy the new ids until there are none. So a message may be in the file twice, and is
 // missing only if it was consumed, or changed places during the last pass.
 //
-// Both directions hold a few parcels at a time, on the caller's goroutine.
+// Both directions hold a few export batches at a time, on the caller's goroutine.
 package backup
 
 import (
@@ -55,7 +55,7 @@ type ExportQuery struct {
 	Span  queue.Span
 }
 
-// ExportBatch answers a ExportQuery. The rest of the span starts at Next.
+// ExportBatch answers an ExportQuery. The rest of the span starts at Next.
 type ExportBatch struct {
 	Data []byte
 	Next queue.MessageID
@@ -153,14 +153,14 @@ func (c *copier) copyQueue(ctx context.Context, q *topology.Queue, mark Mark, do
 	}
 	for _, span := range fresh {
 		for c.found = true; span.From < span.To; {
-			parcel, err := c.ExportBatch(ctx, q, ExportQuery{q.ID, span})
-			if err == nil && parcel.Data != nil {
-				err = c.file.ExportBatch(parcel.Data)
+			batch, err := c.ExportBatch(ctx, q, ExportQuery{q.ID, span})
+			if err == nil && batch.Data != nil {
+				err = c.file.ExportBatch(batch.Data)
 			}
 			if err != nil {
 				return err
 			}
-			span.From = parcel.Next
+			span.From = batch.Next
 		}
 	}
 	if moved {

@@ -36,7 +36,7 @@ func (e *expiring) renewIfDue(now time.Time) {
 	}
 	e.renewed = now
 	for _, q := range e.queues {
-		// If this fails, the queue's next parcel does too.
+		// If this fails, the queue's next export batch does too.
 		e.core.Link(q).Request(core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, q.ID, true) }, func(queue.Reply, error) {})
 	}
 }

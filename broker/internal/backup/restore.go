@@ -12,15 +12,10 @@ import (
 	"github.com/warrenmq/warren/broker/backupfile"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue"
-)
-
-// A restore has at most this many parcels, and about this many bytes, unconfirmed.
-const (
-	windowParcels = 1024
-	windowBytes   = 4 << 20
 )
 
 // CheckEmpty refuses a cluster that has a queue, or an exchange of its own. Users,
@@ -46,7 +41,7 @@ func CheckEmpty(state *topology.State) error {
 type Target struct {
 	Core    *core.Core
 	Options definitions.Options
-	// Permit is asked before each parcel, and ends the restore with its error.
+	// Permit is asked before each export batch, and ends the restore with its error.
 	Permit func() error
 	Now    func() time.Time
 }
@@ -73,7 +68,7 @@ func (t Target) Restore(ctx context.Context, file io.Reader) (report admin.Resto
 	if _, err := t.Core.Commit(ctx, plan.Commands...); err != nil {
 		return report, err
 	}
-	l := &loader{Target: t, answers: make(chan answer, windowParcels), expiring: newExpiring(t.Core, t.Now())}
+	l := &loader{Target: t, window: relay.NewWindow(t.Core)}
 	if err := l.load(ctx, r); err != nil {
 		return report, fmt.Errorf("%w: the restore stopped part of the way, so start again with empty data directories: %w", admin.ErrUnavailable, err)
 	}
@@ -96,32 +91,30 @@ func ReportOf(plan *definitions.Plan) admin.MigrationReport {
 
 type loader struct {
 	Target
-	answers           chan answer
-	parcels, bytes    int // Unanswered.
+	window            *relay.Window
+	sent              []*relay.Offer // Their receipts have not been taken. The oldest is first.
 	displaced, parked uint64
-	expiring          *expiring
-}
-
-type answer struct {
-	bytes             int
-	displaced, parked uint64
-	err               error
 }
 
 func (l *loader) load(ctx context.Context, r *backupfile.Reader) error {
+	expiring := newExpiring(l.Core, l.Now())
 	for {
-		l.expiring.renewIfDue(l.Now())
-		name, parcel, err := r.Next()
+		expiring.renewIfDue(l.Now())
+		name, batch, err := r.Next()
 		if errors.Is(err, io.EOF) {
-			return l.await(ctx, 0)
+			return l.takeReceipts(ctx, true)
 		} else if err != nil {
 			return err
 		}
-		switch q := find(l.Core.State(), name); {
+		// The definitions are JSON, which has replaced any byte of a name that is not UTF-8, as []rune does.
+		state, target := l.Core.State(), queue.Target{Name: string([]rune(name.Name)), DelayQueue: name.DelayQueue}
+		switch q := relay.FindTarget(state, state.VHost(string([]rune(name.VHost))), target); {
 		case q == nil:
 			err = fmt.Errorf("'%s' in vhost '%s' is gone", name.Name, name.VHost)
-		case parcel != nil:
-			err = l.send(ctx, q, parcel)
+		case batch != nil:
+			if err = cmp.Or(l.Permit(), l.takeReceipts(ctx, false)); err == nil {
+				l.sent = append(l.sent, l.window.Import(q, batch))
+			}
 		case name.Paused && !q.Paused:
 			_, err = l.Core.Commit(ctx, &topology.PauseQueue{ID: q.ID, Paused: true})
 		}
@@ -131,66 +124,17 @@ func (l *loader) load(ctx context.Context, r *backupfile.Reader) error {
 	}
 }
 
-func find(state *topology.State, name backupfile.Queue) *topology.Queue {
-	// JSON has replaced any byte of a name that is not UTF-8, as this does.
-	v, text := state.VHost(string([]rune(name.VHost))), string([]rune(name.Name))
-	switch {
-	case v == nil:
-		return nil
-	case !name.DelayQueue:
-		return v.Queue(text)
-	case v.Exchange(text) == nil:
-		return nil
-	}
-	return state.QueueByID(v.Exchange(text).DelayQueue)
-}
-
-func (l *loader) send(ctx context.Context, q *topology.Queue, parcel []byte) error {
-	if err := cmp.Or(l.Permit(), l.await(ctx, windowParcels-1)); err != nil {
-		return err
-	}
-	size := len(parcel)
-	l.parcels, l.bytes = l.parcels+1, l.bytes+size
-	l.Core.Link(q).Request(core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, parcel) }, func(reply queue.Reply, err error) {
-		if err := ImportError(q, reply, err); q.Type == topology.Stream {
-			l.answers <- answer{bytes: size, displaced: reply.Count, err: err}
-		} else {
-			l.answers <- answer{bytes: size, parked: reply.Count, err: err}
+// takeReceipts waits for all of them, or else for as many as make room in the window.
+func (l *loader) takeReceipts(ctx context.Context, all bool) error {
+	for ; len(l.sent) > 0 && (all || l.window.Full()); l.sent = l.sent[1:] {
+		switch r := l.sent[0].Await(ctx); {
+		case r.Err != nil:
+			return r.Err
+		case l.sent[0].Target.Type == topology.Stream:
+			l.displaced += r.Count
+		default:
+			l.parked += r.Count
 		}
-	})
-	return nil
-}
-
-// await returns once no more than so many parcels are unanswered, and the window has room.
-func (l *loader) await(ctx context.Context, parcels int) error {
-	for l.parcels > parcels || l.bytes > windowBytes {
-		select {
-		case a := <-l.answers:
-			if a.err != nil {
-				return a.err
-			}
-			l.parcels, l.bytes = l.parcels-1, l.bytes-a.bytes
-			l.displaced, l.parked = l.displaced+a.displaced, l.parked+a.parked
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
-// ImportError puts the outcome of Batch.Import into words, or returns nil.
-func ImportError(q *topology.Queue, reply queue.Reply, err error) error {
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
-	case reply.Status == queue.Unsupported:
-		return refusal.Errorf(refusal.Invalid, "%s is of type %s, and the messages are for another type", q, q.Type)
-	case reply.Status == queue.TooMany:
-		return refusal.Errorf(refusal.Invalid, "%s remembers too many publishers or readers to take more", q)
-	case reply.Status == queue.InUse:
-		return refusal.Errorf(refusal.Invalid, "another run is copying to %s", q)
-	case reply.Status != queue.OK:
-		return topology.NoQueue(q.VHost, q.Name)
 	}
 	return nil
 }

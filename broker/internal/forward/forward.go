@@ -6,7 +6,7 @@
 // can repeat one, and cannot lose one. Each target gets its messages in order, and
 // one that is full or away holds up no other.
 //
-// The node that leads a shard runs one courier for each of its outboxes in use.
+// The node that leads a shard runs one worker for each of its outboxes in use.
 package forward
 
 import (
@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/clock"
@@ -35,7 +36,7 @@ type Options struct {
 	Meter        *meter.Node
 }
 
-// Forwarder runs a node's couriers.
+// Forwarder runs a node's workers.
 type Forwarder struct {
 	Options
 	losses      *lossLog
@@ -43,30 +44,31 @@ type Forwarder struct {
 	workers     sync.WaitGroup
 
 	mu     sync.Mutex
-	shards map[shard.ID]*term
+	shards map[shard.ID]*leadership
 }
 
-// term is this node's time as the leader of one shard.
-type term struct {
-	ctx      context.Context
-	end      context.CancelFunc
-	link     *shard.Link
-	couriers map[queue.ID]struct{}
+// leadership is this node's time as the leader of one shard.
+type leadership struct {
+	shard shard.ID
+	// ctx ends with it, and lingering a little later, so that receipts can still be taken.
+	ctx, lingering context.Context
+	end            context.CancelFunc
+	busy           map[queue.ID]bool // The outboxes that have a worker.
 }
 
 // Start begins forwarding for the shards that the node leads, now or later.
 func Start(o Options) *Forwarder {
-	f := &Forwarder{Options: o, losses: &lossLog{log: o.Log}, shards: map[shard.ID]*term{}}
+	f := &Forwarder{Options: o, losses: &lossLog{log: o.Log, counts: map[loss]int{}}, shards: map[shard.ID]*leadership{}}
 	f.unsubscribe = o.Replicas.Subscribe(replica.Observer{Leading: f.setLeading, Notice: f.notice})
 	return f
 }
 
-// Close stops the couriers, which give back what they carry.
+// Close stops the workers, which give back what they hold.
 func (f *Forwarder) Close() {
 	f.unsubscribe()
 	f.mu.Lock()
-	for _, t := range f.shards {
-		t.end()
+	for _, l := range f.shards {
+		l.end()
 	}
 	f.mu.Unlock()
 	f.workers.Wait()
@@ -83,29 +85,33 @@ func (f *Forwarder) setLeading(id shard.ID, leading bool) {
 	if !leading {
 		return
 	}
-	t := &term{link: f.Shards.Link(id), couriers: map[queue.ID]struct{}{}}
-	t.ctx, t.end = context.WithCancel(context.Background())
-	f.shards[id] = t
-	f.workers.Go(func() { f.takeOver(id, t) })
+	l := &leadership{shard: id, busy: map[queue.ID]bool{}}
+	l.ctx, l.end = context.WithCancel(context.Background())
+	l.lingering, f.shards[id] = relay.Linger(l.ctx), l
+	f.workers.Go(func() { f.takeOver(l) })
 }
 
 // takeOver starts the work that the last leader left.
-func (f *Forwarder) takeOver(id shard.ID, t *term) {
-	replica := f.Replicas.Get(id)
-	if replica == nil {
-		return
-	}
+func (f *Forwarder) takeOver(l *leadership) {
 	var outboxes []queue.Outbox
 	// A replica that cannot be read has halted, and so will not lead for long.
-	_ = replica.View(func(m *queue.Machine) error {
+	_ = f.view(l.shard, func(m *queue.Machine) error {
 		outboxes = m.Outboxes()
 		return nil
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, outbox := range outboxes {
-		f.employ(t, outbox)
+		f.startWorker(l, outbox)
 	}
+}
+
+// view reads this node's replica of a shard.
+func (f *Forwarder) view(id shard.ID, read func(*queue.Machine) error) error {
+	if r := f.Replicas.Get(id); r != nil {
+		return r.View(read)
+	}
+	return shard.ErrClosed
 }
 
 func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
@@ -113,34 +119,34 @@ func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
 	case n.Kind == queue.OutboxWaiting:
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if t := f.shards[id]; t != nil {
-			f.employ(t, queue.Outbox{Queue: n.Queue, VHost: n.VHost, Name: n.Name, DelayQueue: n.DelayQueue})
+		if l := f.shards[id]; l != nil {
+			f.startWorker(l, queue.Outbox{Queue: n.Queue, VHost: n.VHost, Name: n.Name, DelayQueue: n.DelayQueue})
 		}
 	case n.Kind == queue.DeduplicationFull:
 		f.losses.add(loss{"Deduplication keys forgotten early", n.VHost, n.Name, "the queue holds as many as it may"}, n.Count)
 	case n.Kind == queue.MessagesParked:
 		f.losses.add(loss{"Messages parked", n.VHost, n.Name, n.Reason.String()}, n.Count)
-	case n.Kind == queue.MessagesDropped && n.Reason != queue.NoTarget: // Couriers know more, and say it.
+	case n.Kind == queue.MessagesDropped && n.Reason != queue.NoTarget: // A worker logs those, with the cause.
 		f.losses.add(loss{droppedTitle, n.VHost, n.Name, n.Reason.String() + ", with no dead-letter exchange"}, n.Count)
 	}
 }
 
-// employ starts a courier for the outbox unless it has one. The caller holds mu.
-func (f *Forwarder) employ(t *term, outbox queue.Outbox) {
-	if _, busy := t.couriers[outbox.Queue]; busy || t.ctx.Err() != nil {
+// startWorker starts a worker for the outbox unless it has one. The caller holds mu.
+func (f *Forwarder) startWorker(l *leadership, outbox queue.Outbox) {
+	if l.busy[outbox.Queue] || l.ctx.Err() != nil {
 		return
 	}
-	t.couriers[outbox.Queue] = struct{}{}
+	l.busy[outbox.Queue] = true
 	f.workers.Go(func() {
-		c := newCourier(f, outbox, t.link)
-		for c.carry(t.ctx) == interrupted && clock.Sleep(t.ctx, firstRetry) {
-			c.close()
-			c = newCourier(f, outbox, t.link)
+		w := newWorker(f, l, outbox)
+		for w.run() != nil && clock.Sleep(l.ctx, firstRetry) {
+			w.source.Close()
+			w = newWorker(f, l, outbox)
 		}
-		// In this order, or the notice that closing can cause would find the post taken.
+		// Closing can cause a notice that the outbox needs a worker, which must find it free.
 		f.mu.Lock()
-		delete(t.couriers, outbox.Queue)
+		delete(l.busy, outbox.Queue)
 		f.mu.Unlock()
-		c.close()
+		w.source.Close()
 	})
 }

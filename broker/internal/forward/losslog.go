@@ -26,7 +26,7 @@ type lossLog struct {
 
 	mu     sync.Mutex
 	counts map[loss]int
-	timer  *time.Timer // Set while lines are being held back.
+	due    bool // A tick is coming, which will write the counts.
 }
 
 func (l *lossLog) add(line loss, count int) {
@@ -35,22 +35,15 @@ func (l *lossLog) add(line loss, count int) {
 	if _, known := l.counts[line]; !known && len(l.counts) >= maxLossLines {
 		line = loss{title: line.title, why: "several; see the queues' counters"}
 	}
-	if l.counts == nil {
-		l.counts = map[loss]int{}
-	}
-	if l.counts[line] += count; l.timer == nil {
-		l.timer = time.AfterFunc(0, l.tick) // The caller may be a shard, which must not wait for the log.
+	if l.counts[line] += count; !l.due {
+		l.due = true
+		go l.tick() // The caller may be a shard, which must not wait for the log.
 	}
 }
 
 func (l *lossLog) tick() {
-	wrote := l.flush()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if wrote || len(l.counts) > 0 {
-		l.timer.Reset(logInterval)
-	} else {
-		l.timer = nil
+	if l.flush() {
+		time.AfterFunc(logInterval, l.tick)
 	}
 }
 
@@ -58,7 +51,7 @@ func (l *lossLog) tick() {
 func (l *lossLog) flush() bool {
 	l.mu.Lock()
 	counts := l.counts
-	l.counts = nil
+	l.counts, l.due = map[loss]int{}, len(counts) > 0
 	l.mu.Unlock()
 	for line, count := range counts {
 		l.log.Warn(line.title, "count", count, "vhost", line.vhost, "from", line.from, "reason", line.why)

@@ -1,36 +1,38 @@
 package forward
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 )
 
-// offer is some parcels on their way to one target. A target has one at a time, which
+const (
+	soonestRetry = 5 * time.Millisecond
+	firstRetry   = 50 * time.Millisecond
+	lastRetry    = time.Second
+)
+
+// offer is some messages on their way to one target. A target has one at a time, which
 // keeps their order.
 type offer struct {
-	target  *topology.Queue
-	terms   queue.Terms
-	parcels []*parcel
-	// question says that it only asks for room, and has no parcels.
+	*relay.Offer
+	messages []*outgoing
+	// question says that it only asks for room, and has no messages.
 	question bool
-	// receipt is set once answered is closed.
-	receipt  core.Receipt
-	answered chan struct{}
 }
 
-// obstacle is what a courier remembers of a target that has not taken all that it was offered.
-type obstacle struct {
-	// window bounds the next offer, so that a full target is not sent the same bytes again and again.
-	window  int
+// retryState is what a worker remembers of a target that has not taken all that it was offered.
+type retryState struct {
+	// limit bounds the next offer, so that a full target is not sent the same bytes again and again.
+	limit   int
 	delay   time.Duration
 	retryAt time.Time
 	// askFirst says that the target took nothing last time, not even a first message of refusedSize.
-	// Unless that one needsRoom, it is enough that the target answers again.
+	// It is then asked for room before it is sent more, which spares it from logging the same
+	// message at every retry. Unless that message needsRoom, it is enough that the target answers.
 	askFirst, needsRoom bool
 	refusedSize         int
 	// goneSince is when the target was found deleted.
@@ -40,110 +42,79 @@ type obstacle struct {
 }
 
 // room returns how many messages a target may be offered now. The receiver is nil for most.
-func (o *obstacle) room() int {
+func (r *retryState) room() int {
 	switch {
-	case o == nil:
+	case r == nil:
 		return prefetch
-	case o.offer != nil || time.Now().Before(o.retryAt):
+	case r.offer != nil || time.Now().Before(r.retryAt):
 		return 0
 	}
-	return o.window
+	return r.limit
 }
 
-func (c *courier) obstacleAt(target queue.Target) *obstacle {
-	if c.obstacles[target] == nil {
-		c.obstacles[target] = &obstacle{window: prefetch}
+func (r *retryState) backOff() {
+	r.delay = min(max(2*r.delay, firstRetry), lastRetry)
+	r.retryAt = time.Now().Add(r.delay)
+}
+
+func (w *worker) retryOf(target queue.Target) *retryState {
+	if w.retries[target] == nil {
+		w.retries[target] = &retryState{limit: prefetch}
 	}
-	return c.obstacles[target]
+	return w.retries[target]
 }
 
-func (c *courier) atLeastOnce(p *parcel) bool { return p.atLeastOnce || c.source.Config.AtLeastOnce }
+func targetOf(q *topology.Queue) queue.Target {
+	return queue.Target{Name: q.Name, DelayQueue: q.DelayQueue}
+}
 
-func (c *courier) startOffer(target *topology.Queue, parcels []*parcel) *offer {
-	o := &offer{target: target, terms: queue.AsPublished, parcels: parcels, answered: make(chan struct{})}
-	messages := make([]*queue.Message, len(parcels))
-	for i, p := range parcels {
+func (w *worker) atLeastOnce(m *outgoing) bool { return m.atLeastOnce || w.state.Config.AtLeastOnce }
+
+func (w *worker) startOffer(target *topology.Queue, messages []*outgoing) *offer {
+	terms, held := queue.AsPublished, make([]*relay.Held, len(messages))
+	for i, m := range messages {
 		// A delayed message waits for room too, since its publisher can no longer be nacked.
-		if c.atLeastOnce(p) || c.outbox.DelayQueue {
-			o.terms = queue.InOrder
+		if w.atLeastOnce(m) || w.outbox.DelayQueue {
+			terms = queue.InOrder
 		}
 		// A classic target must not forget at a restart what its source would have kept.
-		p.message.Persistent = p.message.Persistent || c.atLeastOnce(p)
-		messages[i] = &p.message
+		m.Persistent, held[i] = m.Persistent || w.atLeastOnce(m), m.Held
 	}
-	c.Core.Offer(target, o.terms, messages, c.answer(o))
-	return o
+	return &offer{Offer: w.window.Offer(target, terms, held), messages: messages}
 }
 
-// askForRoom spares a target that stays full from logging the same message at every retry.
-func (c *courier) askForRoom(target *topology.Queue, size int) *offer {
-	o := &offer{target: target, question: true, answered: make(chan struct{})}
-	c.Core.AskForRoom(target, size, c.answer(o))
-	return o
-}
-
-func (c *courier) answer(o *offer) func(core.Receipt) {
-	return func(receipt core.Receipt) {
-		o.receipt = receipt
-		close(o.answered)
-		c.Flush()
-	}
-}
-
-// await reports whether the offer was answered before ctx ended.
-func (o *offer) await(ctx context.Context) bool {
-	select {
-	case <-o.answered:
-	case <-ctx.Done():
-	}
-	return o.isAnswered()
-}
-
-func (o *offer) isAnswered() bool {
-	select {
-	case <-o.answered:
-		return true
-	default:
-		return false
-	}
-}
-
-// conclude notes an offer's receipt in its parcels, and decides when to try the target again.
-func (r *round) conclude(o *offer) {
-	id, done := targetOf(o.target), 0
+// conclude notes an offer's receipt in its messages, and decides when to try the target again.
+// It returns the messages that the target is done with.
+func (w *worker) conclude(o *offer, receipt relay.Receipt) (done []*outgoing) {
+	target := targetOf(o.Target)
 	if o.question {
-		obstacle, verdicts := r.obstacleAt(id), o.receipt.Verdicts
-		if obstacle.askFirst = len(verdicts) == 0 || verdicts[0] == queue.NoRoom && obstacle.needsRoom; obstacle.askFirst {
-			obstacle.backOff()
+		retry := w.retryOf(target)
+		if retry.askFirst = receipt.Err != nil || receipt.Verdict(0) == queue.NoRoom && retry.needsRoom; retry.askFirst {
+			retry.backOff()
 		}
-		return
+		return nil
 	}
-	for i, p := range o.parcels {
-		judged := i < len(o.receipt.Verdicts)
+	for i, m := range o.messages {
 		switch {
-		case judged && o.receipt.Verdicts[i] == queue.Accepted:
-			p.answered, p.reached = append(p.answered, id), true
-		case judged && o.terms == queue.AsPublished:
-			p.lose(id, fmt.Sprintf("queue '%s' is full", o.target.Name))
+		case receipt.Verdict(i) == queue.Accepted:
+			m.answered, m.reached = append(m.answered, target), true
+		case receipt.Err == nil && o.Terms == queue.AsPublished:
+			m.lose(target, fmt.Sprintf("queue '%s' is full", target.Name))
 		default:
-			p.waitFor = append(p.waitFor, id)
+			m.waitFor = append(m.waitFor, target)
 			continue
 		}
-		done++
+		done = append(done, m)
 	}
-	if done == len(o.parcels) && r.obstacles[id] == nil {
-		return
+	if receipt.Late || len(done) == len(o.messages) && w.retries[target] == nil {
+		return done
 	}
-	obstacle := r.obstacleAt(id)
-	if obstacle.window = min(max(2*done, 1), prefetch); done > 0 || len(o.parcels) == 0 {
-		obstacle.delay, obstacle.retryAt = 0, time.Now()
-		return
+	retry := w.retryOf(target)
+	if retry.limit = min(max(2*len(done), 1), prefetch); len(done) > 0 || len(o.messages) == 0 {
+		retry.delay, retry.retryAt = 0, time.Now()
+		return done
 	}
-	obstacle.backOff()
-	obstacle.askFirst, obstacle.refusedSize, obstacle.needsRoom = true, len(o.parcels[0].message.Body), o.terms == queue.InOrder
-}
-
-func (o *obstacle) backOff() {
-	o.delay = min(max(2*o.delay, firstRetry), lastRetry)
-	o.retryAt = time.Now().Add(o.delay)
+	retry.backOff()
+	retry.askFirst, retry.refusedSize, retry.needsRoom = true, len(o.messages[0].Body), o.Terms == queue.InOrder
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
@@ -25,35 +26,35 @@ type route struct {
 
 func (r *route) leadsNowhere() bool { return len(r.targets)+len(r.replies) == 0 }
 
-// address returns the targets that still lack a parcel. If it has none at all, it is lost
+// address returns the targets that still lack a message. If it has none at all, it is lost
 // or waits as unrouted.
-func (r *round) address(p *parcel) []*topology.Queue {
-	holds := r.holds(p)
-	message, found := r.findRoute(p.message, holds)
-	if len(found.replies) > 0 && !p.reached {
-		r.Core.Reply(r.outbox.VHost, found.replies, &message)
-		p.reached = true
+func (w *worker) address(m *outgoing) []*topology.Queue {
+	holds := w.holds(m)
+	message, found := w.findRoute(m.Message, holds)
+	if len(found.replies) > 0 && !m.reached {
+		w.Core.Reply(w.outbox.VHost, found.replies, &message)
+		m.reached = true
 	}
 	switch {
-	case len(found.targets) > 0 || p.reached:
+	case len(found.targets) > 0 || m.reached:
 	case holds:
-		p.waitFor = append(p.waitFor, queue.Target{})
-		r.search.note(&p.message, &found)
+		m.waitFor = append(m.waitFor, queue.Target{})
+		w.search.note(&m.Message, &found)
 		return nil
-	case found.missing != "" && len(p.answered) == 0:
-		p.lose(queue.Target{}, found.missing)
+	case found.missing != "" && len(m.answered) == 0:
+		m.lose(queue.Target{}, found.missing)
 	}
 	for _, q := range found.circling {
-		p.lose(targetOf(q), fmt.Sprintf("they would circle through queue '%s' for ever", q.Name))
+		m.lose(targetOf(q), fmt.Sprintf("they would circle through queue '%s' for ever", q.Name))
 	}
-	p.message = message
-	return slices.DeleteFunc(found.targets, func(q *topology.Queue) bool { return slices.Contains(p.answered, targetOf(q)) })
+	m.Message = message
+	return slices.DeleteFunc(found.targets, func(q *topology.Queue) bool { return slices.Contains(m.answered, targetOf(q)) })
 }
 
 // findRoute returns a message's route, and the message as it is addressed for that. With
 // readdress, one that has no route follows a dead-letter policy that has been corrected since.
-func (r *round) findRoute(m queue.Message, readdress bool) (queue.Message, route) {
-	first, config := r.route(&m), &r.source.Config
+func (w *worker) findRoute(m queue.Message, readdress bool) (queue.Message, route) {
+	first, config := w.route(&m), &w.state.Config
 	otherKey := config.HasDeadLetterKey && string(m.RoutingKey) != config.DeadLetterKey
 	if !first.leadsNowhere() || !readdress || !config.DeadLetter || !otherKey && string(m.Exchange) == config.DeadLetterExchange {
 		return m, first
@@ -61,21 +62,21 @@ func (r *round) findRoute(m queue.Message, readdress bool) (queue.Message, route
 	if m.Exchange = []byte(config.DeadLetterExchange); otherKey {
 		m.RoutingKey, m.BCC, m.SoleKey = []byte(config.DeadLetterKey), nil, true
 	}
-	second := r.route(&m)
+	second := w.route(&m)
 	second.missing = first.missing + second.missing
 	second.keys, second.byProperties = append(first.keys, second.keys...), first.byProperties || second.byProperties
 	return m, second
 }
 
-func (r *round) route(m *queue.Message) (found route) {
+func (w *worker) route(m *queue.Message) (found route) {
 	var properties amqp.Properties
 	_ = properties.Index(m.Properties) // Checked when it was published.
 	exchange, keys := string(m.Exchange), keysOf(m, &properties)
-	if r.outbox.DelayQueue {
-		exchange = r.outbox.Name
+	if w.outbox.DelayQueue {
+		exchange = w.outbox.Name
 	}
-	routed, err := r.router.RouteKeys(r.topology, exchange, keys, &properties, r.outbox.DelayQueue)
-	if err != nil || r.vhost() == nil {
+	routed, err := w.router.RouteKeys(w.topology, exchange, keys, &properties, w.outbox.DelayQueue)
+	if err != nil || w.vhost() == nil {
 		return route{missing: fmt.Sprintf("exchange '%s' does not exist", exchange)}
 	}
 	found = route{replies: slices.Clone(routed.Replies), keys: keys, byProperties: !routed.KeysDecided}
@@ -84,7 +85,7 @@ func (r *round) route(m *queue.Message) (found route) {
 		return found
 	}
 	var visited []string
-	if !r.outbox.DelayQueue {
+	if !w.outbox.DelayQueue {
 		visited = format.CycleQueues(m)
 	}
 	for _, t := range routed.Targets {
@@ -101,22 +102,30 @@ func (r *round) route(m *queue.Message) (found route) {
 
 // vhost returns the virtual host that the messages are for, or nil if they are to go nowhere:
 // it was deleted, even if there is another of its name, or their delayed exchange was.
-func (r *round) vhost() *topology.VHost {
-	v, born := r.topology.VHost(r.outbox.VHost), r.source.Config.VHostBorn
-	if v == nil || born != 0 && born != v.Born || r.outbox.DelayQueue && r.topology.Deleted(r.outbox.Queue) {
+func (w *worker) vhost() *topology.VHost {
+	v, born := w.topology.VHost(w.outbox.VHost), w.state.Config.VHostBorn
+	if v == nil || born != 0 && born != v.Born || w.outbox.DelayQueue && w.topology.Deleted(w.outbox.Queue) {
 		return nil
 	}
 	return v
 }
 
 // find returns a target's queue, or nil.
-func (r *round) find(target queue.Target) *topology.Queue {
-	switch v := r.vhost(); {
-	case v == nil:
-	case !target.DelayQueue:
-		return v.Queue(target.Name)
-	case v.Exchange(target.Name) != nil:
-		return r.topology.QueueByID(v.Exchange(target.Name).DelayQueue)
+func (w *worker) find(target queue.Target) *topology.Queue {
+	return relay.FindTarget(w.topology, w.vhost(), target)
+}
+
+// keysOf lists all that a message is routed by.
+func keysOf(m *queue.Message, properties *amqp.Properties) []string {
+	keys := []string{string(m.RoutingKey)}
+	if m.SoleKey {
+		return keys
 	}
-	return nil
+	cc, _ := properties.Headers().Get("CC")
+	for item := range cc.Items() {
+		if key, ok := item.Text(); ok {
+			keys = append(keys, key)
+		}
+	}
+	return append(keys, m.BCC...)
 }

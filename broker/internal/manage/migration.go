@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/backup"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/definitions"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
@@ -73,15 +74,11 @@ func (svc *backupService) ImportMessages(ctx context.Context, ref admin.Ref, bat
 	if err := checkAlarms(svc.alarms); err != nil {
 		return admin.Imported{}, err
 	}
-	reply, err := svc.core.Link(q).Call(ctx, core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, batch) })
-	if err := backup.ImportError(q, reply, err); err != nil {
-		return admin.Imported{}, err
+	receipt := relay.NewWindow(svc.core).Import(q, batch).Await(ctx)
+	if receipt.Err != nil {
+		return admin.Imported{}, receipt.Err
 	}
-	// A shard learns of a deletion after the topology, and may have stored the messages in between.
-	if svc.core.State().QueueByID(q.ID) == nil {
-		return admin.Imported{}, topology.NoQueue(q.VHost, q.Name)
-	}
-	r, err := queue.ParseReceipt(reply.Data)
+	r, err := queue.ParseReceipt(receipt.Data)
 	return admin.Imported{
 		Stored: r.Stored, Room: r.Room, RoomBytes: r.RoomBytes,
 		NextOffset: r.Next, Last: admin.Mark(r.Last), Displaced: r.Displaced, Unplaced: r.Unplaced,

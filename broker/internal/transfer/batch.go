@@ -2,149 +2,85 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
 )
 
-// batch is messages that are held at their source. The link fills it, until the take is answered.
-type batch struct {
-	targets map[queue.MessageID]*topology.Queue
-	held    map[*topology.Queue][]held
-	count   int
-}
-
-type held struct {
-	delivery uint64
-	message  queue.Message
-}
-
-// Deliver implements shard.Receiver.
-func (b *batch) Deliver(e *queue.Event) {
-	target := b.targets[e.ID]
-	b.held[target] = append(b.held[target], held{e.Delivery, e.Message.Clone()})
-	b.count++
-}
-
-// Flush implements shard.Receiver.
-func (*batch) Flush() {}
-
-// Ended implements shard.Receiver. What was held is then back in its queue, or gone with it.
-func (*batch) Ended(shard.End) {}
-
-// await runs a request that reports to a callback, and waits for it.
-func await[T any](ctx context.Context, request func(done func(T))) (answer T, err error) {
-	answered := make(chan T, 1)
-	request(func(a T) { answered <- a })
-	select {
-	case answer = <-answered:
-		return answer, nil
-	case <-ctx.Done():
-		return answer, context.Cause(ctx)
-	}
-}
-
-// carry takes messages, offers them, and acks those that arrived. The others go back
-// as they were.
+// carry takes messages, offers each target its share, and acks those that arrived. The others
+// go back as they were.
 func (j *job) carry(ctx context.Context, state queue.State, ids []queue.MessageID, targets map[queue.MessageID]*topology.Queue) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	b, link := &batch{targets: targets, held: map[*topology.Queue][]held{}}, j.core.Link(j.Source)
-	consumer := link.NewConsumer(b)
-	var moved int64
-	err := j.take(ctx, consumer, state, ids)
-	if err == nil {
-		j.skip(reasonNotReady, int64(len(ids)-b.count))
-		moved, err = j.offer(ctx, consumer, state, b)
-	}
-	consumer.Close(0, queue.Untouched, nil)
-	link.Flush()
-	if j.moved(moved); err != nil {
+	source := relay.NewSource(j.core.Link(j.Source), core.Ref(j.Source))
+	taken, err := source.Take(ctx, state, ids)
+	if err != nil {
+		source.Close()
 		return fmt.Errorf("%s: %w", j.Source, err)
 	}
-	failure, err := await(ctx, func(done func(error)) { consumer.Sync(j.Source.ID, done) })
-	if err = errors.Join(failure, err); err != nil {
+	j.skip(reasonNotReady, int64(len(ids)-len(taken)))
+	shares := map[*topology.Queue][]*relay.Held{}
+	for _, m := range taken {
+		target := targets[m.ID]
+		j.prepare(&m.Message, state, target)
+		shares[target] = append(shares[target], m)
+	}
+	var offers []*relay.Offer
+	window, moved := relay.NewWindow(j.core), 0
+	for target, share := range shares {
+		offers = append(offers, window.Offer(target, queue.NoEviction, share))
+	}
+	for _, o := range offers {
+		arrived := j.arrivals(o.Target, shares[o.Target], o.Await(ctx))
+		moved += len(arrived)
+		source.Settle(arrived)
+	}
+	source.Close()
+	j.mu.Lock()
+	j.progress.Moved += int64(moved)
+	j.mu.Unlock()
+	if err := source.Sync(ctx); err != nil {
 		return fmt.Errorf("the last %d messages may also still be in %s: %w", moved, j.Source, err)
 	}
 	return nil
 }
 
-func (j *job) take(ctx context.Context, consumer *shard.Consumer, state queue.State, ids []queue.MessageID) error {
-	failure, err := await(ctx, func(done func(error)) {
-		consumer.Take(core.Ref(j.Source), state, ids, func(reply queue.Reply, err error) {
-			if err == nil && reply.Status != queue.OK && reply.Status != queue.Empty {
-				err = errors.New("it was deleted")
-			}
-			done(err)
-		})
-	})
-	return errors.Join(failure, err)
-}
-
-// offer gives each target its share of a batch, and returns how many arrived.
-func (j *job) offer(ctx context.Context, consumer *shard.Consumer, state queue.State, b *batch) (moved int64, err error) {
-	type answer struct {
-		target *topology.Queue
-		core.Receipt
-	}
-	answers := make(chan answer, len(b.held))
-	for target, list := range b.held {
-		messages := make([]*queue.Message, len(list))
-		for i := range list {
-			messages[i] = &list[i].message
-			j.prepare(messages[i], state, target)
-		}
-		j.core.Offer(target, queue.NoEviction, messages, func(r core.Receipt) { answers <- answer{target, r} })
-	}
-	for range b.held {
-		select {
-		case a := <-answers:
-			moved += j.settle(consumer, a.target, b.held[a.target], a.Receipt)
-		case <-ctx.Done():
-			return moved, context.Cause(ctx)
-		}
-	}
-	return moved, nil
-}
-
-// settle acks what a target has taken. Once it has turned a message down it gets no later
-// one, so that those that stay and those that go each keep their order.
-func (j *job) settle(consumer *shard.Consumer, target *topology.Queue, list []held, r core.Receipt) (moved int64) {
+// arrivals returns the messages that a target has taken, and skips the others. Once it has turned
+// a message down it gets no later one, so that those that stay and those that go each keep their order.
+func (j *job) arrivals(target *topology.Queue, share []*relay.Held, r relay.Receipt) (arrived []*relay.Held) {
 	refusal := fmt.Sprintf("queue '%s' is full", target.Name)
-	if r.Err != nil {
-		j.closed[target.ID] = reasonSilent(target)
-		j.skip(fmt.Sprintf("queue '%s' did not confirm, and may have a copy", target.Name), int64(len(list)))
-		return 0
-	} else if r.Gone {
+	if r.Gone {
 		refusal = reasonMissing(target.Name)
-	} else if n := len(r.Verdicts); n > 0 && r.Verdicts[n-1] == queue.NeverFits {
+	} else if r.Err != nil {
+		j.closed[target.ID] = reasonSilent(target)
+		j.skip(fmt.Sprintf("queue '%s' did not confirm, and may have a copy", target.Name), int64(len(share)))
+		return nil
+	} else if n := len(r.Data); n > 0 && r.Verdict(n-1) == queue.NeverFits {
 		refusal = fmt.Sprintf("they come after a message that is too large for queue '%s', whose groups are ordered", target.Name)
 	}
-	for i, h := range list {
-		switch {
-		case i >= len(r.Verdicts) || r.Verdicts[i] == queue.NoRoom:
-			j.closed[target.ID] = refusal
-			j.skip(refusal, 1)
-		case r.Verdicts[i] == queue.NeverFits:
+	for i, m := range share {
+		switch r.Verdict(i) {
+		case queue.Accepted:
+			m.Outcome, arrived = queue.Ack, append(arrived, m)
+		case queue.NeverFits:
 			if target.Config().MessageGroups {
 				j.closed[target.ID] = refusal
 			}
 			j.skip(fmt.Sprintf("larger than the whole max-length-bytes of queue '%s'", target.Name), 1)
 		default:
-			consumer.Settle(h.delivery, h.delivery, queue.Ack)
-			moved++
+			j.closed[target.ID] = refusal
+			j.skip(refusal, 1)
 		}
 	}
-	return moved
+	return arrived
 }
 
 func reasonSilent(target *topology.Queue) string {

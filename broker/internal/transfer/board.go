@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
 )
@@ -20,11 +21,9 @@ import (
 const (
 	maxRunning = 16
 	// An ended transfer is shown for keepFor, unless maxKept later ones push it out.
-	maxKept = 1000
-	keepFor = time.Hour
-	// stopGrace lets a stopping node finish its batches, each of which would otherwise be repeated.
-	stopGrace = 2 * time.Second
-	idLength  = 12
+	maxKept  = 1000
+	keepFor  = time.Hour
+	idLength = 12
 )
 
 var errStopping = errors.New("the node was stopped")
@@ -36,20 +35,20 @@ type Board struct {
 	clock clock.Clock
 	log   *slog.Logger
 
-	hard    context.Context
-	abandon context.CancelCauseFunc
-	workers sync.WaitGroup
+	// life ends when the node stops, and lingering a little later, so that batches can finish.
+	life, lingering context.Context
+	stop            context.CancelCauseFunc
+	workers         sync.WaitGroup
 
 	mu      sync.Mutex
 	jobs    []*job // Oldest first.
 	running int
-	closed  bool
 }
 
 // NewBoard returns a board with no transfer.
 func NewBoard(c *core.Core, node string, clock clock.Clock, log *slog.Logger) *Board {
-	hard, abandon := context.WithCancelCause(context.Background())
-	return &Board{core: c, node: node, clock: clock, log: log, hard: hard, abandon: abandon}
+	life, stop := context.WithCancelCause(context.Background())
+	return &Board{core: c, node: node, clock: clock, log: log, life: life, lingering: relay.Linger(life), stop: stop}
 }
 
 // Start begins a transfer, and returns its progress once it or ctx has ended.
@@ -58,10 +57,7 @@ func (b *Board) Start(ctx context.Context, user string, plan Plan) (admin.Transf
 	if err != nil {
 		return admin.Transfer{}, err
 	}
-	select {
-	case <-j.ended:
-	case <-ctx.Done():
-	}
+	j.await(ctx)
 	return j.snapshot(), nil
 }
 
@@ -69,12 +65,12 @@ func (b *Board) start(user string, plan Plan) (*job, error) {
 	spans, total := plan.scope()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed {
+	if b.life.Err() != nil {
 		return nil, fmt.Errorf("%w: %w", admin.ErrUnavailable, errStopping)
 	} else if b.running == maxRunning {
 		return nil, fmt.Errorf("%w: this node is running %d moves and redrives, which is the most that it may", admin.ErrUnavailable, maxRunning)
 	}
-	ctx, cancel := context.WithCancelCause(b.hard)
+	ctx, cancel := context.WithCancelCause(b.life)
 	j := &job{Plan: plan, core: b.core, cancel: cancel, ended: make(chan struct{}), closed: map[queue.ID]string{}, progress: admin.Transfer{
 		ID: strings.ToLower(rand.Text()[:idLength]), Kind: "move", VHost: plan.Source.VHost, Queue: plan.Source.Name, Destination: plan.Destination,
 		User: user, Node: b.node, State: admin.TransferRunning, Total: total, StartedAt: b.clock.Now().UnixMilli(),
@@ -86,7 +82,7 @@ func (b *Board) start(user string, plan Plan) (*job, error) {
 	b.jobs, b.running = append(b.jobs, j), b.running+1
 	b.workers.Go(func() {
 		defer cancel(nil)
-		err := j.run(ctx, b.hard, spans)
+		err := j.run(ctx, b.lingering, spans)
 		b.mu.Lock()
 		b.running--
 		b.mu.Unlock()
@@ -134,10 +130,7 @@ func (b *Board) Cancel(ctx context.Context, source admin.Ref, id string) bool {
 	for _, j := range b.of(source) {
 		if j.snapshot().ID == id {
 			j.cancel(errCancelled)
-			select {
-			case <-j.ended:
-			case <-ctx.Done():
-			}
+			j.await(ctx)
 			return true
 		}
 	}
@@ -147,12 +140,7 @@ func (b *Board) Cancel(ctx context.Context, source admin.Ref, id string) bool {
 // Close ends every transfer.
 func (b *Board) Close() {
 	b.mu.Lock()
-	b.closed = true
-	for _, j := range b.jobs {
-		j.cancel(errStopping)
-	}
+	b.stop(errStopping)
 	b.mu.Unlock()
-	timer := time.AfterFunc(stopGrace, func() { b.abandon(errStopping) })
-	defer timer.Stop()
 	b.workers.Wait()
 }

@@ -61,8 +61,18 @@ func (j *job) snapshot() admin.Transfer {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	t := j.progress
+	// Messages that were held at the start can come back, and so raise the total.
+	t.Total = max(t.Total, t.Moved+t.Skipped)
 	t.Problems = append([]admin.TransferProblem{}, t.Problems...)
 	return t
+}
+
+// await returns once the transfer or ctx has ended.
+func (j *job) await(ctx context.Context) {
+	select {
+	case <-j.ended:
+	case <-ctx.Done():
+	}
 }
 
 // scope returns the spans to go through, and how many messages to expect in them.
@@ -88,8 +98,8 @@ func (p *Plan) scope() (spans []queue.Span, total int64) {
 	return spans, int64(len(ids))
 }
 
-// run goes on until ctx ends, and gives up a batch half done only if hard ends too.
-func (j *job) run(ctx, hard context.Context, spans []queue.Span) error {
+// run goes on until ctx ends, and gives up a batch half done only if lingering ends too.
+func (j *job) run(ctx, lingering context.Context, spans []queue.Span) error {
 	for seen := int64(0); len(spans) > 0 && (j.Count == 0 || seen < j.Count); {
 		if err := cmp.Or(context.Cause(ctx), j.Permit()); err != nil {
 			return err
@@ -102,9 +112,9 @@ func (j *job) run(ctx, hard context.Context, spans []queue.Span) error {
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		ids, targets := j.address(hard, list.Messages)
+		ids, targets := j.address(lingering, list.Messages)
 		for _, state := range [...]queue.State{queue.Parked, queue.Ready} {
-			if err := j.carry(hard, state, ids[state], targets); err != nil {
+			if err := j.carry(lingering, state, ids[state], targets); err != nil {
 				return err
 			}
 		}
@@ -148,7 +158,6 @@ func (j *job) skip(reason string, count int64) {
 	defer j.mu.Unlock()
 	t := &j.progress
 	t.Skipped += count
-	t.Total = max(t.Total, t.Moved+t.Skipped)
 	i := slices.IndexFunc(t.Problems, func(p admin.TransferProblem) bool { return p.Reason == reason || p.Reason == reasonOthers })
 	if i < 0 {
 		if i = len(t.Problems); i == maxProblems {
@@ -157,15 +166,6 @@ func (j *job) skip(reason string, count int64) {
 		t.Problems = append(t.Problems, admin.TransferProblem{Reason: reason})
 	}
 	t.Problems[i].Count += count
-}
-
-// moved may raise the total, since messages that were held at the start can come back.
-func (j *job) moved(count int64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	t := &j.progress
-	t.Moved += count
-	t.Total = max(t.Total, t.Moved+t.Skipped)
 }
 
 var errCancelled = errors.New("cancelled")
