@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // replica is a machine on a store with so little memory that its lanes spill.

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func mustStore(t testing.TB, err error) {

@@ -19,9 +19,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/raftstore/internal/block"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func openSnapshotsIn(t testing.TB, fsys disk.FS, dir string) *raftstore.Snapshots {

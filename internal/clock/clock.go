@@ -1,5 +1,5 @@
 // Package clock is the time that users can observe: TTLs, delays, retention and
-// timeouts. Tests replace it with a Manual one. Raft and sockets use real time.
+// timeouts. Tests replace it with a manual one. Raft and sockets use real time.
 package clock
 
 import "time"

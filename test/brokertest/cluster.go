@@ -5,15 +5,15 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/manualclock"
 )
 
 // Cluster is nodes n0, n1 and so on, on one clock and a network that can be cut.
 type Cluster struct {
 	Nodes []*Node
-	Clock *clock.Manual
+	Clock *manualclock.Clock
 	// Network cuts single directions; Isolate and Heal cover the usual cases.
 	Network peertest.Network
 

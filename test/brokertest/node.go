@@ -16,9 +16,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/node"
-	"github.com/warrenmq/warren/internal/clock"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/crashdisk"
+	"github.com/warrenmq/warren/test/manualclock"
 )
 
 // Option changes a node's settings before each of its starts.
@@ -32,7 +32,7 @@ type Node struct {
 	// Name is empty for a node outside a cluster.
 	Name    string
 	DataDir string
-	Clock   *clock.Manual
+	Clock   *manualclock.Clock
 	// Disk is replaced by Kill, LosePower and Wipe.
 	Disk *crashdisk.Disk
 	// Broker is nil while the node is down.
@@ -62,11 +62,11 @@ func New(t testing.TB, options ...Option) *Node {
 	return newNode(t, newClock(), newLogBuffer(t), options)
 }
 
-func newClock() *clock.Manual {
-	return clock.NewManual(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
+func newClock() *manualclock.Clock {
+	return manualclock.New(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
 }
 
-func newNode(t testing.TB, clock *clock.Manual, log *logBuffer, options []Option) *Node {
+func newNode(t testing.TB, clock *manualclock.Clock, log *logBuffer, options []Option) *Node {
 	n := &Node{t: t, DataDir: filepath.Join(t.TempDir(), "data"), Clock: clock, Disk: crashdisk.New(), Options: options, log: log}
 	t.Cleanup(n.Kill)
 	return n

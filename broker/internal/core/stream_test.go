@@ -10,10 +10,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // startWithStream returns guest's session on a cluster of one node, which has the

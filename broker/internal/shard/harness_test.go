@@ -15,13 +15,13 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
-	"github.com/warrenmq/warren/internal/clock"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
+	"github.com/warrenmq/warren/test/manualclock"
 )
 
 const (
@@ -49,7 +49,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 type cluster struct {
 	level   atomic.Uint64
 	t       testing.TB
-	clock   *clock.Manual
+	clock   *manualclock.Clock
 	network peertest.Network
 	names   []string
 	nodes   []*node
@@ -69,7 +69,7 @@ type node struct {
 }
 
 func startCluster(t testing.TB, size int) *cluster {
-	c := &cluster{t: t, clock: clock.NewManual(time.Unix(1_800_000_000, 0))}
+	c := &cluster{t: t, clock: manualclock.New(time.Unix(1_800_000_000, 0))}
 	for i := range size {
 		n := &node{cluster: c, id: uint64(i + 1), name: fmt.Sprint("n", i+1), dir: t.TempDir(), disk: crashdisk.New()}
 		c.names, c.nodes = append(c.names, n.name), append(c.nodes, n)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // onBothLogs runs a test on a lone node's Raft shard, and on its classic one.

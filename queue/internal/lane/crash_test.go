@@ -11,8 +11,8 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestPowerLossAtAnyPointRestoresTheLastDurableSnapshot(t *testing.T) {

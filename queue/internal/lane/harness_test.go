@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // replica is a store on a disk that can crash, and its last durable snapshot.

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestStoreAgreesWithAModelAndEndsEmpty(t *testing.T) {

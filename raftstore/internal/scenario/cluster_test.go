@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 const (

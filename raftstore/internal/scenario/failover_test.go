@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestFoundersStartInAnyOrder(t *testing.T) {

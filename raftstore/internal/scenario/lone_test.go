@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // stockElection is what Raft logs when its own timers, and not the hint, elect.

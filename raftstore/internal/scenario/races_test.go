@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // Raft drops, without a word, the proposals that it finds queued behind a transfer.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // A leader that waits for its disk does not notice that it has been replaced, and a

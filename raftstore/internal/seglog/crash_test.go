@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore/internal/seglog"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // history is a state that a log may be found in: the entries up to durable,

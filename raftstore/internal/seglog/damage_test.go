@@ -13,9 +13,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore/internal/block"
 	"github.com/warrenmq/warren/raftstore/internal/seglog"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // killedLog is the files of a log of several segments whose process was killed

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore/internal/seglog"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func countCalls(fsys *crashdisk.Disk, counted crashdisk.Op) *atomic.Int64 {

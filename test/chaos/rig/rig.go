@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/chaos/network"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // SeedVariable holds the seed of what a power cut undoes.

@@ -17,8 +17,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestConfirmedMessagesSurviveEveryWayOfStopping(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func withoutPeers(s *settings.Settings) { s.Cluster.Peers = nil }

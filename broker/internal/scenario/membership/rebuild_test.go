@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestNodeIsRebuiltFromTheOthers(t *testing.T) {

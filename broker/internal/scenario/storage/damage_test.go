@@ -13,9 +13,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 const newerVersion = 99

@@ -14,9 +14,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestMain(m *testing.M) { brokertest.RunWaitingTests(m) }

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func must(t *testing.T, err error) {

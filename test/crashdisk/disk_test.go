@@ -1,4 +1,4 @@
-package disk_test
+package crashdisk_test
 
 import (
 	"bytes"
@@ -10,15 +10,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // onBothDisks holds the test disk to the real one's behaviour.
 func onBothDisks(t *testing.T, test func(t *testing.T, fsys disk.FS, dir string)) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func TestSignalCutsThePowerBeforeTheExit(t *testing.T) {
