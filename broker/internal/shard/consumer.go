@@ -46,36 +46,28 @@ type Consumer struct {
 	// A consumer that stands for election sets it before it starts. It must not block.
 	OnActive func(active bool)
 
-	link     *Link
-	id       queue.ConsumerID
-	receiver Receiver
-	session  uint64 // Link.abandoned when it started.
+	link      *Link
+	id        queue.ConsumerID
+	receiver  Receiver
+	abandoned uint64 // What the link's epoch had counted when the consumer started.
 }
 
 // NewConsumer returns a consumer, to be started by one of Consume, Get and Take.
 func (l *Link) NewConsumer(r Receiver) *Consumer {
-	return &Consumer{link: l, id: queue.ConsumerID(l.newID()), receiver: r}
+	return &Consumer{link: l, id: queue.ConsumerID(l.lastID.Add(1)), receiver: r}
 }
 
 // NewPool returns a name for a prefetch bound that several consumers share.
-func (l *Link) NewPool() uint64 { return l.newID() }
-
-func (l *Link) newID() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastID++
-	return l.lastID
-}
+func (l *Link) NewPool() uint64 { return l.lastID.Add(1) }
 
 // SetPool buffers a change of a pool's bound. See queue.Batch.SetPool.
 func (l *Link) SetPool(pool uint64, prefetch uint32) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.commands().SetPool(pool, prefetch)
-	l.sealIfFull()
+	defer l.unlock()
+	l.epoch.commands().SetPool(pool, prefetch)
 }
 
-// ID returns the consumer's name within this node's session.
+// ID returns the consumer's name within the link's epoch.
 func (c *Consumer) ID() queue.ConsumerID { return c.id }
 
 // Link returns the link that the consumer belongs to.
@@ -103,10 +95,9 @@ func (c *Consumer) Take(q Queue, state queue.State, messages []queue.MessageID, 
 func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.RequestID)) {
 	l := c.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.configure(&q)
-	l.consumers[c.id], c.session, r.starts, r.build = c, l.abandoned, c, build
-	build(l.commands(), l.expect(r))
+	defer l.unlock()
+	l.epoch.consumers[c.id], c.abandoned, r.starts, r.build = c, l.epoch.abandoned, c, build
+	l.epoch.request(&q, r)
 	l.flush()
 }
 
@@ -114,36 +105,33 @@ func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.Requ
 func (c *Consumer) Settle(first, last uint64, outcome queue.Outcome) {
 	l := c.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.commands().Settle(c.id, first, last, outcome)
-	l.sealIfFull()
+	defer l.unlock()
+	l.epoch.commands().Settle(c.id, first, last, outcome)
 }
 
 // Credit buffers an addition to the consumer's byte credit.
 func (c *Consumer) Credit(bytes int64) {
 	l := c.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.commands().Credit(c.id, bytes)
-	l.sealIfFull()
+	defer l.unlock()
+	l.epoch.commands().Credit(c.id, bytes)
 }
 
-// ReadAhead buffers a change of the consumer's reserve. See queue.Batch.ReadAhead.
+// ReadAhead buffers a change of the consumer's read-ahead. See queue.Batch.ReadAhead.
 func (c *Consumer) ReadAhead(messages uint32) {
 	l := c.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.commands().ReadAhead(c.id, messages)
-	l.sealIfFull()
+	defer l.unlock()
+	l.epoch.commands().ReadAhead(c.id, messages)
 }
 
-// Recall buffers the end of the consumer's reserve. Deliveries that arrive before done
+// Recall buffers the end of the consumer's read-ahead. Deliveries that arrive before done
 // is called have gone back too. See queue.Batch.Recall.
 func (c *Consumer) Recall(seen uint64, done Done) {
 	l := c.link
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.commands().Recall(l.expect(request{done: done}), c.id, seen)
+	defer l.unlock()
+	l.epoch.commands().Recall(l.epoch.requests.expect(request{done: done}), c.id, seen)
 }
 
 // Sync calls done once all that the consumer has settled in a queue is committed, or with
@@ -151,7 +139,7 @@ func (c *Consumer) Recall(seen uint64, done Done) {
 func (c *Consumer) Sync(id queue.ID, done func(error)) {
 	var lost bool
 	c.link.Request(Queue{}, func(b *queue.Batch, request queue.RequestID) {
-		lost = c.session != c.link.abandoned
+		lost = c.abandoned != c.link.epoch.abandoned
 		b.Sync(request, id)
 	}, func(_ queue.Reply, err error) {
 		if err == nil && lost {
@@ -170,12 +158,32 @@ func (c *Consumer) Cancel(done Done) {
 func (c *Consumer) Forget() {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
-	delete(c.link.consumers, c.id)
+	delete(c.link.epoch.consumers, c.id)
 }
 
 // Close is Link.Close for one consumer.
 func (c *Consumer) Close(seen uint64, outcome queue.Outcome, done Done) {
 	c.link.Close([]Closing{{c, seen, outcome, done}})
+}
+
+// tell passes on an event other than a delivery.
+func (c *Consumer) tell(e *queue.Event) {
+	switch e.Kind {
+	case queue.QueueDeleted:
+		c.receiver.Ended(End{Reason: QueueDeleted})
+	case queue.TimedOut:
+		c.receiver.Ended(End{Reason: TimedOut, Timeout: e.Timeout})
+	case queue.Replaced:
+		c.receiver.Ended(End{Reason: Replaced})
+	case queue.RecallWanted:
+		if c.OnRecall != nil {
+			c.OnRecall()
+		}
+	case queue.Activated, queue.Deactivated:
+		if c.OnActive != nil {
+			c.OnActive(e.Kind == queue.Activated)
+		}
+	}
 }
 
 // Closing ends a consumer: its deliveries up to Seen take the Outcome, and later
@@ -191,10 +199,9 @@ type Closing struct {
 // another gives back. Deliveries that are being handed over may still arrive.
 func (l *Link) Close(closings []Closing) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.unlock()
 	for _, c := range closings {
-		delete(l.consumers, c.Consumer.id)
-		l.commands().Close(l.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
+		delete(l.epoch.consumers, c.Consumer.id)
+		l.epoch.commands().Close(l.epoch.requests.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
 	}
-	l.sealIfFull()
 }

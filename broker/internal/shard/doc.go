@@ -1,18 +1,17 @@
-// Package shard runs a node's replicas of queue machines, and connects the node
-// to the leader of every shard, wherever that is.
+// Package shard connects a node to the leader of every shard, wherever that is. It is the node's
+// end; package replica is the other.
 //
-// A Replica applies a log to a queue.Machine. The log is a Raft group's or, for
-// the node's own classic queues, a plain file. A Link is the node's session with
-// one shard: it numbers batches of commands, and keeps each until a report says
-// that it was applied. The Manager owns both kinds and carries their messages.
+// A Link numbers batches of commands, and keeps each until a report says that it was applied. The
+// numbering, and all that the node holds in the shard, belong to an epoch, which outlasts changes
+// of leader and ends when either side gives up on the other. The Manager owns the links, and the
+// Transport carries their messages.
 //
-// Invariants: a report leaves a replica only once the entries that it depends on
-// are durable. Within a session each batch is applied once and in order, and each
-// event is handled once and in order, whoever leads. When a session ends, all that
-// was pending in it fails, so no caller waits for ever.
+// Invariants: within an epoch each batch is applied once and in order, and each event is handled
+// once and in order, whoever leads. When an epoch ends, all that was pending in it fails, so no
+// caller waits for ever.
 //
-// Locks, outermost first: Replica.role, then Replica.mu or Link.turn, then
-// Link.mu, then the inbox. Callers' callbacks run under Link.turn alone.
+// A link has one lock, which is never held while another is taken, an item is sent or a callback
+// runs. Sending and callbacks are each kept in order by passing a turn between goroutines.
 package shard
 
 import (
@@ -41,7 +40,7 @@ func (id ID) String() string {
 }
 
 var (
-	// ErrLinkReset fails what was pending when a shard ended this node's session.
+	// ErrLinkReset fails what was pending when a shard ended this node's epoch.
 	// It may or may not have taken effect.
 	ErrLinkReset = errors.New("this node lost contact with the queue for too long, or the queue's node restarted")
 	// ErrClosed means that this node, or its replica, has stopped.

@@ -2,26 +2,21 @@ package shard
 
 import "time"
 
-// lazyInterval is how long commands that are in no hurry wait for company: between
-// one and two of these.
+// lazyInterval paces FlushSoon. A command that nothing waits for stays in the buffer for between
+// one and two intervals, so that it can share an fsync with another command.
 const lazyInterval = 4 * time.Millisecond
 
-// lazyFlush leaves its timer running when a flush makes it needless, since setting and
-// stopping one for every message costs more wake-ups than it saves.
+// lazyFlush times FlushSoon. It leaves its timer running when a flush makes it needless, since
+// setting and stopping one for every message costs more wake-ups than it saves.
 type lazyFlush struct {
+	ring    func() // Calls tick.
 	timer   *time.Timer
 	running bool
 	waiting bool // The open batch has such commands.
-	ripe    bool // And had them at the last tick.
+	ripe    bool // It will have had them for a whole interval at the next tick.
 }
 
-// FlushSoon is Flush for commands that nothing waits for, such as the acks of a
-// consumer with room to spare. They ride on the next batch, which saves an fsync on
-// every member.
-func (l *Link) FlushSoon() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	z := &l.lazy
+func (z *lazyFlush) request() {
 	if !z.waiting {
 		z.waiting, z.ripe = true, !z.running
 	}
@@ -29,21 +24,19 @@ func (l *Link) FlushSoon() {
 		return
 	}
 	if z.running = true; z.timer == nil {
-		z.timer = time.AfterFunc(lazyInterval, l.lazyTick)
+		z.timer = time.AfterFunc(lazyInterval, z.ring)
 	} else {
 		z.timer.Reset(lazyInterval)
 	}
 }
 
-func (l *Link) lazyTick() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	z := &l.lazy
+// tick reports whether it is time to flush.
+func (z *lazyFlush) tick() (due bool) {
 	if z.running = z.waiting && !z.ripe; z.running {
 		z.ripe = true
 		z.timer.Reset(lazyInterval)
-	} else if z.waiting {
-		z.waiting = false
-		l.flush()
+		return false
 	}
+	due, z.waiting = z.waiting, false
+	return due
 }

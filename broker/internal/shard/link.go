@@ -3,20 +3,17 @@ package shard
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 )
 
 const (
-	// batchBytes is the size at which a batch leaves without a Flush.
-	batchBytes = 128 << 10
-	// maxSmallBatches bounds the batches in flight that left before they were full.
-	maxSmallBatches = 32
-	// maxConfigured bounds a link's memory of queues, which includes deleted ones.
-	maxConfigured = 1 << 19
-	callTimeout   = 30 * time.Second
+	callTimeout = 30 * time.Second
+	// comebackGrace is how long a command waits for a shard that is known to be away. A node
+	// that has just come back may serve before this one hears of it.
+	comebackGrace = 500 * time.Millisecond
 )
 
 // Queue names a queue together with the means to create or update it, so that a
@@ -24,14 +21,14 @@ const (
 type Queue struct {
 	ID      queue.ID
 	Version uint64
-	// Source is nil for a queue that must not be created.
+	// Source is nil for a queue that must not be created. Its method must take no lock.
 	Source interface{ Config() queue.Config }
 }
 
 // Done receives the reply to a request, or the reason why there will be none.
 type Done = func(queue.Reply, error)
 
-// Link is this node's session with one shard, shared by all its connections.
+// Link is this node's connection to one shard, shared by all its clients.
 //
 // Only Wait and Call block, and no method runs a callback. Callbacks run one at a
 // time, may call any other method, and must not block. Commands are applied in the
@@ -39,114 +36,35 @@ type Done = func(queue.Reply, error)
 type Link struct {
 	manager *Manager
 	shard   ID
-	batches sync.Pool
+	lastID  atomic.Uint64 // Of consumers and pools.
+	reports reportHandler
 
-	// turn is held while callbacks run, and guards their scratch space.
-	turn     sync.Mutex
-	event    queue.Event
-	served   map[queue.ConsumerID]*Consumer // Delivered to, and not yet flushed.
-	finished []*batch
-	runs     []Run
-
-	mu sync.Mutex
-	session
-	route
-	window
-	abandoned uint64 // How many sessions.
-	lastID    uint64 // Of consumers, requests and pools, across sessions.
-	ids       []queue.ID
-	item      []byte
-	lazy      lazyFlush
-}
-
-// session is all that ends when the shard, or this node, gives up.
-type session struct {
-	id uint64
-	// established is set by the first report. No batch is sent before it, so a
-	// session that is refused for its id is renumbered without loss.
-	established   bool
-	applied, seen uint64
-
-	// level is the feature level that the session has told the shard of.
-	level feature.Level
-
-	open     *batch // Add to it through commands.
-	flushDue bool
-	pending  []*batch // Sealed: sequences applied+1 onward.
-
-	requests   map[queue.RequestID]request
-	consumers  map[queue.ConsumerID]*Consumer
-	configured map[queue.ID]uint64
-	recent     queueVersion // The last hit in configured.
-}
-
-type queueVersion struct {
-	id      queue.ID
-	version uint64
-}
-
-type request struct {
-	done Done
-	// build adds the command again, if the shard did not finish it.
-	build func(*queue.Batch, queue.RequestID)
-	pause time.Duration // Before the last repeat.
-	// starts is the consumer that exists only if the request succeeds.
-	starts *Consumer
-	// needsCount says that it succeeds only by delivering something.
-	needsCount bool
-}
-
-type batch struct {
-	queue.Batch
-	sealed  time.Time
-	tags    []tagRun
-	refused []indexRange
+	// mu guards the rest. Whoever may have made something ready to send releases it with unlock.
+	mu      sync.Mutex
+	epoch   epoch
+	route   route
+	window  window
+	sender  sender
+	lazy    lazyFlush
+	failDue bool       // See failSoon.
+	targets []queue.ID // Scratch space for Publish.
 }
 
 func newLink(m *Manager, shard ID) *Link {
-	l := &Link{manager: m, shard: shard, served: map[queue.ConsumerID]*Consumer{}}
-	// The clock orders the sessions of different runs. If it has gone back, the
+	l := &Link{manager: m, shard: shard, route: route{classic: shard.Classic()}, epoch: epoch{clusterLevel: m.level}}
+	l.reports = reportHandler{link: l, served: map[queue.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.meter}}
+	l.sender = sender{transport: m.transport, shard: shard, write: l.sender.item.appendTo}
+	l.lazy.ring = func() {
+		l.mu.Lock()
+		defer l.unlock()
+		if l.lazy.tick() {
+			l.flush()
+		}
+	}
+	// The clock orders the epochs of different runs. If it has gone back, the
 	// shard refuses the id and says which will do.
-	l.session = l.newSession(uint64(time.Now().UnixMicro()))
+	l.epoch.begin(uint64(time.Now().UnixMicro()))
 	return l
-}
-
-func (l *Link) newSession(id uint64) session {
-	return session{
-		id:         id,
-		level:      feature.First,
-		open:       l.newBatch(),
-		requests:   map[queue.RequestID]request{},
-		consumers:  map[queue.ConsumerID]*Consumer{},
-		configured: map[queue.ID]uint64{},
-	}
-}
-
-// commands returns the open batch, to add a command to. If the cluster's feature level has
-// risen, that goes first, so the shard never meets a command of a level that it is below.
-func (l *Link) commands() *queue.Batch {
-	if level := l.manager.level(); level > l.level {
-		l.level = level
-		l.open.RaiseLevel(level)
-	}
-	return &l.open.Batch
-}
-
-func (l *Link) newBatch() *batch {
-	if b, ok := l.batches.Get().(*batch); ok {
-		return b
-	}
-	return new(batch)
-}
-
-func (l *Link) recycle(b *batch) {
-	if b.Cap() > 8*batchBytes {
-		return
-	}
-	b.Reset()
-	clear(b.tags)
-	b.tags, b.refused = b.tags[:0], b.refused[:0]
-	l.batches.Put(b)
 }
 
 // Shard returns the shard that the link leads to.
@@ -156,42 +74,62 @@ func (l *Link) Shard() ID { return l.shard }
 func (l *Link) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.err
+	return l.route.err
 }
 
 // Configure creates or updates a queue without using it.
 func (l *Link) Configure(q Queue) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.configure(&q)
-	l.sealIfFull()
+	defer l.unlock()
+	l.epoch.configure(&q)
 }
 
-func (l *Link) configure(q *Queue) {
-	wanted := queueVersion{q.ID, q.Version}
-	if wanted == l.recent || q.Source == nil {
-		return
+// Publish copies a message for each of the queues into the buffer. Unless tag is 0,
+// p.Confirm is told the outcome. If the link is full, the caller should Wait
+// before it publishes more.
+func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *queue.Message) (full bool) {
+	l.mu.Lock()
+	defer l.unlock()
+	l.targets = l.targets[:0]
+	for i := range queues {
+		l.epoch.configure(&queues[i])
+		l.targets = append(l.targets, queues[i].ID)
 	}
-	l.recent = wanted
-	if version, known := l.configured[q.ID]; known && version >= q.Version {
-		return
+	b := l.epoch.batches.open
+	if tag != 0 {
+		b.tagNext(p, tag)
 	}
-	if len(l.configured) >= maxConfigured {
-		clear(l.configured)
-	}
-	l.configured[q.ID] = q.Version
-	config := q.Source.Config()
-	l.commands().Configure(q.ID, q.Version, &config)
+	before := b.weight()
+	l.epoch.commands().Publish(l.targets, m)
+	p.sent += b.weight() - before
+	return l.window.stops(b, p.sent)
 }
 
-// Request sends the command that build adds, which must ask for a reply under the
-// given id. Build runs at once, under the link's lock, and again for as long as the reply is
-// queue.Unfinished. Done may be nil.
+// Wait flushes, and returns when the link has room or ctx ends.
+func (l *Link) Wait(ctx context.Context, p *Publisher) error {
+	l.mu.Lock()
+	p.sent = 0
+	l.flush()
+	room := l.window.await(l.epoch.batches.open)
+	l.unlock()
+	if room == nil {
+		return nil
+	}
+	select {
+	case <-room:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Request sends the command that build adds, which must ask for a reply under the given id.
+// Build runs at once, and again for as long as the reply is queue.Unfinished. It only writes to
+// the batch: it must take no lock and call no method of the link. Done may be nil.
 func (l *Link) Request(q Queue, build func(*queue.Batch, queue.RequestID), done Done) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.configure(&q)
-	build(l.commands(), l.expect(request{done: done, build: build}))
+	defer l.unlock()
+	l.epoch.request(&q, request{done: done, build: build})
 	l.flush()
 }
 
@@ -215,48 +153,79 @@ func (l *Link) Call(ctx context.Context, q Queue, build func(*queue.Batch, queue
 	}
 }
 
-// expect registers a request, or returns 0 if nobody needs its reply.
-func (l *Link) expect(r request) queue.RequestID {
-	if r.done == nil && r.starts == nil {
-		return 0
-	}
-	l.lastID++
-	l.requests[queue.RequestID(l.lastID)] = r
-	return queue.RequestID(l.lastID)
-}
-
 // Flush sends what is buffered.
 func (l *Link) Flush() {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.unlock()
 	l.flush()
 }
 
-func (l *Link) sealIfFull() {
-	if l.open.Len() >= batchBytes {
-		l.flush()
+// FlushSoon is Flush for commands that nothing waits for, such as the acks of a
+// consumer with room to spare. They ride on the next batch, which saves an fsync on
+// every member.
+func (l *Link) FlushSoon() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lazy.request()
+}
+
+// flush seals the open batch, for unlock to send.
+func (l *Link) flush() {
+	if l.epoch.batches.open.Len() == 0 {
+		return
+	}
+	if l.route.err != nil {
+		l.failSoon()
+	} else if b := l.epoch.batches.seal(); b != nil {
+		l.window.unapplied += b.weight()
+		l.lazy.waiting = false
 	}
 }
 
-func (l *Link) flush() {
-	b := l.open
-	if b.Len() == 0 {
+// resume asks for the events that the link has missed, and repeats its batches.
+func (l *Link) resume() {
+	l.route.resuming, l.sender.resumeDue, l.epoch.batches.sent = true, true, 0
+}
+
+// unlock seals the open batch if it is full, releases the lock, and sends what is ready. If
+// another goroutine is sending, that one does it.
+func (l *Link) unlock() {
+	if l.epoch.batches.open.Len() >= batchBytes {
+		l.flush()
+	}
+	for s := &l.sender; !s.busy && s.take(&l.epoch, l.route.leader); s.busy = false {
+		s.busy = true
+		l.mu.Unlock()
+		s.send()
+		l.mu.Lock()
+	}
+	l.mu.Unlock()
+}
+
+// failSoon has what is buffered for an unavailable shard fail. That happens on another
+// goroutine, because the caller may hold locks that its callbacks take.
+func (l *Link) failSoon() {
+	if l.failDue {
 		return
 	}
-	if l.err != nil {
-		l.failSoon()
-		return
+	grace := comebackGrace
+	if l.failDue = true; l.route.closed {
+		grace = 0
 	}
-	if l.flushDue = len(l.pending) >= maxSmallBatches && b.Len() < batchBytes; l.flushDue {
-		return
-	}
-	if b.Publishes() > 0 {
-		b.sealed = time.Now()
-	}
-	l.open, l.lazy.waiting = l.newBatch(), false
-	l.pending = append(l.pending, b)
-	l.unapplied += b.weight()
-	if l.established {
-		l.sendBatch(len(l.pending) - 1)
-	}
+	time.AfterFunc(grace, func() { l.reports.turns.Do(l.reports.failIfUnavailable) })
+}
+
+// drained flushes, and reports whether there is nothing more worth waiting for.
+func (l *Link) drained() bool {
+	l.mu.Lock()
+	defer l.unlock()
+	l.flush()
+	return l.route.err != nil || l.route.leader == "" || len(l.epoch.batches.pending) == 0
+}
+
+// refuseAll makes the shard unavailable for good.
+func (l *Link) refuseAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.route.closed, l.route.err, l.route.leader = true, ErrClosed, ""
 }

@@ -102,6 +102,9 @@ func (m *Manager) Close() {
 	}
 	m.transport.stop()
 	for _, l := range m.links.All() {
-		l.shutDown()
+		l.reports.turns.Await(func() {
+			l.refuseAll()
+			l.reports.failIfUnavailable()
+		})
 	}
 }

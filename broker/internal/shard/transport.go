@@ -118,7 +118,7 @@ func (t *Transport) GiveUp(id ID) { t.manager.Link(id).giveUp() }
 // reference to the bytes. A node that has sent this one nothing yet is about to resume.
 func (t *Transport) Report(id ID, node uint64, report []byte) bool {
 	if node == t.node {
-		t.manager.Link(id).receive(report)
+		t.manager.Link(id).reports.receive(report)
 		return true
 	}
 	name, known := t.names.All()[node]
@@ -198,7 +198,7 @@ func (t *Transport) handle(from string, message []byte) {
 	}
 	switch e.kind {
 	case kindReport:
-		t.manager.Link(e.shard).receive(payload)
+		t.manager.Link(e.shard).reports.receive(payload)
 	case kindAnnounce, kindAnswer:
 		t.manager.Link(e.shard).sawLeader(from, e.number, e.kind == kindAnnounce)
 	case kindResign:
