@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 
 // batch is commands that are applied together, and what is needed to confirm its publishes.
 type batch struct {
-	queue.Batch
+	wire.Batch
 	sealed  time.Time
 	tags    []tagRun
 	refused []indexRange

@@ -1,11 +1,13 @@
 package shard
 
-import "github.com/warrenmq/warren/queue"
+import (
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // Receiver takes a consumer's deliveries. Its methods must not block.
 type Receiver interface {
 	// Deliver hands over a message. The event and its bytes are valid during the call.
-	Deliver(e *queue.Event)
+	Deliver(e *wire.Event)
 	// Flush follows each burst of deliveries, before any later reply or end.
 	Flush()
 	// Ended says that the consumer was stopped from the other side. It is not called
@@ -47,20 +49,20 @@ type Consumer struct {
 	OnActive func(active bool)
 
 	link      *Link
-	id        queue.ConsumerID
+	id        wire.ConsumerID
 	receiver  Receiver
 	abandoned uint64 // What the link's epoch had counted when the consumer started.
 }
 
 // NewConsumer returns a consumer, to be started by one of Consume, Get and Take.
 func (l *Link) NewConsumer(r Receiver) *Consumer {
-	return &Consumer{link: l, id: queue.ConsumerID(l.lastID.Add(1)), receiver: r}
+	return &Consumer{link: l, id: wire.ConsumerID(l.lastID.Add(1)), receiver: r}
 }
 
 // NewPool returns a name for a prefetch bound that several consumers share.
 func (l *Link) NewPool() uint64 { return l.lastID.Add(1) }
 
-// SetPool buffers a change of a pool's bound. See queue.Batch.SetPool.
+// SetPool buffers a change of a pool's bound. See wire.Batch.SetPool.
 func (l *Link) SetPool(pool uint64, prefetch uint32) {
 	l.mu.Lock()
 	defer l.unlock()
@@ -68,31 +70,31 @@ func (l *Link) SetPool(pool uint64, prefetch uint32) {
 }
 
 // ID returns the consumer's name within the link's epoch.
-func (c *Consumer) ID() queue.ConsumerID { return c.id }
+func (c *Consumer) ID() wire.ConsumerID { return c.id }
 
 // Link returns the link that the consumer belongs to.
 func (c *Consumer) Link() *Link { return c.link }
 
 // Consume subscribes. Done is called before the first delivery.
-func (c *Consumer) Consume(q Queue, s *queue.Subscription, done Done) {
+func (c *Consumer) Consume(q Queue, s *wire.Subscription, done Done) {
 	s.Queue = q.ID
-	c.start(q, request{done: done}, func(b *queue.Batch, id queue.RequestID) { b.Consume(id, c.id, s) })
+	c.start(q, request{done: done}, func(b *wire.Batch, id wire.RequestID) { b.Consume(id, c.id, s) })
 }
 
 // Get fetches one message. Done is called after its delivery.
-func (c *Consumer) Get(q Queue, s *queue.Subscription, done Done) {
+func (c *Consumer) Get(q Queue, s *wire.Subscription, done Done) {
 	s.Queue = q.ID
-	c.start(q, request{done: done}, func(b *queue.Batch, id queue.RequestID) { b.Get(id, c.id, s) })
+	c.start(q, request{done: done}, func(b *wire.Batch, id wire.RequestID) { b.Get(id, c.id, s) })
 }
 
 // Take fetches those of the named messages that are in a state. Done is called after them.
-func (c *Consumer) Take(q Queue, state queue.State, messages []queue.MessageID, done Done) {
-	c.start(q, request{done: done, needsCount: true}, func(b *queue.Batch, id queue.RequestID) {
+func (c *Consumer) Take(q Queue, state wire.State, messages []wire.MessageID, done Done) {
+	c.start(q, request{done: done, needsCount: true}, func(b *wire.Batch, id wire.RequestID) {
 		b.Take(id, c.id, q.ID, state, messages)
 	})
 }
 
-func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.RequestID)) {
+func (c *Consumer) start(q Queue, r request, build func(*wire.Batch, wire.RequestID)) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
@@ -102,7 +104,7 @@ func (c *Consumer) start(q Queue, r request, build func(*queue.Batch, queue.Requ
 }
 
 // Settle buffers the end of the deliveries numbered first to last, both included.
-func (c *Consumer) Settle(first, last uint64, outcome queue.Outcome) {
+func (c *Consumer) Settle(first, last uint64, outcome wire.Outcome) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
@@ -117,7 +119,7 @@ func (c *Consumer) Credit(bytes int64) {
 	l.epoch.commands().Credit(c.id, bytes)
 }
 
-// ReadAhead buffers a change of the consumer's read-ahead. See queue.Batch.ReadAhead.
+// ReadAhead buffers a change of the consumer's read-ahead. See wire.Batch.ReadAhead.
 func (c *Consumer) ReadAhead(messages uint32) {
 	l := c.link
 	l.mu.Lock()
@@ -126,7 +128,7 @@ func (c *Consumer) ReadAhead(messages uint32) {
 }
 
 // Recall buffers the end of the consumer's read-ahead. Deliveries that arrive before done
-// is called have gone back too. See queue.Batch.Recall.
+// is called have gone back too. See wire.Batch.Recall.
 func (c *Consumer) Recall(seen uint64, done Done) {
 	l := c.link
 	l.mu.Lock()
@@ -136,12 +138,12 @@ func (c *Consumer) Recall(seen uint64, done Done) {
 
 // Sync calls done once all that the consumer has settled in a queue is committed, or with
 // an error if some of it may never be.
-func (c *Consumer) Sync(id queue.ID, done func(error)) {
+func (c *Consumer) Sync(id wire.ID, done func(error)) {
 	var lost bool
-	c.link.Request(Queue{}, func(b *queue.Batch, request queue.RequestID) {
+	c.link.Request(Queue{}, func(b *wire.Batch, request wire.RequestID) {
 		lost = c.abandoned != c.link.epoch.abandoned
 		b.Sync(request, id)
-	}, func(_ queue.Reply, err error) {
+	}, func(_ wire.Reply, err error) {
 		if err == nil && lost {
 			err = ErrLinkReset
 		}
@@ -151,7 +153,7 @@ func (c *Consumer) Sync(id queue.ID, done func(error)) {
 
 // Cancel stops deliveries. Done is called after the last one.
 func (c *Consumer) Cancel(done Done) {
-	c.link.Request(Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Cancel(id, c.id) }, done)
+	c.link.Request(Queue{}, func(b *wire.Batch, id wire.RequestID) { b.Cancel(id, c.id) }, done)
 }
 
 // Forget lets go of a get, or of a cancelled consumer, that holds nothing more.
@@ -162,26 +164,26 @@ func (c *Consumer) Forget() {
 }
 
 // Close is Link.Close for one consumer.
-func (c *Consumer) Close(seen uint64, outcome queue.Outcome, done Done) {
+func (c *Consumer) Close(seen uint64, outcome wire.Outcome, done Done) {
 	c.link.Close([]Closing{{c, seen, outcome, done}})
 }
 
 // tell passes on an event other than a delivery.
-func (c *Consumer) tell(e *queue.Event) {
+func (c *Consumer) tell(e *wire.Event) {
 	switch e.Kind {
-	case queue.QueueDeleted:
+	case wire.QueueDeleted:
 		c.receiver.Ended(End{Reason: QueueDeleted})
-	case queue.TimedOut:
+	case wire.TimedOut:
 		c.receiver.Ended(End{Reason: TimedOut, Timeout: e.Timeout})
-	case queue.Replaced:
+	case wire.Replaced:
 		c.receiver.Ended(End{Reason: Replaced})
-	case queue.RecallWanted:
+	case wire.RecallWanted:
 		if c.OnRecall != nil {
 			c.OnRecall()
 		}
-	case queue.Activated, queue.Deactivated:
+	case wire.Activated, wire.Deactivated:
 		if c.OnActive != nil {
-			c.OnActive(e.Kind == queue.Activated)
+			c.OnActive(e.Kind == wire.Activated)
 		}
 	}
 }
@@ -191,7 +193,7 @@ func (c *Consumer) tell(e *queue.Event) {
 type Closing struct {
 	Consumer *Consumer
 	Seen     uint64
-	Outcome  queue.Outcome
+	Outcome  wire.Outcome
 	Done     Done
 }
 

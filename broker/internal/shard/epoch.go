@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // maxConfigured bounds an epoch's memory of queues, which includes deleted ones.
@@ -26,13 +26,13 @@ type epoch struct {
 
 	batches    batches
 	requests   requests
-	consumers  map[queue.ConsumerID]*Consumer
-	configured map[queue.ID]uint64
+	consumers  map[wire.ConsumerID]*Consumer
+	configured map[wire.ID]uint64
 	recent     queueVersion // The last hit in configured.
 }
 
 type queueVersion struct {
-	id      queue.ID
+	id      wire.ID
 	version uint64
 }
 
@@ -41,9 +41,9 @@ func (e *epoch) begin(id uint64) {
 	*e = epoch{
 		id: id, abandoned: e.abandoned, clusterLevel: e.clusterLevel, level: feature.First,
 		batches:    batches{open: newBatch()},
-		requests:   requests{waiting: map[queue.RequestID]request{}, lastID: e.requests.lastID},
-		consumers:  map[queue.ConsumerID]*Consumer{},
-		configured: map[queue.ID]uint64{},
+		requests:   requests{waiting: map[wire.RequestID]request{}, lastID: e.requests.lastID},
+		consumers:  map[wire.ConsumerID]*Consumer{},
+		configured: map[wire.ID]uint64{},
 	}
 }
 
@@ -58,7 +58,7 @@ func (e *epoch) renewIfUnused() {
 
 // commands returns the open batch, to add a command to. If the cluster's feature level has
 // risen, that goes first, so the shard never meets a command of a level that it is below.
-func (e *epoch) commands() *queue.Batch {
+func (e *epoch) commands() *wire.Batch {
 	b := &e.batches.open.Batch
 	if level := e.clusterLevel(); level > e.level {
 		e.level = level
@@ -92,7 +92,7 @@ func (e *epoch) request(q *Queue, r request) {
 }
 
 // repeat adds a request's command again, if the request still waits.
-func (e *epoch) repeat(id queue.RequestID) {
+func (e *epoch) repeat(id wire.RequestID) {
 	r, waiting := e.requests.waiting[id]
 	switch {
 	case !waiting:
@@ -112,7 +112,7 @@ func (e *epoch) fail(cause error, publishers *confirmer) {
 			delete(e.consumers, r.starts.id)
 		}
 		if r.done != nil {
-			r.done(queue.Reply{}, cause)
+			r.done(wire.Reply{}, cause)
 		}
 	}
 	for _, c := range e.consumers {

@@ -4,7 +4,8 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func TestFanOutLargerThanOneReportArrivesOnceAndIsConfirmed(t *testing.T) {
@@ -14,13 +15,13 @@ func TestFanOutLargerThanOneReportArrivesOnceAndIsConfirmed(t *testing.T) {
 	var takers []*taker
 	for i := range 18 {
 		q := followers[0].on(replicated)
-		q.queue.ID += queue.ID(i)
+		q.queue.ID += wire.ID(i)
 		queues, takers = append(queues, q.queue), append(takers, q.consume(0, true))
 	}
 
 	s := followers[0].on(replicated).sender()
 	s.sent++
-	s.link.Publish(&s.publisher, s.sent, queues, &queue.Message{RoutingKey: []byte("1"), Properties: []byte{0, 0}, Body: make([]byte, 4<<20)})
+	s.link.Publish(&s.publisher, s.sent, queues, &message.Message{RoutingKey: []byte("1"), Properties: []byte{0, 0}, Body: make([]byte, 4<<20)})
 	s.link.Flush()
 
 	s.wantAllConfirmed()

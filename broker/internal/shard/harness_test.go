@@ -18,7 +18,8 @@ import (
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/peer/peertest"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/manualclock"
@@ -165,9 +166,9 @@ func (n *node) kill() {
 }
 
 // fixedConfig is a queue's settings that never change.
-type fixedConfig queue.Config
+type fixedConfig wire.Config
 
-func (c fixedConfig) Config() queue.Config { return queue.Config(c) }
+func (c fixedConfig) Config() wire.Config { return wire.Config(c) }
 
 // target is a queue as one node reaches it.
 type target struct {
@@ -177,10 +178,10 @@ type target struct {
 }
 
 // on returns the one queue that these tests keep on a shard.
-func (n *node) on(id shard.ID, edits ...func(*queue.Config)) target {
-	config := queue.Config{VHost: "/", Name: "orders", Durable: true}
+func (n *node) on(id shard.ID, edits ...func(*wire.Config)) target {
+	config := wire.Config{VHost: "/", Name: "orders", Durable: true}
 	if id == replicated {
-		config.Kind = queue.Quorum
+		config.Kind = wire.Quorum
 	}
 	for _, edit := range edits {
 		edit(&config)
@@ -188,8 +189,8 @@ func (n *node) on(id shard.ID, edits ...func(*queue.Config)) target {
 	return target{n.cluster.t, n.Link(id), shard.Queue{ID: 7, Version: 1, Source: fixedConfig(config)}}
 }
 
-func (q target) inspect() (queue.Reply, error) {
-	return q.link.Call(context.Background(), q.queue, func(b *queue.Batch, id queue.RequestID) { b.Inspect(id, q.queue.ID, true) })
+func (q target) inspect() (wire.Reply, error) {
+	return q.link.Call(context.Background(), q.queue, func(b *wire.Batch, id wire.RequestID) { b.Inspect(id, q.queue.ID, true) })
 }
 
 func (q target) ready() uint64 {
@@ -228,8 +229,8 @@ func (q target) sender() *sender {
 
 func (s *sender) publish(size int) (full bool) {
 	s.sent++
-	message := queue.Message{RoutingKey: strconv.AppendUint(nil, s.sent, 10), Properties: []byte{0, 0}, Body: make([]byte, size), Persistent: true}
-	return s.link.Publish(&s.publisher, s.sent, []shard.Queue{s.queue}, &message)
+	m := message.Message{RoutingKey: strconv.AppendUint(nil, s.sent, 10), Properties: []byte{0, 0}, Body: make([]byte, size), Persistent: true}
+	return s.link.Publish(&s.publisher, s.sent, []shard.Queue{s.queue}, &m)
 }
 
 func (s *sender) send(count, size int) {
@@ -279,15 +280,15 @@ func (q target) consume(prefetch uint32, acks bool) *taker {
 	k := &taker{t: q.t, acks: acks, ends: make(chan shard.End, 1)}
 	k.consumer = q.link.NewConsumer(k)
 	started := make(chan error, 1)
-	k.consumer.Consume(q.queue, &queue.Subscription{Prefetch: prefetch, Credit: 1 << 40}, func(_ queue.Reply, err error) { started <- err })
+	k.consumer.Consume(q.queue, &wire.Subscription{Prefetch: prefetch, Credit: 1 << 40}, func(_ wire.Reply, err error) { started <- err })
 	must(q.t, <-started)
 	return k
 }
 
-func (k *taker) Deliver(e *queue.Event) {
+func (k *taker) Deliver(e *wire.Event) {
 	number, _ := strconv.Atoi(string(e.Message.RoutingKey))
 	if k.acks {
-		k.consumer.Settle(e.Delivery, e.Delivery, queue.Ack)
+		k.consumer.Settle(e.Delivery, e.Delivery, wire.Ack)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

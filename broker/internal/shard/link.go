@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -19,14 +20,14 @@ const (
 // Queue names a queue together with the means to create or update it, so that a
 // link can do so in the very batch that first needs it.
 type Queue struct {
-	ID      queue.ID
+	ID      wire.ID
 	Version uint64
 	// Source is nil for a queue that must not be created. Its method must take no lock.
-	Source interface{ Config() queue.Config }
+	Source interface{ Config() wire.Config }
 }
 
 // Done receives the reply to a request, or the reason why there will be none.
-type Done = func(queue.Reply, error)
+type Done = func(wire.Reply, error)
 
 // Link is this node's connection to one shard, shared by all its clients.
 //
@@ -46,13 +47,13 @@ type Link struct {
 	window  window
 	sender  sender
 	lazy    lazyFlush
-	failDue bool       // See failSoon.
-	targets []queue.ID // Scratch space for Publish.
+	failDue bool      // See failSoon.
+	targets []wire.ID // Scratch space for Publish.
 }
 
 func newLink(m *Manager, shard ID) *Link {
 	l := &Link{manager: m, shard: shard, route: route{classic: shard.Classic()}, epoch: epoch{clusterLevel: m.level}}
-	l.reports = reportHandler{link: l, served: map[queue.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.meter}}
+	l.reports = reportHandler{link: l, served: map[wire.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.meter}}
 	l.sender = sender{transport: m.transport, shard: shard, write: l.sender.item.appendTo}
 	l.lazy.ring = func() {
 		l.mu.Lock()
@@ -87,7 +88,7 @@ func (l *Link) Configure(q Queue) {
 // Publish copies a message for each of the queues into the buffer. Unless tag is 0,
 // p.Confirm is told the outcome. If the link is full, the caller should Wait
 // before it publishes more.
-func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *queue.Message) (full bool) {
+func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *message.Message) (full bool) {
 	l.mu.Lock()
 	defer l.unlock()
 	l.targets = l.targets[:0]
@@ -124,9 +125,9 @@ func (l *Link) Wait(ctx context.Context, p *Publisher) error {
 }
 
 // Request sends the command that build adds, which must ask for a reply under the given id.
-// Build runs at once, and again for as long as the reply is queue.Unfinished. It only writes to
+// Build runs at once, and again for as long as the reply is wire.Unfinished. It only writes to
 // the batch: it must take no lock and call no method of the link. Done may be nil.
-func (l *Link) Request(q Queue, build func(*queue.Batch, queue.RequestID), done Done) {
+func (l *Link) Request(q Queue, build func(*wire.Batch, wire.RequestID), done Done) {
 	l.mu.Lock()
 	defer l.unlock()
 	l.epoch.request(&q, request{done: done, build: build})
@@ -134,22 +135,22 @@ func (l *Link) Request(q Queue, build func(*queue.Batch, queue.RequestID), done 
 }
 
 // Call sends a Request and waits for its reply, for 30 seconds at most.
-func (l *Link) Call(ctx context.Context, q Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
+func (l *Link) Call(ctx context.Context, q Queue, build func(*wire.Batch, wire.RequestID)) (wire.Reply, error) {
 	type answer struct {
-		reply queue.Reply
+		reply wire.Reply
 		err   error
 	}
 	answered := make(chan answer, 1)
-	l.Request(q, build, func(reply queue.Reply, err error) { answered <- answer{reply, err} })
+	l.Request(q, build, func(reply wire.Reply, err error) { answered <- answer{reply, err} })
 	timeout := time.NewTimer(callTimeout)
 	defer timeout.Stop()
 	select {
 	case a := <-answered:
 		return a.reply, a.err
 	case <-timeout.C:
-		return queue.Reply{}, l.unavailable()
+		return wire.Reply{}, l.unavailable()
 	case <-ctx.Done():
-		return queue.Reply{}, ctx.Err()
+		return wire.Reply{}, ctx.Err()
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 
@@ -27,8 +29,8 @@ func onBothLogs(t *testing.T, test func(t *testing.T, n *node, id shard.ID)) {
 
 func TestRefusalsSplitARunOfConfirms(t *testing.T) {
 	onBothLogs(t, func(t *testing.T, n *node, id shard.ID) {
-		q := n.on(id, func(c *queue.Config) {
-			c.MaxLength, c.Overflow = queue.Limit{Value: 2, Set: true}, queue.RejectPublish
+		q := n.on(id, func(c *wire.Config) {
+			c.MaxLength, c.Overflow = message.Limit{Value: 2, Set: true}, wire.RejectPublish
 		})
 		s, bounded := q.sender(), q.queue
 		for _, toBounded := range []bool{true, true, true, false, true, true, false} {
@@ -106,7 +108,7 @@ func TestLeaderWakesItselfWhenAQueueExpires(t *testing.T) {
 				notices <- notice
 			}
 		}})()
-		q := n.on(id, func(c *queue.Config) { c.Expires = time.Hour.Milliseconds() })
+		q := n.on(id, func(c *wire.Config) { c.Expires = time.Hour.Milliseconds() })
 		q.ready()
 		n.cluster.clock.Advance(time.Hour)
 		eventually(t, "the leader tells of it", func() bool { return len(notices) > 0 })

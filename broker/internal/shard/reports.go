@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard/internal/turn"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // reportHandler runs all of a link's callbacks: for the reports of the shard, and for the
@@ -15,8 +15,8 @@ type reportHandler struct {
 	link  *Link
 	turns turn.Queue
 
-	event     queue.Event
-	served    map[queue.ConsumerID]*Consumer // Delivered to, and not yet flushed.
+	event     wire.Event
+	served    map[wire.ConsumerID]*Consumer // Delivered to, and not yet flushed.
 	finished  []*batch
 	confirmer confirmer
 }
@@ -35,7 +35,7 @@ func (h *reportHandler) receive(data []byte) {
 
 func (h *reportHandler) handle(data []byte) {
 	l := h.link
-	report, err := queue.ParseReport(data)
+	report, err := wire.ParseReport(data)
 	if err != nil {
 		l.manager.log.Error("ignoring a report", "shard", l.shard, "error", err)
 		return
@@ -56,20 +56,20 @@ func (h *reportHandler) handle(data []byte) {
 }
 
 // admit deals with a report that is out of step, or returns the last event seen.
-func (h *reportHandler) admit(report *queue.Report) (seen uint64, usable bool) {
+func (h *reportHandler) admit(report *wire.Report) (seen uint64, usable bool) {
 	l, e := h.link, &h.link.epoch
 	l.mu.Lock()
 	switch {
 	case report.Epoch != e.id || l.route.closed:
-	case report.LinkState == queue.Reset && e.established:
+	case report.LinkState == wire.Reset && e.established:
 		l.manager.log.Warn("the shard ended this node's epoch", "shard", l.shard, "consumers", len(e.consumers))
 		h.abandonAndUnlock(ErrLinkReset, report.Applied)
 		return 0, false
-	case report.LinkState == queue.Reset:
+	case report.LinkState == wire.Reset:
 		e.id = max(e.id, report.Applied) + 1
 		l.resume()
-	case report.LinkState == queue.Partial && report.Through <= e.seen: // The rest has been asked for.
-	case report.LinkState == queue.Gap || report.After > e.seen:
+	case report.LinkState == wire.Partial && report.Through <= e.seen: // The rest has been asked for.
+	case report.LinkState == wire.Gap || report.After > e.seen:
 		// All that was in flight behind a loss says the same: resume only once.
 		if !l.route.resuming {
 			l.resume()
@@ -81,24 +81,24 @@ func (h *reportHandler) admit(report *queue.Report) (seen uint64, usable bool) {
 	return seen, usable
 }
 
-func (h *reportHandler) handleEvents(report *queue.Report, seen uint64) {
+func (h *reportHandler) handleEvents(report *wire.Report, seen uint64) {
 	var current *Consumer
 	for e := &h.event; report.Next(e); {
 		switch {
 		case e.Number <= seen:
-		case e.Kind == queue.Delivered:
+		case e.Kind == wire.Delivered:
 			if current == nil || current.id != e.Consumer {
 				current = h.serve(e.Consumer)
 			}
 			if current != nil { // Else it was closed, which gives this message back.
 				current.receiver.Deliver(e)
 			}
-		case e.Kind == queue.Refused:
+		case e.Kind == wire.Refused:
 			h.refused(e)
 		default:
 			current = nil
 			h.flushServed()
-			if e.Kind == queue.Replied {
+			if e.Kind == wire.Replied {
 				h.replied(e)
 			} else {
 				h.tellConsumer(e)
@@ -106,11 +106,11 @@ func (h *reportHandler) handleEvents(report *queue.Report, seen uint64) {
 		}
 	}
 	h.flushServed()
-	h.event = queue.Event{}
+	h.event = wire.Event{}
 }
 
 // serve finds a consumer, taking the lock only once for each in a report.
-func (h *reportHandler) serve(id queue.ConsumerID) *Consumer {
+func (h *reportHandler) serve(id wire.ConsumerID) *Consumer {
 	c, known := h.served[id]
 	if !known {
 		h.link.mu.Lock()
@@ -129,19 +129,19 @@ func (h *reportHandler) flushServed() {
 	}
 	// Walking a map costs what it once held, so a large one is replaced.
 	if len(h.served) > 64 {
-		h.served = map[queue.ConsumerID]*Consumer{}
+		h.served = map[wire.ConsumerID]*Consumer{}
 	} else {
 		clear(h.served)
 	}
 }
 
-func (h *reportHandler) refused(e *queue.Event) {
+func (h *reportHandler) refused(e *wire.Event) {
 	h.link.mu.Lock()
 	defer h.link.mu.Unlock()
 	h.link.epoch.batches.refuse(e.Sequence, indexRange{e.First, e.Last})
 }
 
-func (h *reportHandler) replied(e *queue.Event) {
+func (h *reportHandler) replied(e *wire.Event) {
 	l, id := h.link, e.Request
 	l.mu.Lock()
 	r, repeat := l.epoch.requests.answer(id, e.Reply)
@@ -161,11 +161,11 @@ func (h *reportHandler) replied(e *queue.Event) {
 	}
 }
 
-func (h *reportHandler) tellConsumer(e *queue.Event) {
+func (h *reportHandler) tellConsumer(e *wire.Event) {
 	l := h.link
 	l.mu.Lock()
 	c := l.epoch.consumers[e.Consumer]
-	if e.Kind == queue.QueueDeleted || e.Kind == queue.Replaced {
+	if e.Kind == wire.QueueDeleted || e.Kind == wire.Replaced {
 		delete(l.epoch.consumers, e.Consumer)
 	}
 	l.mu.Unlock()
@@ -175,7 +175,7 @@ func (h *reportHandler) tellConsumer(e *queue.Event) {
 }
 
 // advance moves the batches that the report covers to h.finished.
-func (h *reportHandler) advance(report *queue.Report) {
+func (h *reportHandler) advance(report *wire.Report) {
 	l, e := h.link, &h.link.epoch
 	l.mu.Lock()
 	defer l.unlock()
@@ -183,7 +183,7 @@ func (h *reportHandler) advance(report *queue.Report) {
 	for _, b := range h.finished {
 		l.window.release(b.weight())
 	}
-	partial := report.LinkState == queue.Partial
+	partial := report.LinkState == wire.Partial
 	l.route.answered(len(h.finished) > 0 || len(e.batches.pending) == 0 || !e.established || partial)
 	e.seen, e.established, e.inReport = max(e.seen, report.Through), true, false
 	if partial {

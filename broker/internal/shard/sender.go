@@ -1,7 +1,7 @@
 package shard
 
 import (
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // sender gives the leader a link's items, in order: first a resume if one is due, and then the
@@ -22,16 +22,16 @@ type sender struct {
 // item is a batch and its sequence number, or else a resume and the last sequence applied.
 type item struct {
 	leader         string
-	epoch          queue.Session
+	epoch          wire.Epoch
 	batch          *batch
 	sequence, seen uint64
 }
 
 func (i *item) appendTo(b []byte) []byte {
 	if i.batch == nil {
-		return queue.AppendResume(b, i.epoch, i.sequence, i.seen)
+		return wire.AppendResume(b, i.epoch, i.sequence, i.seen)
 	}
-	return queue.AppendBatch(b, i.epoch, i.sequence, i.seen, &i.batch.Batch)
+	return wire.AppendBatch(b, i.epoch, i.sequence, i.seen, &i.batch.Batch)
 }
 
 // take picks the next item for send, and reports whether there is one. It needs the link's lock.
@@ -51,7 +51,7 @@ func (s *sender) take(e *epoch, leader string) bool {
 		}
 		b.sending.Store(true)
 	}
-	s.item = item{leader, queue.Session{Node: s.transport.node, ID: e.id}, b, sequence, e.seen}
+	s.item = item{leader, wire.Epoch{Node: s.transport.node, ID: e.id}, b, sequence, e.seen}
 	return true
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -76,7 +77,7 @@ func (g *gate) copyOf(result queue.Result) *heldResult {
 	h.data, h.Reports = slices.Grow(h.data[:0], size), h.Reports[:0]
 	for _, out := range result.Reports {
 		h.data = append(h.data, out.Data...)
-		h.Reports = append(h.Reports, queue.Outgoing{Node: out.Node, Data: h.data[len(h.data)-len(out.Data):]})
+		h.Reports = append(h.Reports, wire.Outgoing{Node: out.Node, Data: h.data[len(h.data)-len(out.Data):]})
 	}
 	h.Notices = append(h.Notices[:0], result.Notices...)
 	return h

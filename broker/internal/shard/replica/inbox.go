@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -132,7 +132,7 @@ func (in *inbox) take(partial bool) []byte {
 // stamp turns what take returned into an entry of the given time.
 func stamp(taken []byte, now time.Time) []byte {
 	var room [stampRoom]byte
-	head := queue.StartEntry(room[:0], now.UnixMilli())
+	head := wire.StartEntry(room[:0], now.UnixMilli())
 	entry := taken[stampRoom-len(head):]
 	copy(entry, head)
 	return entry

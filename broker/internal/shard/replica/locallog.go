@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -123,7 +124,7 @@ func (j *localLog) run() {
 func (j *localLog) serve() error {
 	r := j.replica
 	// Nothing may come first: a Quiesce would forget what the lost tail delivered.
-	if err := j.commitItem(queue.AppendRecovered); err != nil {
+	if err := j.commitItem(wire.AppendRecovered); err != nil {
 		return err
 	}
 	idle := time.NewTimer(quiesceAfter)
@@ -164,12 +165,12 @@ func (j *localLog) quiesce() error {
 	if err != nil || quiet {
 		return err
 	}
-	return j.commitItem(queue.AppendQuiesce)
+	return j.commitItem(wire.AppendQuiesce)
 }
 
 // commitItem commits an entry of the replica's own, ahead of the inbox.
 func (j *localLog) commitItem(item func([]byte) []byte) error {
-	return j.commit(item(queue.StartEntry(nil, j.replica.set.options.Clock.Now().UnixMilli())))
+	return j.commit(item(wire.StartEntry(nil, j.replica.set.options.Clock.Now().UnixMilli())))
 }
 
 // commitNext takes one entry from the inbox, and signals again if more wait.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -69,11 +70,11 @@ func (u *upkeep) tick() {
 // silence ends the epochs of nodes that a leader cannot hear, which requeues what their
 // consumers hold.
 type silence struct {
-	ticks map[queue.Session]int // How long each has been silent.
+	ticks map[wire.Epoch]int // How long each has been silent.
 
 	// A busy machine is rarely free for the ticker, so whoever holds it next leaves the list.
 	wanted atomic.Bool
-	epochs atomic.Pointer[[]queue.Session]
+	epochs atomic.Pointer[[]wire.Epoch]
 }
 
 func (s *silence) list(machine *queue.Machine) {
@@ -99,11 +100,11 @@ func (s *silence) tick(r *Replica) {
 			continue
 		}
 		if s.ticks == nil {
-			s.ticks = map[queue.Session]int{}
+			s.ticks = map[wire.Epoch]int{}
 		}
 		if s.ticks[epoch] = before[epoch] + 1; s.ticks[epoch]%silentTicks == 0 {
 			r.set.options.Log.Info("ending the epoch of a silent node", "shard", r.id, "node", epoch.Node)
-			r.inbox.add(0, func(b []byte) []byte { return queue.AppendEndSession(b, epoch) })
+			r.inbox.add(0, func(b []byte) []byte { return wire.AppendEndEpoch(b, epoch) })
 		}
 	}
 }
