@@ -139,7 +139,7 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	case wire.OpCancel:
 		request, consumer := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())]
 		s.reply(request, consumer.leave(func() { consumer.cancel() }))
-	case wire.OpInspect, wire.OpPurge, wire.OpSeal, wire.OpDelete, wire.OpRemove, wire.OpImport, wire.OpStream, wire.OpOffer, wire.OpForwarded, wire.OpRecallReadAhead, wire.OpAskForRoom:
+	case wire.OpInspect, wire.OpPurge, wire.OpSeal, wire.OpDelete, wire.OpRemove, wire.OpImport, wire.OpStream, wire.OpOffer, wire.OpForwarded, wire.OpRecallReadAhead, wire.OpAskForRoom, wire.OpSync:
 		request, id := wire.RequestID(in.Uint()), wire.ID(in.Uint())
 		s.reply(request, m.runOnQueue(op, id, c))
 	default:
@@ -156,6 +156,11 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 			if use {
 				q.use()
 			}
+			return wire.Reply{}
+		})
+	case wire.OpSync:
+		return m.onQueue(id, func(q *queue) wire.Reply {
+			q.needSync()
 			return wire.Reply{}
 		})
 	case wire.OpPurge:

@@ -19,7 +19,7 @@ type BrowseQuery struct {
 	Limit int
 }
 
-// Browsed is a message as it lies in its queue. It is valid during the visit only.
+// Browsed is a message in its queue, with the headers that a client would see. It is valid during the visit only.
 type Browsed struct {
 	ID               wire.MessageID
 	State            wire.State
@@ -85,12 +85,13 @@ func (q *queue) fillIn(item *candidate) error {
 	if err := msg.Decode(record.Data); err != nil {
 		return err
 	}
+	q.machine.formats.Render(msg)
 	if item.Arrived = record.At; item.State == wire.Parked && q.parking != nil {
 		item.Reason = q.parking.reason(item.ID)
 	}
 	if item.ID.Slot() == scheduleSlot {
 		if item.Due = msg.DeliverAt; q.config.DelayQueue {
-			item.Due = record.At + min(delayOf(msg), maxDelay)
+			item.Due = record.At + q.machine.delayOf(msg)
 		}
 	} else if item.waiting && q.config.Kind == wire.Quorum {
 		item.Acquired, item.Failed = msg.Acquired, msg.Failed

@@ -3,7 +3,6 @@ package queue
 import (
 	"crypto/sha256"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/queue/message"
 )
 
@@ -32,26 +31,12 @@ func (q *queue) keyOf(msg *message.Message) seenKey {
 	if msg.DeadLettered || msg.Moved {
 		return noKey
 	}
-	p := propertiesOf(msg)
-	text := p.Text(amqp.MessageID)
-	if name := q.config.DeduplicationHeader; name != "" {
-		if value, ok := p.Headers().Get(name); ok {
-			text = keyBytes(value)
-		}
-	}
+	text := q.machine.formats.DeduplicationKey(msg, q.config.DeduplicationHeader)
 	if len(text) == 0 {
 		return noKey
 	}
 	sum := sha256.Sum256(text)
 	return seenKey(sum[:len(noKey)])
-}
-
-// keyBytes makes a header's value a key that is the same for integers of any width.
-func keyBytes(value amqp.Value) []byte {
-	if n, ok := value.Int(); ok {
-		return amqp.Int64(n).Append(nil)
-	}
-	return value.Data()
 }
 
 func (q *queue) hasSeen(key seenKey) bool {

@@ -2,46 +2,62 @@ package queue
 
 import (
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/seqset"
+	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// Export returns a parcel of the first messages within a span, in whatever state they
-// are, or nil if there are none. The rest of the span starts at next. It changes nothing.
-func (m *Machine) Export(id wire.ID, span wire.Span) (parcel []byte, next wire.MessageID, err error) {
-	q, l := m.living(id), wire.ExportLabel{}
-	if q != nil && (q.parking.total().count > 0 || q.waitlists.inSlot(span.From.Slot()) != nil) {
-		l.Version = wire.ExportVersion
-	}
-	c := wire.StartExportBatch(l)
-	empty := len(c.Out)
-	if q != nil && q.stream != nil {
-		next, err = q.stream.export(c, span)
-	} else {
-		next, err = m.exportQueue(c, id, span)
-	}
-	if err != nil || len(c.Out) == empty {
-		return nil, next, err
-	}
-	return c.Out, next, nil
+// exporter gathers the messages of one export batch.
+type exporter struct {
+	messages codec.Coder
+	count    int
+	label    wire.ExportLabel
+	scratch  []byte
 }
 
-func (m *Machine) exportQueue(c *codec.Coder, id wire.ID, span wire.Span) (wire.MessageID, error) {
-	var data []byte
+// add encodes a message at the lowest level that holds it, so that as many releases as
+// possible can restore the batch. It reports whether there is room for another.
+func (e *exporter) add(stored wire.Exported, msg *message.Message) bool {
+	level := msg.LowestLevel()
+	if level > feature.First || stored.State == wire.Parked || stored.OnWaitlist() {
+		e.label.Version = wire.ExportVersion
+	}
+	e.scratch = msg.Append(e.scratch[:0], level)
+	stored.Data = e.scratch
+	stored.Code(&e.messages)
+	e.count++
+	return e.count < wire.MaxExportMessages && len(e.messages.Out) < wire.MaxExportBytes
+}
+
+// Export returns an export batch of the first messages within a span, in whatever state they
+// are, or nil if there are none. The rest of the span starts at next. It changes nothing.
+func (m *Machine) Export(id wire.ID, span wire.Span) (batch []byte, next wire.MessageID, err error) {
+	var e exporter
+	if q := m.living(id); q != nil && q.stream != nil {
+		next, err = q.stream.export(&e, span)
+	} else {
+		next, err = m.exportQueue(&e, id, span)
+	}
+	if err != nil || e.count == 0 {
+		return nil, next, err
+	}
+	return append(wire.StartExportBatch(e.label).Out, e.messages.Out...), next, nil
+}
+
+func (m *Machine) exportQueue(e *exporter, id wire.ID, span wire.Span) (wire.MessageID, error) {
 	query := BrowseQuery{States: wire.AnyState, From: span.From, Limit: int(min(span.To-span.From, wire.MaxExportMessages))}
 	next, more, err := m.Browse(id, query, func(b *Browsed) bool {
 		if b.ID >= span.To {
 			return false
 		}
-		data = b.Message.Append(data[:0])
 		stored := wire.Exported{
-			ID: b.ID, Span: 1, State: b.State, Reason: b.Reason, Arrived: b.Arrived, Due: b.Due, Acquired: b.Acquired, Failed: b.Failed, Data: data,
+			ID: b.ID, Span: 1, State: b.State, Reason: b.Reason, Arrived: b.Arrived, Due: b.Due, Acquired: b.Acquired, Failed: b.Failed,
 		}
 		if w := m.queues[id].waitlists.inSlot(b.ID.Slot()); w != nil {
 			stored.Target, stored.Shared = w.target, w.shared.Has(b.ID.Seq())
 		}
-		stored.Code(c)
-		return len(c.Out) < wire.MaxExportBytes
+		return e.add(stored, &b.Message)
 	})
 	if !more {
 		return span.To, err
@@ -50,17 +66,21 @@ func (m *Machine) exportQueue(c *codec.Coder, id wire.ID, span wire.Span) (wire.
 }
 
 // export keeps native chunks whole, as they were sent.
-func (s *stream) export(c *codec.Coder, span wire.Span) (wire.MessageID, error) {
+func (s *stream) export(e *exporter, span wire.Span) (wire.MessageID, error) {
+	var msg message.Message
 	offset := max(uint64(span.From), s.floor)
-	for count := 0; count < wire.MaxExportMessages && len(c.Out) < wire.MaxExportBytes; count++ {
+	for room := true; room; {
 		if offset = s.lane.FirstFrom(offset); offset >= min(uint64(span.To), s.lane.Next()) {
 			return span.To, nil
 		}
 		record, err := s.lane.Read(offset)
+		if err == nil {
+			err = msg.Decode(record.Data)
+		}
 		if err != nil {
 			return 0, err
 		}
-		(&wire.Exported{ID: wire.MessageID(record.Seq), Span: record.Span, State: wire.Ready, Arrived: record.At, Data: record.Data}).Code(c)
+		room = e.add(wire.Exported{ID: wire.MessageID(record.Seq), Span: record.Span, State: wire.Ready, Arrived: record.At}, &msg)
 		offset = record.End()
 	}
 	return wire.MessageID(offset), nil

@@ -139,7 +139,7 @@ func TestRecordsThatAChunkOnlyClaimsCostAGroupNoMemory(t *testing.T) {
 func TestStreamThatIsOutOfOffsetsRefusesMore(t *testing.T) {
 	r := newStreamRig(t, wire.Config{})
 	// The header alone says how many offsets a chunk takes: version, entries, records, ...
-	claim := &message.Message{Native: true, Properties: []byte{1, 1, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0}}
+	claim := &message.Message{Format: message.StreamEntries, Properties: []byte{1, 1, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0, 0, 0}}
 	events := r.append(slices.Repeat([]*message.Message{claim}, 1<<16+1)...)
 	if len(events) != 1 || events[0].Kind != wire.Refused || events[0].First != 1<<16 {
 		t.Errorf("got %+v, want the last chunk refused", events)

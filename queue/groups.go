@@ -3,11 +3,8 @@ package queue
 import (
 	"encoding/binary"
 
-	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
-
-const groupHeader = "x-group-id"
 
 // group is a message group whose turn is taken: one of its messages is held or aside.
 // Later ones stay in their level, and are listed here at a byte or two each.
@@ -39,14 +36,11 @@ func (f *feed) firstBlocked(g *group) (wire.MessageID, bool) {
 	return 0, false
 }
 
-func groupName(msg *message.Message) []byte {
-	value, _ := headersOf(msg).Get(groupHeader)
-	return keyBytes(value)
-}
+func (m *Machine) loadedGroupName() []byte { return m.described(&m.loaded).Group }
 
 // groupOfLoaded returns the group of the message last read, or nil if it has none.
 func (f *feed) groupOfLoaded() *group {
-	name := groupName(&f.queue.machine.loaded)
+	name := f.queue.machine.loadedGroupName()
 	if len(name) == 0 {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (im *importer) takeOver(parcel []byte, l wire.ExportLabel) wire.Reply {
 
 func (im *importer) fillQueue(parcel []byte, receipt *wire.Receipt) {
 	full := false
-	_, _ = wire.ReadExportBatch(parcel, func(s *wire.Exported, msg *message.Message) {
+	_, _ = wire.ReadExportBatch(parcel, nil, func(s *wire.Exported, msg *message.Message) {
 		if full = full || im.wouldOverflow(len(msg.Body)); !full {
 			im.add(s, msg)
 			receipt.Stored++
@@ -123,7 +123,7 @@ func (im *importer) appendCopies(parcel []byte, through uint64, receipt *wire.Re
 	if n := len(s.segments); n > 0 {
 		im.latest[s.lane] = s.segments[n-1].latest
 	}
-	_, _ = wire.ReadExportBatch(parcel, func(stored *wire.Exported, msg *message.Message) {
+	_, _ = wire.ReadExportBatch(parcel, nil, func(stored *wire.Exported, msg *message.Message) {
 		im.add(stored, msg)
 		receipt.Stored++
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
@@ -22,11 +23,11 @@ type importer struct {
 
 func (q *queue) importParcel(parcel []byte) wire.Reply {
 	fits := true
-	l, err := wire.ReadExportBatch(parcel, func(s *wire.Exported, msg *message.Message) {
+	l, err := wire.ReadExportBatch(parcel, q.machine.formats.WellFormed, func(s *wire.Exported, msg *message.Message) {
 		if q.stream != nil {
 			fits = fits && s.ID.Slot() == streamSlot
 		} else {
-			fits = fits && !msg.Native
+			fits = fits && msg.Format != message.StreamEntries
 		}
 	})
 	forStream := l.Origin != "" || l.Positions != nil
@@ -47,7 +48,7 @@ func (q *queue) importParcel(parcel []byte) wire.Reply {
 			return wire.Reply{Status: wire.TooMany}
 		}
 	}
-	_, _ = wire.ReadExportBatch(parcel, im.add) // It has just been checked.
+	_, _ = wire.ReadExportBatch(parcel, nil, im.add) // It has just been checked.
 	if l.Positions != nil {
 		q.stream.resumeAt(l.Positions)
 	}
@@ -116,9 +117,8 @@ func (im *importer) addToQueue(s *wire.Exported, msg *message.Message) {
 	if im.config.Kind == wire.Quorum {
 		msg.Acquired, msg.Failed = s.Acquired, s.Failed
 	}
-	m.scratch = msg.Append(m.scratch[:0])
 	var r ref
-	l := f.store(&r, m.scratch, msg)
+	l := f.store(&r, m.encode(msg), msg)
 	if s.Due == 0 {
 		// A classic queue has no room for a flag on a waiting message, but has one mark for all before it.
 		if s.Acquired > 0 && im.config.Kind == wire.Classic {
@@ -147,7 +147,7 @@ func (im *importer) addToStream(stored *wire.Exported, msg *message.Message) {
 	if offset != uint64(stored.ID) {
 		im.displaced += uint64(stored.Span)
 	}
-	if im.config.CompactionKey != "" && !msg.Native && !im.mixed {
+	if im.config.CompactionKey != "" && msg.Format != message.StreamEntries && !im.mixed {
 		s.supersede(offset, len(stored.Data), msg)
 	}
 }
@@ -156,7 +156,7 @@ func (im *importer) addToStream(stored *wire.Exported, msg *message.Message) {
 func (s *stream) skipTo(offset uint64) {
 	for from := s.lane.Next(); from < offset; from = s.lane.Next() {
 		filler := message.Message{Properties: []byte{0, 0}}
-		s.lane.AppendSpan(s.queue.machine.now, uint32(min(offset-from, math.MaxInt32)), filler.Append(nil))
+		s.lane.AppendSpan(s.queue.machine.now, uint32(min(offset-from, math.MaxInt32)), filler.Append(nil, feature.First))
 		s.lane.ReleaseRange(from, s.lane.Next())
 	}
 }

@@ -26,7 +26,8 @@ const (
 
 // Machine is the state of all queues and streams of one shard.
 type Machine struct {
-	store *Store
+	store   *Store
+	formats Formats
 
 	featureLevel feature.Level
 
@@ -54,9 +55,10 @@ type Machine struct {
 }
 
 // NewMachine returns an empty machine that keeps its messages in store.
-func NewMachine(store *Store) *Machine {
+func NewMachine(store *Store, formats Formats) *Machine {
 	return &Machine{
 		store:        store,
+		formats:      formats,
 		featureLevel: feature.First,
 		queues:       map[wire.ID]*queue{},
 		sessions:     map[uint64]*session{},

@@ -92,8 +92,11 @@ func (m *Machine) ReadWaitlist(id wire.ID, target wire.Target, from wire.Message
 		if err == nil {
 			err = msg.Decode(record.Data)
 		}
-		if err != nil || !visit(wire.NewMessageID(w.slot, seq), &msg, w.shared.Has(seq)) {
+		if err != nil {
 			return err
+		}
+		if m.formats.Render(&msg); !visit(wire.NewMessageID(w.slot, seq), &msg, w.shared.Has(seq)) {
+			break
 		}
 	}
 	return nil

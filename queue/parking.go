@@ -59,9 +59,8 @@ func (q *queue) parkCopy(msg message.Message, reason message.Reason) {
 		q.drop(message.NoTarget)
 		return
 	}
-	m.scratch = msg.Append(m.scratch[:0])
 	var r ref
-	q.main.store(&r, m.scratch, &msg)
+	q.main.store(&r, m.encode(&msg), &msg)
 	q.parkInPlace(r, reason)
 	m.notify(q, MessagesParked, reason)
 }

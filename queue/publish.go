@@ -12,7 +12,7 @@ func (q *queue) publish(data []byte, msg *message.Message) bool {
 		return !q.sealed
 	case q.stream != nil:
 		return q.stream.publish(data, msg)
-	case msg.Native:
+	case msg.Format == message.StreamEntries:
 		return false
 	case msg.Persistent:
 		q.needSync()

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
@@ -29,7 +30,7 @@ func must(t testing.TB, err error) {
 func newReplica(t testing.TB) *replica {
 	r := &replica{t: t, dir: t.TempDir(), disk: crashdisk.New()}
 	r.open()
-	r.machine = queue.NewMachine(r.store)
+	r.machine = queue.NewMachine(r.store, format.Reader{})
 	t.Cleanup(func() { must(t, r.store.Close()) })
 	return r
 }
@@ -61,7 +62,7 @@ func (r *replica) reopen() {
 	must(r.t, r.store.Close())
 	r.open()
 	must(r.t, r.store.Restore(lanes))
-	r.machine, err = queue.RestoreMachine(r.store, state)
+	r.machine, err = queue.RestoreMachine(r.store, format.Reader{}, state)
 	must(r.t, err)
 	r.machine.SetLeading(true)
 }

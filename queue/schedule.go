@@ -2,18 +2,10 @@ package queue
 
 import (
 	"slices"
-	"strconv"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
-)
-
-const (
-	delayHeader = "x-delay"
-	// maxDelay keeps an absurd x-delay from overflowing: ten years.
-	maxDelay = 315_360_000_000
 )
 
 // schedule holds messages until their time, in a lane of their own, at 16 bytes of
@@ -38,30 +30,11 @@ func (q *queue) deliveryTime(msg *message.Message) int64 {
 	if !q.config.DelayQueue {
 		return msg.DeliverAt
 	}
-	return q.machine.now + min(delayOf(msg), maxDelay)
+	return q.machine.now + q.machine.delayOf(msg)
 }
 
-func delayOf(msg *message.Message) int64 {
-	value, _ := headersOf(msg).Get(delayHeader)
-	if delay, ok := value.Int(); ok {
-		return max(delay, 0)
-	}
-	if delay, ok := value.Float(); ok && delay > 0 {
-		return int64(min(delay, maxDelay))
-	}
-	text, _ := value.Text()
-	delay, _ := strconv.ParseInt(text, 10, 64) // Anything else is no delay, as in RabbitMQ.
-	return max(delay, 0)
-}
-
-func propertiesOf(msg *message.Message) (p amqp.Properties) {
-	_ = p.Index(msg.Properties) // The publisher's node checked them; bad ones read as none.
-	return p
-}
-
-func headersOf(msg *message.Message) amqp.RawTable {
-	p := propertiesOf(msg)
-	return p.Headers()
+func (m *Machine) delayOf(msg *message.Message) int64 {
+	return min(m.described(msg).Delay, message.MaxDelay)
 }
 
 func (q *queue) scheduleAt(at int64, data []byte, size int) {
@@ -92,19 +65,13 @@ func (q *queue) releaseScheduled() {
 		m.effort -= len(data) / bytesPerEffort
 		q.needSync() // Or a crash could hide that it was delivered.
 		if q.config.DelayQueue {
-			data = m.withDelaySpent(&msg)
+			m.described(&msg).Delay = 0
+			m.annotate(&msg, message.DelayServed, nil)
+			data = m.encode(&msg)
 		}
 		q.enqueue(data, &msg)
 		s.remove(seq, len(msg.Body))
 	}
-}
-
-// withDelaySpent negates x-delay, which is how clients learn that it was served.
-func (m *Machine) withDelaySpent(msg *message.Message) []byte {
-	p := propertiesOf(msg)
-	msg.Properties = p.AppendEdited(nil, amqp.Edit{SetHeaders: amqp.Table{{Name: delayHeader, Value: amqp.Int64(-delayOf(msg))}}})
-	m.scratch = msg.Append(m.scratch[:0])
-	return m.scratch
 }
 
 func (s *schedule) remove(seq uint64, size int) {

@@ -105,7 +105,7 @@ func (f *feed) putBack(r ref) {
 	if _, ok := f.peek(&fresh, l, seq); !ok {
 		return
 	}
-	wasBlocked := r.group == nil && seq < l.scan && len(groupName(&f.queue.machine.loaded)) > 0
+	wasBlocked := r.group == nil && seq < l.scan && len(f.queue.machine.loadedGroupName()) > 0
 	if r.acquired > fresh.acquired || seq < l.scan && !wasBlocked || r.group != nil {
 		f.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
 		return
@@ -158,16 +158,15 @@ func (f *feed) sendToBack(r ref) {
 	if deadline := f.deadline(&r); deadline != never {
 		msg.TTL = message.Limit{Value: deadline - m.now, Set: true}
 	}
-	m.scratch = msg.Append(m.scratch[:0])
 	var again ref
-	f.wait(f.store(&again, m.scratch, &msg), &again)
+	f.wait(f.store(&again, m.encode(&msg), &msg), &again)
 	f.finish(r)
 	f.markDirty()
 }
 
 // longestWait stands in for any longer timeout or delay, which could overflow a time:
 // a hundred years.
-const longestWait = 10 * maxDelay
+const longestWait = 10 * message.MaxDelay
 
 // defaultBackoffLimit caps an exponential delay that was given no maximum: one hour.
 const defaultBackoffLimit = 3_600_000

@@ -28,8 +28,8 @@ func (m *Machine) Snapshot() []byte {
 }
 
 // RestoreMachine decodes a snapshot. The store must stand at the same log entry.
-func RestoreMachine(store *Store, snapshot []byte) (*Machine, error) {
-	m, c := NewMachine(store), codec.Decoder(snapshot)
+func RestoreMachine(store *Store, formats Formats, snapshot []byte) (*Machine, error) {
+	m, c := NewMachine(store, formats), codec.Decoder(snapshot)
 	m.code(c)
 	if c.Require(c.In.Len() == 0); c.Failed() {
 		return nil, c.In.Err()

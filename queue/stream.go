@@ -39,7 +39,7 @@ func newStream(q *queue) *stream {
 // publish reports whether the stream accepts the message, whose encoding is data.
 func (s *stream) publish(data []byte, msg *message.Message) bool {
 	s.queue.needSync()
-	if msg.Native {
+	if msg.Format == message.StreamEntries {
 		return s.publishChunk(data, msg)
 	}
 	if !s.hasOffsetsFor(1) {
@@ -67,9 +67,7 @@ func (s *stream) publishChunk(data []byte, msg *message.Message) bool {
 		reference, sent := string(chunk.Reference), chunk.Records
 		fresh, highest := chunk.After(highest, known)
 		if fresh != nil {
-			m := s.queue.machine
-			m.scratch = fresh.Message().Append(m.scratch[:0])
-			data, chunk.Records = m.scratch, fresh.Records()
+			data, chunk.Records = s.queue.machine.encode(fresh.Message()), fresh.Records()
 		}
 		s.queue.counters.Duplicates += uint64(sent - chunk.Records)
 		setName(&s.sequences, reference, highest)

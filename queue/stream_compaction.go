@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
@@ -57,23 +56,15 @@ func (r *removals) add(q *queue, offset uint64, life int64) {
 	(*r)[len(*r)-1].offsets.Add(offset)
 }
 
-func compactionKeyOf(value amqp.Value) compactionKey {
-	data, class := value.Data(), byte(value.Kind())
-	if n, ok := value.Int(); ok { // Clients pick the width of an integer by themselves.
-		data, class = amqp.Int64(n).Data(), byte(amqp.Int64(0).Kind())
-	}
-	sum := sha256.Sum256(data)
-	sum[0] ^= class
-	return compactionKey(sum[:])
-}
-
 // supersede makes the message just appended the latest of its key, if it has one.
 func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
-	value, ok := headersOf(msg).Get(s.queue.config.CompactionKey)
+	key, kind, ok := s.queue.machine.formats.CompactionKey(msg, s.queue.config.CompactionKey)
 	if !ok {
 		return
 	}
-	c, entry := &s.compaction, keyed{compactionKeyOf(value), offset, int64(bytes)}
+	sum := sha256.Sum256(key)
+	sum[0] ^= kind
+	c, entry := &s.compaction, keyed{compactionKey(sum[:]), offset, int64(bytes)}
 	i, known := c.index[entry.key]
 	if known && c.latest[i].offset >= s.floor {
 		s.shrink(c.latest[i].offset, c.latest[i].bytes)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
@@ -99,11 +100,11 @@ func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
 	if err == nil {
 		err = msg.Decode(record.Data)
 	}
-	if err != nil || !msg.Native {
+	if err != nil || msg.Format != message.StreamEntries {
 		return record, err
 	}
 	body, _ := g.unpacker.Message(&msg, record.Seq, offset)
-	g.encoded = (&message.Message{Native: true, Body: body}).Append(g.encoded[:0])
+	g.encoded = (&message.Message{Format: message.StreamEntries, Body: body}).Append(g.encoded[:0], feature.First)
 	return lane.Record{Seq: offset, Span: 1, At: record.At, Data: g.encoded}, nil
 }
 

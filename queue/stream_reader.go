@@ -7,7 +7,7 @@ import (
 
 type (
 	// Chunk is one stored record of a stream: Span offsets from Seq on, which arrived
-	// At. Its Data is an encoded Message, either one published over AMQP or, if Native,
+	// At. Its Data is an encoded Message, either one published over AMQP or
 	// a batch of entries of the stream protocol.
 	Chunk = lane.Record
 	// StreamReader reads one replica's committed chunks, on any one goroutine and without

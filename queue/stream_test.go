@@ -98,7 +98,7 @@ func (r *streamRig) history() (seen []string) {
 			must(r.t, m.Decode(chunk.Data))
 			for from = chunk.Seq; from < chunk.End(); from++ {
 				body := m.Body
-				if m.Native {
+				if m.Format == message.StreamEntries {
 					if native, _ := m.NativeChunk(); native.CRC != crc32.ChecksumIEEE(m.Body) || native.Records != chunk.Span {
 						r.t.Fatalf("chunk %d has a wrong header: %+v", chunk.Seq, native)
 					}

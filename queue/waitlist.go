@@ -56,9 +56,9 @@ func (q *queue) forwarded(done *wire.Forwarded) {
 	}
 	size := uint32(len(m.loaded.Body))
 	m.loaded.AtLeastOnce = m.loaded.AtLeastOnce || q.config.AtLeastOnce // One from an earlier level lacks it.
-	m.scratch = m.loaded.Append(m.scratch[:0])
+	data := m.encode(&m.loaded)
 	for _, target := range done.WaitFor {
-		q.addToWaitlist(target, m.scratch, size, done.Reached || len(done.WaitFor) > 1)
+		q.addToWaitlist(target, data, size, done.Reached || len(done.WaitFor) > 1)
 	}
 	if w == nil {
 		return

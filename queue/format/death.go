@@ -7,13 +7,66 @@ import (
 
 const deathHeader = "x-death"
 
-// history returns the message's deaths, the latest first. An x-death header that a
+// deathHeaders returns the headers that add a death to the history in p.
+func deathHeaders(d *message.Death, p *amqp.Properties) amqp.Table {
+	name, why, exchange := amqp.String(d.Queue), amqp.String(d.Reason.String()), amqp.String(string(d.Exchange))
+	deaths := []amqp.Value{{}}
+	var latest amqp.Table
+	for _, death := range history(p.Headers(), d.DeadLettered) {
+		if textOf(death, "queue") != d.Queue || textOf(death, "reason") != d.Reason.String() {
+			deaths = append(deaths, amqp.Nested(death))
+			continue
+		}
+		value, _ := death.Get("count")
+		count, _ := value.Int()
+		latest = death.With("count", amqp.Int64(count+1))
+	}
+	if latest == nil {
+		latest = amqp.Table{
+			{Name: "count", Value: amqp.Int64(1)},
+			{Name: "reason", Value: why},
+			{Name: "queue", Value: name},
+			{Name: "time", Value: amqp.Timestamp(d.At / 1000)},
+			{Name: "exchange", Value: exchange},
+			{Name: "routing-keys", Value: visibleKeys(d, p)},
+		}
+		if p.Has(amqp.Expiration) {
+			latest = append(latest, amqp.Field{Name: "original-expiration", Value: amqp.String(string(p.Text(amqp.Expiration)))})
+		}
+	}
+	deaths[0] = amqp.Nested(latest)
+	headers := amqp.Table{{Name: deathHeader, Value: amqp.Array(deaths...)}}
+	describe := func(prefix string) {
+		headers = append(headers, amqp.Field{Name: prefix + "exchange", Value: exchange},
+			amqp.Field{Name: prefix + "queue", Value: name}, amqp.Field{Name: prefix + "reason", Value: why})
+	}
+	if !d.DeadLettered {
+		describe("x-first-death-")
+	}
+	describe("x-last-death-")
+	return headers
+}
+
+// visibleKeys lists the keys that the message was routed with, less those of BCC.
+func visibleKeys(d *message.Death, p *amqp.Properties) amqp.Value {
+	keys := []amqp.Value{amqp.String(string(d.RoutingKey))}
+	if cc, ok := p.Headers().Get("CC"); ok && !d.SoleKey {
+		for key := range cc.Items() {
+			if key.Kind() == amqp.KindString {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return amqp.Array(keys...)
+}
+
+// history returns a message's deaths, the latest first. An x-death header that a
 // client published is not history.
-func history(m *message.Message) (deaths []amqp.Table) {
-	if !m.DeadLettered {
+func history(headers amqp.RawTable, deadLettered bool) (deaths []amqp.Table) {
+	if !deadLettered {
 		return nil
 	}
-	header, _ := headersOf(m).Get(deathHeader)
+	header, _ := headers.Get(deathHeader)
 	for item := range header.Items() {
 		if death, ok := item.Table(); ok {
 			deaths = append(deaths, death)
@@ -30,8 +83,9 @@ func textOf(table amqp.Table, name string) string {
 
 // CycleQueues names the queues that a dead letter must not go to: those that it has
 // died in with no client having rejected it since, so that it would circle for ever.
+// The message must be rendered.
 func CycleQueues(m *message.Message) (names []string) {
-	for _, death := range history(m) {
+	for _, death := range history(headersOf(m), m.DeadLettered) {
 		if textOf(death, "reason") == message.Rejected.String() {
 			break
 		}
@@ -40,8 +94,8 @@ func CycleQueues(m *message.Message) (names []string) {
 	return names
 }
 
-// DiedOf reports whether the broker last dead-lettered the message for that reason.
+// DiedOf reports whether the broker last dead-lettered a rendered message for that reason.
 func DiedOf(m *message.Message, reason message.Reason) bool {
-	deaths := history(m)
+	deaths := history(headersOf(m), m.DeadLettered)
 	return len(deaths) > 0 && textOf(deaths[0], "reason") == reason.String()
 }

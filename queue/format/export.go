@@ -9,13 +9,13 @@ import (
 
 // CheckExportBatch returns how many messages a parcel holds, or why no queue would take it.
 func CheckExportBatch(parcel []byte) (messages int64, err error) {
-	_, err = wire.ReadExportBatch(parcel, func(s *wire.Exported, _ *message.Message) { messages += int64(s.Span) })
+	_, err = wire.ReadExportBatch(parcel, Reader{}.WellFormed, func(s *wire.Exported, _ *message.Message) { messages += int64(s.Span) })
 	return messages, err
 }
 
 // CheckHandover returns why bytes are not those of a ExportBatch, or nil.
 func CheckHandover(parcel []byte) error {
-	l, err := wire.ReadExportBatch(parcel, func(*wire.Exported, *message.Message) {})
+	l, err := wire.ReadExportBatch(parcel, Reader{}.WellFormed, func(*wire.Exported, *message.Message) {})
 	if err == nil && l.Handover == nil {
 		return errors.New("it is from an older release, whose parcels take no notice of limits")
 	}

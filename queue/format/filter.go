@@ -40,7 +40,7 @@ func (f *Filter) PicksAny(m *message.Message) bool {
 	if f == nil {
 		return true
 	}
-	if !m.Native {
+	if m.Format != message.StreamEntries {
 		value, _ := headersOf(m).Get(filterHeader)
 		if _, isText := value.Text(); !isText {
 			return f.unfiltered

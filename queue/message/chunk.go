@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/streamentry"
 )
 
-// A native Message keeps entries of the stream protocol in its Body as they were
+// A Message in the format StreamEntries, a native chunk, keeps entries of the stream protocol in its Body as they were
 // sent, so they can be sent on with no work for each. Its Properties are varints:
 //
 //	version | entries | records | CRC-32 of the body | reference | ids | filter values | [previous id]
@@ -92,7 +92,7 @@ func (b *ChunkBuilder) Message() *Message {
 	if b.follows {
 		head = codec.AppendUint(head, b.previous)
 	}
-	m.Native, m.Persistent, m.Properties = true, true, head
+	m.Format, m.Persistent, m.Properties = StreamEntries, true, head
 	return m
 }
 

@@ -5,30 +5,57 @@ import (
 	"encoding/binary"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 )
+
+// Format says how a message's Properties and Body are encoded.
+type Format uint8
+
+// The formats. The numbers are stored: only add to them.
+const (
+	// AMQP091 has the property flags and list of a content header, less the BCC header.
+	AMQP091 Format = iota
+	// StreamEntries is a chunk of the stream protocol's entries, which only a stream takes.
+	// See ChunkBuilder.
+	StreamEntries
+)
+
+// MaxDelay is ten years in milliseconds. A longer delay is cut to it, so that no time overflows.
+const MaxDelay = 315_360_000_000
 
 // Message is a published message. The slices of a decoded one point into the
 // bytes that it was decoded from.
 //
-//	flags u8 | exchange u8+bytes | key u8+bytes | [extras] | properties u32+bytes | body
+//	flags u8 | exchange u8+bytes | key u8+bytes | [extras] | length u32 | [extension] | properties | body
 //	extras, each if its flag is set: priority u8, TTL varint, then together
-//	deliver-at, acquired, failed (varints), moved u8 and the BCC keys
+//	           deliver-at, acquired, failed (varints), moved u8 and the BCC keys
+//	extension: format u8 | group | delay | annotations
+//
+// The length is that of the properties. The first feature level used up the flags, so
+// feature.Safekeeping keeps two more in the length's top bits, where they cost no byte.
+// Without an extension, a flag tells the first two formats apart.
 type Message struct {
 	Exchange, RoutingKey []byte // At most 255 bytes each.
-	// Properties are the property flags and list of the content header as the
-	// publisher sent them, less the BCC header.
-	Properties []byte
-	Body       []byte
+	// Properties and Body are the publisher's bytes, in Format.
+	Properties, Body []byte
+	Format           Format
 
 	// The publisher's side copies these out of the properties.
 	Persistent  bool
 	HasPriority bool
 	Priority    uint8
-	TTL         Limit    // From expiration.
-	DeliverAt   int64    // From x-deliver-at, in Unix milliseconds; 0 if absent.
-	BCC         []string // Kept for dead-lettering.
+	// Described says that Group and Delay were copied too. A message that has been through
+	// the first level's encoding, as in a backup, has them only in its properties.
+	Described bool
+	Group     []byte   // From x-group-id; empty if absent.
+	Delay     int64    // From x-delay, in milliseconds; 0 if absent or served.
+	TTL       Limit    // From expiration.
+	DeliverAt int64    // From x-deliver-at, in Unix milliseconds; 0 if absent.
+	BCC       []string // Kept for dead-lettering.
 
-	// DeadLettered says that the broker wrote the x-death header, so it is continued.
+	// The rest is the broker's own.
+	Annotations Annotations
+	// DeadLettered says that the broker wrote the history of deaths, so it is continued.
 	DeadLettered bool
 	// SoleKey says that a dead letter is routed without its CC and BCC keys.
 	SoleKey bool
@@ -37,10 +64,8 @@ type Message struct {
 	// AtLeastOnce says that a dead letter died under that strategy, and so must not be dropped
 	// on its way, whatever becomes of its queue's policy.
 	AtLeastOnce bool
-	// Native says that Body holds entries of the stream protocol, for a stream.
-	Native bool
-
-	Acquired, Failed uint32 // Counts brought along from an earlier place in a queue.
+	// Acquired and Failed are the counts brought along from an earlier place in a queue.
+	Acquired, Failed uint32
 }
 
 const (
@@ -50,8 +75,15 @@ const (
 	flagRare
 	flagDeadLettered
 	flagSoleKey
-	flagNative
+	flagStreamEntries
 	flagAtLeastOnce
+)
+
+// The flags in the length of the properties.
+const (
+	flagDescribed = 1 << 31
+	flagExtended  = 1 << 30
+	lengthMask    = flagExtended - 1
 )
 
 func flagIf(set bool, flag byte) byte {
@@ -61,12 +93,25 @@ func flagIf(set bool, flag byte) byte {
 	return 0
 }
 
-// Append encodes the message.
-func (m *Message) Append(b []byte) []byte {
+// LowestLevel returns the lowest feature level at which Append loses nothing but what
+// can be read from the properties again.
+func (m *Message) LowestLevel() feature.Level {
+	if m.Format > StreamEntries || len(m.Annotations) > 0 {
+		return feature.Safekeeping
+	}
+	return feature.First
+}
+
+func (m *Message) needsExtension() bool {
+	return m.Described && (len(m.Group) > 0 || m.Delay != 0) || m.LowestLevel() > feature.First
+}
+
+// Append encodes the message so that a node of that feature level can read it.
+func (m *Message) Append(b []byte, level feature.Level) []byte {
 	rare := m.DeliverAt != 0 || m.Acquired != 0 || m.Failed != 0 || m.Moved || len(m.BCC) > 0
 	flags := flagIf(m.Persistent, flagPersistent) | flagIf(m.HasPriority, flagPriority) | flagIf(m.TTL.Set, flagTTL) |
 		flagIf(rare, flagRare) | flagIf(m.DeadLettered, flagDeadLettered) | flagIf(m.SoleKey, flagSoleKey) |
-		flagIf(m.Native, flagNative) | flagIf(m.AtLeastOnce, flagAtLeastOnce)
+		flagIf(m.Format == StreamEntries, flagStreamEntries) | flagIf(m.AtLeastOnce, flagAtLeastOnce)
 	b = append(append(b, flags, byte(len(m.Exchange))), m.Exchange...)
 	b = append(append(b, byte(len(m.RoutingKey))), m.RoutingKey...)
 	if m.HasPriority {
@@ -82,7 +127,16 @@ func (m *Message) Append(b []byte) []byte {
 		b = codec.AppendBool(b, m.Moved)
 		b = codec.AppendStrings(b, m.BCC)
 	}
-	b = binary.LittleEndian.AppendUint32(b, uint32(len(m.Properties)))
+	length := uint32(len(m.Properties))
+	if level >= feature.Safekeeping && m.Described {
+		length |= flagDescribed
+	}
+	if level >= feature.Safekeeping && m.needsExtension() {
+		b = append(binary.LittleEndian.AppendUint32(b, length|flagExtended), byte(m.Format))
+		b = codec.AppendBytes(codec.AppendInt(codec.AppendBytes(b, m.Group), m.Delay), m.Annotations)
+	} else {
+		b = binary.LittleEndian.AppendUint32(b, length)
+	}
 	return append(append(b, m.Properties...), m.Body...)
 }
 
@@ -98,17 +152,31 @@ func (m *Message) Decode(b []byte) error {
 	}
 	m.Exchange, m.RoutingKey = b[2:keyAt-1], b[keyAt:at]
 	m.Persistent, m.HasPriority, m.AtLeastOnce = flags&flagPersistent != 0, flags&flagPriority != 0, flags&flagAtLeastOnce != 0
-	m.DeadLettered, m.SoleKey, m.Native = flags&flagDeadLettered != 0, flags&flagSoleKey != 0, flags&flagNative != 0
+	m.DeadLettered, m.SoleKey = flags&flagDeadLettered != 0, flags&flagSoleKey != 0
+	m.Format = Format(flagIf(flags&flagStreamEntries != 0, byte(StreamEntries)))
 	m.Priority, m.TTL, m.DeliverAt, m.Acquired, m.Failed, m.Moved, m.BCC = 0, Limit{}, 0, 0, 0, false, nil
 	b = b[at:]
 	if flags&(flagPriority|flagTTL|flagRare) != 0 {
 		b = m.decodeExtras(flags, b)
 	}
-	if len(b) < 4 || uint64(len(b)-4) < uint64(binary.LittleEndian.Uint32(b)) {
+	if len(b) < 4 {
 		return codec.ErrMalformed
 	}
-	end := 4 + int(binary.LittleEndian.Uint32(b))
-	m.Properties, m.Body = b[4:end], b[end:]
+	length, b := binary.LittleEndian.Uint32(b), b[4:]
+	m.Described, m.Group, m.Delay, m.Annotations = length&flagDescribed != 0, nil, 0, nil
+	if length&flagExtended != 0 {
+		r := codec.NewReader(b)
+		m.Format, m.Group, m.Delay, m.Annotations = Format(r.Byte()), r.Bytes(), r.Int(), r.Bytes()
+		// A needless extension would pass for the first level's encoding, which older nodes could not read.
+		if b = r.Rest(); r.Err() != nil || !m.needsExtension() {
+			return codec.ErrMalformed
+		}
+	}
+	end := int(length & lengthMask)
+	if len(b) < end {
+		return codec.ErrMalformed
+	}
+	m.Properties, m.Body = b[:end], b[end:]
 	return nil
 }
 
@@ -139,6 +207,7 @@ func (m *Message) Clone() Message {
 	clone := *m
 	clone.Exchange, clone.RoutingKey = bytes.Clone(m.Exchange), bytes.Clone(m.RoutingKey)
 	clone.Properties, clone.Body = bytes.Clone(m.Properties), bytes.Clone(m.Body)
+	clone.Group, clone.Annotations = bytes.Clone(m.Group), bytes.Clone(m.Annotations)
 	return clone
 }
 

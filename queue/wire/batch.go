@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
@@ -39,10 +38,15 @@ const (
 	OpTakeParked
 	OpRecallReadAhead
 	OpAskForRoom
+	OpSync
 )
 
 // Batch is a list of commands from one node. The zero value is empty.
 type Batch struct {
+	// Level is the feature level that the shard will have when it applies the next command.
+	// It picks the encoding of messages and of Sync. Zero stands for the first level.
+	Level feature.Level
+
 	data      []byte
 	publishes int
 
@@ -79,8 +83,10 @@ func (b *Batch) addCoded(code func(*codec.Coder)) {
 }
 
 // RaiseLevel moves the shard to a feature level, unless it is there already. Every member
-// of the cluster must support the level. A session sends it before any command of that level.
-func (b *Batch) RaiseLevel(level feature.Level) { b.add(OpRaiseLevel, uint64(level)) }
+// of the cluster must support the level. An epoch sends it before any command of that level.
+func (b *Batch) RaiseLevel(level feature.Level) {
+	b.add(OpRaiseLevel, uint64(level))
+}
 
 // Publish enqueues a message on each of the queues. One that no longer exists is
 // skipped. If any refuses, a Refused event names the publish's index in the batch.
@@ -89,18 +95,19 @@ func (b *Batch) Publish(queues []ID, m *message.Message) {
 	for _, id := range queues {
 		data = codec.AppendUint(data, uint64(id))
 	}
-	b.data = appendSized(data, m)
+	b.data = data
+	b.addMessage(m)
 	b.publishes++
 }
 
-// appendSized encodes a message in place, after four bytes of its length.
-func appendSized(data []byte, m *message.Message) []byte {
-	start := len(data) + 4
-	data = m.Append(append(data, 0, 0, 0, 0))
-	binary.LittleEndian.PutUint32(data[start-4:], uint32(len(data)-start))
-	return data
+// addMessage encodes a message in place, after four bytes of its length.
+func (b *Batch) addMessage(m *message.Message) {
+	start := len(b.data) + 4
+	b.data = m.Append(append(b.data, 0, 0, 0, 0), b.Level)
+	binary.LittleEndian.PutUint32(b.data[start-4:], uint32(len(b.data)-start))
 }
 
+// ReadSized returns the next encoded message of a publish or an offer.
 func ReadSized(in *codec.Reader) []byte {
 	length := in.Take(4)
 	if length == nil {
@@ -238,7 +245,15 @@ func (b *Batch) Remove(request RequestID, id ID, which MessageID) {
 
 // Sync changes nothing. Its reply says that all commands before it are committed, which on a
 // durable classic queue means fsynced, as acks otherwise are not.
-func (b *Batch) Sync(request RequestID, id ID) { b.Remove(request, id, math.MaxInt64) }
+func (b *Batch) Sync(request RequestID, id ID) {
+	if b.Level >= feature.Safekeeping {
+		b.add(OpSync, uint64(request), uint64(id))
+		return
+	}
+	// The first level has no such command. It does answer an import only once that is on
+	// disk, and an import of no messages has no other effect.
+	b.Import(request, id, StartExportBatch(ExportLabel{}).Out)
+}
 
 // streamCommand carries a command that only streams know.
 func (b *Batch) streamCommand(request RequestID, id ID, command []byte) {

@@ -3,10 +3,11 @@ package wire
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
 )
@@ -108,7 +109,7 @@ func (l *ExportLabel) code(c *codec.Coder) {
 		c.Out = codec.AppendUint(c.Out, max(l.Version, FirstExportVersion))
 	}
 	c.Texts(&l.Origin)
-	c.Require(len(l.Origin) <= amqp.MaxShortString)
+	c.Require(len(l.Origin) <= math.MaxUint8)
 	if c.Present(l.Positions != nil) {
 		l.Positions = cmp.Or(l.Positions, new(Positions))
 		l.Positions.code(c)
@@ -129,8 +130,9 @@ func StartExportBatch(l ExportLabel) *codec.Coder {
 	return c
 }
 
-// ReadExportBatch calls visit with each message, having checked it.
-func ReadExportBatch(parcel []byte, visit func(*Exported, *message.Message)) (l ExportLabel, err error) {
+// ReadExportBatch calls visit with each message, having checked it. It leaves the check of
+// properties and bodies to wellFormed, which may be nil for a batch that has passed before.
+func ReadExportBatch(parcel []byte, wellFormed func(*message.Message) bool, visit func(*Exported, *message.Message)) (l ExportLabel, err error) {
 	c := codec.Decoder(parcel)
 	l.code(c)
 	var stored Exported
@@ -138,7 +140,8 @@ func ReadExportBatch(parcel []byte, visit func(*Exported, *message.Message)) (l 
 	for count := 1; c.In.Len() > 0 && !c.Failed(); count++ {
 		stored.Code(c)
 		c.Require(count <= MaxExportMessages && !c.Failed() && msg.Decode(stored.Data) == nil && stored.plausible(&msg))
-		c.Require(stored.State != Parked && !stored.OnWaitlist() || l.Version > FirstExportVersion)
+		c.Require(l.Version > FirstExportVersion || stored.fitsFirstVersion(&msg))
+		c.Require(c.Failed() || wellFormed == nil || wellFormed(&msg))
 		if !c.Failed() {
 			visit(&stored, &msg)
 		}
@@ -146,16 +149,20 @@ func ReadExportBatch(parcel []byte, visit func(*Exported, *message.Message)) (l 
 	return l, c.In.Err()
 }
 
+func (s *Exported) fitsFirstVersion(msg *message.Message) bool {
+	return s.State != Parked && !s.OnWaitlist() && !msg.Described && msg.LowestLevel() == feature.First
+}
+
 // latestTime is so far off that adding any TTL or delay to it cannot overflow.
 const latestTime = 1 << 60
 
 func (s *Exported) plausible(msg *message.Message) bool {
-	if s.Reason > message.Unframeable || min(s.Arrived, s.Due, msg.TTL.Value, msg.DeliverAt) < 0 || max(s.Due, msg.TTL.Value) > latestTime {
+	if s.Reason > message.Unframeable || min(s.Arrived, s.Due, msg.TTL.Value, msg.DeliverAt, msg.Delay) < 0 || max(s.Due, msg.TTL.Value) > latestTime {
 		return false
 	}
-	if !msg.Native {
-		return s.Span == 1 && new(amqp.Properties).Parse(msg.Properties) == nil
+	if msg.Format != message.StreamEntries {
+		return s.Span == 1
 	}
 	chunk, err := msg.NativeChunk()
-	return err == nil && s.Span > 0 && s.Span == chunk.Records && chunk.Whole()
+	return err == nil && s.Span > 0 && s.Span == chunk.Records
 }

@@ -102,7 +102,7 @@ func (p *ExportBatch) AddAt(m *message.Message, offset uint64, records uint32, a
 }
 
 func (p *ExportBatch) add(s Exported, m *message.Message) {
-	p.scratch = m.Append(p.scratch[:0])
+	p.scratch = m.Append(p.scratch[:0], m.LowestLevel())
 	s.State, s.Data = Ready, p.scratch
 	s.Code(&p.messages)
 	p.count++

@@ -45,7 +45,7 @@ func (b *Batch) Offer(request RequestID, id ID, terms Terms, messages []*message
 	}
 	b.data = slices.Grow(b.data, size)
 	for _, m := range messages {
-		b.data = appendSized(b.data, m)
+		b.addMessage(m)
 	}
 }
 

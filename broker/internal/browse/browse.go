@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -100,7 +101,7 @@ func (p *pager) consider(b *queue.Browsed) {
 	m := &amqp10.Message{Exchange: b.Message.Exchange, Key: b.Message.RoutingKey, Properties: b.Message.Properties, Body: b.Message.Body}
 	p.Scanned++
 	p.scannedBytes += len(m.Properties) + len(m.Body)
-	if b.Message.Native {
+	if b.Message.Format == message.StreamEntries {
 		m = p.decoder.Decode(m.Body, p.Name)
 	}
 	if !bytes.Contains(m.Body, p.Contains) && !bytes.Contains(m.Key, p.Contains) && !bytes.Contains(m.Properties, p.Contains) {

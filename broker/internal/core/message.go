@@ -8,7 +8,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -18,10 +19,10 @@ const (
 
 // Describe checks the properties of a message that the session publishes, and
 // sets the fields of m that come from them. m borrows p's bytes.
-func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
-	m.Properties, m.Persistent = p.Raw(), p.Persistent()
+func (s *Session) Describe(m *message.Message, p *amqp.Properties) (err error) {
+	m.Format, m.Properties, m.Persistent = message.AMQP091, p.Raw(), p.Persistent()
 	m.HasPriority, m.Priority = p.Has(amqp.Priority), p.Priority()
-	m.TTL, m.DeliverAt, m.BCC = queue.Limit{}, 0, nil
+	m.TTL, m.DeliverAt, m.BCC = message.Limit{}, 0, nil
 	if p.Has(amqp.UserID) && string(p.Text(amqp.UserID)) != s.User() && !s.MayImpersonate() {
 		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.User())
 	}
@@ -30,7 +31,7 @@ func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
 			return err
 		}
 	}
-	if at, ok := p.Headers().Get("x-deliver-at"); ok {
+	if at, ok := format.Describe(m, p.Headers()); ok {
 		m.DeliverAt, err = parseDeliverAt(at, s.core.clock.Now())
 	}
 	return err
@@ -38,14 +39,14 @@ func (s *Session) Describe(m *queue.Message, p *amqp.Properties) (err error) {
 
 // RestoreTTL gives a stored message its whole expiration again. A queue shortens or sets a
 // message's TTL to keep its deadline, which holds only in that queue.
-func RestoreTTL(m *queue.Message) {
+func RestoreTTL(m *message.Message) {
 	var p amqp.Properties
-	if m.TTL = (queue.Limit{}); p.Index(m.Properties) == nil && p.Has(amqp.Expiration) {
+	if m.TTL = (message.Limit{}); p.Index(m.Properties) == nil && p.Has(amqp.Expiration) {
 		m.TTL, _ = parseExpiration(p.Text(amqp.Expiration)) // It was checked when it was published.
 	}
 }
 
-func parseExpiration(text []byte) (queue.Limit, error) {
+func parseExpiration(text []byte) (message.Limit, error) {
 	millis, err := strconv.ParseInt(string(text), 10, 64)
 	var reason string
 	switch {
@@ -56,9 +57,9 @@ func parseExpiration(text []byte) (queue.Limit, error) {
 	case millis > longestExpiration:
 		reason = "{value_too_large," + string(text) + "}"
 	default:
-		return queue.Limit{Value: millis, Set: true}, nil
+		return message.Limit{Value: millis, Set: true}, nil
 	}
-	return queue.Limit{}, refusal.Errorf(refusal.Invalid, "invalid expiration '%s': %s", text, reason)
+	return message.Limit{}, refusal.Errorf(refusal.Invalid, "invalid expiration '%s': %s", text, reason)
 }
 
 // parseDeliverAt returns Unix milliseconds. A time in the past means at once.
@@ -78,7 +79,7 @@ func parseDeliverAt(v amqp.Value, now time.Time) (int64, error) {
 
 // HideBCC moves the BCC header out of m's properties, which p indexes, to where
 // only dead-lettering sees it.
-func HideBCC(m *queue.Message, p *amqp.Properties) {
+func HideBCC(m *message.Message, p *amqp.Properties) {
 	keys, _ := p.Headers().Get("BCC")
 	for key := range keys.Items() {
 		if text, ok := key.Text(); ok {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // ErrDeleted says that the queue of a Source is gone.
@@ -40,9 +41,12 @@ func (s *Source) Changed() <-chan struct{} { return s.inbox.changed }
 // source holds nothing more: what was not settled is back in the queue, or gone with it.
 func (s *Source) Collect() (messages []*Held, err error) {
 	s.inbox.mu.Lock()
-	defer s.inbox.mu.Unlock()
-	messages, s.inbox.arrived = s.inbox.arrived, nil
-	return messages, s.inbox.err
+	messages, s.inbox.arrived, err = s.inbox.arrived, nil, s.inbox.err
+	s.inbox.mu.Unlock()
+	for _, m := range messages {
+		format.Render(&m.Message)
+	}
+	return messages, err
 }
 
 // Take returns those of the named messages that are in a state.

@@ -64,6 +64,7 @@ func (e *epoch) commands() *wire.Batch {
 		e.level = level
 		b.RaiseLevel(level)
 	}
+	b.Level = e.level
 	return b
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
 )
@@ -107,7 +108,7 @@ func (t *replyTable) openEnvelope(b []byte) (r *replyConsumer, rest []byte, err 
 // send delivers a reply at most once: if its requester is gone, it is dropped.
 func (t *replyTable) send(vhost, address string, m *queue.Message) {
 	if node, ok := t.otherNode(address); ok {
-		if err := t.mesh.Send(node, peer.Data, peer.ServiceReplyTo, m.Append(envelope(vhost, address))); err != nil {
+		if err := t.mesh.Send(node, peer.Data, peer.ServiceReplyTo, m.Append(envelope(vhost, address), feature.First)); err != nil {
 			t.log.Debug("dropped a direct reply", "node", node, "error", err)
 		}
 	} else if r := t.find(vhost, address); r != nil {

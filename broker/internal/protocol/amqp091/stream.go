@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -138,7 +139,7 @@ type groupMember struct {
 // Deliver implements shard.Receiver.
 func (m *groupMember) Deliver(e *queue.Event) {
 	defer m.channel.conn.survivePanic()
-	if e.Message.Native {
+	if e.Message.Format == message.StreamEntries {
 		converted := *e
 		converted.Message = fromNative(&m.decoder, e.Message.Body, m.queue)
 		e = &converted

@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // frameOverhead stands for the frames around a message, in a reader's byte credit.
@@ -97,7 +98,7 @@ func (r *streamReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, fro
 	if err := m.Decode(chunk.Data); err != nil {
 		return err
 	}
-	if !m.Native {
+	if m.Format != message.StreamEntries {
 		if !r.filter.PicksAny(m) {
 			return nil
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -58,13 +59,13 @@ func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, erro
 			continue
 		}
 		native := queue.NativeChunk{Entries: 1}
-		if m.Native {
+		if m.Format == message.StreamEntries {
 			var err error
 			if native, err = m.NativeChunk(); err != nil {
 				return nil, err
 			}
 		}
-		large := m.Native && len(m.Body) >= borrowFrom
+		large := m.Format == message.StreamEntries && len(m.Body) >= borrowFrom
 		if large || !f.continuesWith(record, native.Entries) {
 			if f.closeChunk(); f.chunks == credit || len(f.out) >= writeBytes {
 				break
@@ -72,7 +73,7 @@ func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, erro
 			f.openChunk(record)
 		}
 		f.parts, f.entries, f.next = f.parts+1, f.entries+native.Entries, record.End()
-		f.crc, f.hasCRC = native.CRC, m.Native && f.parts == 1
+		f.crc, f.hasCRC = native.CRC, m.Format == message.StreamEntries && f.parts == 1
 		if large {
 			f.borrowed = m.Body
 			return records[1:], nil
@@ -97,7 +98,7 @@ func (f *framer) openChunk(record *queue.Chunk) {
 }
 
 func (f *framer) add(m *queue.Message) {
-	if m.Native {
+	if m.Format == message.StreamEntries {
 		f.out = append(f.out, m.Body...)
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -57,7 +58,7 @@ func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store)}
+	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store, format.Reader{})}
 	r.inbox.ready, r.inbox.recycles = make(chan struct{}, 1), id.Classic()
 	r.alarm.clock, r.alarm.ring = s.options.Clock, r.inbox.poke
 	r.role.replica, r.upkeep.replica, r.checkpoints.replica = r, r, r

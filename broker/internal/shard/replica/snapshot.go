@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/format"
 )
 
 // A replica's snapshot is small: it names the messages, which stay in the store.
@@ -94,7 +95,7 @@ func (r *Replica) restore(from io.Reader) (image, error) {
 		if err := r.store.Restore(saved.store); err != nil {
 			return err
 		}
-		machine, err := queue.RestoreMachine(r.store, saved.machine)
+		machine, err := queue.RestoreMachine(r.store, format.Reader{}, saved.machine)
 		if err != nil {
 			return err
 		}
