@@ -34,7 +34,7 @@ func backupCommand() *cobra.Command {
 			}
 			var summary backupfile.Summary
 			download := func(out io.Writer) error {
-				body, err := client.Open(cmd.Context(), http.MethodGet, "backup", nil)
+				body, err := client.Download(cmd.Context(), "backup")
 				if err != nil {
 					return err
 				}

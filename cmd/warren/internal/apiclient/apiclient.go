@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -111,12 +112,36 @@ func (c *Client) Send(ctx context.Context, r Request, reply any) (err error) {
 			return err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.base+"/api/"+r.Path, bytes.NewReader(content))
+	header := map[string]string{"Content-Type": "application/json"}
+	maps.Copy(header, r.Header)
+	answer, err := c.open(ctx, r.Method, r.Path, header, bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	for name, value := range r.Header {
+	return decode(answer, reply)
+}
+
+// Upload posts body as it is, and decodes the answer into reply. Only ctx bounds it.
+func (c *Client) Upload(ctx context.Context, path string, body io.Reader, reply any) error {
+	answer, err := c.open(ctx, http.MethodPost, path, nil, body)
+	if err != nil {
+		return err
+	}
+	return decode(answer, reply)
+}
+
+// Download returns the answer to a GET unread. Only ctx bounds it.
+func (c *Client) Download(ctx context.Context, path string) (io.ReadCloser, error) {
+	return c.open(ctx, http.MethodGet, path, nil, nil)
+}
+
+// open sends a request. It returns the body of a success, and any other answer as a *Refusal.
+func (c *Client) open(ctx context.Context, method, path string, header map[string]string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range header {
 		request.Header.Set(name, value)
 	}
 	if c.user != nil {
@@ -125,22 +150,34 @@ func (c *Client) Send(ctx context.Context, r Request, reply any) (err error) {
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return cmp.Or(errors.Unwrap(err), err) // Without the method and path, which the user did not type.
+		return nil, cmp.Or(errors.Unwrap(err), err) // Without the method and path, which the user did not type.
+	} else if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		refusal := new(Refusal)
-		_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusalBytes)).Decode(refusal) // Not every refusal has a body.
-		refusal.Status = response.StatusCode
-		return refusal
-	}
+	refusal := new(Refusal)
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusalBytes)).Decode(refusal) // Not every refusal has a body.
+	refusal.Status = response.StatusCode
+	return nil, refusal
+}
+
+// decode reads an answer into reply, unless that is nil, and closes it.
+func decode(answer io.ReadCloser, reply any) error {
+	defer func() { _ = answer.Close() }()
 	if reply == nil {
 		return nil
 	}
-	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
+	if err := json.NewDecoder(answer).Decode(reply); err != nil {
 		return fmt.Errorf("reading the node's answer: %w", err)
 	}
 	return nil
+}
+
+// As returns a client of the same node that logs in as another user.
+func (c *Client) As(user *url.Userinfo) *Client {
+	other := *c
+	other.user = user
+	return &other
 }
 
 // Host returns the node's host, or "" if it was found by its data directory.

@@ -109,7 +109,7 @@ func (m *migration) connect() (err error) {
 func (m *migration) fetch(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, err := m.from.Open(ctx, http.MethodGet, path, nil)
+	body, err := m.from.Download(ctx, path)
 	if err == nil {
 		err = errors.Join(json.NewDecoder(io.LimitReader(body, maxAnswerBytes)).Decode(into), body.Close())
 	}
