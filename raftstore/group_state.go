@@ -70,15 +70,6 @@ func (g *Group) State() State {
 	return g.leadership.state
 }
 
-// WaitLeader returns once a leader is known and, if it is this replica, ready.
-func (g *Group) WaitLeader(ctx context.Context) (state State, err error) {
-	err = g.await(ctx, &g.leadership.changed, func() bool {
-		state = g.State()
-		return state.Ready || state.Leader != "" && state.Leader != g.self
-	})
-	return state, err
-}
-
 // VerifyLeader returns nil if a majority confirms, after the call began, that this
 // replica still leads.
 func (g *Group) VerifyLeader(ctx context.Context) error {

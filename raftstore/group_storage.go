@@ -134,15 +134,11 @@ func (s *guardedLog) StoreLogs(entries []*raft.Log) error {
 			s.lastBarrier.Store(entry.Index)
 		}
 	}
-	began := time.Now()
 	if err := s.persist(func() error { return s.entryStore.StoreLogs(entries) }); err != nil {
 		return err
 	}
 	last := entries[len(entries)-1]
 	s.last.Store(&transport.Position{Index: last.Index, Term: last.Term})
-	if report := g.host.config.OnSync; report != nil {
-		report(g.config.Name, time.Since(began))
-	}
 	return nil
 }
 

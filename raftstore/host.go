@@ -39,8 +39,6 @@ type HostConfig struct {
 	// Mesh is nil on a lone node.
 	Mesh *peer.Mesh
 	Log  *slog.Logger
-	// OnSync, if set, is told how long each durable append took.
-	OnSync func(group string, took time.Duration)
 	// StallTimeout is how long a leader may wait for its disk before it lets
 	// healthier replicas take over. Zero means 3 s.
 	StallTimeout time.Duration

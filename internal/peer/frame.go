@@ -111,7 +111,7 @@ func decodeHello(f frame) (hello, error) {
 	if h.level = feature.First; r.Len() > 0 {
 		h.level = max(feature.Level(r.Uint()), feature.First)
 	}
-	if f.kind != kindHello || h.class > oneOff || h.name == "" || len(h.name) > maxNameBytes {
+	if f.kind != kindHello || h.class >= classCount || h.name == "" || len(h.name) > maxNameBytes {
 		r.Fail(fmt.Errorf("the peer's hello: %w", codec.ErrMalformed))
 	}
 	return h, r.Err()

@@ -168,16 +168,14 @@ func (m *Mesh) accept(raw net.Conn) {
 		}
 		return
 	}
-	if c.class != oneOff {
-		if l := m.link(c.remote.name); l != nil {
-			c.heard = &l.heard
-			l.dialledUs(c.remote.advertise)
-		}
-		// Order holds across a reconnection only if the old connection is done first.
-		if old := m.replaceInbound(c); old != nil {
-			old.close(ErrLost)
-			<-old.finished
-		}
+	if l := m.link(c.remote.name); l != nil {
+		c.heard = &l.heard
+		l.dialledUs(c.remote.advertise)
+	}
+	// Order holds across a reconnection only if the old connection is done first.
+	if old := m.replaceInbound(c); old != nil {
+		old.close(ErrLost)
+		<-old.finished
 	}
 	_ = m.start(c) // It closes the connection if it fails.
 }

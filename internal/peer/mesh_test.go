@@ -158,14 +158,6 @@ func TestCallsGetTheirAnswerOrTheCause(t *testing.T) {
 	wantError(t, err, peer.ErrUnreachable)
 }
 
-func TestCallAddressLearnsTheName(t *testing.T) {
-	a, b := start(t, peer.Options{Name: "a"}), start(t, peer.Options{Name: "b"})
-	name, answer, err := a.CallAddress(t.Context(), b.Addr().String(), service, []byte("who"))
-	if must(t, err); name != "b" || string(answer) != "a:who" {
-		t.Fatalf("got %q from %q", answer, name)
-	}
-}
-
 func TestStuckReaderFillsOnlyItsOwnClass(t *testing.T) {
 	a, b, _ := pair(t)
 	release := make(chan struct{})

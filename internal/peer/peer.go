@@ -51,8 +51,6 @@ const (
 	Bulk
 
 	classCount
-	// oneOff marks the connection of a CallAddress.
-	oneOff = classCount
 )
 
 const (
@@ -105,7 +103,7 @@ type Options struct {
 	Listener net.Listener
 	// Advertise, if set, is tried by peers when their address for this node fails.
 	Advertise string
-	// Dial opens a connection to a peer; nil means TCP. The name is empty for CallAddress.
+	// Dial opens a connection to a peer; nil means TCP.
 	Dial func(ctx context.Context, name, addr string) (net.Conn, error)
 	Log  *slog.Logger
 }

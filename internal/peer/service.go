@@ -3,7 +3,6 @@ package peer
 import (
 	"bytes"
 	"context"
-	"sync/atomic"
 )
 
 // handlers is what a node has registered for one service.
@@ -80,17 +79,6 @@ func (m *Mesh) Start(to string, class Class, s Service, answered func([]byte, er
 		_, err = c.send(frame{kind: kindCall, service: s}, true, answered, parts...)
 	}
 	return err
-}
-
-// CallAddress makes one call, on a connection of its own, to whichever node is at addr.
-func (m *Mesh) CallAddress(ctx context.Context, addr string, s Service, request []byte) (name string, answer []byte, err error) {
-	c, err := m.dial(ctx, "", addr, oneOff, new(atomic.Int64))
-	if err != nil {
-		return "", nil, err
-	}
-	defer c.close(ErrClosed)
-	answer, err = c.call(ctx, s, request)
-	return c.remote.name, answer, err
 }
 
 func (m *Mesh) connTo(name string, class Class) (*conn, error) {

@@ -64,10 +64,11 @@ func TestLoneNodeStartsAfterPowerLossAtAnyPointOfItsFirstStart(t *testing.T) {
 			n.wipe()
 			n.disk.LosePowerAfter(calls, uint64(calls))
 			if n.tryStart() == nil {
-				if _, err := n.WaitLeader(c.ctx()); err == nil {
-					_, err = n.Commit(c.ctx(), []byte("a"))
+				c.eventually("the node leads or has stopped", func() bool {
+					_, err := n.Commit(c.ctx(), []byte("a"))
 					committed = err == nil
-				}
+					return !errors.Is(err, raftstore.ErrNotLeader)
+				})
 			}
 			n.losePower(uint64(calls))
 			c.start()
