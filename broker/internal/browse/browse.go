@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -30,12 +31,12 @@ const (
 
 // Query picks a page of messages.
 type Query struct {
-	Queue    queue.ID
+	Queue    wire.ID
 	Name     string
-	Kind     queue.Kind
-	States   queue.State
+	Kind     wire.Kind
+	States   wire.State
 	Group    string
-	From     queue.MessageID
+	From     wire.MessageID
 	Limit    int
 	Contains []byte
 	Truncate int
@@ -44,7 +45,7 @@ type Query struct {
 // Page answers a Query. If More is set, a query from Next goes on.
 type Page struct {
 	Items   []Item
-	Next    queue.MessageID
+	Next    wire.MessageID
 	More    bool
 	Scanned int
 	Ready   int64
@@ -52,9 +53,9 @@ type Page struct {
 
 // Item is a message as a consumer would get it. Size is that of its whole body.
 type Item struct {
-	ID                                     queue.MessageID
-	State                                  queue.State
-	Reason                                 queue.Reason // Why a queue's message is parked.
+	ID                                     wire.MessageID
+	State                                  wire.State
+	Reason                                 message.Reason // Why a queue's message is parked.
 	Arrived, Due                           int64
 	Redelivered                            bool
 	Size                                   int
@@ -120,9 +121,9 @@ func (p *pager) consider(b *queue.Browsed) {
 func (p *pager) properties(b *queue.Browsed, raw []byte) []byte {
 	var edit amqp.Edit
 	switch p.Kind {
-	case queue.Stream:
+	case wire.Stream:
 		edit.SetHeaders = edit.SetHeaders.With("x-stream-offset", amqp.Int64(int64(b.ID)))
-	case queue.Quorum:
+	case wire.Quorum:
 		edit.RemoveHeaders = []string{"x-acquired-count", "x-delivery-count"}
 		for i, count := range []uint32{b.Acquired, b.Failed} {
 			if count > 0 {

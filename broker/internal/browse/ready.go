@@ -7,6 +7,8 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // listBytes ends a list once its messages add up to it, as its caller will hold them all.
@@ -14,12 +16,12 @@ const listBytes = 2 << 20
 
 // Contents is where a queue's messages are at one moment.
 type Contents struct {
-	Spans         []queue.Span
+	Spans         []wire.Span
 	Ready, Parked int64
 }
 
 // ContentsOf reads no message.
-func ContentsOf(r *replica.Replica, id queue.ID) (c Contents, err error) {
+func ContentsOf(r *replica.Replica, id wire.ID) (c Contents, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		info, _ := m.Info(id)
 		c = Contents{m.Extent(id), info.Ready, info.Parked}
@@ -30,22 +32,22 @@ func ContentsOf(r *replica.Replica, id queue.ID) (c Contents, err error) {
 
 // ListQuery asks for the first Limit messages within ascending spans.
 type ListQuery struct {
-	Queue queue.ID
+	Queue wire.ID
 	// States is Ready, Parked or both. A node of the first level leaves it out, and means Ready.
-	States queue.State
-	Spans  []queue.Span
+	States wire.State
+	Spans  []wire.Span
 	Limit  int
 }
 
 // List answers a ListQuery, perhaps in part. It is complete for the ids below Next.
 type List struct {
 	Messages []Listed
-	Next     queue.MessageID
+	Next     wire.MessageID
 }
 
 // Listed is a ready or parked message, and the queue that it last died in, if any.
 type Listed struct {
-	ID     queue.MessageID
+	ID     wire.MessageID
 	DiedIn []byte `json:",omitempty"`
 	Parked bool   `json:",omitempty"`
 }
@@ -54,13 +56,13 @@ type Listed struct {
 func ListMessages(r *replica.Replica, q ListQuery) (list List, err error) {
 	size, began := 0, time.Now()
 	for _, span := range q.Spans {
-		stride := queue.BrowseQuery{States: cmp.Or(q.States, queue.Ready), From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}
+		stride := queue.BrowseQuery{States: cmp.Or(q.States, wire.Ready), From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}
 		err = r.View(func(m *queue.Machine) error {
 			next, more, err := m.Browse(q.Queue, stride, func(b *queue.Browsed) bool {
 				if b.ID >= span.To {
 					return false
 				}
-				list.Messages = append(list.Messages, Listed{b.ID, []byte(LastDeath(&b.Message).Queue), b.State == queue.Parked})
+				list.Messages = append(list.Messages, Listed{b.ID, []byte(LastDeath(&b.Message).Queue), b.State == wire.Parked})
 				size += len(b.Message.Properties) + len(b.Message.Body)
 				return size < listBytes
 			})
@@ -85,7 +87,7 @@ type Death struct {
 
 // LastDeath reads the x-death header, whoever wrote it: dead letters that were brought
 // over from another broker have a history too.
-func LastDeath(m *queue.Message) (d Death) {
+func LastDeath(m *message.Message) (d Death) {
 	var p amqp.Properties
 	_ = p.Index(m.Properties) // They were checked when the message was published.
 	history, _ := p.Headers().Get("x-death")
@@ -115,7 +117,7 @@ func shortText(v amqp.Value) (string, bool) {
 }
 
 // Beyond returns what is left of ascending spans from an id on. It reuses their memory.
-func Beyond(spans []queue.Span, from queue.MessageID) []queue.Span {
+func Beyond(spans []wire.Span, from wire.MessageID) []wire.Span {
 	for len(spans) > 0 && spans[0].To <= from {
 		spans = spans[1:]
 	}

@@ -19,7 +19,7 @@ import (
 //	hello     hello as JSON   welcome as JSON
 //	propose   a log entry     index | topology.Result
 //	await     index           (empty, once that index is applied)
-//	renew     (empty)         index from which the lease holds
+//	renew     (empty)         index from which the freshness grant holds
 //	release   (empty)         (empty)
 //	report    (empty)         nodeReport as JSON
 //	pledge    feature level   (empty, once it is on disk)
@@ -59,17 +59,17 @@ func (c *Cluster) call(ctx context.Context, to string, what call, body []byte) (
 // callLeader asks the topology's leader, and gives up as soon as another node
 // takes over: a frozen leader neither answers nor drops the connection.
 func (c *Cluster) callLeader(ctx context.Context, what call, body []byte) ([]byte, error) {
-	reign := c.reign.Load()
-	if reign.leader == "" {
+	leadership := c.leadership.Load()
+	if leadership.leader == "" {
 		return nil, errNoLeader
 	}
-	if reign.leader != c.name {
+	if leadership.leader != c.name {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(reign.ctx, cancel)()
+		defer context.AfterFunc(leadership.ctx, cancel)()
 	}
-	return c.call(ctx, reign.leader, what, body)
+	return c.call(ctx, leadership.leader, what, body)
 }
 
 func (c *Cluster) handleCall(ctx context.Context, from string, request []byte) ([]byte, error) {
@@ -100,7 +100,7 @@ func (c *Cluster) answer(ctx context.Context, from string, what call, body []byt
 		}
 		return nil, group.WaitApplied(ctx, index)
 	case callRenew:
-		return c.grantLease(ctx, from)
+		return c.grantFreshness(ctx, from)
 	case callRelease:
 		c.grants.release(from)
 		return nil, nil

@@ -59,27 +59,27 @@ type Cluster struct {
 	replicas      *replica.Set
 	joined        atomic.Bool
 
-	machine *machine
-	group   atomic.Pointer[raftstore.Group]
-	reign   atomic.Pointer[reign]
-	pending sequencer
-	lease   lease
-	grants  grants
-	damage  damageReports
+	machine    *machine
+	group      atomic.Pointer[raftstore.Group]
+	leadership atomic.Pointer[leadership]
+	pending    sequencer
+	freshness  freshness
+	grants     grants
+	damage     damageReports
 
 	raftChanged   signal // The topology's leader.
 	layoutChanged signal // Nodes, members, or which shards are led here.
 
-	ctx      context.Context // Ends when the node stops or fails.
-	stop     context.CancelCauseFunc
-	workers  sync.WaitGroup
-	endLease func()
-	failed   chan error
-	failOnce sync.Once
+	ctx          context.Context // Ends when the node stops or fails.
+	stop         context.CancelCauseFunc
+	workers      sync.WaitGroup
+	stopRenewals func()
+	failed       chan error
+	failOnce     sync.Once
 }
 
-// reign is the time in which one node leads the topology.
-type reign struct {
+// leadership is the time during which one node leads the topology.
+type leadership struct {
 	leader string
 	term   uint64
 	ctx    context.Context
@@ -89,11 +89,11 @@ type reign struct {
 // Start opens the data directory and returns once the node is a member with a
 // current topology and its replicas open. ctx ends the wait for other nodes.
 func Start(ctx context.Context, s *settings.Settings) (*Cluster, error) {
-	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), endLease: func() {}}
+	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), stopRenewals: func() {}}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = newMachine(c.layoutChanged.raise)
-	c.lease.origin = time.Now()
-	c.reign.Store(&reign{end: func() {}})
+	c.freshness.origin = time.Now()
+	c.leadership.Store(&leadership{end: func() {}})
 
 	defer context.AfterFunc(ctx, func() { c.stop(ctx.Err()) })()
 	err := c.open()
@@ -151,7 +151,7 @@ func (c *Cluster) join(ctx context.Context) error {
 	}
 	if c.mesh != nil {
 		c.mesh.SetCluster(c.State().Layout.ClusterID)
-		c.startLease()
+		c.startRenewals()
 	}
 	// With other members, the topology's steward does this when they are ready.
 	if len(c.State().Layout.Starts()) == 1 {
@@ -185,11 +185,11 @@ func (c *Cluster) join(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (c *Cluster) startLease() {
+func (c *Cluster) startRenewals() {
 	ctx, cancel := context.WithCancel(c.ctx)
 	var keeper sync.WaitGroup
-	keeper.Go(func() { c.keepLease(ctx) })
-	c.endLease = func() {
+	keeper.Go(func() { c.stayCurrent(ctx) })
+	c.stopRenewals = func() {
 		cancel()
 		keeper.Wait()
 	}
@@ -197,10 +197,10 @@ func (c *Cluster) startLease() {
 
 // noteLeader is told of each change in the topology's leadership, in order.
 func (c *Cluster) noteLeader(state raftstore.State) {
-	if old := c.reign.Load(); old.leader != state.Leader || old.term != state.Term {
-		next := &reign{leader: state.Leader, term: state.Term}
+	if old := c.leadership.Load(); old.leader != state.Leader || old.term != state.Term {
+		next := &leadership{leader: state.Leader, term: state.Term}
 		next.ctx, next.end = context.WithCancel(c.ctx)
-		c.reign.Store(next)
+		c.leadership.Store(next)
 		old.end()
 		if state.Leader == c.name {
 			c.settings.Meter.Elections.Add(1)
@@ -262,7 +262,7 @@ func (c *Cluster) Failed() <-chan error { return c.failed }
 // Close stops every replica and releases the data directory.
 func (c *Cluster) Close() error {
 	c.stop(errors.New("the node is stopping"))
-	c.endLease()
+	c.stopRenewals()
 	c.workers.Wait()
 	var errs []error
 	if c.replicas != nil {

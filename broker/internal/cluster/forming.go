@@ -227,7 +227,7 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 		if c.group.Load().State().Ready && c.State().Layout.ClusterID == "" {
 			c.found(ctx)
 		}
-		if _, err := c.askForLease(ctx); err == nil && c.State().Layout.ClusterID != "" {
+		if _, err := c.askForGrant(ctx); err == nil && c.State().Layout.ClusterID != "" {
 			return nil
 		}
 		if !clock.SleepOrWake(ctx, retryDelay, changed) {

@@ -12,12 +12,12 @@ import (
 	"github.com/warrenmq/warren/raftstore"
 )
 
-// grants is the topology leader's record of the leases that may be in force.
+// grants is the topology leader's record of the freshness grants that may be in force.
 type grants struct {
 	mu   sync.Mutex
 	term uint64
 	// since is when this node learnt that it leads in term. Any node may hold
-	// a lease that an earlier leader granted up to then.
+	// a grant that an earlier leader gave up to then.
 	since   time.Time
 	granted map[string]grant
 }
@@ -49,7 +49,7 @@ func (g *grants) release(node string) {
 	}
 }
 
-// last returns the latest lease that a node may have, and whether it is known
+// last returns the latest grant that a node may have, and whether it is known
 // rather than assumed.
 func (g *grants) last(term uint64, node string) (last grant, known bool) {
 	g.mu.Lock()
@@ -61,9 +61,9 @@ func (g *grants) last(term uint64, node string) (last grant, known bool) {
 	return grant{at: g.since}, false
 }
 
-// grantLease runs on the leader. It records the lease before it reads the
+// grantFreshness runs on the leader. It records the grant before it reads the
 // index, so each change is either below that index or waits for the holder.
-func (c *Cluster) grantLease(ctx context.Context, to string) ([]byte, error) {
+func (c *Cluster) grantFreshness(ctx context.Context, to string) ([]byte, error) {
 	group := c.group.Load()
 	state := group.State()
 	if !state.Ready {
@@ -84,13 +84,13 @@ func (c *Cluster) grantLease(ctx context.Context, to string) ([]byte, error) {
 }
 
 // spread runs on the leader. It returns once every other node has applied
-// index or has no lease from before it. The proposer waits for itself.
+// index or has no grant from before it. The proposer waits for itself.
 func (c *Cluster) spread(ctx context.Context, index uint64, proposer string) error {
 	if c.mesh == nil {
 		return nil
 	}
 	group := c.group.Load()
-	// From here on, a new lease starts at index or later.
+	// From here on, a new grant starts at index or later.
 	if err := group.WaitApplied(ctx, index); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c *Cluster) spread(ctx context.Context, index uint64, proposer string) err
 		}
 		last, known := c.grants.last(term, n.Name)
 		idle := !known && (n.Incarnation == 0 || n.Down && !c.connected(n.Name))
-		if expiry := last.at.Add(leaseTime + leaseMargin); !idle && !last.released && time.Now().Before(expiry) {
+		if expiry := last.at.Add(grantTime + grantMargin); !idle && !last.released && time.Now().Before(expiry) {
 			waits.Go(func() { c.awaitApplied(ctx, n.Name, index, expiry) })
 		}
 	}

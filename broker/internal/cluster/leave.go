@@ -22,7 +22,7 @@ func (c *Cluster) HandOver() {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, handOverTimeout)
 	defer cancel()
-	c.endLease()
+	c.stopRenewals()
 	// The nodes of a cluster are often all stopped at once.
 	c.workers.Go(func() {
 		for c.seesMajority() && clock.Sleep(ctx, retryDelay) {
@@ -34,7 +34,7 @@ func (c *Cluster) HandOver() {
 	if c.change(ctx, topology.LayoutChange{Event: topology.NodeSilent, Node: c.self, Incarnation: c.incarnation}) != nil {
 		return
 	}
-	_, _ = c.callLeader(ctx, callRelease, nil) // Otherwise the lease runs out.
+	_, _ = c.callLeader(ctx, callRelease, nil) // Otherwise the freshness grant runs out.
 	var transfers sync.WaitGroup
 	for _, group := range c.groups() {
 		transfers.Go(func() { c.passOn(ctx, group) })

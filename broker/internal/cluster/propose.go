@@ -33,7 +33,7 @@ var ErrUnavailable = errors.New("this node cannot reach a majority of the cluste
 // often the leader changes. When it returns a result, every node that serves
 // clients has the change in its State. A refusal is in Result.Err.
 func (c *Cluster) Propose(ctx context.Context, commands ...topology.Command) (topology.Result, error) {
-	if c.lease.cutOff.Load() {
+	if c.freshness.cutOff.Load() {
 		return topology.Result{}, ErrUnavailable
 	}
 	return c.propose(ctx, commands...)

@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // maxAttempts bounds the retries of a request that loses races with deletions.
@@ -64,7 +64,7 @@ func (s *Session) DeclareQueue(ctx context.Context, spec QueueSpec) (Declared, e
 		if err != nil {
 			return Declared{}, Unavailable(d.Queue, err)
 		}
-		if reply.Status == queue.OK {
+		if reply.Status == wire.OK {
 			d.Messages, d.Consumers = count(reply.Ready), count(reply.Consumers)
 			return d, nil
 		}
@@ -179,9 +179,9 @@ func (s *Session) checkOwner(q *topology.Queue) error {
 	return nil
 }
 
-func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply queue.Reply, err error) {
+func (c *Core) inspect(ctx context.Context, q *topology.Queue, use bool) (reply wire.Reply, err error) {
 	for range maxAttempts {
-		reply, err = c.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, q.ID, use) })
+		reply, err = c.Link(q).Call(ctx, Ref(q), func(b *wire.Batch, r wire.RequestID) { b.Inspect(r, q.ID, use) })
 		if !errors.Is(err, shard.ErrLinkReset) {
 			break
 		}
@@ -198,7 +198,7 @@ func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpt
 	if q == nil {
 		return 0, err
 	}
-	var before queue.Reply
+	var before wire.Reply
 	if ifUnused || ifEmpty {
 		if before, err = s.seal(ctx, q, ifUnused, ifEmpty); err != nil {
 			return 0, err
@@ -211,43 +211,43 @@ func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpt
 	if err := s.Reap(ctx, q); err != nil {
 		return 0, err
 	}
-	after, err := s.core.Link(q).Call(ctx, shard.Queue{ID: q.ID}, func(b *queue.Batch, r queue.RequestID) { b.Delete(r, q.ID) })
-	if err != nil || after.Status != queue.OK {
+	after, err := s.core.Link(q).Call(ctx, shard.Queue{ID: q.ID}, func(b *wire.Batch, r wire.RequestID) { b.Delete(r, q.ID) })
+	if err != nil || after.Status != wire.OK {
 		return count(before.Ready), nil // The reconciler was quicker, or will see to it.
 	}
 	return count(after.Count), nil
 }
 
-func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty bool) (queue.Reply, error) {
+func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty bool) (wire.Reply, error) {
 	if q.Type == topology.Quorum {
 		flag := "if-empty"
 		if ifUnused {
 			flag = "if-unused"
 		}
-		return queue.Reply{}, refusal.Errorf(refusal.Unsupported,
+		return wire.Reply{}, refusal.Errorf(refusal.Unsupported,
 			"cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues", q, flag)
 	}
-	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Seal(r, q.ID, ifUnused, ifEmpty) })
+	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *wire.Batch, r wire.RequestID) { b.Seal(r, q.ID, ifUnused, ifEmpty) })
 	switch {
 	case err != nil:
 		return reply, Unavailable(q, err)
-	case reply.Status == queue.InUse:
+	case reply.Status == wire.InUse:
 		return reply, refusal.Errorf(refusal.Invalid, "%s in use", q)
-	case reply.Status == queue.NotEmpty:
+	case reply.Status == wire.NotEmpty:
 		return reply, refusal.Errorf(refusal.Invalid, "%s not empty", q)
 	}
 	return reply, nil
 }
 
 // Reap deletes a queue from the topology, whoever asks. It finishes the deletion
-// of one that its shard has reported as doomed.
+// of one that its shard has reported as deleting.
 func (s *Session) Reap(ctx context.Context, q *topology.Queue) error {
 	_, err := s.core.Commit(ctx, &topology.DeleteQueue{ID: q.ID})
 	return err
 }
 
-func (s *Session) reapIfDeleting(ctx context.Context, q *topology.Queue, reply queue.Reply) error {
-	if reply.Status != queue.Deleting {
+func (s *Session) reapIfDeleting(ctx context.Context, q *topology.Queue, reply wire.Reply) error {
+	if reply.Status != wire.Deleting {
 		return nil
 	}
 	return s.Reap(ctx, q)
@@ -265,11 +265,11 @@ func (s *Session) PurgeQueue(ctx context.Context, name string) (uint32, error) {
 	if q.Type == topology.Stream {
 		return 0, refusal.Errorf(refusal.Unsupported, "queue.purge not supported by stream queues %s", q)
 	}
-	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Purge(r, q.ID) })
+	reply, err := s.core.Link(q).Call(ctx, Ref(q), func(b *wire.Batch, r wire.RequestID) { b.Purge(r, q.ID) })
 	if err != nil {
 		return 0, Unavailable(q, err)
 	}
-	if reply.Status == queue.OK {
+	if reply.Status == wire.OK {
 		return count(reply.Count), nil
 	}
 	if err := s.reapIfDeleting(ctx, q, reply); err != nil {
@@ -296,7 +296,7 @@ func (s *Session) PauseQueue(ctx context.Context, name string, paused bool) erro
 	// Any request carries the new configuration ahead of it.
 	_, err = s.core.inspect(ctx, q, false)
 	if err == nil && paused && s.core.State().FeatureLevel() >= feature.Safekeeping {
-		_, err = s.core.Link(q).Call(ctx, Ref(q), func(b *queue.Batch, r queue.RequestID) { b.RecallReadAhead(r, q.ID) })
+		_, err = s.core.Link(q).Call(ctx, Ref(q), func(b *wire.Batch, r wire.RequestID) { b.RecallReadAhead(r, q.ID) })
 	}
 	if err != nil {
 		return Unavailable(q, err)

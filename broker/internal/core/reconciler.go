@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // repairInterval is how soon work that failed is tried again.
@@ -18,7 +19,7 @@ const repairInterval = time.Second
 
 // reconciler makes the shards that this node leads agree with the topology. It
 // pushes the feature level and changed configurations, deletes the queues that the
-// topology no longer has, and deletes from the topology those that a shard has doomed.
+// topology no longer has, and deletes from the topology those that a shard is deleting.
 // It also deletes exclusive queues that have outlived their connection to this node.
 //
 // All of it is safe to repeat, so nothing is stored: a new leader, or one whose
@@ -39,14 +40,14 @@ type reconciler struct {
 
 // news is what the shards have said since run last looked.
 type news struct {
-	leading         map[shard.ID]bool // True asks for a comparison of the whole shard.
-	failed          map[shard.ID]bool
-	doomed, created []placed
+	leading           map[shard.ID]bool // True asks for a comparison of the whole shard.
+	failed            map[shard.ID]bool
+	deleting, created []placed
 }
 
 type placed struct {
 	shard shard.ID
-	queue queue.ID
+	queue wire.ID
 }
 
 func newReconciler(c *Core) *reconciler {
@@ -76,7 +77,7 @@ func (r *reconciler) takeNews() news {
 func (r *reconciler) notice(id shard.ID, notice queue.Notice) {
 	switch notice.Kind {
 	case queue.QueueDeleting:
-		r.tell(func(n *news) { n.doomed = append(n.doomed, placed{id, notice.Queue}) })
+		r.tell(func(n *news) { n.deleting = append(n.deleting, placed{id, notice.Queue}) })
 	case queue.QueueCreated:
 		// A node that has not yet heard of a deletion or a policy can bring back
 		// the queue, or its old configuration.
@@ -129,7 +130,7 @@ func (r *reconciler) step(n news) {
 			r.configure(q)
 		}
 	}
-	for _, p := range n.doomed {
+	for _, p := range n.deleting {
 		r.removals = append(r.removals, &topology.DeleteQueue{ID: p.queue})
 	}
 	for id := range n.leading {
@@ -192,9 +193,9 @@ func (r *reconciler) compare(id shard.ID) {
 	}
 	if replica.FeatureLevel() < r.seen.FeatureLevel() {
 		// The link puts the level before any command, so any will do for an idle shard.
-		r.core.shards.Link(id).Request(shard.Queue{}, func(b *queue.Batch, request queue.RequestID) { b.Inspect(request, 0, false) }, r.watch(id))
+		r.core.shards.Link(id).Request(shard.Queue{}, func(b *wire.Batch, request wire.RequestID) { b.Inspect(request, 0, false) }, r.watch(id))
 	}
-	versions := map[queue.ID]uint64{}
+	versions := map[wire.ID]uint64{}
 	err := replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
 		if versions[info.ID] = info.Version; info.Deleting {
 			r.removals = append(r.removals, &topology.DeleteQueue{ID: info.ID})
@@ -222,15 +223,15 @@ func (r *reconciler) compare(id shard.ID) {
 
 // configure sends a request only to learn if the configuration before it is lost.
 func (r *reconciler) configure(q *topology.Queue) {
-	r.core.Link(q).Request(Ref(q), func(b *queue.Batch, request queue.RequestID) { b.Inspect(request, q.ID, false) }, r.watch(shard.ID(q.Shard)))
+	r.core.Link(q).Request(Ref(q), func(b *wire.Batch, request wire.RequestID) { b.Inspect(request, q.ID, false) }, r.watch(shard.ID(q.Shard)))
 }
 
 func (r *reconciler) delete(p placed) {
-	r.core.shards.Link(p.shard).Request(shard.Queue{ID: p.queue}, func(b *queue.Batch, request queue.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
+	r.core.shards.Link(p.shard).Request(shard.Queue{ID: p.queue}, func(b *wire.Batch, request wire.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
 }
 
 func (r *reconciler) watch(id shard.ID) shard.Done {
-	return func(_ queue.Reply, err error) {
+	return func(_ wire.Reply, err error) {
 		if err != nil {
 			r.failed(id)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // ErrDeleted ends the readers of a deleted stream.
@@ -111,17 +112,17 @@ type replicaReader struct {
 	replica *replica.Replica
 }
 
-func (s *Service) openReplica(home shard.ID, id queue.ID) (*replicaReader, error) {
+func (s *Service) openReplica(home shard.ID, id wire.ID) (*replicaReader, error) {
 	r := &replicaReader{replica: s.replicas.Get(home)}
 	if r.replica == nil {
 		return nil, errNotHere
 	}
 	err := r.replica.View(func(m *queue.Machine) error {
-		var status queue.Status
+		var status wire.Status
 		switch r.StreamReader, status = m.OpenStream(id); status {
-		case queue.OK:
+		case wire.OK:
 			return nil
-		case queue.NotFound:
+		case wire.NotFound:
 			return ErrDeleted
 		}
 		return errNotHere

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A node without a replica asks a member for chunks, which keeps no state for it.
@@ -42,7 +43,7 @@ const (
 func (s *Service) serve(ctx context.Context, _ string, request []byte) ([]byte, error) {
 	in := codec.NewReader(request)
 	in.Version("a request for a stream's messages", protocolVersion)
-	home, id, from := shard.ID(in.Uint()), queue.ID(in.Uint()), in.Uint()
+	home, id, from := shard.ID(in.Uint()), wire.ID(in.Uint()), in.Uint()
 	if in.Err() != nil {
 		return nil, in.Err()
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // warnEvery bounds how often the log repeats that a reader or group was overtaken.
@@ -41,7 +42,7 @@ type Service struct {
 	overtaken   atomic.Uint64
 
 	mu          sync.Mutex
-	warned      map[queue.ID]bool // About groups, since warnedSince.
+	warned      map[wire.ID]bool // About groups, since warnedSince.
 	warnedSince time.Time
 }
 
@@ -70,7 +71,7 @@ func (s *Service) notice(_ shard.ID, n queue.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.warnedSince) > warnEvery {
-		s.warned, s.warnedSince = map[queue.ID]bool{}, time.Now()
+		s.warned, s.warnedSince = map[wire.ID]bool{}, time.Now()
 	}
 	if !s.warned[n.Queue] {
 		s.warned[n.Queue] = true

@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const alternateExchange = "alternate-exchange"
@@ -24,7 +24,7 @@ type Exchange struct {
 	Alternate    string
 	HasAlternate bool
 	// DelayQueue is the hidden queue in which an x-delayed-message exchange's messages wait.
-	DelayQueue queue.ID
+	DelayQueue wire.ID
 	Routes     *exchange.Table
 }
 
@@ -109,9 +109,9 @@ func (d *DeclareExchange) apply(t *txn) *refusal.Error {
 		return err
 	}
 	if d.Type == exchange.Delayed {
-		relay := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, DelayQueue: true, level: t.FeatureLevel()}
-		t.addQueue(relay, Placement{Replicated: true, Origin: d.Origin})
-		x.DelayQueue = relay.ID
+		delayQueue := &Queue{VHost: d.VHost, Name: d.Name, Type: Quorum, Durable: true, DelayQueue: true, level: t.FeatureLevel()}
+		t.addQueue(delayQueue, Placement{Replicated: true, Origin: d.Origin})
+		x.DelayQueue = delayQueue.ID
 	}
 	x.follow(t.policyFor(v.policies, d.Name, exchanges))
 	t.putExchange(x)
@@ -193,7 +193,7 @@ func (t *txn) deleteExchanges(vhost string, names ...string) {
 }
 
 func (t *txn) forgetDelayQueue(x *Exchange) {
-	if relay := t.QueueByID(x.DelayQueue); relay != nil {
-		t.forgetQueue(relay)
+	if delayQueue := t.QueueByID(x.DelayQueue); delayQueue != nil {
+		t.forgetQueue(delayQueue)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // The queue types.
@@ -32,7 +32,7 @@ func (o *Owner) fields(c *codec.Coder) {
 
 // Queue is a queue or stream: what was declared, and where it lives.
 type Queue struct {
-	ID          queue.ID
+	ID          wire.ID
 	VHost, Name string
 	Type        string
 	Shard       ShardID
@@ -240,7 +240,7 @@ func (t *txn) deleteQueue(q *Queue) {
 
 // DeleteQueue deletes a queue and its bindings. It names the queue by id, so that
 // a late or repeated one cannot hit a new queue of the same name.
-type DeleteQueue struct{ ID queue.ID }
+type DeleteQueue struct{ ID wire.ID }
 
 func (d *DeleteQueue) fields(c *codec.Coder) { codec.Ints(c, &d.ID) }
 
@@ -253,7 +253,7 @@ func (d *DeleteQueue) apply(t *txn) *refusal.Error {
 
 // PauseQueue stops or restarts a queue's deliveries.
 type PauseQueue struct {
-	ID     queue.ID
+	ID     wire.ID
 	Paused bool
 }
 

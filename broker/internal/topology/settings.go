@@ -5,7 +5,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const defaultDeliveryLimit = 20
@@ -107,17 +108,17 @@ func (q *Queue) NackCountsAsFailure(byDefault bool) bool {
 }
 
 // Config returns what the queue's machine must do. It is worked out on each call.
-func (q *Queue) Config() queue.Config {
-	c := queue.Config{VHost: q.VHost, Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, DelayQueue: q.DelayQueue, Paused: q.Paused}
+func (q *Queue) Config() wire.Config {
+	c := wire.Config{VHost: q.VHost, Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, DelayQueue: q.DelayQueue, Paused: q.Paused}
 	safekeeping := q.level >= feature.Safekeeping
 	switch q.Type {
 	case Quorum:
-		c.Kind = queue.Quorum
+		c.Kind = wire.Quorum
 	case Stream:
-		c.Kind = queue.Stream
+		c.Kind = wire.Stream
 	}
 	if q.Type != Classic && !q.DelayQueue {
-		c.DeliveryLimit = queue.Limit{Value: defaultDeliveryLimit, Set: true}
+		c.DeliveryLimit = message.Limit{Value: defaultDeliveryLimit, Set: true}
 		c.DefaultLimit = safekeeping
 	}
 	for i := range rules {
@@ -125,17 +126,17 @@ func (q *Queue) Config() queue.Config {
 			configure(&c, rules[i].key(), v)
 		}
 	}
-	if c.Kind == queue.Quorum && c.Overflow == queue.RejectPublishDLX && !safekeeping {
-		c.Overflow = queue.DropHead
+	if c.Kind == wire.Quorum && c.Overflow == wire.RejectPublishDLX && !safekeeping {
+		c.Overflow = wire.DropHead
 	}
 	// Held dead letters would defeat a length limit, unless it refuses publishes and that is all it does.
 	unlimited := safekeeping && !c.HasLengthLimit()
-	c.AtLeastOnce = c.AtLeastOnce && c.DeadLetter && (c.Overflow == queue.RejectPublish || unlimited)
+	c.AtLeastOnce = c.AtLeastOnce && c.DeadLetter && (c.Overflow == wire.RejectPublish || unlimited)
 	if safekeeping && c.DeadLetter {
 		c.VHostBorn = q.vhostBorn
 	}
-	if c.Retry == queue.RetryDisabled || c.RetryMin == 0 {
-		c.Retry, c.RetryMin, c.RetryMax, c.RetryExponential = queue.RetryDisabled, 0, 0, false
+	if c.Retry == wire.RetryDisabled || c.RetryMin == 0 {
+		c.Retry, c.RetryMin, c.RetryMax, c.RetryExponential = wire.RetryDisabled, 0, 0, false
 	}
 	if c.DeduplicationWindow > 0 {
 		c.DeduplicationHeader = cmp.Or(c.DeduplicationHeader, "x-deduplication-header")
@@ -144,11 +145,11 @@ func (q *Queue) Config() queue.Config {
 }
 
 // configure stores one value that has passed its rule's check.
-func configure(c *queue.Config, key string, v amqp.Value) {
+func configure(c *wire.Config, key string, v amqp.Value) {
 	n, _ := v.Int()
 	text, _ := v.Text()
 	on, _ := v.Bool()
-	limit := queue.Limit{Value: max(n, 0), Set: n >= 0}
+	limit := message.Limit{Value: max(n, 0), Set: n >= 0}
 	duration := min(n, tenYears) // The machine adds it to the time.
 	switch key {
 	case "message-ttl":
@@ -160,7 +161,7 @@ func configure(c *queue.Config, key string, v amqp.Value) {
 	case "max-length-bytes":
 		c.MaxLengthBytes = limit
 	case "overflow":
-		c.Overflow = map[string]queue.Overflow{"reject-publish": queue.RejectPublish, "reject-publish-dlx": queue.RejectPublishDLX}[text]
+		c.Overflow = map[string]wire.Overflow{"reject-publish": wire.RejectPublish, "reject-publish-dlx": wire.RejectPublishDLX}[text]
 	case "dead-letter-exchange":
 		c.DeadLetter, c.DeadLetterExchange = true, text
 	case "dead-letter-routing-key":
@@ -178,7 +179,7 @@ func configure(c *queue.Config, key string, v amqp.Value) {
 	case "consumer-disconnected-timeout":
 		c.DisconnectedTimeout = max(duration, 1) // To the machine, 0 is "not given".
 	case "delayed-retry-type":
-		c.Retry = map[string]queue.Retry{"all": queue.RetryAll, "failed": queue.RetryFailed, "returned": queue.RetryReturned}[text]
+		c.Retry = map[string]wire.Retry{"all": wire.RetryAll, "failed": wire.RetryFailed, "returned": wire.RetryReturned}[text]
 	case "delayed-retry-min":
 		c.RetryMin = duration
 	case "delayed-retry-max":

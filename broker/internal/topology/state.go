@@ -17,7 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/pmap"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // State is the topology at one moment. Its iterators have no fixed order.
@@ -31,12 +31,12 @@ type State struct {
 	Layout      Layout
 
 	level       feature.Level // Read it through FeatureLevel.
-	lastQueueID queue.ID
+	lastQueueID wire.ID
 	vhosts      pmap.Map[string, *VHost]
 	users       pmap.Map[string, *User]
 	globals     pmap.Map[string, json.RawMessage]
-	queues      pmap.Map[queue.ID, *Queue]
-	owned       pmap.Map[Owner, set[queue.ID]]
+	queues      pmap.Map[wire.ID, *Queue]
+	owned       pmap.Map[Owner, set[wire.ID]]
 }
 
 type set[T comparable] = pmap.Map[T, struct{}]
@@ -74,17 +74,17 @@ func (s *State) Global(name string) (json.RawMessage, bool) { return s.globals.G
 func (s *State) Globals() iter.Seq2[string, json.RawMessage] { return s.globals.All() }
 
 // QueueByID returns a queue, or nil.
-func (s *State) QueueByID(id queue.ID) *Queue { return s.queues.At(id) }
+func (s *State) QueueByID(id wire.ID) *Queue { return s.queues.At(id) }
 
-// Queues yields the queues of all virtual hosts, hidden relays included.
+// Queues yields the queues of all virtual hosts, hidden delay queues included.
 func (s *State) Queues() iter.Seq[*Queue] { return s.queues.Values() }
 
 // Deleted reports whether a queue has existed and is gone for good, as opposed to
 // being too new for this State to know.
-func (s *State) Deleted(id queue.ID) bool { return id <= s.lastQueueID && s.queues.At(id) == nil }
+func (s *State) Deleted(id wire.ID) bool { return id <= s.lastQueueID && s.queues.At(id) == nil }
 
 // QueueChanges reports each queue that differs from what it was in since, with
 // nil for absent. It costs about as much as the changes did.
 func (s *State) QueueChanges(since *State, changed func(old, now *Queue)) {
-	pmap.Diff(since.queues, s.queues, func(_ queue.ID, old, now *Queue) { changed(old, now) })
+	pmap.Diff(since.queues, s.queues, func(_ wire.ID, old, now *Queue) { changed(old, now) })
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func mustApply(t testing.TB, s *topology.State, commands ...topology.Command) *topology.State {
@@ -54,7 +54,7 @@ func randomCommand(t testing.TB, random *rand.Rand, s *topology.State) topology.
 	owner := topology.Owner{Node: 1, Boot: 1, Connection: uint64(1 + random.IntN(2))}
 	binding := topology.Binding{Source: pick("a", "b", "c", "amq.topic"), Key: pick("1", "2", "a.#"), Arguments: table(t, pick(`{}`, `{"k":1}`))}
 	binding.Destination = exchange.Destination{Name: name, Exchange: flip()}
-	id := queue.ID(1)
+	id := wire.ID(1)
 	if v := s.VHost(vhost); v != nil && v.Queue(name) != nil {
 		id = v.Queue(name).ID
 	}
@@ -253,7 +253,7 @@ func BenchmarkDeclareAmong100000Queues(b *testing.B) {
 	}
 }
 
-// FuzzStoredFormats feeds the decoders of batches, results and snapshots.
+// FuzzStoredFormats exercises the decoders of batches, results and snapshots.
 func FuzzStoredFormats(f *testing.F) {
 	s, random := oneNode(f), rand.New(rand.NewPCG(1, 1))
 	for range 150 {

@@ -52,7 +52,7 @@ func (v *VHost) fields(c *codec.Coder) {
 // Queue returns a queue, or nil.
 func (v *VHost) Queue(name string) *Queue { return v.queues.At(name) }
 
-// Queues yields every queue but the hidden relays.
+// Queues yields every queue but the hidden delay queues.
 func (v *VHost) Queues() iter.Seq[*Queue] { return v.queues.Values() }
 
 // QueueCount returns how many queues Queues yields.

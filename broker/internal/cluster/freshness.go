@@ -10,21 +10,22 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 )
 
-// All of these count from the moment that a node asked for its last lease.
+// All of these count from the moment that a node asked for its last freshness grant.
 const (
 	renewalInterval = 2 * clock.Beat
-	// leaseTime is how long the node may route by its own copy of the topology.
-	leaseTime = 2 * time.Second
-	// leaseMargin covers clocks that run at different rates.
-	leaseMargin = 50 * time.Millisecond
+	// grantTime is how long the node may route by its own copy of the topology.
+	grantTime = 2 * time.Second
+	// grantMargin covers clocks that run at different rates.
+	grantMargin = 50 * time.Millisecond
 	// isolationLimit is when the node sends its clients elsewhere.
 	isolationLimit = 5 * time.Second
 	// silenceLimit is when the leader declares it down.
 	silenceLimit = 6 * time.Second
 )
 
-// lease is this node's right to route by its own copy of the topology.
-type lease struct {
+// freshness holds this node's freshness grant: the leader's promise that, for a while, no change
+// of the topology is answered before this node has it. The node may then route by its own copy.
+type freshness struct {
 	origin time.Time
 	// expiry is a duration since origin, on the monotonic clock.
 	expiry atomic.Int64
@@ -36,21 +37,23 @@ type lease struct {
 	onIsolated []func(reason string)
 }
 
-func (l *lease) left() time.Duration { return time.Duration(l.expiry.Load()) - time.Since(l.origin) }
+func (f *freshness) left() time.Duration {
+	return time.Duration(f.expiry.Load()) - time.Since(f.origin)
+}
 
 // Current reports whether State has every change that has been answered. A
 // publisher asks once per batch, before it reads State.
 func (c *Cluster) Current() bool {
-	return c.mesh == nil || c.lease.left() > 0 && !c.lease.cutOff.Load()
+	return c.mesh == nil || c.freshness.left() > 0 && !c.freshness.cutOff.Load()
 }
 
 // AwaitCurrent waits until Current, or fails once the node is cut off.
 func (c *Cluster) AwaitCurrent(ctx context.Context) error {
 	for {
-		changed := c.lease.changed.wait()
+		changed := c.freshness.changed.wait()
 		if c.Current() {
 			return nil
-		} else if c.lease.cutOff.Load() {
+		} else if c.freshness.cutOff.Load() {
 			return ErrUnavailable
 		}
 		select {
@@ -68,7 +71,7 @@ func (c *Cluster) Outage() string {
 	switch n, member := c.State().Layout.Node(c.self); {
 	case !member || n.Leaving:
 		return "this node is leaving the cluster"
-	case c.lease.cutOff.Load():
+	case c.freshness.cutOff.Load():
 		return ErrUnavailable.Error()
 	case n.Draining:
 		return "this node is drained for maintenance"
@@ -82,32 +85,32 @@ func (c *Cluster) Isolated() bool { return c.Outage() != "" }
 // OnIsolated registers f, which closes every client, for each time that the
 // node becomes Isolated.
 func (c *Cluster) OnIsolated(f func(reason string)) {
-	c.lease.mu.Lock()
-	defer c.lease.mu.Unlock()
-	c.lease.onIsolated = append(c.lease.onIsolated, f)
+	c.freshness.mu.Lock()
+	defer c.freshness.mu.Unlock()
+	c.freshness.onIsolated = append(c.freshness.onIsolated, f)
 }
 
 func (c *Cluster) dismissClients(reason string) {
-	c.lease.mu.Lock()
-	defer c.lease.mu.Unlock()
+	c.freshness.mu.Lock()
+	defer c.freshness.mu.Unlock()
 	c.log.Warn("Closing client connections", "reason", reason)
-	for _, f := range c.lease.onIsolated {
+	for _, f := range c.freshness.onIsolated {
 		f(reason)
 	}
 }
 
 func (c *Cluster) cutOff() {
-	if c.lease.cutOff.CompareAndSwap(false, true) {
-		c.lease.changed.raise()
+	if c.freshness.cutOff.CompareAndSwap(false, true) {
+		c.freshness.changed.raise()
 		c.dismissClients(ErrUnavailable.Error())
 	}
 }
 
-// askForLease returns when a lease was asked for, once State has caught up
-// with it. A node whose disk hangs stops here, and so stops holding others up.
-func (c *Cluster) askForLease(ctx context.Context) (asked time.Time, err error) {
+// askForGrant gets a grant, waits until State has caught up with it, and returns the time of the
+// request. A node whose disk hangs stops here, and so stops holding others up.
+func (c *Cluster) askForGrant(ctx context.Context) (asked time.Time, err error) {
 	asked = time.Now()
-	limited, cancel := context.WithTimeout(ctx, leaseTime)
+	limited, cancel := context.WithTimeout(ctx, grantTime)
 	defer cancel()
 	answer, err := c.callLeader(limited, callRenew, nil)
 	if err != nil {
@@ -120,26 +123,26 @@ func (c *Cluster) askForLease(ctx context.Context) (asked time.Time, err error) 
 	return asked, c.group.Load().WaitApplied(ctx, index)
 }
 
-func (c *Cluster) extendLease(asked time.Time) {
-	c.lease.expiry.Store(int64(asked.Sub(c.lease.origin) + leaseTime))
-	c.lease.changed.raise()
+func (c *Cluster) extendGrant(asked time.Time) {
+	c.freshness.expiry.Store(int64(asked.Sub(c.freshness.origin) + grantTime))
+	c.freshness.changed.raise()
 }
 
-// keepLease renews the lease until ctx ends.
-func (c *Cluster) keepLease(ctx context.Context) {
+// stayCurrent renews the grant until ctx ends.
+func (c *Cluster) stayCurrent(ctx context.Context) {
 	alarm := time.AfterFunc(isolationLimit, c.cutOff)
 	defer alarm.Stop()
 	for {
 		changed := c.raftChanged.wait()
 		delay := retryDelay
-		if asked, err := c.askForLease(ctx); err == nil {
+		if asked, err := c.askForGrant(ctx); err == nil {
 			delay = clock.UntilBeat(renewalInterval)
 			if n, member := c.State().Layout.Node(c.self); member && n.Down {
 				c.cutOff()
 			}
 			alarm.Reset(isolationLimit - time.Since(asked))
-			c.extendLease(asked)
-			if c.lease.cutOff.Load() {
+			c.extendGrant(asked)
+			if c.freshness.cutOff.Load() {
 				c.rejoin(ctx)
 			}
 		} else if c.Isolated() {
@@ -162,9 +165,9 @@ func (c *Cluster) rejoin(ctx context.Context) {
 		topology.LayoutChange{Event: topology.NodeSilent, Node: c.self, Incarnation: c.incarnation},
 		topology.LayoutChange{Event: topology.NodeBack, Node: c.self, Incarnation: c.incarnation},
 	)
-	if err == nil && c.lease.left() > 0 {
-		c.lease.cutOff.Store(false)
-		c.lease.changed.raise()
+	if err == nil && c.freshness.left() > 0 {
+		c.freshness.cutOff.Store(false)
+		c.freshness.changed.raise()
 		c.log.Info("Back in touch with a majority of the cluster")
 	}
 }
