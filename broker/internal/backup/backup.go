@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// maxPasses ends a backup whose publishers never rest.
+	// maxPasses ends a backup even if publishers keep adding messages.
 	maxPasses = 5
 	// marksAtOnce is how many queues of a shard are asked about together.
 	marksAtOnce = 256
@@ -61,7 +61,7 @@ type ExportBatch struct {
 	Next queue.MessageID
 }
 
-// ReadExportBatch changes nothing.
+// ReadExportBatch copies the first messages of a span, and leaves them in their queue.
 func ReadExportBatch(r *replica.Replica, q ExportQuery) (p ExportBatch, err error) {
 	err = r.View(func(m *queue.Machine) error {
 		p.Data, p.Next, err = m.Export(q.Queue, q.Span)

@@ -50,7 +50,7 @@ type job struct {
 	core   *core.Core
 	cancel context.CancelCauseFunc
 	ended  chan struct{}
-	// closed says why a target gets no more messages, or holds "" for one that was found in order.
+	// closed says why a target gets no more messages, or holds "" for one that has been checked and may get them.
 	closed map[queue.ID]string
 
 	mu       sync.Mutex
@@ -125,7 +125,7 @@ func (j *job) run(ctx, lingering context.Context, spans []queue.Span) error {
 	return nil
 }
 
-// address finds each message's target. One that has none is skipped where it lies.
+// address finds each message's target. One that has none is skipped, and stays in its source.
 func (j *job) address(ctx context.Context, messages []browse.Listed) (map[queue.State][]queue.MessageID, map[queue.MessageID]*topology.Queue) {
 	ids, targets := map[queue.State][]queue.MessageID{}, make(map[queue.MessageID]*topology.Queue, len(messages))
 	vhost := j.core.State().VHost(j.Source.VHost)
