@@ -49,7 +49,7 @@ func (q *queue) forwarded(done *wire.Forwarded) {
 		return
 	}
 	if seq >= from.Next() || from.FirstFrom(seq) != seq {
-		return // A purge, or an earlier leader's courier, came first.
+		return // A purge, or an earlier leader's forwarding, came first.
 	}
 	if _, ok := m.read(from, seq); !ok {
 		return
@@ -82,7 +82,7 @@ func (q *queue) addToWaitlist(target wire.Target, data []byte, size uint32, shar
 	lists := q.waitlists
 	w := lists.byTarget[target]
 	if w == nil && len(lists.byTarget) >= wire.MaxWaitlists {
-		q.sendOut(data, int(size)) // A restore, unlike a courier, cannot know how many there are.
+		q.sendOut(data, int(size)) // A restore, unlike forwarding, cannot know how many there are.
 		return
 	} else if w == nil {
 		index, reused := lists.idle.Next(0)
