@@ -16,9 +16,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/internal/disk/crashdisk"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // node is one shard and a topology, with nothing that keeps the two in step.
