@@ -8,58 +8,58 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// run applies the commands of the session's next batch.
-func (s *session) run(commands []byte) {
-	m := s.machine
+// run applies the commands of the epoch's next batch.
+func (ep *epoch) run(commands []byte) {
+	m := ep.machine
 	in := codec.NewReader(commands)
-	refusal := wire.Event{Kind: wire.Refused, Sequence: s.applied, First: -1}
+	refusal := wire.Event{Kind: wire.Refused, Sequence: ep.applied, First: -1}
 	for publishes := 0; in.Len() > 0 && m.err == nil; {
 		m.effort = max(m.effort, 0) + effortPerCommand
 		switch op := in.Byte(); op {
 		case wire.OpPublish:
 			m.dispatchDirty()
 			if !m.publish(&in) {
-				s.refuse(&refusal, publishes)
+				ep.refuse(&refusal, publishes)
 			}
 			publishes++
 		case wire.OpSettle:
-			c, outcome, first := s.consumers[wire.ConsumerID(in.Uint())], wire.Outcome(in.Uint()), in.Uint()
+			c, outcome, first := ep.consumers[wire.ConsumerID(in.Uint())], wire.Outcome(in.Uint()), in.Uint()
 			if last := in.Take(8); last != nil && c != nil {
 				c.settle(first, binary.LittleEndian.Uint64(last), outcome)
 			}
 		case wire.OpCredit:
-			if c, bytes := s.consumers[wire.ConsumerID(in.Uint())], int64(in.Uint()); c != nil {
+			if c, bytes := ep.consumers[wire.ConsumerID(in.Uint())], int64(in.Uint()); c != nil {
 				c.credit += bytes
 				c.reopen()
 			}
 		case wire.OpReadAhead:
-			if c, messages := s.consumers[wire.ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
-				c.setReserve(messages)
+			if c, messages := ep.consumers[wire.ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
+				c.setReadAhead(messages)
 			}
 		case wire.OpRecall:
-			request, c, seen := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())], in.Uint()
+			request, c, seen := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())], in.Uint()
 			if c != nil {
 				c.recall(seen)
 			}
-			s.reply(request, wire.Reply{})
+			ep.reply(request, wire.Reply{})
 		case wire.OpClose:
-			request, c, seen, outcome := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())], in.Uint(), wire.Outcome(in.Uint())
-			s.reply(request, c.leave(func() { c.close(seen, outcome) }))
+			request, c, seen, outcome := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())], in.Uint(), wire.Outcome(in.Uint())
+			ep.reply(request, c.leave(func() { c.close(seen, outcome) }))
 		default:
 			m.dispatchDirty()
-			s.runRequest(op, &in)
+			ep.runRequest(op, &in)
 		}
 	}
 	if refusal.First >= 0 {
-		s.emit(&refusal)
+		ep.emit(&refusal)
 	}
 	m.check(in.Err())
 }
 
 // refuse extends the run of refused publishes, or reports it and starts another.
-func (s *session) refuse(run *wire.Event, publish int) {
+func (ep *epoch) refuse(run *wire.Event, publish int) {
 	if run.First >= 0 && run.Last != publish-1 {
-		s.emit(run)
+		ep.emit(run)
 		run.First = -1
 	}
 	if run.First < 0 {
@@ -90,11 +90,11 @@ func (m *Machine) publish(in *codec.Reader) bool {
 }
 
 // runRequest applies any command that is too rare to need speed.
-func (s *session) runRequest(op byte, shared *codec.Reader) {
+func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 	// The copy escapes to the heap, so that the reader of the busy commands need not.
 	c := codec.Decoder(nil)
 	c.In = *shared
-	m, in := s.machine, &c.In
+	m, in := ep.machine, &c.In
 	defer func() { *shared = *in }()
 	switch op {
 	case wire.OpConfigure, wire.OpConfigureSafekeeping:
@@ -109,7 +109,7 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 	case wire.OpRaiseLevel:
 		m.raiseLevel(in)
 	case wire.OpSetPool:
-		if p, prefetch := s.pools[in.Uint()], uint32(in.Uint()); p != nil {
+		if p, prefetch := ep.pools[in.Uint()], uint32(in.Uint()); p != nil {
 			p.prefetch = prefetch
 			p.markDirty()
 		}
@@ -117,31 +117,31 @@ func (s *session) runRequest(op byte, shared *codec.Reader) {
 		request, id := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint())
 		var sub wire.Subscription
 		if sub.Code(c); in.Err() == nil && op == wire.OpConsume {
-			s.reply(request, s.consume(id, &sub))
+			ep.reply(request, ep.consume(id, &sub))
 		} else if in.Err() == nil {
-			s.reply(request, s.get(id, &sub))
+			ep.reply(request, ep.get(id, &sub))
 		}
 	case wire.OpTake, wire.OpTakeParked:
 		request, id, from := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint()), wire.ID(in.Uint())
 		var messages []wire.MessageID
 		wire.CodeMessageIDs(c, &messages)
-		s.reply(request, m.onMessages(from, func(q *queue) wire.Reply {
+		ep.reply(request, m.onMessages(from, func(q *queue) wire.Reply {
 			switch {
 			case op == wire.OpTake:
-				return s.take(id, &q.main, messages)
+				return ep.take(id, &q.main, messages)
 			case q.parking == nil:
 				return wire.Reply{Status: wire.Empty}
 			}
-			return s.take(id, &q.parking.feed, messages)
+			return ep.take(id, &q.parking.dispatcher, messages)
 		}))
 	case wire.OpYield:
-		s.consumers[wire.ConsumerID(in.Uint())].yield()
+		ep.consumers[wire.ConsumerID(in.Uint())].yield()
 	case wire.OpCancel:
-		request, consumer := wire.RequestID(in.Uint()), s.consumers[wire.ConsumerID(in.Uint())]
-		s.reply(request, consumer.leave(func() { consumer.cancel() }))
+		request, consumer := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())]
+		ep.reply(request, consumer.leave(func() { consumer.cancel() }))
 	case wire.OpInspect, wire.OpPurge, wire.OpSeal, wire.OpDelete, wire.OpRemove, wire.OpImport, wire.OpStream, wire.OpOffer, wire.OpForwarded, wire.OpRecallReadAhead, wire.OpAskForRoom, wire.OpSync:
 		request, id := wire.RequestID(in.Uint()), wire.ID(in.Uint())
-		s.reply(request, m.runOnQueue(op, id, c))
+		ep.reply(request, m.runOnQueue(op, id, c))
 	default:
 		in.Fail(fmt.Errorf("%w: unknown command %d in a log entry", codec.ErrMalformed, op))
 	}
@@ -167,7 +167,7 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 		return m.onMessages(id, (*queue).purge)
 	case wire.OpRecallReadAhead:
 		return m.onQueue(id, func(q *queue) wire.Reply {
-			if !q.recallReserves() {
+			if !q.recallReadAhead() {
 				return wire.Reply{Status: wire.Unfinished}
 			}
 			return wire.Reply{}
@@ -188,8 +188,8 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 		which := wire.MessageID(in.Uint())
 		return m.onMessages(id, func(q *queue) wire.Reply { return q.remove(which) })
 	case wire.OpImport:
-		parcel := in.Bytes()
-		return m.onQueue(id, func(q *queue) wire.Reply { return q.importParcel(parcel) })
+		batch := in.Bytes()
+		return m.onQueue(id, func(q *queue) wire.Reply { return q.importBatch(batch) })
 	case wire.OpStream:
 		command := in.Bytes()
 		return m.onQueue(id, func(q *queue) wire.Reply {
@@ -209,7 +209,7 @@ func (m *Machine) onQueue(id wire.ID, request func(*queue) wire.Reply) wire.Repl
 	if q == nil {
 		return wire.Reply{Status: wire.NotFound}
 	}
-	if q.doomed {
+	if q.deleting {
 		return wire.Reply{Status: wire.Deleting}
 	}
 	reply := request(q)

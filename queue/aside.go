@@ -38,75 +38,75 @@ func (a inWakeOrder) place(position int) { a.timedPosition = position }
 
 // setAside makes a message ready again, at once or, if due is not 0, then. A quorum
 // queue serves them in the order of return, and the others in the order of arrival.
-func (f *feed) setAside(r ref, due int64) {
+func (d *dispatcher) setAside(r ref, due int64) {
 	a := &asideMessage{ref: r, due: due}
-	if f.isMain() && f.queue.config.Kind == wire.Quorum {
-		a.order = f.queue.machine.nextCount()
+	if d.isMain() && d.queue.config.Kind == wire.Quorum {
+		a.order = d.queue.machine.nextCount()
 	}
-	f.putAside(a)
+	d.putAside(a)
 }
 
-func (f *feed) putAside(a *asideMessage) {
-	f.indexAside(a)
+func (d *dispatcher) putAside(a *asideMessage) {
+	d.indexAside(a)
 	if a.due == 0 {
-		f.ready.add(a.size)
+		d.ready.add(a.size)
 	} else {
-		f.delayed.add(a.size)
+		d.delayed.add(a.size)
 	}
-	f.queue.wakeBy(a.wake)
-	f.markDirty()
+	d.queue.wakeBy(a.wake)
+	d.markDirty()
 }
 
-func (f *feed) indexAside(a *asideMessage) {
-	if f.aside == nil {
-		f.aside = map[wire.MessageID]*asideMessage{}
+func (d *dispatcher) indexAside(a *asideMessage) {
+	if d.aside == nil {
+		d.aside = map[wire.MessageID]*asideMessage{}
 	}
-	f.aside[a.id] = a
+	d.aside[a.id] = a
 	if a.due == 0 {
-		f.returned.push(inReturnOrder{a})
+		d.returned.push(inReturnOrder{a})
 	}
-	f.retime(a)
+	d.retime(a)
 }
 
-func (f *feed) retime(a *asideMessage) {
+func (d *dispatcher) retime(a *asideMessage) {
 	if a.timedPosition != 0 {
-		f.timed.remove(a.timedPosition)
+		d.timed.remove(a.timedPosition)
 	}
-	if a.wake = f.deadline(&a.ref); a.due != 0 {
+	if a.wake = d.deadline(&a.ref); a.due != 0 {
 		a.wake = min(a.wake, a.due)
 	}
 	if a.wake != never {
-		f.timed.push(inWakeOrder{a})
+		d.timed.push(inWakeOrder{a})
 	}
 }
 
-func (f *feed) takeAside(a *asideMessage) ref {
-	if delete(f.aside, a.id); len(f.aside) == 0 {
-		f.aside = nil // A map never shrinks.
+func (d *dispatcher) takeAside(a *asideMessage) ref {
+	if delete(d.aside, a.id); len(d.aside) == 0 {
+		d.aside = nil // A map never shrinks.
 	}
 	if a.timedPosition != 0 {
-		f.timed.remove(a.timedPosition)
+		d.timed.remove(a.timedPosition)
 	}
 	if a.due == 0 {
-		f.returned.remove(a.returnedPosition)
-		f.ready.remove(a.size)
+		d.returned.remove(a.returnedPosition)
+		d.ready.remove(a.size)
 	} else {
-		f.delayed.remove(a.size)
+		d.delayed.remove(a.size)
 	}
 	return a.ref
 }
 
-func (f *feed) sortedAside() []*asideMessage {
-	return slices.SortedFunc(maps.Values(f.aside), func(a, b *asideMessage) int { return cmp.Compare(a.id, b.id) })
+func (d *dispatcher) sortedAside() []*asideMessage {
+	return slices.SortedFunc(maps.Values(d.aside), func(a, b *asideMessage) int { return cmp.Compare(a.id, b.id) })
 }
 
 // wakeAside ends the delays that are over, and expires what is overdue.
-func (f *feed) wakeAside() {
-	for len(f.timed) > 0 && f.queue.due(f.timed[0].wake) {
-		if r := f.takeAside(f.timed[0].asideMessage); f.deadline(&r) <= f.queue.machine.now {
-			f.kill(r, message.Expired)
+func (d *dispatcher) wakeAside() {
+	for len(d.timed) > 0 && d.queue.due(d.timed[0].wake) {
+		if r := d.takeAside(d.timed[0].asideMessage); d.deadline(&r) <= d.queue.machine.now {
+			d.kill(r, message.Expired)
 		} else {
-			f.setAside(r, 0)
+			d.setAside(r, 0)
 		}
 	}
 }

@@ -19,7 +19,8 @@ type BrowseQuery struct {
 	Limit int
 }
 
-// Browsed is a message in its queue, with the headers that a client would see. It is valid during the visit only.
+// Browsed is a message in its queue, with the headers that a client would see.
+// It is valid during the visit only.
 type Browsed struct {
 	ID               wire.MessageID
 	State            wire.State
@@ -46,7 +47,7 @@ func (m *Machine) Browse(id wire.ID, query BrowseQuery, visit func(*Browsed) boo
 		found.offerWaiting(w.slot, &w.members, w.lane, wire.Forwarding, nil)
 	}
 	if q.parking != nil {
-		q.parking.feed.offerTo(&found, wire.Parked, wire.Parked)
+		q.parking.dispatcher.offerTo(&found, wire.Parked, wire.Parked)
 	}
 	if s := q.schedule; s != nil {
 		found.offerWaiting(scheduleSlot, &s.members, s.lane, wire.Delayed, nil)
@@ -169,24 +170,24 @@ func (s *selection) offerStream(from *stream) {
 	}
 }
 
-func (f *feed) offerTo(s *selection, ready, held wire.State) {
+func (d *dispatcher) offerTo(s *selection, ready, held wire.State) {
 	offer := func(r *ref, state wire.State, due int64) {
 		if s.wants(r.id, state) {
 			browsed := Browsed{ID: r.id, State: state, Due: due, Acquired: r.acquired, Failed: r.failed}
-			s.add(candidate{browsed, f.level(r.id.Slot()).source, false})
+			s.add(candidate{browsed, d.level(r.id.Slot()).source, false})
 		}
 	}
-	for _, l := range f.levels {
+	for _, l := range d.levels {
 		s.offerWaiting(l.slot, &l.waiting, l.source, ready, l)
 	}
-	for _, a := range f.aside {
+	for _, a := range d.aside {
 		if a.due == 0 {
 			offer(&a.ref, ready, 0)
 		} else {
 			offer(&a.ref, wire.Delayed, a.due)
 		}
 	}
-	for _, c := range f.members {
+	for _, c := range d.members {
 		for h := range c.held.all() {
 			offer(&h.ref, held, 0)
 		}

@@ -9,12 +9,12 @@ import (
 
 // consumer is a consumer or a get. It lasts until it is cancelled and holds nothing.
 type consumer struct {
-	id      wire.ConsumerID
-	session *session
-	feed    *feed
-	pool    *pool
+	id         wire.ConsumerID
+	epoch      *epoch
+	dispatcher *dispatcher
+	pool       *pool
 
-	prefetch, reserve       uint32
+	prefetch, readAhead     uint32
 	credit                  int64
 	priority                int64
 	timeout, defaultTimeout int64
@@ -46,8 +46,8 @@ func bySeniority(a, b *consumer) int {
 }
 
 func (c *consumer) hasRoom() bool {
-	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.reserve)) &&
-		(!c.sharesALimit() || c.pool.hasRoom() && !c.feed.queue.recalling())
+	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.readAhead)) &&
+		(!c.sharesALimit() || c.pool.hasRoom() && !c.dispatcher.queue.recalling())
 }
 
 // sharesALimit reports whether the consumer's channel has a global prefetch.
@@ -56,45 +56,45 @@ func (c *consumer) sharesALimit() bool { return c.pool != nil && c.pool.prefetch
 // reopen is called whenever the consumer may have gained room.
 func (c *consumer) reopen() {
 	if !c.cancelled && c.openPosition == 0 {
-		c.feed.open.push(c)
+		c.dispatcher.open.push(c)
 	}
-	c.feed.markDirty()
+	c.dispatcher.markDirty()
 }
 
-func (s *session) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
+func (ep *epoch) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	if sub.Outbox {
-		q := s.machine.queues[sub.Queue]
+		q := ep.machine.queues[sub.Queue]
 		if q == nil || q.outbox == nil {
 			return wire.Reply{Status: wire.NotFound}
 		}
 		q.outbox.evict()
-		return s.subscribe(id, q.outbox, sub)
+		return ep.subscribe(id, q.outbox, sub)
 	}
-	return s.machine.onQueue(sub.Queue, func(q *queue) wire.Reply {
+	return ep.machine.onQueue(sub.Queue, func(q *queue) wire.Reply {
 		if q.stream == nil {
-			return s.subscribe(id, &q.main, sub)
+			return ep.subscribe(id, &q.main, sub)
 		}
-		f, status := q.stream.join(sub)
+		d, status := q.stream.join(sub)
 		if status != wire.OK {
 			return wire.Reply{Status: status}
 		}
-		return s.subscribe(id, f, sub)
+		return ep.subscribe(id, d, sub)
 	})
 }
 
-func (s *session) subscribe(id wire.ConsumerID, f *feed, sub *wire.Subscription) wire.Reply {
-	classic := f.isMain() && f.queue.config.Kind == wire.Classic
+func (ep *epoch) subscribe(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription) wire.Reply {
+	classic := d.isMain() && d.queue.config.Kind == wire.Classic
 	exclusive := classic && sub.Exclusive
-	if s.consumers[id] != nil || exclusive && f.single || len(f.consumers) > 0 && (exclusive || f.consumers[0].exclusive) {
+	if ep.consumers[id] != nil || exclusive && d.single || len(d.consumers) > 0 && (exclusive || d.consumers[0].exclusive) {
 		return wire.Reply{Status: wire.InUse}
 	}
-	c := s.newConsumer(id, f, sub)
+	c := ep.newConsumer(id, d, sub)
 	c.exclusive, c.contender.Candidacy = exclusive, sub.Candidacy
-	if !classic || !f.single {
+	if !classic || !d.single {
 		c.priority = sub.Priority
 	}
 	if sub.Pool != 0 {
-		s.joinPool(c, sub.Pool).prefetch = sub.PoolPrefetch
+		ep.joinPool(c, sub.Pool).prefetch = sub.PoolPrefetch
 		c.pool.markDirty()
 	}
 	c.serve()
@@ -102,10 +102,10 @@ func (s *session) subscribe(id wire.ConsumerID, f *feed, sub *wire.Subscription)
 	return wire.Reply{}
 }
 
-func (s *session) newConsumer(id wire.ConsumerID, f *feed, sub *wire.Subscription) *consumer {
-	joined := s.machine.nextCount()
+func (ep *epoch) newConsumer(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription) *consumer {
+	joined := ep.machine.nextCount()
 	c := &consumer{
-		id: id, session: s, feed: f, joined: joined, turn: joined,
+		id: id, epoch: ep, dispatcher: d, joined: joined, turn: joined,
 		prefetch: sub.Prefetch, credit: sub.Credit, noAck: sub.NoAck,
 		timeout: sub.Timeout, defaultTimeout: sub.DefaultTimeout,
 	}
@@ -114,49 +114,49 @@ func (s *session) newConsumer(id wire.ConsumerID, f *feed, sub *wire.Subscriptio
 }
 
 func (c *consumer) enrol() {
-	c.session.consumers[c.id] = c
-	c.memberIndex = len(c.feed.members)
-	c.feed.members = append(c.feed.members, c)
+	c.epoch.consumers[c.id] = c
+	c.memberIndex = len(c.dispatcher.members)
+	c.dispatcher.members = append(c.dispatcher.members, c)
 }
 
 func (c *consumer) serve() {
-	at, _ := slices.BinarySearchFunc(c.feed.consumers, c, bySeniority)
-	c.feed.consumers = slices.Insert(c.feed.consumers, at, c)
+	at, _ := slices.BinarySearchFunc(c.dispatcher.consumers, c, bySeniority)
+	c.dispatcher.consumers = slices.Insert(c.dispatcher.consumers, at, c)
 }
 
 func (c *consumer) deliver(r *ref, data []byte) {
-	f, s := c.feed, c.session
+	d, ep := c.dispatcher, c.epoch
 	c.lastDelivery++
 	h := c.held.push()
-	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, s.nextEvent(), s.machine.now
+	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, ep.nextEvent(), ep.machine.now
 	c.credit -= int64(len(data)) + wire.DeliveryOverhead
-	f.held.add(r.size)
+	d.held.add(r.size)
 	if c.pool != nil {
 		c.pool.held++
 	}
-	if s.says(h.event) {
+	if ep.says(h.event) {
 		c.report(h, data)
 	}
-	if f == f.queue.outbox {
+	if d == d.queue.outbox {
 		return
 	}
 	c.countDelivery(r)
-	if f.queue.config.Kind == wire.Classic {
-		f.markDelivered(r)
+	if d.queue.config.Kind == wire.Classic {
+		d.markDelivered(r)
 	} else if limit := c.timeLimit(); limit > 0 {
-		f.overdueAt = min(f.overdueAt, h.since+limit)
-		f.queue.wakeBy(f.overdueAt)
+		d.overdueAt = min(d.overdueAt, h.since+limit)
+		d.queue.wakeBy(d.overdueAt)
 	}
 }
 
 // report adds a delivery to the report that the consumer's node is about to get.
 func (c *consumer) report(h *holding, data []byte) {
-	s := c.session
-	s.report = wire.AppendDelivery(s.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.feed.counted(), data)
+	ep := c.epoch
+	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), data)
 }
 
 func (c *consumer) countDelivery(r *ref) {
-	n := &c.feed.queue.counters
+	n := &c.dispatcher.queue.counters
 	switch {
 	case c.get && c.noAck:
 		n.GotNoAck++
@@ -172,16 +172,16 @@ func (c *consumer) countDelivery(r *ref) {
 	}
 }
 
-// leave runs a client's cancel or close, which dooms an auto-delete queue if it takes
+// leave runs a client's cancel or close, which starts deleting an auto-delete queue if it takes
 // away the last consumer. c may be nil: the queue's deletion can have come first.
 func (c *consumer) leave(depart func()) wire.Reply {
 	if c == nil {
 		return wire.Reply{}
 	}
-	q, wasLast := c.feed.queue, !c.cancelled && c.feed.isMain() && len(c.feed.consumers) == 1
+	q, wasLast := c.dispatcher.queue, !c.cancelled && c.dispatcher.isMain() && len(c.dispatcher.consumers) == 1
 	depart()
 	if wasLast && q.config.AutoDelete {
-		q.doom()
+		q.startDeleting()
 		return wire.Reply{Status: wire.Deleting}
 	}
 	return wire.Reply{}
@@ -189,17 +189,17 @@ func (c *consumer) leave(depart func()) wire.Reply {
 
 // cancel stops deliveries. What the consumer holds stays with it.
 func (c *consumer) cancel() {
-	if f := c.feed; !c.cancelled {
+	if d := c.dispatcher; !c.cancelled {
 		c.cancelled = true
-		at, _ := slices.BinarySearchFunc(f.consumers, c, bySeniority)
-		f.consumers = slices.Delete(f.consumers, at, at+1)
+		at, _ := slices.BinarySearchFunc(d.consumers, c, bySeniority)
+		d.consumers = slices.Delete(d.consumers, at, at+1)
 		if c.openPosition != 0 {
-			f.open.remove(c.openPosition)
+			d.open.remove(c.openPosition)
 		}
-		if f.isMain() {
-			f.queue.use()
+		if d.isMain() {
+			d.queue.use()
 		}
-		f.markDirty()
+		d.markDirty()
 	}
 	c.retireIfDone()
 }
@@ -211,55 +211,55 @@ func (c *consumer) close(seen uint64, outcome wire.Outcome) {
 }
 
 func (c *consumer) retireIfDone() {
-	f := c.feed
-	if !c.cancelled || c.held.count > 0 || c.session.consumers[c.id] != c {
+	d := c.dispatcher
+	if !c.cancelled || c.held.count > 0 || c.epoch.consumers[c.id] != c {
 		return
 	}
-	delete(c.session.consumers, c.id)
-	last := len(f.members) - 1
-	f.members[last].memberIndex = c.memberIndex
-	f.members[c.memberIndex] = f.members[last]
-	f.members = slices.Delete(f.members, last, last+1)
-	if f.active == c {
-		f.active = nil
+	delete(c.epoch.consumers, c.id)
+	last := len(d.members) - 1
+	d.members[last].memberIndex = c.memberIndex
+	d.members[c.memberIndex] = d.members[last]
+	d.members = slices.Delete(d.members, last, last+1)
+	if d.active == c {
+		d.active = nil
 	}
 	if c.pool != nil {
-		c.session.leavePool(c)
+		c.epoch.leavePool(c)
 	}
 }
 
-// dismiss ends every member and forgets what they hold, for a feed that is going away.
-func (f *feed) dismiss(why wire.EventKind) {
-	for _, c := range slices.Clone(f.members) {
-		c.session.emit(&wire.Event{Kind: why, Consumer: c.id})
+// dismiss ends every member and forgets what they hold, for a dispatcher that is going away.
+func (d *dispatcher) dismiss(why wire.EventKind) {
+	for _, c := range slices.Clone(d.members) {
+		c.epoch.emit(&wire.Event{Kind: why, Consumer: c.id})
 		c.release(0, c.lastDelivery, func(*ref) {})
 		c.cancel()
 	}
 }
 
 // evict takes an outbox from its consumer.
-func (f *feed) evict() {
-	for _, c := range slices.Clone(f.members) {
-		c.session.emit(&wire.Event{Kind: wire.Replaced, Consumer: c.id})
+func (d *dispatcher) evict() {
+	for _, c := range slices.Clone(d.members) {
+		c.epoch.emit(&wire.Event{Kind: wire.Replaced, Consumer: c.id})
 		c.close(c.lastDelivery, wire.Requeue)
 	}
 }
 
 // timeLimit is how long the consumer may hold a message, or 0 for ever.
 func (c *consumer) timeLimit() int64 {
-	if c.noAck || !c.feed.counted() {
+	if c.noAck || !c.dispatcher.counted() {
 		return 0
 	}
-	return min(cmp.Or(c.timeout, c.feed.queue.config.ConsumerTimeout, c.defaultTimeout), longestWait)
+	return min(cmp.Or(c.timeout, c.dispatcher.queue.config.ConsumerTimeout, c.defaultTimeout), longestWait)
 }
 
-func (f *feed) timeOutConsumers() {
-	if !f.queue.due(f.overdueAt) {
+func (d *dispatcher) timeOutConsumers() {
+	if !d.queue.due(d.overdueAt) {
 		return
 	}
-	now := f.queue.machine.now
-	f.overdueAt = never
-	for _, c := range slices.Clone(f.members) {
+	now := d.queue.machine.now
+	d.overdueAt = never
+	for _, c := range slices.Clone(d.members) {
 		limit := c.timeLimit()
 		if limit <= 0 {
 			continue
@@ -267,7 +267,7 @@ func (f *feed) timeOutConsumers() {
 		var overdue uint64
 		for h := range c.held.all() {
 			if h.since+limit > now {
-				f.overdueAt = min(f.overdueAt, h.since+limit)
+				d.overdueAt = min(d.overdueAt, h.since+limit)
 				break
 			}
 			overdue = h.delivery
@@ -275,12 +275,12 @@ func (f *feed) timeOutConsumers() {
 		if overdue > 0 {
 			if !c.timedOut {
 				c.timedOut = true
-				f.queue.counters.ConsumersTimedOut++
-				c.session.emit(&wire.Event{Kind: wire.TimedOut, Consumer: c.id, Timeout: limit})
+				d.queue.counters.ConsumersTimedOut++
+				c.epoch.emit(&wire.Event{Kind: wire.TimedOut, Consumer: c.id, Timeout: limit})
 			}
 			c.cancel()
 			c.settle(0, overdue, wire.Requeue)
 		}
 	}
-	f.queue.wakeBy(f.overdueAt)
+	d.queue.wakeBy(d.overdueAt)
 }

@@ -11,15 +11,15 @@ const reasonCount = message.NoTarget + 1
 // bytesPerEffort makes copying a large message count for more than a small one.
 const bytesPerEffort = 1024
 
-// kill dead-letters or drops a message that is in none of the feed's places any more.
-func (f *feed) kill(r ref, reason message.Reason) {
-	q := f.queue
-	if !q.config.DeadLetter || !f.ownsMessages() {
+// kill dead-letters or drops a message that is in none of the dispatcher's places any more.
+func (d *dispatcher) kill(r ref, reason message.Reason) {
+	q := d.queue
+	if !q.config.DeadLetter || !d.ownsMessages() {
 		q.drop(reason)
-	} else if _, ok := f.load(r.id); ok {
+	} else if _, ok := d.load(r.id); ok {
 		q.deadLetter(&q.machine.loaded, reason, r.failed)
 	}
-	f.finish(r)
+	d.finish(r)
 }
 
 func (q *queue) drop(reason message.Reason) {

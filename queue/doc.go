@@ -6,9 +6,9 @@
 // has no clock, lock or randomness: time is inside the entry. It reaches message
 // bytes only through its Store, and cannot tell memory from disk.
 //
-// A node writes commands into a Batch; a shard's leader packs batches into an
-// entry; Machine.Apply answers each node with a Report of numbered Events. One
-// goroutine at a time owns a Machine and its Store.
+// Machine.Apply takes an entry of commands and answers each node with a report, both
+// in the terms of package wire. It parses no protocol: see Formats. One goroutine at
+// a time owns a Machine and its Store.
 //
 // The package is exported for Warren's other packages. Programs that embed a
 // broker need only package broker.

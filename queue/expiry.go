@@ -8,12 +8,12 @@ import (
 )
 
 // deadline returns when a message expires: from that instant on, if it is not held.
-func (f *feed) deadline(r *ref) int64 {
+func (d *dispatcher) deadline(r *ref) int64 {
 	deadline := never
 	if r.ttl != noTTL {
 		deadline = r.arrived + r.ttl
 	}
-	if ttl := &f.queue.config.MessageTTL; ttl.Set && f.ownsMessages() {
+	if ttl := &d.queue.config.MessageTTL; ttl.Set && d.ownsMessages() {
 		deadline = min(deadline, r.arrived+ttl.Value)
 	}
 	return deadline
@@ -54,8 +54,8 @@ const (
 )
 
 // watchTTL makes sure that a waiting message expires on time, wherever it stands.
-func (f *feed) watchTTL(r *ref) {
-	runs := &f.runs
+func (d *dispatcher) watchTTL(r *ref) {
+	runs := &d.runs
 	for _, run := range runs.growing {
 		if run.ttl == r.ttl && r.id >= run.from && r.id < run.to+maxRunGap {
 			run.to = max(run.to, r.id+1)
@@ -63,7 +63,7 @@ func (f *feed) watchTTL(r *ref) {
 		}
 	}
 	if len(runs.pending) > runs.pruneAt {
-		f.pruneRuns()
+		d.pruneRuns()
 	}
 	run := &expiryRun{from: r.id, to: r.id + 1, ttl: r.ttl, deadline: r.arrived + r.ttl}
 	runs.pending.push(run)
@@ -74,19 +74,19 @@ func (f *feed) watchTTL(r *ref) {
 }
 
 // firstWaiting returns the first message in the run's range that still waits.
-func (f *feed) firstWaiting(run *expiryRun) (*level, uint64, bool) {
-	l := f.level(run.from.Slot())
+func (d *dispatcher) firstWaiting(run *expiryRun) (*level, uint64, bool) {
+	l := d.level(run.from.Slot())
 	seq, ok := l.waiting.Next(run.from.Seq())
 	return l, seq, ok && seq < run.to.Seq()
 }
 
 // pruneRuns forgets runs whose messages were consumed long before their deadline.
-func (f *feed) pruneRuns() {
+func (d *dispatcher) pruneRuns() {
 	spent := func(run *expiryRun) bool {
-		_, _, ok := f.firstWaiting(run)
+		_, _, ok := d.firstWaiting(run)
 		return !ok
 	}
-	runs := &f.runs
+	runs := &d.runs
 	var pending heap[*expiryRun]
 	for _, run := range runs.pending {
 		if !spent(run) {
@@ -97,15 +97,15 @@ func (f *feed) pruneRuns() {
 }
 
 // expire kills the waiting messages whose time is up.
-func (f *feed) expire() {
-	if ttl := f.queue.config.MessageTTL; ttl.Set {
-		for _, l := range f.levels {
-			f.expireHead(l, ttl.Value)
+func (d *dispatcher) expire() {
+	if ttl := d.queue.config.MessageTTL; ttl.Set {
+		for _, l := range d.levels {
+			d.expireHead(l, ttl.Value)
 		}
 	}
-	runs := &f.runs
-	for len(runs.pending) > 0 && f.queue.due(runs.pending[0].deadline) {
-		if run := runs.pending[0]; f.advanceRun(run) {
+	runs := &d.runs
+	for len(runs.pending) > 0 && d.queue.due(runs.pending[0].deadline) {
+		if run := runs.pending[0]; d.advanceRun(run) {
 			runs.pending.fix(1)
 		} else {
 			runs.pending.remove(1)
@@ -115,33 +115,33 @@ func (f *feed) expire() {
 }
 
 // expireHead applies the queue's own TTL, under which a level expires in order.
-func (f *feed) expireHead(l *level, ttl int64) {
+func (d *dispatcher) expireHead(l *level, ttl int64) {
 	for seq, ok := l.waiting.Next(0); ok; seq, ok = l.waiting.Next(0) {
 		var r ref
-		if _, ok := f.peek(&r, l, seq); !ok || !f.queue.due(r.arrived+ttl) {
+		if _, ok := d.peek(&r, l, seq); !ok || !d.queue.due(r.arrived+ttl) {
 			return
 		}
-		f.takeWaiting(l, &r)
-		f.kill(r, message.Expired)
+		d.takeWaiting(l, &r)
+		d.kill(r, message.Expired)
 	}
 }
 
 // advanceRun takes one step in a run that is due, and reports whether it goes on.
-func (f *feed) advanceRun(run *expiryRun) bool {
-	l, seq, ok := f.firstWaiting(run)
+func (d *dispatcher) advanceRun(run *expiryRun) bool {
+	l, seq, ok := d.firstWaiting(run)
 	if !ok {
 		return false
 	}
 	var r ref
-	if _, ok := f.peek(&r, l, seq); !ok {
+	if _, ok := d.peek(&r, l, seq); !ok {
 		return false
 	}
 	run.from, run.deadline = r.id+1, r.arrived+run.ttl
-	if r.ttl == run.ttl && run.deadline > f.queue.machine.now {
+	if r.ttl == run.ttl && run.deadline > d.queue.machine.now {
 		run.from = r.id
 	} else if r.ttl == run.ttl {
-		f.takeWaiting(l, &r)
-		f.kill(r, message.Expired)
+		d.takeWaiting(l, &r)
+		d.kill(r, message.Expired)
 	}
 	return run.from < run.to
 }

@@ -42,7 +42,7 @@ func (m *Machine) Export(id wire.ID, span wire.Span) (batch []byte, next wire.Me
 	if err != nil || e.count == 0 {
 		return nil, next, err
 	}
-	return append(wire.StartExportBatch(e.label).Out, e.messages.Out...), next, nil
+	return append(wire.StartExportBatch(e.label), e.messages.Out...), next, nil
 }
 
 func (m *Machine) exportQueue(e *exporter, id wire.ID, span wire.Span) (wire.MessageID, error) {
@@ -86,7 +86,7 @@ func (s *stream) export(e *exporter, span wire.Span) (wire.MessageID, error) {
 	return wire.MessageID(offset), nil
 }
 
-// ExportPositions returns a parcel of a stream's next offset, the places of its groups and
+// ExportPositions returns an export batch of a stream's next offset, the places of its groups and
 // readers, and its publishers' ids, or nil for any other queue. It is to be imported after
 // the messages of the Extent that was taken with it.
 func (m *Machine) ExportPositions(id wire.ID) ([]byte, error) {
@@ -107,5 +107,5 @@ func (m *Machine) ExportPositions(id wire.ID) ([]byte, error) {
 			l.Version = wire.ExportVersion
 		}
 	}
-	return wire.StartExportBatch(l).Out, nil
+	return wire.StartExportBatch(l), nil
 }

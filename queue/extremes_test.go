@@ -42,7 +42,7 @@ func TestLongestDurationsDoNotWrapIntoThePast(t *testing.T) {
 	})
 	t.Run("the disconnected timeout", func(t *testing.T) {
 		r := holding(t, wire.Config{DisconnectedTimeout: math.MaxInt64}, 0)
-		r.apply(wire.AppendEndEpoch(nil, r.session))
+		r.apply(wire.AppendEndEpoch(nil, r.epoch))
 		wantAfterAYear(r, 0, 1)
 	})
 	for name, exponential := range map[string]bool{"a linear retry": false, "an exponential retry": true} {

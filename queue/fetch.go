@@ -3,11 +3,11 @@ package queue
 import "github.com/warrenmq/warren/queue/wire"
 
 // once runs fetch with a consumer that is served nothing else.
-func (s *session) once(id wire.ConsumerID, f *feed, sub *wire.Subscription, fetch func(*consumer)) wire.Reply {
-	if s.consumers[id] != nil {
+func (ep *epoch) once(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription, fetch func(*consumer)) wire.Reply {
+	if ep.consumers[id] != nil {
 		return wire.Reply{Status: wire.InUse}
 	}
-	c := s.newConsumer(id, f, sub)
+	c := ep.newConsumer(id, d, sub)
 	c.get, c.cancelled = true, true
 	fetch(c)
 	c.retireIfDone()
@@ -17,18 +17,18 @@ func (s *session) once(id wire.ConsumerID, f *feed, sub *wire.Subscription, fetc
 	return wire.Reply{Count: uint64(c.held.count)}
 }
 
-func (s *session) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
-	m := s.machine
+func (ep *epoch) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
+	m := ep.machine
 	return m.onMessages(sub.Queue, func(q *queue) wire.Reply {
 		q.use()
-		f, unfinished := &q.main, false
-		reply := s.once(id, f, sub, func(c *consumer) {
-			lending := f.awaitsLoans()
-			if !q.config.Paused && !lending && f.deliverNext(c) {
+		d, unfinished := &q.main, false
+		reply := ep.once(id, d, sub, func(c *consumer) {
+			lending := d.awaitsLoans()
+			if !q.config.Paused && !lending && d.deliverNext(c) {
 				return
 			}
 			// The search may have stopped short of a message that can be delivered.
-			unfinished = m.safekeeping() && !q.config.Paused && (lending || m.effort <= 0 && f.ready.count > 0)
+			unfinished = m.safekeeping() && !q.config.Paused && (lending || m.effort <= 0 && d.ready.count > 0)
 			if !unfinished {
 				q.counters.GotEmpty++
 			}
@@ -41,21 +41,21 @@ func (s *session) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 }
 
 // take lends messages to an operator's transfer.
-func (s *session) take(id wire.ConsumerID, f *feed, messages []wire.MessageID) wire.Reply {
-	return s.once(id, f, &wire.Subscription{}, func(c *consumer) {
-		c.borrower = s.machine.safekeeping()
+func (ep *epoch) take(id wire.ConsumerID, d *dispatcher, messages []wire.MessageID) wire.Reply {
+	return ep.once(id, d, &wire.Subscription{}, func(c *consumer) {
+		c.borrower = ep.machine.safekeeping()
 		for _, which := range messages {
-			waited := f.aside[which] == nil
-			r, ok := f.takeByID(which, false)
+			waited := d.aside[which] == nil
+			r, ok := d.takeByID(which, false)
 			if !ok {
 				continue
 			}
-			data, ok := f.load(which)
+			data, ok := d.load(which)
 			if !ok {
 				return
 			}
 			if c.borrower {
-				f.lend(&r, waited)
+				d.lend(&r, waited)
 			}
 			c.deliver(&r, data)
 		}
@@ -64,10 +64,10 @@ func (s *session) take(id wire.ConsumerID, f *feed, messages []wire.MessageID) w
 
 // lend notes that the message last read is out with a borrower. One that was still waiting
 // keeps its group's turn from passing beyond it.
-func (f *feed) lend(r *ref, waited bool) {
-	f.lent++
-	if r.borrowed = waited; waited && f.isMain() && f.queue.config.MessageGroups {
-		if r.group = f.groupOfLoaded(); r.group != nil {
+func (d *dispatcher) lend(r *ref, waited bool) {
+	d.lent++
+	if r.borrowed = waited; waited && d.isMain() && d.queue.config.MessageGroups {
+		if r.group = d.groupOfLoaded(); r.group != nil {
 			r.group.holders++
 		}
 	}
@@ -75,21 +75,21 @@ func (f *feed) lend(r *ref, waited bool) {
 
 // awaitsLoans reports whether deliveries must wait for borrowed messages. They may come back,
 // and must then not find that later ones went to a consumer that can count on their order.
-func (f *feed) awaitsLoans() bool {
-	return f.lent > 0 && (f.queue.config.MessageGroups || f.single || len(f.consumers) <= 1)
+func (d *dispatcher) awaitsLoans() bool {
+	return d.lent > 0 && (d.queue.config.MessageGroups || d.single || len(d.consumers) <= 1)
 }
 
 // endLoans puts borrowed messages back where they were. No client has seen them.
 func (c *consumer) endLoans(first, last uint64) {
-	f := c.feed
+	d := c.dispatcher
 	c.release(first, last, func(r *ref) {
 		g := r.group
 		if !r.borrowed || g == nil {
 			r.borrowed = false
-			f.putBack(*r)
+			d.putBack(*r)
 			return
 		}
-		f.wait(f.level(r.id.Slot()), r)
-		f.passTurn(g)
+		d.wait(d.level(r.id.Slot()), r)
+		d.passTurn(g)
 	})
 }

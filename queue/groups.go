@@ -24,11 +24,11 @@ func (g *group) block(id wire.MessageID) {
 
 // firstBlocked returns the first blocked message that still waits, dropping any before
 // it: they have expired or were removed.
-func (f *feed) firstBlocked(g *group) (wire.MessageID, bool) {
+func (d *dispatcher) firstBlocked(g *group) (wire.MessageID, bool) {
 	for len(g.blocked) > 0 {
 		difference, n := binary.Varint(g.blocked)
 		id := g.popped + wire.MessageID(difference)
-		if l := f.level(id.Slot()); l != nil && l.waiting.Has(id.Seq()) {
+		if l := d.level(id.Slot()); l != nil && l.waiting.Has(id.Seq()) {
 			return id, true
 		}
 		g.popped, g.blocked = id, g.blocked[max(n, 1):]
@@ -36,35 +36,36 @@ func (f *feed) firstBlocked(g *group) (wire.MessageID, bool) {
 	return 0, false
 }
 
+// loadedGroupName returns the name of the group of the message last read, which may be empty.
 func (m *Machine) loadedGroupName() []byte { return m.described(&m.loaded).Group }
 
 // groupOfLoaded returns the group of the message last read, or nil if it has none.
-func (f *feed) groupOfLoaded() *group {
-	name := f.queue.machine.loadedGroupName()
+func (d *dispatcher) groupOfLoaded() *group {
+	name := d.queue.machine.loadedGroupName()
 	if len(name) == 0 {
 		return nil
 	}
-	g := f.groups[string(name)]
+	g := d.groups[string(name)]
 	if g == nil {
-		if f.groups == nil {
-			f.groups = map[string]*group{}
+		if d.groups == nil {
+			d.groups = map[string]*group{}
 		}
 		g = &group{name: string(name)}
-		f.groups[g.name] = g
+		d.groups[g.name] = g
 	}
 	return g
 }
 
 // claimTurn reports whether the message just peeked may be delivered. If not, it is blocked.
-func (f *feed) claimTurn(l *level, r *ref) bool {
+func (d *dispatcher) claimTurn(l *level, r *ref) bool {
 	l.scan = r.id.Seq() + 1
-	g := f.groupOfLoaded()
+	g := d.groupOfLoaded()
 	switch {
 	case g == nil:
 	case g.holders == 0:
 		g.holders, r.group = 1, g
 	default:
-		f.firstBlocked(g)
+		d.firstBlocked(g)
 		g.block(r.id)
 		return false
 	}
@@ -72,37 +73,37 @@ func (f *feed) claimTurn(l *level, r *ref) bool {
 }
 
 // passTurn makes the group's next message ready, now that the one before is finished.
-func (f *feed) passTurn(g *group) {
+func (d *dispatcher) passTurn(g *group) {
 	if g.holders--; g.holders > 0 {
 		return
 	}
-	if id, ok := f.firstBlocked(g); ok {
-		if r, ok := f.takeByID(id, false); ok {
+	if id, ok := d.firstBlocked(g); ok {
+		if r, ok := d.takeByID(id, false); ok {
 			g.holders, r.group = 1, g
-			f.setAside(r, 0)
+			d.setAside(r, 0)
 			return
 		}
 	}
-	if delete(f.groups, g.name); len(f.groups) == 0 {
-		f.groups = nil
+	if delete(d.groups, g.name); len(d.groups) == 0 {
+		d.groups = nil
 	}
 }
 
 // regroup follows a policy that turns message groups on or off.
-func (f *feed) regroup() {
-	f.groups = nil
-	for _, l := range f.levels {
+func (d *dispatcher) regroup() {
+	d.groups = nil
+	for _, l := range d.levels {
 		l.scan = 0
 	}
-	for r := range f.exceptions() {
+	for r := range d.exceptions() {
 		r.group = nil
-		if !f.queue.config.MessageGroups {
+		if !d.queue.config.MessageGroups {
 			continue
 		}
-		if _, ok := f.load(r.id); !ok {
+		if _, ok := d.load(r.id); !ok {
 			return
 		}
-		if r.group = f.groupOfLoaded(); r.group != nil {
+		if r.group = d.groupOfLoaded(); r.group != nil {
 			r.group.holders++
 		}
 	}

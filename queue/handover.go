@@ -9,15 +9,15 @@ import (
 )
 
 // takeOver applies a handover that has been checked.
-func (im *importer) takeOver(parcel []byte, l wire.ExportLabel) wire.Reply {
+func (im *importer) takeOver(batch []byte, l wire.ExportLabel) wire.Reply {
 	var receipt wire.Receipt
 	switch {
 	case im.stream == nil:
-		im.fillQueue(parcel, &receipt)
+		im.fillQueue(batch, &receipt)
 	case l.Origin == "":
 		return wire.Reply{Status: wire.Unsupported}
 	default:
-		if status := im.continueCopy(parcel, l, &receipt); status != wire.OK {
+		if status := im.continueCopy(batch, l, &receipt); status != wire.OK {
 			return wire.Reply{Status: status}
 		}
 	}
@@ -27,9 +27,9 @@ func (im *importer) takeOver(parcel []byte, l wire.ExportLabel) wire.Reply {
 	return wire.Reply{Data: c.Out}
 }
 
-func (im *importer) fillQueue(parcel []byte, receipt *wire.Receipt) {
+func (im *importer) fillQueue(batch []byte, receipt *wire.Receipt) {
 	full := false
-	_, _ = wire.ReadExportBatch(parcel, nil, func(s *wire.Exported, msg *message.Message) {
+	_, _ = wire.ReadExportBatch(batch, nil, func(s *wire.Exported, msg *message.Message) {
 		if full = full || im.wouldOverflow(len(msg.Body)); !full {
 			im.add(s, msg)
 			receipt.Stored++
@@ -64,7 +64,7 @@ func (c *copyState) fields(origin string) map[string]*uint64 {
 	}
 }
 
-func (im *importer) continueCopy(parcel []byte, l wire.ExportLabel, receipt *wire.Receipt) wire.Status {
+func (im *importer) continueCopy(batch []byte, l wire.ExportLabel, receipt *wire.Receipt) wire.Status {
 	s, step := im.stream, l.Handover.Step
 	state, newNames := copyState{ownFrom: noOwnMessages}, 0
 	fields := state.fields(l.Origin)
@@ -89,10 +89,10 @@ func (im *importer) continueCopy(parcel []byte, l wire.ExportLabel, receipt *wir
 		state.ownFrom = min(state.ownFrom, state.next)
 	}
 	// Retention removes the oldest first, and those would be messages that only this stream has.
-	if im.mixed = state.ownFrom != noOwnMessages; im.mixed && im.config.MaxLengthBytes.ExceededBy(s.bytes+int64(len(parcel))) {
+	if im.mixed = state.ownFrom != noOwnMessages; im.mixed && im.config.MaxLengthBytes.ExceededBy(s.bytes+int64(len(batch))) {
 		return wire.OK
 	}
-	im.appendCopies(parcel, step.Through, receipt)
+	im.appendCopies(batch, step.Through, receipt)
 	for name, offset := range step.Offsets {
 		if offset < state.ownFrom {
 			setName(&s.offsets, name, offset)
@@ -117,13 +117,13 @@ func (s *stream) unknownReaders(offsets map[string]uint64) (count int) {
 	return count
 }
 
-func (im *importer) appendCopies(parcel []byte, through uint64, receipt *wire.Receipt) {
+func (im *importer) appendCopies(batch []byte, through uint64, receipt *wire.Receipt) {
 	s, m := im.stream, im.machine
 	im.latest[s.lane] = 0
 	if n := len(s.segments); n > 0 {
 		im.latest[s.lane] = s.segments[n-1].latest
 	}
-	_, _ = wire.ReadExportBatch(parcel, nil, func(stored *wire.Exported, msg *message.Message) {
+	_, _ = wire.ReadExportBatch(batch, nil, func(stored *wire.Exported, msg *message.Message) {
 		im.add(stored, msg)
 		receipt.Stored++
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// hand imports a parcel into the rig's queue or stream.
+// hand imports an export batch into the rig's queue or stream.
 func (r *streamRig) hand(p *wire.ExportBatch) (wire.Status, wire.Receipt) {
 	r.t.Helper()
 	reply := r.send(func(b *wire.Batch) { b.Import(1, streamID, p.Bytes()) })[0].Reply
@@ -24,7 +24,7 @@ func (r *streamRig) raise() *streamRig {
 	return r
 }
 
-// copyOf returns a parcel with a message at each offset of a step, and a reader at the first.
+// copyOf returns an export batch with a message at each offset of a step, and a reader at the first.
 func copyOf(from, through uint64, size int) *wire.ExportBatch {
 	p := &wire.ExportBatch{Origin: "there", Step: &wire.Step{From: from, Through: through, Offsets: map[string]uint64{"reader": from}}}
 	for offset := from; offset < through; offset++ {

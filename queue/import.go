@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// importer applies one parcel.
+// importer applies one batch.
 type importer struct {
 	*queue
 	latest    map[*lane.Lane]int64
@@ -21,9 +21,9 @@ type importer struct {
 	mixed     bool   // The stream has newer messages of its own, which a copy must not supersede.
 }
 
-func (q *queue) importParcel(parcel []byte) wire.Reply {
+func (q *queue) importBatch(batch []byte) wire.Reply {
 	fits := true
-	l, err := wire.ReadExportBatch(parcel, q.machine.formats.WellFormed, func(s *wire.Exported, msg *message.Message) {
+	l, err := wire.ReadExportBatch(batch, q.machine.formats.WellFormed, func(s *wire.Exported, msg *message.Message) {
 		if q.stream != nil {
 			fits = fits && s.ID.Slot() == streamSlot
 		} else {
@@ -40,7 +40,7 @@ func (q *queue) importParcel(parcel []byte) wire.Reply {
 	}
 	im := importer{queue: q, latest: map[*lane.Lane]int64{}}
 	if l.Handover != nil {
-		return im.takeOver(parcel, l)
+		return im.takeOver(batch, l)
 	}
 	if l.Origin != "" {
 		var known bool
@@ -48,7 +48,7 @@ func (q *queue) importParcel(parcel []byte) wire.Reply {
 			return wire.Reply{Status: wire.TooMany}
 		}
 	}
-	_, _ = wire.ReadExportBatch(parcel, nil, im.add) // It has just been checked.
+	_, _ = wire.ReadExportBatch(batch, nil, im.add) // It has just been checked.
 	if l.Positions != nil {
 		q.stream.resumeAt(l.Positions)
 	}
@@ -110,7 +110,7 @@ func (im *importer) arrival(l *lane.Lane, s *wire.Exported) int64 {
 }
 
 func (im *importer) addToQueue(s *wire.Exported, msg *message.Message) {
-	f, m := &im.main, im.machine
+	d, m := &im.main, im.machine
 	if s.State == wire.Unacked {
 		s.Acquired++
 	}
@@ -118,22 +118,22 @@ func (im *importer) addToQueue(s *wire.Exported, msg *message.Message) {
 		msg.Acquired, msg.Failed = s.Acquired, s.Failed
 	}
 	var r ref
-	l := f.store(&r, m.encode(msg), msg)
+	l := d.store(&r, m.encode(msg), msg)
 	if s.Due == 0 {
 		// A classic queue has no room for a flag on a waiting message, but has one mark for all before it.
 		if s.Acquired > 0 && im.config.Kind == wire.Classic {
 			l.suspect = r.id.Seq() + 1
 		}
-		f.wait(l, &r)
+		d.wait(l, &r)
 		return
 	}
 	r.acquired, r.failed = s.Acquired, s.Failed
 	if m.loaded = *msg; im.config.MessageGroups {
-		if r.group = f.groupOfLoaded(); r.group != nil {
+		if r.group = d.groupOfLoaded(); r.group != nil {
 			r.group.holders++
 		}
 	}
-	f.setAside(r, s.Due)
+	d.setAside(r, s.Due)
 }
 
 func (im *importer) addToStream(stored *wire.Exported, msg *message.Message) {

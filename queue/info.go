@@ -67,13 +67,13 @@ func (m *Machine) Info(id wire.ID) (Info, bool) {
 }
 
 func (q *queue) info() Info {
-	f := &q.main
+	d := &q.main
 	info := Info{
-		ID: q.id, Version: q.version, Deleting: q.doomed, Counters: q.counters,
-		Ready: f.ready.count, ReadyBytes: f.ready.bytes,
-		Unacked: f.held.count, UnackedBytes: f.held.bytes,
-		Delayed: f.delayed.count, DelayedBytes: f.delayed.bytes,
-		Outbox: q.forwarding().count, Parked: q.parking.total().count, Consumers: len(f.consumers),
+		ID: q.id, Version: q.version, Deleting: q.deleting, Counters: q.counters,
+		Ready: d.ready.count, ReadyBytes: d.ready.bytes,
+		Unacked: d.held.count, UnackedBytes: d.held.bytes,
+		Delayed: d.delayed.count, DelayedBytes: d.delayed.bytes,
+		Outbox: q.forwarding().count, Parked: q.parking.total().count, Consumers: len(d.consumers),
 	}
 	if q.schedule != nil {
 		info.Delayed += q.schedule.waiting.count
@@ -101,9 +101,9 @@ func (m *Machine) OldestArrival(id wire.ID) (int64, error) {
 	return q.main.oldestArrival()
 }
 
-func (f *feed) oldestArrival() (int64, error) {
+func (d *dispatcher) oldestArrival() (int64, error) {
 	oldest := never
-	for _, l := range f.levels {
+	for _, l := range d.levels {
 		if seq, ok := l.waiting.Next(0); ok {
 			record, err := l.source.Read(seq)
 			if err != nil {
@@ -112,7 +112,7 @@ func (f *feed) oldestArrival() (int64, error) {
 			oldest = min(oldest, record.At)
 		}
 	}
-	for r := range f.exceptions() {
+	for r := range d.exceptions() {
 		oldest = min(oldest, r.arrived)
 	}
 	if oldest == never {
@@ -133,15 +133,15 @@ func (m *Machine) ActiveConsumer(id wire.ID) (ConsumerKey, bool) {
 	if q == nil || q.main.active == nil {
 		return ConsumerKey{}, false
 	}
-	return ConsumerKey{q.main.active.session.Node, q.main.active.id}, true
+	return ConsumerKey{q.main.active.epoch.Node, q.main.active.id}, true
 }
 
-// Sessions lists the sessions that have not ended, by node.
+// Epochs lists the epochs that have not ended, by node.
 func (m *Machine) Epochs() []wire.Epoch {
 	var list []wire.Epoch
-	for _, node := range slices.Sorted(maps.Keys(m.sessions)) {
-		if s := m.sessions[node]; !s.ended {
-			list = append(list, s.Epoch)
+	for _, node := range slices.Sorted(maps.Keys(m.epochs)) {
+		if ep := m.epochs[node]; !ep.ended {
+			list = append(list, ep.Epoch)
 		}
 	}
 	return list

@@ -24,14 +24,14 @@ func (q *queue) useIfWaiting() {
 
 func (q *queue) expireIfUnused() {
 	inUse := len(q.main.consumers) > 0 || q.waitsForLater()
-	if q.config.Expires > 0 && !q.doomed && !inUse && q.due(max(q.lastUsed, q.machine.ledSince)+q.config.Expires) {
-		q.doom()
+	if q.config.Expires > 0 && !q.deleting && !inUse && q.due(max(q.lastUsed, q.machine.ledSince)+q.config.Expires) {
+		q.startDeleting()
 	}
 }
 
-func (q *queue) doom() {
-	if !q.doomed {
-		q.doomed = true
+func (q *queue) startDeleting() {
+	if !q.deleting {
+		q.deleting = true
 		q.machine.notify(q, QueueDeleting, 0)
 	}
 }
@@ -49,7 +49,7 @@ func (q *queue) seal(ifUnused, ifEmpty bool) wire.Reply {
 		return wire.Reply{Status: wire.Unfinished} // No client has seen those messages, so they count as ready.
 	}
 	q.sealed = true
-	q.doom()
+	q.startDeleting()
 	return wire.Reply{}
 }
 
@@ -60,9 +60,9 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 		return wire.Reply{Status: wire.NotFound}
 	}
 	reply := wire.Reply{Count: uint64(q.info().Ready)}
-	for f := range q.feeds() {
-		if f != q.outbox {
-			f.dismiss(wire.QueueDeleted)
+	for d := range q.dispatchers() {
+		if d != q.outbox {
+			d.dismiss(wire.QueueDeleted)
 		}
 	}
 	for _, l := range q.main.levels {
@@ -70,7 +70,7 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 		q.dropLane(l.slot)
 	}
 	if q.parking != nil {
-		for _, l := range q.parking.feed.levels {
+		for _, l := range q.parking.dispatcher.levels {
 			delete(m.marked, l)
 		}
 	}
@@ -80,8 +80,8 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 	if q.stream != nil {
 		q.stream.drop()
 	}
-	q.main, q.schedule, q.parking, q.seen, q.stream = q.newFeed(), nil, nil, nil, nil
-	if q.doomed, q.deleted = true, true; m.safekeeping() {
+	q.main, q.schedule, q.parking, q.seen, q.stream = q.newDispatcher(), nil, nil, nil, nil
+	if q.deleting, q.deleted = true, true; m.safekeeping() {
 		q.lastUsed = m.now
 	}
 	if q.outbox == nil {
@@ -107,14 +107,14 @@ func (q *queue) vanish() {
 }
 
 func (q *queue) purge() wire.Reply {
-	if q.machine.safekeeping() && (!q.recallReserves() || q.main.lent > 0 || q.parking != nil && q.parking.feed.lent > 0) {
+	if q.machine.safekeeping() && (!q.recallReadAhead() || q.main.lent > 0 || q.parking != nil && q.parking.dispatcher.lent > 0) {
 		return wire.Reply{Status: wire.Unfinished}
 	}
 	q.needSync()
 	q.useIfWaiting()
 	count := q.main.purge() + q.purgeSchedule()
 	if q.parking != nil {
-		count += q.parking.feed.purge()
+		count += q.parking.dispatcher.purge()
 	}
 	if q.outbox != nil && (q.config.AtLeastOnce || q.waitlists != nil && q.waitlists.total.count > 0) {
 		q.outbox.evict()
@@ -135,21 +135,21 @@ func (q *queue) remove(id wire.MessageID) wire.Reply {
 	}
 	reply := q.main.remove(id)
 	if reply.Status == wire.Empty && q.parking != nil {
-		return q.parking.feed.remove(id)
+		return q.parking.dispatcher.remove(id)
 	}
 	return reply
 }
 
-func (f *feed) remove(id wire.MessageID) wire.Reply {
-	if f.level(id.Slot()) == nil {
+func (d *dispatcher) remove(id wire.MessageID) wire.Reply {
+	if d.level(id.Slot()) == nil {
 		return wire.Reply{Status: wire.Empty}
 	}
-	if r, ok := f.takeByID(id, true); ok {
-		f.finish(r)
-		f.markDirty()
+	if r, ok := d.takeByID(id, true); ok {
+		d.finish(r)
+		d.markDirty()
 		return wire.Reply{Count: 1}
 	}
-	for r := range f.exceptions() {
+	for r := range d.exceptions() {
 		if r.id == id {
 			return wire.Reply{Status: wire.InUse}
 		}

@@ -35,23 +35,23 @@ type Machine struct {
 	ledSince   int64  // When the present leader took over.
 	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
 	queues     map[wire.ID]*queue
-	sessions   map[uint64]*session // By node.
+	epochs     map[uint64]*epoch // By node.
 	timers     heap[*queue]
 	marked     map[*level]struct{} // Levels whose delivery mark is set.
 	tombstones []wire.ID           // Oldest first.
 	buried     map[wire.ID]struct{}
 
 	// The rest lives for one entry.
-	leading    bool
-	err        error
-	effort     int
-	result     Result
-	reporting  []*session
-	dirtyFeeds []*feed
-	dirtyPools []*pool
-	incoming   message.Message // The publish being applied.
-	loaded     message.Message // The message last read from a lane.
-	scratch    []byte
+	leading          bool
+	err              error
+	effort           int
+	result           Result
+	reporting        []*epoch
+	dirtyDispatchers []*dispatcher
+	dirtyPools       []*pool
+	incoming         message.Message // The publish being applied.
+	loaded           message.Message // The message last read from a lane.
+	scratch          []byte
 }
 
 // NewMachine returns an empty machine that keeps its messages in store.
@@ -61,7 +61,7 @@ func NewMachine(store *Store, formats Formats) *Machine {
 		formats:      formats,
 		featureLevel: feature.First,
 		queues:       map[wire.ID]*queue{},
-		sessions:     map[uint64]*session{},
+		epochs:       map[uint64]*epoch{},
 		marked:       map[*level]struct{}{},
 		buried:       map[wire.ID]struct{}{},
 	}
@@ -86,8 +86,8 @@ func (m *Machine) Quiet() bool { return len(m.marked) == 0 }
 // Trim lets go of buffers that only a busy machine needs.
 func (m *Machine) Trim() {
 	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, message.Message{}, message.Message{}
-	for _, s := range m.sessions {
-		s.report = nil
+	for _, ep := range m.epochs {
+		ep.report = nil
 	}
 }
 
@@ -127,8 +127,8 @@ func (m *Machine) applyItem(in *codec.Reader) {
 	case wire.ItemResume:
 		m.resume(from, sequence, seen)
 	case wire.ItemEndEpoch:
-		if s := m.sessions[from.Node]; s != nil && s.ID == from.ID {
-			s.end(nodeSilent)
+		if ep := m.epochs[from.Node]; ep != nil && ep.ID == from.ID {
+			ep.end(nodeSilent)
 		}
 	case wire.ItemRecovered:
 		m.recover()
@@ -185,7 +185,7 @@ func (m *Machine) runTimers() {
 // settles has ended, so that a closing channel's messages do not go to its own
 // other consumers.
 func (m *Machine) dispatchDirty() {
-	if len(m.dirtyPools)+len(m.dirtyFeeds) == 0 {
+	if len(m.dirtyPools)+len(m.dirtyDispatchers) == 0 {
 		return
 	}
 	for _, p := range m.dirtyPools {
@@ -193,14 +193,14 @@ func (m *Machine) dispatchDirty() {
 	}
 	clear(m.dirtyPools)
 	m.dirtyPools = m.dirtyPools[:0]
-	for i := 0; i < len(m.dirtyFeeds); i++ { // Dispatching can add more.
-		f := m.dirtyFeeds[i]
-		f.dirty = false
-		f.dispatch()
-		f.queue.afterDispatch(f)
+	for i := 0; i < len(m.dirtyDispatchers); i++ { // Dispatching can add more.
+		d := m.dirtyDispatchers[i]
+		d.dirty = false
+		d.dispatch()
+		d.queue.afterDispatch(d)
 	}
-	clear(m.dirtyFeeds)
-	m.dirtyFeeds = m.dirtyFeeds[:0]
+	clear(m.dirtyDispatchers)
+	m.dirtyDispatchers = m.dirtyDispatchers[:0]
 }
 
 func (m *Machine) notify(q *queue, kind NoticeKind, reason message.Reason) {

@@ -14,9 +14,9 @@ func (q *queue) sendOut(data []byte, size int) {
 	q.outbox.markDirty()
 }
 
-func (q *queue) openOutbox() *feed {
+func (q *queue) openOutbox() *dispatcher {
 	if q.outbox == nil {
-		q.outbox = new(q.newFeed())
+		q.outbox = new(q.newDispatcher())
 	}
 	return q.outbox
 }
@@ -44,7 +44,7 @@ type Outbox struct {
 func (m *Machine) Outboxes() []Outbox {
 	var list []Outbox
 	for _, q := range m.queues {
-		if f := q.outbox; f != nil && (q.forwarding().count > 0 || len(f.members) > 0) {
+		if d := q.outbox; d != nil && (q.forwarding().count > 0 || len(d.members) > 0) {
 			list = append(list, Outbox{q.id, q.config.VHost, q.config.Name, q.config.DelayQueue})
 		}
 	}

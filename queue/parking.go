@@ -15,38 +15,40 @@ var rareReasons = [...]message.Reason{message.TooLarge, message.Unframeable, mes
 
 // parking holds the messages that a queue cannot deliver and has no order to drop. They
 // stay in their lanes under their ids, so they cost a bit each and expire as they would have.
-// Its feed has no consumers: only an operator takes from it.
+// Its dispatcher has no consumers: only an operator takes from it.
 type parking struct {
-	feed feed
+	dispatcher dispatcher
 	// byReason holds the ids that are parked for each of rareReasons. The rest passed the delivery limit.
 	byReason [len(rareReasons)]seqset.Set
 }
 
-func (f *feed) isParking() bool { return f.queue.parking != nil && f == &f.queue.parking.feed }
+func (d *dispatcher) isParking() bool {
+	return d.queue.parking != nil && d == &d.queue.parking.dispatcher
+}
 
-// ownsMessages reports whether the feed's messages are the queue's own, to which its TTL
+// ownsMessages reports whether the dispatcher's messages are the queue's own, to which its TTL
 // and its dead-letter exchange apply.
-func (f *feed) ownsMessages() bool { return f.isMain() || f.isParking() }
+func (d *dispatcher) ownsMessages() bool { return d.isMain() || d.isParking() }
 
-// park takes a message that is in none of the feed's places any more.
-func (f *feed) park(r ref, reason message.Reason) {
-	q := f.queue
+// park takes a message that is in none of the dispatcher's places any more.
+func (d *dispatcher) park(r ref, reason message.Reason) {
+	q := d.queue
 	switch {
-	case f == q.outbox:
-		if _, ok := f.load(r.id); ok {
+	case d == q.outbox:
+		if _, ok := d.load(r.id); ok {
 			q.parkCopy(q.machine.loaded, reason)
 		}
-		f.finish(r)
+		d.finish(r)
 		return
 	case q.stream != nil:
-		f.consumerGroup().parked.Add(r.id.Seq())
-	case f.deadline(&r) <= q.machine.now:
-		f.kill(r, message.Expired)
+		d.consumerGroup().parked.Add(r.id.Seq())
+	case d.deadline(&r) <= q.machine.now:
+		d.kill(r, message.Expired)
 		return
 	default:
 		q.parkInPlace(r, reason)
 		if r.group != nil {
-			f.passTurn(r.group)
+			d.passTurn(r.group)
 		}
 	}
 	q.machine.notify(q, MessagesParked, reason)
@@ -67,10 +69,10 @@ func (q *queue) parkCopy(msg message.Message, reason message.Reason) {
 
 func (q *queue) parkInPlace(r ref, reason message.Reason) {
 	if q.parking == nil {
-		q.parking = &parking{feed: q.newFeed()}
+		q.parking = &parking{dispatcher: q.newDispatcher()}
 	}
 	p := q.parking
-	p.feed.wait(p.feed.openLevel(r.id.Slot()), &r)
+	p.dispatcher.wait(p.dispatcher.openLevel(r.id.Slot()), &r)
 	if i := slices.Index(rareReasons[:], reason); i >= 0 {
 		p.byReason[i].Add(uint64(r.id))
 	}
@@ -88,8 +90,8 @@ func (p *parking) reason(id wire.MessageID) message.Reason {
 // total counts what an operator has taken and may yet give back, too. p may be nil.
 func (p *parking) total() (total tally) {
 	if p != nil {
-		total = p.feed.ready
-		total.merge(p.feed.held)
+		total = p.dispatcher.ready
+		total.merge(p.dispatcher.held)
 	}
 	return total
 }
@@ -114,7 +116,7 @@ func (l parkedLane) ReleaseRange(from, to uint64) {
 }
 
 func (p *parking) code(c *codec.Coder) {
-	p.feed.code(c, nil)
+	p.dispatcher.code(c, nil)
 	for i := range rareReasons {
 		p.byReason[i].Code(c)
 	}

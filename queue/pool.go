@@ -33,11 +33,11 @@ func (p *pool) reopen() {
 	}
 }
 
-func (s *session) joinPool(c *consumer, id uint64) *pool {
-	p := s.pools[id]
+func (ep *epoch) joinPool(c *consumer, id uint64) *pool {
+	p := ep.pools[id]
 	if p == nil {
-		p = &pool{id: id, machine: s.machine}
-		s.pools[id] = p
+		p = &pool{id: id, machine: ep.machine}
+		ep.pools[id] = p
 	}
 	at, _ := slices.BinarySearchFunc(p.members, c, func(a, b *consumer) int { return cmp.Compare(a.id, b.id) })
 	p.members = slices.Insert(p.members, at, c)
@@ -46,9 +46,9 @@ func (s *session) joinPool(c *consumer, id uint64) *pool {
 	return p
 }
 
-func (s *session) leavePool(c *consumer) {
+func (ep *epoch) leavePool(c *consumer) {
 	p := c.pool
 	if p.members = slices.DeleteFunc(p.members, func(member *consumer) bool { return member == c }); len(p.members) == 0 {
-		delete(s.pools, p.id)
+		delete(ep.pools, p.id)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -122,8 +123,8 @@ func (d *driver) step() {
 		for _, id := range consumers {
 			d.closed(id, wire.Requeue)
 		}
-		d.apply(wire.AppendEndEpoch(nil, d.session))
-		d.newSession()
+		d.apply(wire.AppendEndEpoch(nil, d.epoch))
+		d.newEpoch()
 	default:
 		d.drainOutbox()
 	}
@@ -166,6 +167,9 @@ func (d *driver) publish() {
 		edit.Set = []amqp.Setting{{Property: amqp.MessageID, Text: m.key}}
 	}
 	msg.Properties = new(amqp.Properties).AppendEdited(nil, edit)
+	if d.chance(2) { // The others stand for messages that the first level has stored.
+		format.Reader{}.Describe(&msg)
+	}
 	if d.chance(3) {
 		msg.HasPriority, msg.Priority = true, uint8(d.upTo(6))
 	}
@@ -181,7 +185,7 @@ func (d *driver) publish() {
 	item := d.item(func(b *wire.Batch) { b.Publish([]wire.ID{subject}, &msg) })
 	reports := d.apply(item)
 	if d.chance(6) { // The leader changes before the node hears the outcome.
-		reports = d.apply(append(wire.AppendResume(nil, d.session, d.sequence-1, d.seen), item...))
+		reports = d.apply(append(wire.AppendResume(nil, d.epoch, d.sequence-1, d.seen), item...))
 	}
 	events := d.handle(reports)
 	d.published(m, slices.ContainsFunc(events, func(e wire.Event) bool { return e.Kind == wire.Refused }))

@@ -8,7 +8,7 @@ import (
 // publish reports whether the queue accepts the message, whose encoding is data.
 func (q *queue) publish(data []byte, msg *message.Message) bool {
 	switch {
-	case q.doomed:
+	case q.deleting:
 		return !q.sealed
 	case q.stream != nil:
 		return q.stream.publish(data, msg)
@@ -58,20 +58,20 @@ func (q *queue) enqueue(data []byte, msg *message.Message) {
 		q.sendOut(data, len(msg.Body))
 		return
 	}
-	f := &q.main
+	d := &q.main
 	var r ref
-	l := f.store(&r, data, msg)
-	if f.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && f.lent == 0 {
+	l := d.store(&r, data, msg)
+	if d.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && d.lent == 0 {
 		// The usual case of a queue that keeps up, which need not read the message back.
-		if c := f.nextConsumer(); c != nil {
+		if c := d.nextConsumer(); c != nil {
 			c.deliver(&r, data)
-			f.endTurn(c)
+			d.endTurn(c)
 			return
 		}
 	}
-	f.wait(l, &r)
-	if len(f.open) > 0 {
-		f.dispatch()
+	d.wait(l, &r)
+	if len(d.open) > 0 {
+		d.dispatch()
 	}
 	q.dropHead()
 }

@@ -25,9 +25,9 @@ type queue struct {
 	config   wire.Config
 	counters Counters
 
-	main      feed
-	outbox    *feed      // Dead letters and due delayed messages, until their targets have them.
-	waitlists *waitlists // Those of them whose target cannot take them yet.
+	main      dispatcher
+	outbox    *dispatcher // Dead letters and due delayed messages, until their targets have them.
+	waitlists *waitlists  // Those of them whose target cannot take them yet.
 	parking   *parking
 	schedule  *schedule // Messages that wait for their time.
 	seen      *seenKeys // For deduplication.
@@ -37,7 +37,7 @@ type queue struct {
 	recallOnlyForSeal bool  // No purge or pause waits for that recall.
 
 	lastUsed int64 // Of a deleted queue, when it was deleted.
-	doomed   bool  // Waits for the topology to delete it.
+	deleting bool  // Waits for the topology to delete it.
 	sealed   bool  // Deleting by a conditional delete, which promised that nothing is lost.
 	deleted  bool  // Gone but for its outbox.
 
@@ -53,7 +53,7 @@ func (q *queue) place(position int) { q.wakePosition = position }
 
 func (m *Machine) newQueue(id wire.ID) *queue {
 	q := &queue{machine: m, id: id, lastUsed: m.now, wake: never}
-	q.main = q.newFeed()
+	q.main = q.newDispatcher()
 	return q
 }
 
@@ -93,14 +93,14 @@ func (q *queue) dropLane(slot uint16) {
 	q.machine.store.lanes.Drop(lane.ID{Queue: uint64(q.id), Level: slot})
 }
 
-// feeds yields the queue's feeds in a fixed order.
-func (q *queue) feeds() iter.Seq[*feed] {
-	return func(yield func(*feed) bool) {
-		if !yield(&q.main) || q.outbox != nil && !yield(q.outbox) || q.parking != nil && !yield(&q.parking.feed) || q.stream == nil {
+// dispatchers yields the queue's dispatchers in a fixed order.
+func (q *queue) dispatchers() iter.Seq[*dispatcher] {
+	return func(yield func(*dispatcher) bool) {
+		if !yield(&q.main) || q.outbox != nil && !yield(q.outbox) || q.parking != nil && !yield(&q.parking.dispatcher) || q.stream == nil {
 			return
 		}
-		for _, f := range q.stream.feeds() {
-			if !yield(f) {
+		for _, d := range q.stream.dispatchers() {
+			if !yield(d) {
 				return
 			}
 		}
@@ -160,30 +160,30 @@ func (q *queue) tick() {
 	}
 	q.main.expire()
 	if q.parking != nil {
-		q.parking.feed.expire()
+		q.parking.dispatcher.expire()
 	}
 	q.releaseScheduled()
 	q.forgetKeys()
 	if q.recalling() && q.due(q.recallUntil) {
 		q.endRecall()
 	}
-	for f := range q.feeds() {
-		f.wakeAside()
-		f.timeOutConsumers()
-		f.markDirty()
+	for d := range q.dispatchers() {
+		d.wakeAside()
+		d.timeOutConsumers()
+		d.markDirty()
 	}
 	q.expireIfUnused()
 }
 
-// afterDispatch deals with what the feed's consumers did not take.
-func (q *queue) afterDispatch(f *feed) {
+// afterDispatch deals with what the dispatcher's consumers did not take.
+func (q *queue) afterDispatch(d *dispatcher) {
 	switch {
-	case f.isMain() && q.stream != nil:
-		f.electReaders()
-	case f.isMain():
+	case d.isMain() && q.stream != nil:
+		d.electReaders()
+	case d.isMain():
 		q.dropHead()
-	case f != q.outbox:
-	case q.forwarding().count > f.held.count && len(f.consumers) == 0:
+	case d != q.outbox:
+	case q.forwarding().count > d.held.count && len(d.consumers) == 0:
 		q.machine.notify(q, OutboxWaiting, 0)
 	case q.deleted && q.forwarding().count == 0:
 		q.vanish()

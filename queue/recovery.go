@@ -14,12 +14,12 @@ const markAhead = 1024
 // markDelivered keeps the promise of the redelivered flag on a local shard, whose log
 // may lose the acks that led to a delivery. A message goes out only from below a mark
 // that is on disk.
-func (f *feed) markDelivered(r *ref) {
-	q := f.queue
+func (d *dispatcher) markDelivered(r *ref) {
+	q := d.queue
 	if r.transient || !q.config.Durable {
 		return
 	}
-	if l := f.level(r.id.Slot()); r.id.Seq() >= l.mark {
+	if l := d.level(r.id.Slot()); r.id.Seq() >= l.mark {
 		l.mark = r.id.Seq() + markAhead
 		q.machine.marked[l] = struct{}{}
 		q.needSync()
@@ -38,7 +38,7 @@ func (m *Machine) recover() {
 	m.result.NeedsSync = true
 	for l := range m.marked {
 		l.suspect = max(l.suspect, min(l.mark, l.lane.Next()))
-		for _, a := range l.feed.aside {
+		for _, a := range l.dispatcher.aside {
 			// Its group's turn had reached it, so it may have gone out too.
 			if a.acquired == 0 && a.id.Slot() == l.slot && a.id.Seq() < l.suspect {
 				a.acquired = 1
@@ -46,8 +46,8 @@ func (m *Machine) recover() {
 		}
 	}
 	m.clearMarks()
-	for _, node := range slices.Sorted(maps.Keys(m.sessions)) {
-		m.sessions[node].end(shardRestarted)
+	for _, node := range slices.Sorted(maps.Keys(m.epochs)) {
+		m.epochs[node].end(shardRestarted)
 	}
 	for _, id := range slices.Sorted(maps.Keys(m.queues)) {
 		q := m.queues[id]
@@ -57,14 +57,14 @@ func (m *Machine) recover() {
 			continue
 		}
 		if q.main.dropTransient(); q.parking != nil {
-			q.parking.feed.dropTransient()
+			q.parking.dispatcher.dropTransient()
 		}
 	}
 }
 
-func (f *feed) dropTransient() {
-	for _, l := range f.levels {
-		f.ready.merge(tally{-int64(l.transient.Len()), -l.transientBytes})
+func (d *dispatcher) dropTransient() {
+	for _, l := range d.levels {
+		d.ready.merge(tally{-int64(l.transient.Len()), -l.transientBytes})
 		for from, to := range l.transient.Ranges() {
 			l.source.ReleaseRange(from, to)
 			for seq := from; seq < to; seq++ {
@@ -73,9 +73,9 @@ func (f *feed) dropTransient() {
 		}
 		l.transient, l.transientBytes = seqset.Set{}, 0
 	}
-	for _, a := range f.sortedAside() {
+	for _, a := range d.sortedAside() {
 		if a.transient {
-			f.finish(f.takeAside(a))
+			d.finish(d.takeAside(a))
 		}
 	}
 }

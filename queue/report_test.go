@@ -24,11 +24,11 @@ func TestReportOfAWideFanOutIsCutAndConfirmsNothing(t *testing.T) {
 		b.Publish(queues, &message.Message{Properties: []byte{0, 0}, Body: make([]byte, size)})
 	}))[0]
 	if first.LinkState != wire.Partial || first.Applied != 0 || first.Through != 8 {
-		t.Fatalf("got standing %d, applied %d, through %d; want 8 deliveries and no confirm", first.LinkState, first.Applied, first.Through)
+		t.Fatalf("got link state %d, applied %d, through %d; want 8 deliveries and no confirm", first.LinkState, first.Applied, first.Through)
 	}
 
 	r.seen = first.Through
-	rest := r.apply(wire.AppendResume(nil, r.session, r.sequence-1, r.seen))
+	rest := r.apply(wire.AppendResume(nil, r.epoch, r.sequence-1, r.seen))
 	if events := r.handle(rest); len(events) != consumers-8 || rest[0].Applied != r.sequence {
 		t.Fatalf("the resume brought %d deliveries and confirmed batch %d", len(events), rest[0].Applied)
 	}

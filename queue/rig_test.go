@@ -72,7 +72,7 @@ type rig struct {
 	t            testing.TB
 	steady, twin *replica
 	now          int64
-	session      wire.Epoch
+	epoch        wire.Epoch
 	sequence     uint64
 	seen         uint64
 	saidAt       map[uint64]int64 // When each event was handled.
@@ -80,7 +80,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{t: t, steady: newReplica(t), twin: newReplica(t), now: 1_700_000_000_000, session: wire.Epoch{Node: 1, ID: 1}}
+	r := &rig{t: t, steady: newReplica(t), twin: newReplica(t), now: 1_700_000_000_000, epoch: wire.Epoch{Node: 1, ID: 1}}
 	r.saidAt = map[uint64]int64{}
 	r.steady.machine.SetLeading(true)
 	r.twin.machine.SetLeading(true)
@@ -107,11 +107,11 @@ func (r *rig) apply(items []byte) (reports []wire.Report) {
 	return reports
 }
 
-// handle returns the events of the current session that are new, as a node would.
+// handle returns the events of the current epoch that are new, as a node would.
 func (r *rig) handle(reports []wire.Report) (events []wire.Event) {
 	r.t.Helper()
 	for _, report := range reports {
-		if report.Epoch != r.session.ID || report.LinkState != wire.InStep || report.After > r.seen {
+		if report.Epoch != r.epoch.ID || report.LinkState != wire.InStep || report.After > r.seen {
 			continue
 		}
 		for e := (wire.Event{}); report.Next(&e); e = (wire.Event{}) {
@@ -125,12 +125,12 @@ func (r *rig) handle(reports []wire.Report) (events []wire.Event) {
 	return events
 }
 
-// item wraps commands as the session's next batch.
+// item wraps commands as the epoch's next batch.
 func (r *rig) item(build func(*wire.Batch)) []byte {
-	var batch wire.Batch
+	batch := wire.Batch{Level: r.steady.machine.FeatureLevel()}
 	build(&batch)
 	r.sequence++
-	return wire.AppendBatch(nil, r.session, r.sequence, r.seen, &batch)
+	return wire.AppendBatch(nil, r.epoch, r.sequence, r.seen, &batch)
 }
 
 func (r *rig) send(build func(*wire.Batch)) []wire.Event {
@@ -150,8 +150,8 @@ func (r *rig) advance(millis int64) (events []wire.Event) {
 	return events
 }
 
-func (r *rig) newSession() {
-	r.session.ID++
+func (r *rig) newEpoch() {
+	r.epoch.ID++
 	r.sequence, r.seen = 0, 0
 }
 

@@ -19,7 +19,7 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 		if h.event != 0 {
 			h.event = 0
 			c.held.count--
-			c.feed.held.remove(h.size)
+			c.dispatcher.held.remove(h.size)
 			next(&h.ref)
 			h.group = nil
 		}
@@ -28,7 +28,7 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 		return
 	}
 	if c.held.tidy(); c.borrower {
-		c.feed.lent -= before - c.held.count
+		c.dispatcher.lent -= before - c.held.count
 	}
 	if c.pool != nil {
 		c.pool.held -= before - c.held.count
@@ -37,13 +37,13 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 		c.reopen() // A pool reopens its members itself, in turn.
 	}
 	if c.cancelled {
-		c.feed.markDirty()
+		c.dispatcher.markDirty()
 		c.retireIfDone()
 	}
 }
 
 func (c *consumer) settle(first, last uint64, outcome wire.Outcome) {
-	f := c.feed
+	d := c.dispatcher
 	if c.borrower && outcome != wire.Ack {
 		c.endLoans(first, last)
 		return
@@ -53,33 +53,33 @@ func (c *consumer) settle(first, last uint64, outcome wire.Outcome) {
 		c.ack(first, last)
 	case wire.Discard:
 		reason := message.Rejected
-		if f == f.queue.outbox {
+		if d == d.queue.outbox {
 			reason = message.NoTarget
 		}
 		c.release(first, last, func(r *ref) {
 			r.failed++
-			f.kill(*r, reason)
+			d.kill(*r, reason)
 		})
 	case wire.Park:
 		reason := message.Unframeable
-		if f == f.queue.outbox {
+		if d == d.queue.outbox {
 			reason = message.DeliveryLimit
 		}
-		c.release(first, last, func(r *ref) { f.park(*r, reason) })
+		c.release(first, last, func(r *ref) { d.park(*r, reason) })
 	case wire.Untouched:
-		c.release(first, last, func(r *ref) { f.putBack(*r) })
+		c.release(first, last, func(r *ref) { d.putBack(*r) })
 	default:
-		c.release(first, last, func(r *ref) { f.requeue(*r, outcome == wire.RequeueFailed, !c.cancelled || c.get) })
+		c.release(first, last, func(r *ref) { d.requeue(*r, outcome == wire.RequeueFailed, !c.cancelled || c.get) })
 	}
 }
 
 // ack finishes messages, releasing neighbours from their lane together.
 func (c *consumer) ack(first, last uint64) {
-	f, before := c.feed, c.held.count
+	d, before := c.dispatcher, c.held.count
 	var from, to wire.MessageID
 	flush := func() {
 		if from < to {
-			f.level(from.Slot()).source.ReleaseRange(from.Seq(), to.Seq())
+			d.level(from.Slot()).source.ReleaseRange(from.Seq(), to.Seq())
 		}
 	}
 	c.release(first, last, func(r *ref) {
@@ -89,38 +89,38 @@ func (c *consumer) ack(first, last uint64) {
 		}
 		to = r.id + 1
 		if r.group != nil {
-			f.passTurn(r.group)
+			d.passTurn(r.group)
 		}
 	})
 	flush()
-	if !c.noAck && f != f.queue.outbox {
-		f.queue.counters.Acked += uint64(before - c.held.count)
+	if !c.noAck && d != d.queue.outbox {
+		d.queue.counters.Acked += uint64(before - c.held.count)
 	}
 }
 
 // putBack undoes a delivery that no client saw.
-func (f *feed) putBack(r ref) {
-	l, seq := f.level(r.id.Slot()), r.id.Seq()
+func (d *dispatcher) putBack(r ref) {
+	l, seq := d.level(r.id.Slot()), r.id.Seq()
 	var fresh ref
-	if _, ok := f.peek(&fresh, l, seq); !ok {
+	if _, ok := d.peek(&fresh, l, seq); !ok {
 		return
 	}
-	wasBlocked := r.group == nil && seq < l.scan && len(f.queue.machine.loadedGroupName()) > 0
+	wasBlocked := r.group == nil && seq < l.scan && len(d.queue.machine.loadedGroupName()) > 0
 	if r.acquired > fresh.acquired || seq < l.scan && !wasBlocked || r.group != nil {
-		f.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
+		d.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
 		return
 	}
 	l.scan = min(l.scan, seq)
-	f.wait(l, &r)
-	f.markDirty()
+	d.wait(l, &r)
+	d.markDirty()
 }
 
 // requeue takes back a delivery. chosen says that its consumer is still there, and so
 // gave it back itself.
-func (f *feed) requeue(r ref, failed, chosen bool) {
-	q := f.queue
-	if f == q.outbox {
-		f.setAside(r, 0)
+func (d *dispatcher) requeue(r ref, failed, chosen bool) {
+	q := d.queue
+	if d == q.outbox {
+		d.setAside(r, 0)
 		return
 	}
 	q.counters.Requeued++
@@ -129,39 +129,39 @@ func (f *feed) requeue(r ref, failed, chosen bool) {
 	}
 	delay := min(q.retryDelay(&r, failed), longestWait)
 	switch {
-	case failed && f.counted() && q.config.DeliveryLimit.ExceededBy(int64(r.failed)):
+	case failed && d.counted() && q.config.DeliveryLimit.ExceededBy(int64(r.failed)):
 		if q.config.DefaultLimit && !q.config.DeadLetter {
-			f.park(r, message.DeliveryLimit)
+			d.park(r, message.DeliveryLimit)
 		} else {
-			f.kill(r, message.DeliveryLimit)
+			d.kill(r, message.DeliveryLimit)
 		}
-	case f.deadline(&r) <= q.machine.now:
-		f.kill(r, message.Expired)
+	case d.deadline(&r) <= q.machine.now:
+		d.kill(r, message.Expired)
 	case delay > 0:
-		f.setAside(r, q.machine.now+delay)
+		d.setAside(r, q.machine.now+delay)
 	case chosen && q.config.Kind == wire.Quorum && !q.config.DeliveryLimit.Set && r.group == nil:
-		f.sendToBack(r)
+		d.sendToBack(r)
 	default:
-		f.setAside(r, 0)
+		d.setAside(r, 0)
 	}
 }
 
 // sendToBack keeps a poison message that no delivery limit will stop from blocking
 // the queue. It takes its counts and its deadline along.
-func (f *feed) sendToBack(r ref) {
-	m := f.queue.machine
-	if _, ok := f.load(r.id); !ok {
+func (d *dispatcher) sendToBack(r ref) {
+	m := d.queue.machine
+	if _, ok := d.load(r.id); !ok {
 		return
 	}
 	msg := m.loaded
 	msg.Acquired, msg.Failed = r.acquired, r.failed
-	if deadline := f.deadline(&r); deadline != never {
+	if deadline := d.deadline(&r); deadline != never {
 		msg.TTL = message.Limit{Value: deadline - m.now, Set: true}
 	}
 	var again ref
-	f.wait(f.store(&again, m.encode(&msg), &msg), &again)
-	f.finish(r)
-	f.markDirty()
+	d.wait(d.store(&again, m.encode(&msg), &msg), &again)
+	d.finish(r)
+	d.markDirty()
 }
 
 // longestWait stands in for any longer timeout or delay, which could overflow a time:

@@ -13,10 +13,10 @@ import (
 // A snapshot is the machine without its messages, which its Store holds. Machines in
 // the same state write the same bytes. The code methods below are the format:
 //
-//	version | time | counter | tombstones | sessions | queues | turns of the pools
-//	queue:  id | Config | Counters | flags | main feed | [outbox] | [schedule] | [keys] | [stream]
+//	version | time | counter | tombstones | epochs | queues | turns of the pools
+//	queue:  id | Config | Counters | flags | main dispatcher | [outbox] | [schedule] | [keys] | [stream]
 //	        and from feature.Safekeeping on: more Config | recall | [parking] | [waitlists]
-//	feed:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
+//	dispatcher:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
 //
 // The version is the machine's feature level, so every member can read what any writes.
 
@@ -59,13 +59,13 @@ func (m *Machine) code(c *codec.Coder) {
 		codec.Uints(c, id)
 		m.buried[*id] = struct{}{}
 	})
-	sessions := sortedValues(m.sessions)
-	codec.List(c, &sessions, func(s **session) {
+	epochs := sortedValues(m.epochs)
+	codec.List(c, &epochs, func(ep **epoch) {
 		if c.Reading() {
-			*s = m.newSession(wire.Epoch{})
+			*ep = m.newEpoch(wire.Epoch{})
 		}
-		(*s).code(c)
-		m.sessions[(*s).Node] = *s
+		(*ep).code(c)
+		m.epochs[(*ep).Node] = *ep
 	})
 	queues := sortedValues(m.queues)
 	codec.List(c, &queues, func(q **queue) {
@@ -75,18 +75,18 @@ func (m *Machine) code(c *codec.Coder) {
 		(*q).code(c)
 		m.queues[(*q).id] = *q
 	})
-	for _, s := range sessions {
-		for _, p := range sortedValues(s.pools) {
+	for _, ep := range epochs {
+		for _, p := range sortedValues(ep.pools) {
 			codec.Uints(c, &p.prefetch)
 			codec.Uints(c, &p.turn)
 		}
 	}
 }
 
-func (s *session) code(c *codec.Coder) {
-	codec.Uints(c, &s.Node, &s.ID, &s.applied, &s.lastEvent)
-	c.Bools(&s.ended)
-	codec.List(c, &s.kept, func(e *keptEvent) {
+func (ep *epoch) code(c *codec.Coder) {
+	codec.Uints(c, &ep.Node, &ep.ID, &ep.applied, &ep.lastEvent)
+	c.Bools(&ep.ended)
+	codec.List(c, &ep.kept, func(e *keptEvent) {
 		codec.Uints(c, &e.number)
 		c.Bytes(&e.data)
 	})
@@ -97,14 +97,14 @@ func (q *queue) code(c *codec.Coder) {
 	codec.Uints(c, &q.version)
 	q.config.Code(c)
 	q.counters.code(c)
-	c.Bools(&q.doomed, &q.sealed, &q.deleted)
+	c.Bools(&q.deleting, &q.sealed, &q.deleted)
 	wake := q.wake
 	codec.Ints(c, &q.lastUsed, &wake)
 	q.wakeBy(wake)
 	q.main.code(c, nil)
 	if c.Present(q.outbox != nil) {
 		if c.Reading() {
-			q.outbox = new(q.newFeed())
+			q.outbox = new(q.newDispatcher())
 		}
 		q.outbox.code(c, nil)
 	}
@@ -137,7 +137,7 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	c.Bools(&q.recallOnlyForSeal)
 	if c.Present(q.parking != nil) {
 		if c.Reading() {
-			q.parking = &parking{feed: q.newFeed()}
+			q.parking = &parking{dispatcher: q.newDispatcher()}
 		}
 		q.parking.code(c)
 	}
@@ -189,39 +189,39 @@ func (s *seenKeys) code(c *codec.Coder) {
 	}
 }
 
-// code codes a feed. shared is the stream that a group's feed reads, or else nil.
-func (f *feed) code(c *codec.Coder, shared source) {
-	codeTallies(c, &f.ready, &f.delayed, &f.held)
-	c.Bools(&f.single)
-	codec.Ints(c, &f.overdueAt)
-	codec.Pointers(c, &f.levels, func(l *level) { l.code(c, f, shared) })
-	f.codeRuns(c)
-	groups := sortedValues(f.groups)
+// code codes a dispatcher. shared is the stream that a group's dispatcher reads, or else nil.
+func (d *dispatcher) code(c *codec.Coder, shared source) {
+	codeTallies(c, &d.ready, &d.delayed, &d.held)
+	c.Bools(&d.single)
+	codec.Ints(c, &d.overdueAt)
+	codec.Pointers(c, &d.levels, func(l *level) { l.code(c, d, shared) })
+	d.codeRuns(c)
+	groups := sortedValues(d.groups)
 	if c.Reading() {
-		f.groups = nil
+		d.groups = nil
 	}
 	codec.Pointers(c, &groups, func(g *group) {
 		c.Texts(&g.name)
 		codec.Ints(c, &g.holders)
 		codec.Uints(c, &g.popped, &g.pushed)
-		if c.Bytes(&g.blocked); f.groups == nil {
-			f.groups = map[string]*group{}
+		if c.Bytes(&g.blocked); d.groups == nil {
+			d.groups = map[string]*group{}
 		}
-		f.groups[g.name] = g
+		d.groups[g.name] = g
 	})
-	aside := f.sortedAside()
+	aside := d.sortedAside()
 	codec.Pointers(c, &aside, func(a *asideMessage) {
-		a.code(c, f)
+		a.code(c, d)
 		codec.Uints(c, &a.order)
 		if codec.Ints(c, &a.due); c.Reading() {
-			f.indexAside(a)
+			d.indexAside(a)
 		}
 	})
-	members := f.members
-	codec.Pointers(c, &members, func(member *consumer) { member.code(c, f) })
+	members := d.members
+	codec.Pointers(c, &members, func(member *consumer) { member.code(c, d) })
 }
 
-func (l *level) code(c *codec.Coder, f *feed, shared source) {
+func (l *level) code(c *codec.Coder, d *dispatcher, shared source) {
 	codec.Uints(c, &l.slot)
 	codec.Uints(c, &l.scan, &l.mark, &l.suspect)
 	codec.Ints(c, &l.transientBytes)
@@ -229,21 +229,21 @@ func (l *level) code(c *codec.Coder, f *feed, shared source) {
 	if l.transient.Code(c); !c.Reading() {
 		return
 	}
-	if l.feed, l.source = f, shared; shared == nil {
+	if l.dispatcher, l.source = d, shared; shared == nil {
 		l.openLane()
 	}
 	if l.mark > 0 {
-		f.queue.machine.marked[l] = struct{}{}
+		d.queue.machine.marked[l] = struct{}{}
 	}
 }
 
-func (f *feed) codeRuns(c *codec.Coder) {
-	runs := &f.runs
+func (d *dispatcher) codeRuns(c *codec.Coder) {
+	runs := &d.runs
 	codec.Ints(c, &runs.pruneAt)
 	codec.Pointers(c, &runs.pending, func(run *expiryRun) {
 		codec.Uints(c, &run.from, &run.to)
 		codec.Ints(c, &run.ttl, &run.deadline)
-		c.Require(f.level(run.from.Slot()) != nil)
+		c.Require(d.level(run.from.Slot()) != nil)
 	})
 	codec.List(c, &runs.growing, func(run **expiryRun) {
 		index := slices.Index(runs.pending, *run)
@@ -254,45 +254,45 @@ func (f *feed) codeRuns(c *codec.Coder) {
 	})
 }
 
-func (r *ref) code(c *codec.Coder, f *feed) {
+func (r *ref) code(c *codec.Coder, d *dispatcher) {
 	codec.Uints(c, &r.id)
 	codec.Ints(c, &r.arrived, &r.ttl)
 	codec.Uints(c, &r.size, &r.acquired, &r.failed)
-	if c.Bools(&r.transient); f.queue.machine.safekeeping() {
+	if c.Bools(&r.transient); d.queue.machine.safekeeping() {
 		c.Bools(&r.borrowed)
 	}
-	c.Require(f.level(r.id.Slot()) != nil)
+	c.Require(d.level(r.id.Slot()) != nil)
 	if c.Present(r.group != nil) {
 		var name string
 		if r.group != nil {
 			name = r.group.name
 		}
 		c.Texts(&name)
-		r.group = f.groups[name]
+		r.group = d.groups[name]
 		c.Require(r.group != nil)
 	}
 }
 
-func (member *consumer) code(c *codec.Coder, f *feed) {
+func (member *consumer) code(c *codec.Coder, d *dispatcher) {
 	var node, poolID uint64
-	active := f.active == member
+	active := d.active == member
 	if !c.Reading() {
-		if node = member.session.Node; member.pool != nil {
+		if node = member.epoch.Node; member.pool != nil {
 			poolID = member.pool.id
 		}
 	}
 	codec.Uints(c, &member.id)
 	codec.Uints(c, &node, &poolID, &member.joined, &member.turn, &member.lastDelivery)
-	codec.Uints(c, &member.prefetch, &member.reserve)
+	codec.Uints(c, &member.prefetch, &member.readAhead)
 	codec.Ints(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
 	c.Bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
-	if member.contender.code(c); f.queue.machine.safekeeping() {
+	if member.contender.code(c); d.queue.machine.safekeeping() {
 		c.Bools(&member.borrower)
 		codec.Uints(c, &member.recalledThrough)
 	}
 	held := slices.Collect(member.held.all())
 	codec.Pointers(c, &held, func(h *holding) {
-		h.code(c, f)
+		h.code(c, d)
 		codec.Uints(c, &h.delivery, &h.event)
 		codec.Ints(c, &h.since)
 		c.Require(h.event != 0)
@@ -300,24 +300,24 @@ func (member *consumer) code(c *codec.Coder, f *feed) {
 	if !c.Reading() {
 		return
 	}
-	member.feed, member.session = f, f.queue.machine.sessions[node]
-	if c.Require(member.session != nil); c.Failed() {
+	member.dispatcher, member.epoch = d, d.queue.machine.epochs[node]
+	if c.Require(member.epoch != nil); c.Failed() {
 		return
 	}
 	for _, h := range held {
 		*member.held.push() = *h
 	}
 	if member.enrol(); member.borrower {
-		f.lent += len(held)
+		d.lent += len(held)
 	}
 	if poolID != 0 {
-		member.session.joinPool(member, poolID)
+		member.epoch.joinPool(member, poolID)
 	}
 	if active {
-		f.active = member
+		d.active = member
 	}
 	if !member.cancelled {
 		member.serve()
-		f.open.push(member)
+		d.open.push(member)
 	}
 }

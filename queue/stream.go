@@ -12,8 +12,8 @@ import (
 const streamSlot = 0
 
 // stream is a lane that only retention and compaction remove from. Plain readers
-// follow the lane on their own node, and are on the queue's main feed only to be
-// counted and to hear of a deletion. Each consumer group is a feed of its own.
+// follow the lane on their own node, and are on the queue's main dispatcher only to be
+// counted and to hear of a deletion. Each consumer group is a dispatcher of its own.
 type stream struct {
 	queue *queue
 	lane  *lane.Lane
@@ -118,10 +118,10 @@ func (s *stream) first() uint64 { return s.lane.FirstFrom(s.floor) }
 func (s *stream) describe(info *Info) {
 	info.Ready, info.ReadyBytes = int64(s.lane.Len()-s.spared.Len()), s.bytes
 	for _, g := range s.groups {
-		info.Consumers += len(g.feed.consumers)
+		info.Consumers += len(g.dispatcher.consumers)
 		info.Parked += int64(g.parked.Len())
-		info.Unacked += g.feed.held.count
-		info.UnackedBytes += g.feed.held.bytes
+		info.Unacked += g.dispatcher.held.count
+		info.UnackedBytes += g.dispatcher.held.bytes
 	}
 }
 

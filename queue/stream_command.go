@@ -78,7 +78,7 @@ func (s *stream) changeGroup(r *wire.StreamRequest) wire.Reply {
 	}
 	switch g := s.groups[i]; r.Op {
 	case wire.StreamDeleteGroup:
-		if len(g.feed.members) > 0 {
+		if len(g.dispatcher.members) > 0 {
 			return wire.Reply{Status: wire.InUse}
 		}
 		s.groups = slices.Delete(s.groups, i, i+1)

@@ -26,10 +26,10 @@ func (c *contender) code(to *codec.Coder) {
 
 // electReaders runs after a stream's readers have changed. A reader keeps its place
 // until it yields or is gone, so that two never work at once.
-func (f *feed) electReaders() {
+func (d *dispatcher) electReaders() {
 	var names []string
 	candidates := map[string][]*consumer{}
-	for _, c := range f.consumers {
+	for _, c := range d.consumers {
 		if name := c.contender.Name; name != "" {
 			if candidates[name] == nil {
 				names = append(names, name)
@@ -47,20 +47,20 @@ func electAmong(readers []*consumer) {
 	for _, c := range readers {
 		if c.contender.office == inOffice && c != elected {
 			c.contender.office = leavingOffice
-			c.session.emit(&wire.Event{Kind: wire.Deactivated, Consumer: c.id})
+			c.epoch.emit(&wire.Event{Kind: wire.Deactivated, Consumer: c.id})
 		}
 		if c.contender.office != outOfOffice {
 			return
 		}
 	}
 	elected.contender.office = inOffice
-	elected.session.emit(&wire.Event{Kind: wire.Activated, Consumer: elected.id})
+	elected.epoch.emit(&wire.Event{Kind: wire.Activated, Consumer: elected.id})
 }
 
 // yield is harmless on a consumer that is gone.
 func (c *consumer) yield() {
 	if c != nil && c.contender.office == leavingOffice {
 		c.contender.office = outOfOffice
-		c.feed.markDirty()
+		c.dispatcher.markDirty()
 	}
 }

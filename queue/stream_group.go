@@ -18,22 +18,22 @@ import (
 const GroupOvertaken NoticeKind = 32
 
 // consumerGroup shares a stream's messages among its members. It is the source of
-// its own feed, which therefore sees one message per offset and removes none.
+// its own dispatcher, which therefore sees one message per offset and removes none.
 type consumerGroup struct {
-	name    string
-	stream  *stream
-	feed    feed
-	start   uint64     // Where it was last sent, which may be past the stream's end.
-	skipped uint64     // Messages that retention removed first.
-	parked  seqset.Set // Offsets that no member is offered until an operator says so.
+	name       string
+	stream     *stream
+	dispatcher dispatcher
+	start      uint64     // Where it was last sent, which may be past the stream's end.
+	skipped    uint64     // Messages that retention removed first.
+	parked     seqset.Set // Offsets that no member is offered until an operator says so.
 
 	unpacker message.Unpacker
 	encoded  []byte
 }
 
 func (s *stream) newGroup(name string) *consumerGroup {
-	g := &consumerGroup{name: name, stream: s, feed: s.queue.newFeed()}
-	g.feed.levels = []*level{{feed: &g.feed, slot: streamSlot, source: g}}
+	g := &consumerGroup{name: name, stream: s, dispatcher: s.queue.newDispatcher()}
+	g.dispatcher.levels = []*level{{dispatcher: &g.dispatcher, slot: streamSlot, source: g}}
 	return g
 }
 
@@ -41,16 +41,16 @@ func (s *stream) findGroup(name string) (index int, found bool) {
 	return slices.BinarySearchFunc(s.groups, name, func(g *consumerGroup, name string) int { return cmp.Compare(g.name, name) })
 }
 
-func (s *stream) feeds() []*feed {
-	feeds := make([]*feed, len(s.groups))
+func (s *stream) dispatchers() []*dispatcher {
+	dispatchers := make([]*dispatcher, len(s.groups))
 	for i, g := range s.groups {
-		feeds[i] = &g.feed
+		dispatchers[i] = &g.dispatcher
 	}
-	return feeds
+	return dispatchers
 }
 
-// join returns the feed for a new consumer, making its group if need be.
-func (s *stream) join(sub *wire.Subscription) (*feed, wire.Status) {
+// join returns the dispatcher for a new consumer, making its group if need be.
+func (s *stream) join(sub *wire.Subscription) (*dispatcher, wire.Status) {
 	if sub.Group == "" {
 		return &s.queue.main, wire.OK
 	}
@@ -67,14 +67,14 @@ func (s *stream) join(sub *wire.Subscription) (*feed, wire.Status) {
 		g.moveTo(offset)
 		s.groups = slices.Insert(s.groups, i, g)
 	}
-	f := &s.groups[i].feed
-	if f.single != sub.SingleActive {
-		if len(f.consumers) > 0 {
+	d := &s.groups[i].dispatcher
+	if d.single != sub.SingleActive {
+		if len(d.consumers) > 0 {
 			return nil, wire.InUse
 		}
-		f.single, f.active = sub.SingleActive, nil
+		d.single, d.active = sub.SingleActive, nil
 	}
-	return f, wire.OK
+	return d, wire.OK
 }
 
 // seekForGroup refuses an offset past the end, since the group would pass over the
@@ -90,8 +90,8 @@ func (s *stream) seekForGroup(start wire.Start) (uint64, wire.Status) {
 	}
 }
 
-// consumerGroup returns the group that the feed serves.
-func (f *feed) consumerGroup() *consumerGroup { return f.levels[0].source.(*consumerGroup) }
+// consumerGroup returns the group that the dispatcher serves.
+func (d *dispatcher) consumerGroup() *consumerGroup { return d.levels[0].source.(*consumerGroup) }
 
 // Read implements source. Of a native chunk it returns the one message at offset.
 func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
@@ -111,23 +111,23 @@ func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
 // ReleaseRange implements source: consuming from a stream removes nothing.
 func (g *consumerGroup) ReleaseRange(uint64, uint64) {}
 
-func (g *consumerGroup) level() *level { return g.feed.levels[0] }
+func (g *consumerGroup) level() *level { return g.dispatcher.levels[0] }
 
-// offer adds offsets that are in none of the feed's places.
+// offer adds offsets that are in none of the dispatcher's places.
 func (g *consumerGroup) offer(from, to uint64) {
 	if from = max(from, g.start); from < to {
 		g.level().waiting.AddRange(from, to)
-		g.feed.ready.count += int64(to - from)
-		g.feed.markDirty()
+		g.dispatcher.ready.count += int64(to - from)
+		g.dispatcher.markDirty()
 	}
 }
 
 // moveTo forgets what was delivered, and goes on from offset.
 func (g *consumerGroup) moveTo(offset uint64) {
-	for _, c := range slices.Clone(g.feed.members) {
+	for _, c := range slices.Clone(g.dispatcher.members) {
 		c.release(0, c.lastDelivery, func(*ref) {})
 	}
-	g.feed.purge()
+	g.dispatcher.purge()
 	g.unpark(offset, math.MaxUint64)
 	g.start, g.level().suspect = offset, 0
 	for from, to := range g.stream.lane.Runs(offset) {
@@ -173,58 +173,58 @@ func (g *consumerGroup) redrive(offsets *seqset.Set) {
 		l.waiting.AddRange(from, to)
 		l.suspect = max(l.suspect, to)
 	}
-	g.feed.ready.count += int64(offsets.Len())
-	g.feed.markDirty()
+	g.dispatcher.ready.count += int64(offsets.Len())
+	g.dispatcher.markDirty()
 }
 
 // overtake drops what retention has passed, unless a member holds it.
 func (g *consumerGroup) overtake(floor uint64) {
-	f, waiting := &g.feed, &g.level().waiting
+	d, waiting := &g.dispatcher, &g.level().waiting
 	count := waiting.Len()
 	waiting.RemoveBelow(floor)
 	count -= waiting.Len()
-	f.ready.count -= int64(count)
+	d.ready.count -= int64(count)
 	parked := g.unpark(0, floor)
 	count += parked.Len()
-	for _, a := range f.sortedAside() {
+	for _, a := range d.sortedAside() {
 		if a.id.Seq() < floor {
-			f.takeAside(a)
+			d.takeAside(a)
 			count++
 		}
 	}
 	if count > 0 {
 		g.skipped += count
-		f.queue.machine.notify(f.queue, GroupOvertaken, 0)
+		d.queue.machine.notify(d.queue, GroupOvertaken, 0)
 	}
 }
 
 // withdraw drops single offsets, unless a member holds them.
 func (g *consumerGroup) withdraw(from, to uint64) {
-	f, waiting := &g.feed, &g.level().waiting
+	d, waiting := &g.dispatcher, &g.level().waiting
 	for offset, ok := waiting.Next(from); ok && offset < to; offset, ok = waiting.Next(offset) {
 		waiting.Remove(offset)
-		f.ready.count--
+		d.ready.count--
 	}
 	for offset, ok := g.parked.Next(from); ok && offset < to; offset, ok = g.parked.Next(offset) {
 		g.parked.Remove(offset)
 	}
-	for offset := from; offset < to && len(f.aside) > 0; offset++ {
-		if a := f.aside[wire.MessageID(offset)]; a != nil {
-			f.takeAside(a)
+	for offset := from; offset < to && len(d.aside) > 0; offset++ {
+		if a := d.aside[wire.MessageID(offset)]; a != nil {
+			d.takeAside(a)
 		}
 	}
 }
 
 func (g *consumerGroup) info(now int64) (wire.GroupInfo, error) {
-	f, log := &g.feed, g.stream.lane
+	d, log := &g.dispatcher, g.stream.lane
 	info := wire.GroupInfo{
-		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(f.consumers), Skipped: g.skipped, Parked: g.parked.Len(),
-		Lag: uint64(f.ready.count + f.delayed.count + f.held.count), Unacked: uint64(f.held.count),
+		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(d.consumers), Skipped: g.skipped, Parked: g.parked.Len(),
+		Lag: uint64(d.ready.count + d.delayed.count + d.held.count), Unacked: uint64(d.held.count),
 	}
 	if offset, ok := g.level().waiting.Next(0); ok {
 		info.Offset = offset
 	}
-	for r := range f.exceptions() {
+	for r := range d.exceptions() {
 		info.Offset = min(info.Offset, r.id.Seq())
 	}
 	if info.Lag == 0 {
@@ -238,8 +238,8 @@ func (g *consumerGroup) info(now int64) (wire.GroupInfo, error) {
 func (g *consumerGroup) code(c *codec.Coder) {
 	c.Texts(&g.name)
 	codec.Uints(c, &g.start, &g.skipped)
-	if g.feed.code(c, g); g.stream.queue.machine.safekeeping() {
+	if g.dispatcher.code(c, g); g.stream.queue.machine.safekeeping() {
 		g.parked.Code(c)
 	}
-	c.Require(len(g.feed.levels) == 1)
+	c.Require(len(g.dispatcher.levels) == 1)
 }

@@ -94,7 +94,7 @@ func (s *stream) retain() {
 func (s *stream) held() *seqset.Set {
 	var held seqset.Set
 	for _, g := range s.groups {
-		for _, c := range g.feed.members {
+		for _, c := range g.dispatcher.members {
 			for h := range c.held.all() {
 				held.Add(h.id.Seq())
 			}

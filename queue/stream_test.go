@@ -219,7 +219,7 @@ func TestMessageThatAMemberHoldsOutlivesRetentionUnseen(t *testing.T) {
 	if got := r.history(); len(got) != 2 {
 		t.Errorf("readers see %d messages, want 2", len(got))
 	}
-	wantList(t, "said again", offsetsOf(r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence, missed)))), 0)
+	wantList(t, "said again", offsetsOf(r.handle(r.apply(wire.AppendResume(nil, r.epoch, r.sequence, missed)))), 0)
 	wantList(t, "then the oldest", offsetsOf(r.send(func(b *wire.Batch) { b.Settle(1, 1, 1, wire.Ack) })), 8)
 	wantList(t, "skipped", []uint64{r.describe().Groups[0].Skipped}, 7)
 	r.advance(10_000)
@@ -297,7 +297,7 @@ func TestRandomStreamTrafficKeepsReplicasEqualAndTheLatestOfEachKey(t *testing.T
 				case n < 82:
 					r.send(func(b *wire.Batch) { b.ResetGroup(0, streamID, fmt.Sprint(rng.IntN(3)), start) })
 				case n < 84:
-					r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence, r.seen)))
+					r.handle(r.apply(wire.AppendResume(nil, r.epoch, r.sequence, r.seen)))
 					r.twin.reopen()
 				default:
 					r.advance(rng.Int64N(3000))

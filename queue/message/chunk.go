@@ -10,8 +10,9 @@ import (
 	"github.com/warrenmq/warren/internal/streamentry"
 )
 
-// A Message in the format StreamEntries, a native chunk, keeps entries of the stream protocol in its Body as they were
-// sent, so they can be sent on with no work for each. Its Properties are varints:
+// A Message in the format StreamEntries, a native chunk, keeps entries of the stream protocol
+// in its Body as they were sent, so they can be sent on with no work for each. Its
+// Properties are varints:
 //
 //	version | entries | records | CRC-32 of the body | reference | ids | filter values | [previous id]
 //

@@ -147,14 +147,14 @@ func (b *Batch) ReadAhead(consumer ConsumerID, messages uint32) {
 	b.add(OpReadAhead, uint64(consumer), uint64(messages))
 }
 
-// Recall ends a consumer's reserve: its deliveries after seen go back Untouched. The
+// Recall ends a consumer's read-ahead: its deliveries after seen go back Untouched. The
 // reply comes after the last of those, and before any new one.
 func (b *Batch) Recall(request RequestID, consumer ConsumerID, seen uint64) {
 	b.add(OpRecall, uint64(request), uint64(consumer), seen)
 }
 
 // RecallReadAhead replies Unfinished until no message of the queue waits on a consumer's
-// node, in a reserve or behind a global prefetch. It needs feature.Safekeeping.
+// node, as read-ahead or behind a global prefetch. It needs feature.Safekeeping.
 func (b *Batch) RecallReadAhead(request RequestID, id ID) {
 	b.add(OpRecallReadAhead, uint64(request), uint64(id))
 }
@@ -197,6 +197,7 @@ func (b *Batch) Take(request RequestID, consumer ConsumerID, id ID, state State,
 	b.addCoded(func(c *codec.Coder) { CodeMessageIDs(c, &messages) })
 }
 
+// CodeMessageIDs writes or reads the list of Batch.Take.
 func CodeMessageIDs(c *codec.Coder, ids *[]MessageID) {
 	codec.List(c, ids, func(id *MessageID) { codec.Uints(c, id) })
 }
@@ -219,12 +220,12 @@ func (b *Batch) Inspect(request RequestID, id ID, use bool) {
 }
 
 // Purge removes all messages that no consumer holds, and replies with their Count.
-// It replies Unfinished until the reserves, and what a Take has lent, are back.
+// It replies Unfinished until all read-ahead, and what a Take has lent, are back.
 func (b *Batch) Purge(request RequestID, id ID) {
 	b.add(OpPurge, uint64(request), uint64(id))
 }
 
-// Seal prepares a conditional delete. It replies InUse or NotEmpty, or else dooms the
+// Seal prepares a conditional delete. It replies InUse or NotEmpty, or else starts deleting the
 // queue, which then takes no more consumers or messages.
 func (b *Batch) Seal(request RequestID, id ID, ifUnused, ifEmpty bool) {
 	b.add(OpSeal, uint64(request), uint64(id))
@@ -252,7 +253,7 @@ func (b *Batch) Sync(request RequestID, id ID) {
 	}
 	// The first level has no such command. It does answer an import only once that is on
 	// disk, and an import of no messages has no other effect.
-	b.Import(request, id, StartExportBatch(ExportLabel{}).Out)
+	b.Import(request, id, StartExportBatch(ExportLabel{}))
 }
 
 // streamCommand carries a command that only streams know.
@@ -264,14 +265,14 @@ func (b *Batch) streamCommand(request RequestID, id ID, command []byte) {
 // Yield answers Deactivated, once the reader has stopped.
 func (b *Batch) Yield(consumer ConsumerID) { b.add(OpYield, uint64(consumer)) }
 
-// Import adds a parcel's messages to a queue of the kind that exported it, with their times
+// Import adds an export batch's messages to a queue of the kind that exported it, with their times
 // and counts, and regardless of its limits. Those that were held count as given back.
 // Reply.Count says how many of a stream's found their offset taken, and got a later one, or
 // from feature.Safekeeping on how many of a queue's were parked so that none is evicted.
 // With an origin, Reply.Data holds the next offset that is wanted from it, as a varint.
-// A ExportBatch from another broker keeps to the limits instead, and Reply.Data holds a Receipt.
-// A parcel that is malformed, or is for another kind of queue, is Unsupported and changes nothing.
-func (b *Batch) Import(request RequestID, id ID, parcel []byte) {
+// An ExportBatch from another broker keeps to the limits instead, and Reply.Data holds a Receipt.
+// An export batch that is malformed, or is for another kind of queue, is Unsupported and changes nothing.
+func (b *Batch) Import(request RequestID, id ID, batch []byte) {
 	b.add(OpImport, uint64(request), uint64(id))
-	b.data = codec.AppendBytes(b.data, parcel)
+	b.data = codec.AppendBytes(b.data, batch)
 }

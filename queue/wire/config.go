@@ -93,6 +93,7 @@ type Config struct {
 // HasLengthLimit reports whether messages or their bytes are limited.
 func (cfg *Config) HasLengthLimit() bool { return cfg.MaxLength.Set || cfg.MaxLengthBytes.Set }
 
+// Code writes or reads the fields of the first feature level.
 func (cfg *Config) Code(c *codec.Coder) {
 	c.Texts(&cfg.VHost, &cfg.Name, &cfg.DeadLetterExchange, &cfg.DeadLetterKey, &cfg.DeduplicationHeader, &cfg.CompactionKey)
 	codec.Uints(c, &cfg.Kind)

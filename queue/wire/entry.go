@@ -6,7 +6,7 @@ import "github.com/warrenmq/warren/internal/codec"
 // so a leader only concatenates what nodes send it.
 //
 //	entry:  version | time in Unix ms | item...
-//	item:   kind u8 | node | session | sequence | last event seen | commands length+bytes
+//	item:   kind u8 | node | epoch | sequence | last event seen | commands length+bytes
 const EntryVersion = 1
 
 // The kinds of item. The numbers are stored: only add to them.
@@ -20,8 +20,9 @@ const (
 	ItemNewLeader
 )
 
-// Epoch is one node's conversation with one shard. A node's later session has a
-// higher ID, also across restarts, and its first item ends the earlier one.
+// Epoch is a stretch of a node's link to a shard, within which batches and events are
+// numbered and can be sent again. A node's later epoch has a higher ID, also across
+// restarts, and its first item ends the earlier one.
 type Epoch struct {
 	Node, ID uint64
 }
@@ -31,33 +32,33 @@ func StartEntry(dst []byte, nowMillis int64) []byte {
 	return codec.AppendInt(codec.AppendUint(dst, EntryVersion), nowMillis)
 }
 
-func appendItem(dst []byte, kind byte, s Epoch, sequence, seen uint64, commands []byte) []byte {
+func appendItem(dst []byte, kind byte, from Epoch, sequence, seen uint64, commands []byte) []byte {
 	dst = append(dst, kind)
-	for _, v := range [...]uint64{s.Node, s.ID, sequence, seen} {
+	for _, v := range [...]uint64{from.Node, from.ID, sequence, seen} {
 		dst = codec.AppendUint(dst, v)
 	}
 	return codec.AppendBytes(dst, commands)
 }
 
-// AppendBatch adds a batch. Sequences count from 1 in each session; seen is the
+// AppendBatch adds a batch. Sequences count from 1 in each epoch; seen is the
 // number of the last event that the node has handled.
-func AppendBatch(dst []byte, s Epoch, sequence, seen uint64, b *Batch) []byte {
-	return appendItem(dst, ItemBatch, s, sequence, seen, b.data)
+func AppendBatch(dst []byte, from Epoch, sequence, seen uint64, b *Batch) []byte {
+	return appendItem(dst, ItemBatch, from, sequence, seen, b.data)
 }
 
 // AppendResume asks for a report with every event after seen. Applied is the last
-// sequence that the node knows to be applied. It also opens a new session.
-func AppendResume(dst []byte, s Epoch, applied, seen uint64) []byte {
-	return appendItem(dst, ItemResume, s, applied, seen, nil)
+// sequence that the node knows to be applied. It also opens a new epoch.
+func AppendResume(dst []byte, from Epoch, applied, seen uint64) []byte {
+	return appendItem(dst, ItemResume, from, applied, seen, nil)
 }
 
 // AppendEndEpoch gives up on a silent node: what its consumers hold is requeued.
-func AppendEndEpoch(dst []byte, s Epoch) []byte {
-	return appendItem(dst, ItemEndEpoch, s, 0, 0, nil)
+func AppendEndEpoch(dst []byte, from Epoch) []byte {
+	return appendItem(dst, ItemEndEpoch, from, 0, 0, nil)
 }
 
 // AppendRecovered must be the first item after a local shard has replayed its log.
-// It ends all sessions, drops what is transient, and flags as redelivered whatever
+// It ends all epochs, drops what is transient, and flags as redelivered whatever
 // a lost tail of the log may have delivered.
 func AppendRecovered(dst []byte) []byte {
 	return appendItem(dst, ItemRecovered, Epoch{}, 0, 0, nil)

@@ -12,26 +12,28 @@ import (
 	"github.com/warrenmq/warren/queue/message"
 )
 
-// A parcel carries some of a queue's contents to another cluster:
+// An export batch carries some of a queue's contents to another cluster:
 //
 //	version | origin | has positions u8 | [next | groups | sequences | offsets] | [handover] | [parked] | stored message...
 //	stored message: id | span | state | [reason, if parked] | [target | shared u8, if on a waitlist] | arrived | due | acquired | failed | length + Message
 //
 // Numbers are varints. Only a stream has positions or an origin, which names the broker that
 // its messages are copied from. Only version 2 has parked messages, waitlists, the offsets that each
-// group of the positions has parked, or a handover: see handover.go. A parcel is
+// group of the positions has parked, messages in the second level's encoding, or a Handover. A batch is
 // written in version 1 unless it needs more, so that any release restores it.
 const (
 	FirstExportVersion = 1
 	ExportVersion      = 2 // From feature.Safekeeping on.
 )
 
-// A parcel ends at either of these, so that neither making nor applying it stalls a shard.
+// An export batch ends at either of these, so that neither making nor applying it stalls a shard.
 const (
 	MaxExportMessages = 4096
 	MaxExportBytes    = 1 << 20
 )
 
+// Exported is one message of an export batch, and where it stood in its queue. Span counts
+// the offsets that it takes up, and Data is its encoding.
 type Exported struct {
 	ID               MessageID
 	Span             uint32
@@ -44,10 +46,12 @@ type Exported struct {
 	Data             []byte
 }
 
+// OnWaitlist reports whether the message waits for its Target.
 func (s *Exported) OnWaitlist() bool {
 	return s.State == Forwarding && s.ID.Slot() >= FirstWaitlistSlot
 }
 
+// Code writes or reads the message. Data is read without a copy.
 func (s *Exported) Code(c *codec.Coder) {
 	codec.Uints(c, &s.ID)
 	codec.Uints(c, &s.Span)
@@ -94,7 +98,7 @@ func (p *Positions) code(c *codec.Coder) {
 	c.Require(p.Next < 1<<SeqBits && len(p.Groups) <= MaxConsumerGroups && max(len(p.Sequences), len(p.Offsets)) <= MaxStreamNames)
 }
 
-// ExportLabel is what comes before a parcel's messages.
+// ExportLabel is what comes before an export batch's messages.
 type ExportLabel struct {
 	Version   uint64
 	Origin    string
@@ -104,7 +108,7 @@ type ExportLabel struct {
 
 func (l *ExportLabel) code(c *codec.Coder) {
 	if c.Reading() {
-		l.Version = c.In.Version("a parcel of messages", ExportVersion)
+		l.Version = c.In.Version("an export batch", ExportVersion)
 	} else {
 		c.Out = codec.AppendUint(c.Out, max(l.Version, FirstExportVersion))
 	}
@@ -124,16 +128,17 @@ func (l *ExportLabel) code(c *codec.Coder) {
 	}
 }
 
-func StartExportBatch(l ExportLabel) *codec.Coder {
-	c := new(codec.Coder)
-	l.code(c)
-	return c
+// StartExportBatch returns the bytes that come before the messages of a batch.
+func StartExportBatch(l ExportLabel) []byte {
+	var c codec.Coder
+	l.code(&c)
+	return c.Out
 }
 
 // ReadExportBatch calls visit with each message, having checked it. It leaves the check of
 // properties and bodies to wellFormed, which may be nil for a batch that has passed before.
-func ReadExportBatch(parcel []byte, wellFormed func(*message.Message) bool, visit func(*Exported, *message.Message)) (l ExportLabel, err error) {
-	c := codec.Decoder(parcel)
+func ReadExportBatch(batch []byte, wellFormed func(*message.Message) bool, visit func(*Exported, *message.Message)) (l ExportLabel, err error) {
+	c := codec.Decoder(batch)
 	l.code(c)
 	var stored Exported
 	var msg message.Message

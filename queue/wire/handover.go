@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/queue/message"
 )
 
-// A handover is a parcel from another broker, for a queue that may already be in use.
+// Handover marks an export batch from another broker, for a queue that may already be in use.
 //
 // Invariant: it removes no message. The queue stores those that fit, from the first on,
 // and its Receipt says how many that was. The rest are still the other broker's.
@@ -29,12 +29,12 @@ func (h *Handover) code(c *codec.Coder) {
 	c.Require(h.Step.Through < 1<<SeqBits && len(h.Step.Offsets) <= MaxStreamNames)
 }
 
-// Step says how far a parcel takes the copy of a stream.
+// Step says how far an export batch takes the copy of a stream.
 type Step struct {
 	// From is the Next of the latest Receipt. If the stream has moved on since, the step
 	// is refused with InUse, so no message is copied twice.
 	From uint64
-	// Through is the first of the origin's offsets that is left for a later parcel.
+	// Through is the first of the origin's offsets that is left for a later batch.
 	Through uint64
 	// Restart says that the origin is a new stream of the same name, which counts afresh.
 	Restart bool
@@ -51,7 +51,7 @@ func (m *Mark) code(c *codec.Coder) { codec.Uints(c, &m.Offset, &m.Time, &m.Chec
 
 // Receipt answers a handover.
 type Receipt struct {
-	// Stored counts the parcel's messages that were taken. A stream takes all or none.
+	// Stored counts the batch's messages that were taken. A stream takes all or none.
 	Stored uint64
 	// Room and RoomBytes are what a queue's length limits leave for more.
 	Room, RoomBytes int64
@@ -66,13 +66,14 @@ type Receipt struct {
 	Unplaced uint64
 }
 
+// Code writes or reads the receipt.
 func (r *Receipt) Code(c *codec.Coder) {
 	codec.Uints(c, &r.Stored, &r.Next, &r.Displaced, &r.Unplaced)
 	codec.Ints(c, &r.Room, &r.RoomBytes)
 	r.Last.code(c)
 }
 
-// ParseReceipt decodes the reply to the Import of a ExportBatch.
+// ParseReceipt decodes the reply to the Import of an ExportBatch.
 func ParseReceipt(data []byte) (r Receipt, err error) {
 	c := codec.Decoder(data)
 	r.Code(c)
@@ -108,15 +109,15 @@ func (p *ExportBatch) add(s Exported, m *message.Message) {
 	p.count++
 }
 
-// Len returns how many messages and chunks the parcel holds.
+// Len returns how many messages and chunks the batch holds.
 func (p *ExportBatch) Len() int { return p.count }
 
-// Full reports whether the parcel is to be sent before more is added.
+// Full reports whether the batch is to be sent before more is added.
 func (p *ExportBatch) Full() bool {
 	return p.count >= MaxExportMessages || len(p.messages.Out) >= MaxExportBytes
 }
 
-// Bytes returns the parcel as it stands.
+// Bytes returns the batch as it stands.
 func (p *ExportBatch) Bytes() []byte {
-	return append(StartExportBatch(ExportLabel{Version: ExportVersion, Origin: p.Origin, Handover: &Handover{p.Step}}).Out, p.messages.Out...)
+	return append(StartExportBatch(ExportLabel{Version: ExportVersion, Origin: p.Origin, Handover: &Handover{p.Step}}), p.messages.Out...)
 }

@@ -3,7 +3,7 @@ package wire
 // ID names a queue for as long as it exists. It is never used again.
 type ID uint64
 
-// ConsumerID names a consumer, or one get, within a session. Its node picks it,
+// ConsumerID names a consumer, or one get, within an epoch. Its node picks it,
 // and never uses it again.
 type ConsumerID uint64
 
@@ -14,12 +14,17 @@ type RequestID uint64
 // the highest priority to the lowest, and by arrival. In a stream it is the offset.
 type MessageID uint64
 
+// SeqBits is how many of a MessageID's low bits hold its Seq.
 const SeqBits = 48
 
+// NewMessageID names the message at a place in a lane.
 func NewMessageID(slot uint16, seq uint64) MessageID { return MessageID(uint64(slot)<<SeqBits | seq) }
 
+// Slot returns the number of the message's lane within its queue.
 func (id MessageID) Slot() uint16 { return uint16(id >> SeqBits) }
-func (id MessageID) Seq() uint64  { return uint64(id) & (1<<SeqBits - 1) }
+
+// Seq returns the message's place in its lane.
+func (id MessageID) Seq() uint64 { return uint64(id) & (1<<SeqBits - 1) }
 
 // FirstWaitlistSlot is the slot of a queue's first waitlist. The others follow it.
 const FirstWaitlistSlot = 512

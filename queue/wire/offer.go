@@ -58,7 +58,7 @@ func (b *Batch) AskForRoom(request RequestID, id ID, size int) {
 // MaxWaitlists bounds the targets that one queue's messages wait for at once.
 const MaxWaitlists = 32_000
 
-// Target names a queue, or the relay of a delayed exchange, in the virtual host of an outbox.
+// Target names a queue, or the delay queue of a delayed exchange, in the virtual host of an outbox.
 // It is a name and not an id, so that it outlasts a restore or a queue's being declared anew.
 // The zero Target stands for the messages that route to no queue.
 type Target struct {
@@ -66,6 +66,7 @@ type Target struct {
 	DelayQueue bool
 }
 
+// Code writes or reads the target.
 func (t *Target) Code(c *codec.Coder) {
 	c.Texts(&t.Name)
 	c.Bools(&t.DelayQueue)
@@ -82,6 +83,7 @@ type Forwarded struct {
 	Outcome Outcome
 }
 
+// CodeForwarded writes or reads the list of Batch.Forwarded.
 func CodeForwarded(c *codec.Coder, list *[]Forwarded) {
 	codec.List(c, list, func(f *Forwarded) {
 		codec.Uints(c, &f.ID)

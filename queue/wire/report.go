@@ -7,25 +7,25 @@ import (
 	"github.com/warrenmq/warren/queue/message"
 )
 
-// LinkState is how the machine sees a session.
+// LinkState is how the machine sees an epoch.
 type LinkState uint8
 
-// The standings.
+// The link states.
 const (
 	// InStep is the normal case.
 	InStep LinkState = iota
 	// Gap says that a batch arrived before an earlier one and was ignored: resume.
 	Gap
-	// Reset says that the session is over, and the fate of its unapplied batches
-	// unknown. Report.Applied then holds the highest session id that the node has used.
+	// Reset says that the epoch is over, and the fate of its unapplied batches
+	// unknown. Report.Applied then holds the highest epoch id that the node has used.
 	Reset
 	// Partial says that the report was full before its end: handle it, and resume.
 	Partial
 )
 
-// Report is what one entry has to say to one session.
+// Report is what one entry has to say to one epoch.
 //
-//	version u8 | standing u8 | session u64 | applied u64 | after u64 | through u64 | event...
+//	version u8 | link state u8 | epoch u64 | applied u64 | after u64 | through u64 | event...
 //
 // A node that has not seen event After has missed a report: it must ignore this one
 // and resume. Otherwise it handles the events numbered above the last that it saw,
@@ -38,11 +38,12 @@ type Report struct {
 	events         codec.Reader
 }
 
-const (
-	reportVersion    = 1
-	ReportHeaderSize = 2 + 4*8
-)
+const reportVersion = 1
 
+// ReportHeaderSize is the size of a report that has no events.
+const ReportHeaderSize = 2 + 4*8
+
+// PutHeader fills in the first ReportHeaderSize bytes of b, which the events follow.
 func (r *Report) PutHeader(b []byte) {
 	b[0], b[1] = reportVersion, byte(r.LinkState)
 	for i, v := range [...]uint64{r.Epoch, r.Applied, r.After, r.Through} {

@@ -41,12 +41,13 @@ type Start struct {
 // Encode returns the start as Subscription.GroupStart takes it.
 func (s Start) Encode() []byte { return codec.AppendInt([]byte{byte(s.From)}, s.Value) }
 
+// DecodeStart reads what Encode wrote. No bytes stand for the next message.
 func DecodeStart(b []byte) Start {
 	in := codec.NewReader(b)
 	return Start{From: StartKind(in.Byte()), Value: in.Int()}
 }
 
-// The operations of a streamRequest. The numbers are stored: only add to them.
+// The operations of a StreamRequest. The numbers are stored: only add to them.
 const (
 	StreamSeek = iota + 1
 	StreamStoreOffset
@@ -68,6 +69,7 @@ type StreamRequest struct {
 	Offset uint64
 }
 
+// Code writes or reads the request.
 func (r *StreamRequest) Code(c *codec.Coder) {
 	codec.Uints(c, &r.Op)
 	c.Texts(&r.Name)
@@ -160,6 +162,7 @@ type GroupInfo struct {
 	Consumers int
 }
 
+// Code writes or reads the fields of the first feature level.
 func (info *StreamInfo) Code(c *codec.Coder) {
 	codec.Uints(c, &info.First, &info.Next, &info.LastChunk)
 	codec.Ints(c, &info.Bytes)
@@ -173,6 +176,7 @@ func (info *StreamInfo) Code(c *codec.Coder) {
 }
 
 // CodeParked codes what follows from feature.Safekeeping on.
+// Code writes or reads the fields of the first feature level.
 func (info *StreamInfo) CodeParked(c *codec.Coder) {
 	for i := range info.Groups {
 		codec.Uints(c, &info.Groups[i].Parked)
@@ -189,6 +193,7 @@ func ParseStreamInfo(data []byte) (StreamInfo, error) {
 	return info, c.In.Err()
 }
 
+// CodeNames writes or reads numbers by name, in the order of the names.
 func CodeNames(c *codec.Coder, values *map[string]uint64) {
 	names := slices.Sorted(maps.Keys(*values))
 	codec.List(c, &names, func(name *string) {

@@ -30,7 +30,7 @@ type Subscription struct {
 	// Credit is the first byte credit. The consumer gets messages while its credit
 	// is above zero, each taking Event.Cost from it.
 	Credit int64
-	// Pool, unless 0, names a group of the session's consumers whose unsettled
+	// Pool, unless 0, names a group of the epoch's consumers whose unsettled
 	// deliveries PoolPrefetch bounds together.
 	Pool         uint64
 	PoolPrefetch uint32
@@ -54,6 +54,7 @@ type Subscription struct {
 	Candidacy Candidacy
 }
 
+// Code writes or reads the subscription.
 func (s *Subscription) Code(c *codec.Coder) {
 	codec.Uints(c, &s.Queue)
 	codec.Uints(c, &s.Prefetch, &s.PoolPrefetch)
@@ -74,6 +75,7 @@ type Candidacy struct {
 	Partition uint32
 }
 
+// Code writes or reads the candidacy.
 func (c *Candidacy) Code(to *codec.Coder) {
 	to.Texts(&c.Name)
 	codec.Uints(to, &c.Partition)

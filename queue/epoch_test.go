@@ -67,7 +67,7 @@ func TestResumeSaysAgainOnlyWhatTheNodeMissed(t *testing.T) {
 		b.Cancel(9, 1)
 	}))
 
-	events := r.handle(r.apply(wire.AppendResume(nil, r.session, r.sequence-1, r.seen)))
+	events := r.handle(r.apply(wire.AppendResume(nil, r.epoch, r.sequence-1, r.seen)))
 
 	wantDeliveries(t, events, "missed")
 	if last := events[len(events)-1]; len(events) != 2 || last.Kind != wire.Replied || last.Request != 9 {
@@ -75,10 +75,10 @@ func TestResumeSaysAgainOnlyWhatTheNodeMissed(t *testing.T) {
 	}
 }
 
-func TestEndedSessionCannotComeBack(t *testing.T) {
+func TestEndedEpochCannotComeBack(t *testing.T) {
 	r := newRig(t)
 	r.create(wire.Config{Kind: wire.Quorum})
-	r.apply(wire.AppendEndEpoch(nil, r.session))
+	r.apply(wire.AppendEndEpoch(nil, r.epoch))
 
 	report := r.apply(r.item(func(b *wire.Batch) { publish(b, true, "late") }))[0]
 
@@ -121,7 +121,7 @@ func TestRecoveryFlagsWhatALostLogTailMayHaveDelivered(t *testing.T) {
 			}
 
 			r.apply(wire.AppendRecovered(nil))
-			r.newSession()
+			r.newEpoch()
 			r.send(func(b *wire.Batch) { publish(b, true, "new") })
 
 			wantDeliveries(t, r.send(consume(0, 1<<20)), c.want...)
@@ -244,7 +244,7 @@ func BenchmarkPublishDeliverAck(b *testing.B) {
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*perEntry), "ns/msg")
 }
 
-func TestRecalledReserveGoesBackInOrderAndUnflagged(t *testing.T) {
+func TestRecalledReadAheadGoesBackInOrderAndUnflagged(t *testing.T) {
 	r := newRig(t)
 	r.create(wire.Config{Kind: wire.Quorum, DeliveryLimit: message.Limit{Value: 20, Set: true}})
 	r.send(func(b *wire.Batch) { publish(b, true, "a", "b", "c", "d") })
@@ -309,7 +309,7 @@ func TestRefusedDeleteDoesNotEndTheRecallOfAPurge(t *testing.T) {
 	}
 }
 
-func TestQueueWithALengthLimitGrantsNoReserve(t *testing.T) {
+func TestQueueWithALengthLimitGrantsNoReadAhead(t *testing.T) {
 	r := newRig(t)
 	r.create(wire.Config{MaxLength: message.Limit{Value: 5, Set: true}})
 	r.send(func(b *wire.Batch) { publish(b, true, "a", "b") })
@@ -336,5 +336,21 @@ func TestAPurgeWaitsForWhatAMoveHasBorrowed(t *testing.T) {
 	r.send(func(b *wire.Batch) { b.Close(0, 1, 0, wire.Untouched) })
 	if reply := r.send(purge)[0].Reply; reply.Status != wire.OK || reply.Count != 2 {
 		t.Fatalf("got %+v", reply)
+	}
+}
+
+func TestSyncHoldsItsReplyForTheDiskAtEveryLevel(t *testing.T) {
+	for _, level := range levels {
+		r := newRigAt(t, level, wire.Config{Durable: true})
+		r.send(func(b *wire.Batch) { publish(b, true, "a", "b") })
+		r.send(consume(0, 1<<20))
+		if r.send(func(b *wire.Batch) { b.Settle(1, 1, 1, wire.Ack) }); r.result.NeedsSync {
+			t.Fatalf("at level %d, an ack alone waits for the disk", level)
+		}
+		before := r.info(subject)
+		events := r.send(func(b *wire.Batch) { b.Sync(7, subject) })
+		if !r.result.NeedsSync || len(events) != 1 || events[0].Reply.Status != wire.OK || r.info(subject) != before {
+			t.Fatalf("at level %d, got %+v and NeedsSync %v", level, events, r.result.NeedsSync)
+		}
 	}
 }

@@ -5,26 +5,26 @@ import "github.com/warrenmq/warren/queue/wire"
 // recallFor is how long, in milliseconds, a recall lasts if its request does not come again.
 const recallFor = 1000
 
-// setReserve grants a reserve only where waiting on the consumer's node is as good as
+// setReadAhead grants read-ahead only where waiting on the consumer's node is as good as
 // waiting in the queue: no message can outrank, expire or displace another.
-func (c *consumer) setReserve(messages uint32) {
-	f, config := c.feed, &c.feed.queue.config
-	if len(f.levels) > 1 || len(f.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
-		config.HasLengthLimit() || f.queue.recalling() {
+func (c *consumer) setReadAhead(messages uint32) {
+	d, config := c.dispatcher, &c.dispatcher.queue.config
+	if len(d.levels) > 1 || len(d.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
+		config.HasLengthLimit() || d.queue.recalling() {
 		messages = 0
 	}
-	c.reserve = messages
+	c.readAhead = messages
 	c.reopen()
 }
 
-// recallReserves asks for all messages that wait on a consumer's node, and reports whether
+// recallReadAhead asks for all messages that wait on a consumer's node, and reports whether
 // none is left there. Only that node knows which of them the client has been sent, so it has
 // to give back the rest.
-func (q *queue) recallReserves() (done bool) {
+func (q *queue) recallReadAhead() (done bool) {
 	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
-		if c.reserve = 0; c.mayHoldUnsent() {
-			c.session.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
+		if c.readAhead = 0; c.mayHoldUnsent() {
+			c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
 			done = false
 		}
 	}
@@ -37,10 +37,10 @@ func (q *queue) recallReserves() (done bool) {
 	return done
 }
 
-// recallForSeal is recallReserves for a conditional delete, which may yet be refused.
+// recallForSeal is recallReadAhead for a conditional delete, which may yet be refused.
 func (q *queue) recallForSeal() (done bool) {
 	alone := !q.recalling() || q.recallOnlyForSeal
-	done = q.recallReserves()
+	done = q.recallReadAhead()
 	q.recallOnlyForSeal = alone
 	return done
 }
@@ -62,7 +62,7 @@ func (c *consumer) mayHoldUnsent() bool {
 
 // recall takes back the deliveries that the node has not sent to the client.
 func (c *consumer) recall(seen uint64) {
-	if c.reserve = 0; c.session.machine.safekeeping() {
+	if c.readAhead = 0; c.epoch.machine.safekeeping() {
 		c.recalledThrough = c.lastDelivery
 	}
 	c.settle(seen+1, c.lastDelivery, wire.Untouched)
