@@ -1,10 +1,14 @@
 package shard_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func TestShardRisesWithTheFirstCommandAfterItsCluster(t *testing.T) {
@@ -62,4 +66,26 @@ func TestLevelThatWasLostWithAnEpochIsSentInTheNext(t *testing.T) {
 	if got := home.replicas.Get(classic).FeatureLevel(); got != feature.Newest {
 		t.Fatalf("the shard is at level %d", got)
 	}
+}
+
+func TestMessagesAreEncodedForTheLevelOfTheCluster(t *testing.T) {
+	onBothLogs(t, func(t *testing.T, n *node, id shard.ID) {
+		q := n.on(id)
+		for _, level := range []feature.Level{feature.First, feature.Safekeeping, feature.Safekeeping} {
+			n.cluster.level.Store(uint64(level))
+			q.link.Publish(new(shard.Publisher), 0, []shard.Queue{q.queue}, &message.Message{Properties: []byte{0, 0}, Described: true})
+			q.ready() // Ends the batch.
+		}
+		var described []bool
+		must(t, n.replicas.Get(id).View(func(m *queue.Machine) error {
+			_, _, err := m.Browse(q.queue.ID, queue.BrowseQuery{States: wire.Ready, Limit: 3}, func(b *queue.Browsed) bool {
+				described = append(described, b.Message.Described)
+				return true
+			})
+			return err
+		}))
+		if want := []bool{false, true, true}; !slices.Equal(described, want) {
+			t.Fatalf("the second level's flag was stored as %v, want %v", described, want)
+		}
+	})
 }
