@@ -35,7 +35,7 @@ func asChannelError(err error, whenMissing string) error {
 	}
 	channelCodes := map[refusal.Kind]amqp.ReplyCode{
 		refusal.Forbidden: amqp.AccessRefused, refusal.NotFound: amqp.NotFound,
-		refusal.Locked: amqp.ResourceLocked, refusal.Invalid: amqp.PreconditionFailed,
+		refusal.Locked: amqp.ResourceLocked, refusal.Invalid: amqp.PreconditionFailed, refusal.Unsupported: amqp.NotImplemented,
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok && channelCodes[refused.Kind] != 0 {
 		return badRequest("%d %s", uint16(channelCodes[refused.Kind]), refused.Error())

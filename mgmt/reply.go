@@ -121,7 +121,7 @@ func translate(err error) error {
 		return notAuthorised("Access refused.")
 	case refusal.NotFound:
 		return missing(refused.Text)
-	case refusal.Unavailable, refusal.Exhausted:
+	case refusal.Unavailable, refusal.Disconnected, refusal.Exhausted:
 		return unavailable(refused.Text)
 	}
 	return badRequest("%s", refused.Text)

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/forward"
@@ -27,10 +29,6 @@ import (
 type Node struct {
 	settings      *settings.Settings
 	cluster       *cluster.Cluster
-	core          *core.Core
-	logins        *auth.Logins
-	streams       *streams.Service
-	amqp          *amqp091.Server
 	manager       *manage.Manager
 	amqpListeners []settings.Listener
 
@@ -64,39 +62,54 @@ func Start(ctx context.Context, s settings.Settings) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) start(ctx context.Context) (err error) {
+func (n *Node) start(ctx context.Context) error {
 	s, c := n.settings, n.cluster
-	n.streams = streams.New(streams.Options{Shards: c.Shards(), Replicas: c.Replicas(), Mesh: c.Mesh(), Log: s.Logger})
-	n.stops = append(n.stops, n.streams.Close)
-	n.core, err = core.Start(ctx, core.Options{Cluster: c, Shards: c.Shards(), Replicas: c.Replicas(), Streams: n.streams, Mesh: c.Mesh(), Settings: s})
+	readers := streams.New(streams.Options{Shards: c.Shards(), Replicas: c.Replicas(), Mesh: c.Mesh(), Log: s.Logger})
+	n.stops = append(n.stops, readers.Close)
+	registry, logins := clients.NewRegistry(c.Name(), s, c.State, c.Mesh()), auth.NewLogins(c.State, s)
+	broker, err := core.Start(ctx, core.Options{Cluster: c, Clients: registry, Shards: c.Shards(), Replicas: c.Replicas(), Streams: readers, Mesh: c.Mesh(), Settings: s})
 	if err != nil {
 		return err
 	}
-	forwarder := forward.Start(forward.Options{Core: n.core, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
-	n.stops = append(n.stops, n.core.Close, forwarder.Close, c.HandOver)
+	forwarder := forward.Start(forward.Options{Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
+	n.stops = append(n.stops, broker.Close, forwarder.Close, c.HandOver)
 	c.Replicas().StartTimers()
+	c.OnIsolated(func(reason string) { registry.Close(reason, nil) })
 
-	n.logins = auth.NewLogins(c.State, s)
-	n.amqp = amqp091.New(amqp091.Options{Streams: n.streams, Core: n.core, Logins: n.logins, Lease: c, Mesh: c.Mesh(), Settings: *s})
-	n.stops = append(n.stops, n.amqp.Close)
-	c.OnIsolated(func(reason string) { n.amqp.CloseConnections(reason, nil) })
-	native := stream.New(stream.Options{Core: n.core, Logins: n.logins, Cluster: c, Settings: s})
-	n.stops = append(n.stops, native.Close)
-	c.OnIsolated(func(reason string) { native.CloseConnections(reason, nil) })
-	n.startManagement(native)
+	// The alarms start before the listeners open, so that a node that starts short of disk takes no message.
+	n.manager = manage.Start(manage.Options{Settings: s, Cluster: c, Core: broker, Logins: logins, Clients: registry, Readers: readers})
+	acceptor := clients.NewAcceptor(s.Logger)
+	n.stops = append(n.stops, acceptor.Close, n.manager.Close)
 	streamListeners, err := n.listen("stream", s.Stream)
 	if err != nil {
 		return err
 	}
-	native.Serve(streamListeners)
+	stream.Serve(stream.Options{Core: broker, Logins: logins, Clients: registry, Acceptor: acceptor, Settings: s}, streamListeners)
 	if n.amqpListeners, err = n.listen("amqp", s.AMQP); err != nil {
 		return err
 	}
+	amqp := amqp091.New(acceptor.Life(), broker, logins, s)
 	for _, l := range n.amqpListeners {
-		n.amqp.Serve(l)
+		acceptor.Accept(l, amqp.Open)
 	}
 	return nil
 }
+
+// listen opens a protocol's addresses, and shows them in the management API.
+func (n *Node) listen(protocol string, addresses settings.Listeners) ([]settings.Listener, error) {
+	listeners, err := n.settings.Listen(protocol, addresses)
+	for _, l := range listeners {
+		name := protocol
+		if l.Secure {
+			name += "/ssl"
+		}
+		n.manager.AddListener(admin.ListenerAt(name, l.Addr(), l.Secure))
+	}
+	return listeners, err
+}
+
+// Admin is the management plane.
+func (n *Node) Admin() admin.Service { return n.manager }
 
 // stopOnFailure stops a node that can no longer keep its promises.
 func (n *Node) stopOnFailure() {

@@ -15,6 +15,8 @@ type Kind uint16
 // The numbers are part of the topology's snapshot, which remembers the answers to
 // recent proposals, so they cannot change.
 const (
+	// Disconnected is for a client that the broker closes, or turns away, through no fault of its own.
+	Disconnected Kind = 320
 	// Forbidden is for a principal that lacks a permission, or a thing that is in exclusive use.
 	Forbidden Kind = 403
 	NotFound  Kind = 404
@@ -34,6 +36,8 @@ const (
 // String returns the name that operators know from RabbitMQ's logs.
 func (k Kind) String() string {
 	switch k {
+	case Disconnected:
+		return "CONNECTION_FORCED"
 	case Forbidden:
 		return "ACCESS_REFUSED"
 	case NotFound:

@@ -1,11 +1,11 @@
-// Package core is what every protocol shares: permissions and limits,
-// declaring and deleting, and routing. It acts for a user and refuses with
-// RabbitMQ's codes and texts, as *refusal.Error.
+// Package core is what a client can do, in no protocol's words: declare and delete, publish,
+// subscribe, and commit. It acts for a principal, and refuses with a *refusal.Error.
 //
 // Invariant: the topology alone says which queues exist and how they are
 // configured. A shard may lag behind it, and its leader's reconciler closes the gap.
 //
-// Core and Session are safe for concurrent use. A Router belongs to one goroutine.
+// Core and Session are safe for concurrent use. The core calls a protocol back only
+// through its sinks, which copy bytes and never wait.
 package core
 
 import (
@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/streams"
@@ -33,19 +34,22 @@ type Cluster interface {
 	State() *topology.State
 	// Changed is closed at the next change of State.
 	Changed() <-chan struct{}
-	// AwaitCurrent returns once State has every change that any node has answered.
+	// Current reports whether State has every change that any node has answered.
+	Current() bool
+	// AwaitCurrent returns once it has, or fails if the node is cut off.
 	AwaitCurrent(context.Context) error
 	// Propose returns once every serving node has applied the batch.
 	Propose(context.Context, ...topology.Command) (topology.Result, error)
 	// Behind names the nodes that keep the feature level from rising.
 	Behind() []string
-	// Isolated reports whether the node should have no clients.
-	Isolated() bool
+	// Outage says why the node should have no clients, or returns "".
+	Outage() string
 }
 
 // Options are the parts of a node that a Core works with.
 type Options struct {
 	Cluster  Cluster
+	Clients  *clients.Registry
 	Shards   *shard.Manager
 	Replicas *replica.Set
 	Streams  *streams.Service
@@ -56,6 +60,7 @@ type Options struct {
 // Core is one node's broker, without any protocol.
 type Core struct {
 	cluster  Cluster
+	clients  *clients.Registry
 	shards   *shard.Manager
 	replicas *replica.Set
 	streams  *streams.Service
@@ -64,8 +69,10 @@ type Core struct {
 	clock    clock.Clock
 	log      *slog.Logger
 
-	sessions    registry
-	replySender atomic.Pointer[ReplySender]
+	replies   *replyTable
+	exchanges exchangeTable
+	// orphaned tells the reconciler that a closed session has left exclusive queues behind.
+	orphaned atomic.Bool
 
 	life    context.Context
 	end     context.CancelFunc
@@ -75,14 +82,15 @@ type Core struct {
 // Start seeds a new cluster, imports the configured definitions, and begins to
 // reconcile. The topology must be able to commit.
 func Start(ctx context.Context, o Options) (*Core, error) {
-	c := &Core{cluster: o.Cluster, shards: o.Shards, replicas: o.Replicas, streams: o.Streams, mesh: o.Mesh, settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger}
+	c := &Core{
+		cluster: o.Cluster, clients: o.Clients, shards: o.Shards, replicas: o.Replicas, streams: o.Streams, mesh: o.Mesh,
+		settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger,
+		replies: newReplyTable(o.Mesh, o.Settings.Logger), exchanges: exchangeTable{counters: map[exchangeKey]*exchangeCounter{}},
+	}
 	if err := c.boot(ctx); err != nil {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
-	if c.mesh != nil {
-		c.mesh.HandleCall(peer.ServiceCore, c.answerUsage)
-	}
 	c.workers.Go(newReconciler(c).run)
 	c.workers.Go(c.revokeSessions)
 	return c, nil
@@ -96,6 +104,9 @@ func (c *Core) Close() {
 
 // State returns the current topology.
 func (c *Core) State() *topology.State { return c.cluster.State() }
+
+// Changed is closed at the next change of State.
+func (c *Core) Changed() <-chan struct{} { return c.cluster.Changed() }
 
 // Commit changes the topology, all or nothing, and checks no permission. A refusal
 // is both the error and the result's Err.

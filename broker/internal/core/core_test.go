@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
@@ -30,8 +31,8 @@ import (
 type lone struct {
 	state   atomic.Pointer[topology.State]
 	failing atomic.Bool
-	// onLease, unless nil, is what catching up does.
-	onLease func()
+	// onAwait, unless nil, is what catching up does.
+	onAwait func()
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -39,13 +40,14 @@ type lone struct {
 
 func (l *lone) Self() topology.NodeID  { return 1 }
 func (l *lone) Behind() []string       { return []string{"n1", "n2"} }
-func (l *lone) Isolated() bool         { return false }
+func (l *lone) Outage() string         { return "" }
+func (l *lone) Current() bool          { return l.onAwait == nil || l.AwaitCurrent(context.Background()) == nil }
 func (l *lone) Incarnation() uint64    { return 1 }
 func (l *lone) State() *topology.State { return l.state.Load() }
 
 func (l *lone) AwaitCurrent(context.Context) error {
-	if l.onLease != nil {
-		l.onLease()
+	if l.onAwait != nil {
+		l.onAwait()
 	}
 	return nil
 }
@@ -93,6 +95,7 @@ func start(t testing.TB) *rig {
 	r.cluster.state.Store(topology.New())
 	readers := streams.New(streams.Options{Shards: shards, Replicas: replicas, Log: slog.New(slog.DiscardHandler)})
 	r.options = core.Options{Cluster: r.cluster, Shards: shards, Replicas: replicas, Streams: readers, Settings: new(settings.Default())}
+	r.options.Clients = clients.NewRegistry("1", r.options.Settings, r.cluster.State, nil)
 	r.startCore()
 	t.Cleanup(func() {
 		r.Close()
@@ -107,7 +110,7 @@ func (r *rig) startCore() {
 	var err error
 	r.Core, err = core.Start(r.t.Context(), r.options)
 	must(r.t, err)
-	r.session, err = r.Connect(auth.StoredUser(r.State(), "guest"), "/", nil)
+	r.session, err = r.Connect(auth.StoredUser(r.State(), "guest"), "/", newClient())
 	must(r.t, err)
 }
 
@@ -195,7 +198,7 @@ func TestLaggingNodeCatchesUpBeforeItAnswers(t *testing.T) {
 	r.define(`{"exchanges": [{"name": "x"}]}`)
 	current := r.State()
 	r.Close()
-	r.cluster.onLease = func() { r.cluster.state.Store(current) }
+	r.cluster.onAwait = func() { r.cluster.state.Store(current) }
 	ctx, s := t.Context(), r.session
 	for name, request := range map[string]func() error{
 		"declare queue": func() error { _, err := s.DeclareQueue(ctx, core.QueueSpec{Name: "q", Passive: true}); return err },

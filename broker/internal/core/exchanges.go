@@ -65,7 +65,7 @@ func (s *Session) Bind(ctx context.Context, b topology.Binding) error {
 	if err := s.checkBinding(ctx, &b); err != nil {
 		return err
 	}
-	if !b.Destination.Exchange && isReplyAddress(b.Destination.Name+".") {
+	if !b.Destination.Exchange && IsReplyAddress(b.Destination.Name+".") {
 		return refusal.Errorf(refusal.Forbidden, "cannot bind the direct reply-to queue '%s'", b.Destination.Name)
 	}
 	_, err := s.core.Commit(ctx, &topology.Bind{VHost: s.vhost, Binding: b})

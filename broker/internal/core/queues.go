@@ -34,10 +34,11 @@ type Declared struct {
 
 func count(n uint64) uint32 { return uint32(min(n, math.MaxUint32)) }
 
-func generatedName() string {
+// RandomName returns a name that no other has, such as a queue's that its client left to the broker.
+func RandomName() string {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // It never fails.
-	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random[:])
+	return base64.RawURLEncoding.EncodeToString(random[:])
 }
 
 // DeclareQueue creates a queue, or checks and counts an existing one.
@@ -86,7 +87,7 @@ func (s *Session) ensureQueue(ctx context.Context, spec QueueSpec) (Declared, er
 		Origin: s.core.cluster.Self(), DefaultType: s.core.settings.Protocol.DefaultQueueType,
 	}
 	if spec.Name == "" {
-		d.Name, d.ServerNamed = generatedName(), true
+		d.Name, d.ServerNamed = "amq.gen-"+RandomName(), true
 	} else if topology.Reserved(spec.Name) {
 		return Declared{}, refusal.Errorf(refusal.Forbidden, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	}

@@ -138,7 +138,7 @@ func (r *reconciler) step(n news) {
 			r.compare(id)
 		}
 	}
-	if r.core.sessions.orphaned.Swap(false) {
+	if r.core.orphaned.Swap(false) {
 		for q := range state.Queues() {
 			r.checkOwner(q)
 		}
@@ -180,7 +180,7 @@ func countVisible(q *topology.Queue, counter *atomic.Uint64) {
 // and a connection that could not clean up after itself.
 func (r *reconciler) checkOwner(q *topology.Queue) {
 	c := r.core
-	if q.Owner.Node == c.cluster.Self() && (q.Owner.Boot != c.cluster.Incarnation() || !c.sessions.connected(q.Owner.Connection)) {
+	if q.Owner.Node == c.cluster.Self() && (q.Owner.Boot != c.cluster.Incarnation() || !c.clients.Connected(q.Owner.Connection)) {
 		r.removals = append(r.removals, &topology.DeleteQueue{ID: q.ID})
 	}
 }

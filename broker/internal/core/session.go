@@ -1,12 +1,11 @@
 package core
 
 import (
-	"context"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
 )
@@ -21,10 +20,6 @@ const (
 	Read      = topology.Read
 )
 
-// releaseTimeout is how long a closing connection waits for its exclusive queues
-// to go. After that the reconciler deletes them.
-const releaseTimeout = 5 * time.Second
-
 // Session is a principal at work in one virtual host. The principal is asked at each
 // use, so a changed permission applies at once.
 type Session struct {
@@ -37,11 +32,13 @@ type Session struct {
 	// its virtual host's name rather than one incarnation of it.
 	system bool
 
-	// The rest is for a connection.
-	owner    topology.Owner
-	revoked  func(reason string)
-	owning   atomic.Bool // It has tried to declare an exclusive queue.
-	channels int64       // Guarded by the registry.
+	staged    atomic.Int64 // Bytes in unfinished messages and transactions.
+	consuming consuming
+
+	// The rest is for a session that Connect returned.
+	connection *clients.Connection
+	owner      topology.Owner
+	owning     atomic.Bool // It has tried to declare an exclusive queue.
 }
 
 // gone says why the session can no longer be used, or "".
@@ -72,37 +69,6 @@ func (c *Core) RequestSession(p auth.Principal, vhost string) (*Session, error) 
 // System returns a session for the broker itself, or for the machine's operator.
 func (c *Core) System(vhost string) *Session {
 	return &Session{core: c, principal: auth.System{}, vhost: vhost, system: true}
-}
-
-// Connect returns the session of a connection, within the connection limits. If its
-// principal stops being valid or its virtual host is deleted, revoked is called once;
-// it must not block.
-func (c *Core) Connect(p auth.Principal, vhost string, revoked func(reason string)) (*Session, error) {
-	s, err := c.RequestSession(p, vhost)
-	if err != nil {
-		return nil, err
-	}
-	s.revoked = revoked
-	if err := c.register(s); err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// Close ends a connection's session and deletes its exclusive queues.
-func (s *Session) Close() {
-	if !s.core.sessions.remove(s) || !s.owning.Load() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(s.core.life, releaseTimeout)
-	defer cancel()
-	if len(s.core.State().OwnedBy(s.owner)) == 0 {
-		return
-	}
-	if _, err := s.core.propose(ctx, &topology.ReleaseOwner{Owner: s.owner}); err != nil {
-		s.core.log.Warn("Exclusive queues will be deleted later", "user", s.user, "vhost", s.vhost, "error", err)
-		s.core.sessions.orphaned.Store(true)
-	}
 }
 
 // User returns the principal's name, which is empty for System.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
@@ -45,10 +46,10 @@ func (visitor) TopicPermission(*topology.State, string, string) auth.Permission 
 }
 
 func TestPrincipalNeedNotBeAStoredUser(t *testing.T) {
-	r, revoked := start(t), make(chan string, 1)
+	r, revoked := start(t), newClient()
 	_, err := r.Commit(t.Context(), &topology.PutUser{Name: "host"}, &topology.PutVHost{Name: "private"})
 	must(t, err)
-	s, err := r.Connect(visitor{"host"}, "/", func(reason string) { revoked <- reason })
+	s, err := r.Connect(visitor{"host"}, "/", revoked)
 	must(t, err)
 	defer s.Close()
 	refused := func(what string, err error, kind refusal.Kind) {
@@ -73,7 +74,7 @@ func TestPrincipalNeedNotBeAStoredUser(t *testing.T) {
 	refused("another's queue", s.CheckQueue("orders", core.Read), refusal.Forbidden)
 	refused("another topic", publish("payroll"), refusal.Forbidden)
 	refused("a second channel", s.OpenChannel(), refusal.NotAllowed)
-	_, err = r.Connect(visitor{"host"}, "/", nil)
+	_, err = r.Connect(visitor{"host"}, "/", newClient())
 	refused("a second connection", err, refusal.NotAllowed)
 	_, err = r.RequestSession(visitor{"host"}, "private")
 	refused("another vhost", err, refusal.NotAllowed)
@@ -81,7 +82,7 @@ func TestPrincipalNeedNotBeAStoredUser(t *testing.T) {
 	_, err = r.Commit(t.Context(), &topology.DeleteUser{Name: "host"})
 	must(t, err)
 	refused("a publish after the end", publish("news.today"), refusal.Forbidden)
-	if reason := <-revoked; reason != "the visit is over" {
+	if reason := <-revoked.closed; reason.Error() != clients.Disconnect("the visit is over").Error() {
 		t.Errorf("revoked because %q", reason)
 	}
 }

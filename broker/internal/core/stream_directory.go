@@ -65,7 +65,7 @@ func (c *Core) AdvertiseStreams(endpoint func(secure bool) Endpoint) {
 		in := codec.NewReader(question)
 		in.Version("a question about stream listeners", directoryVersion)
 		e := endpoint(in.Bool())
-		if e.Host == "" || c.cluster.Isolated() {
+		if e.Host == "" || c.cluster.Outage() != "" {
 			e = Endpoint{}
 		}
 		answer := codec.AppendUint(codec.AppendBytes(codec.AppendUint(nil, directoryVersion), e.Host), uint64(e.Port))

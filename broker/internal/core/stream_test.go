@@ -6,30 +6,16 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/auth"
-	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
-	"github.com/warrenmq/warren/test/crashdisk"
 )
 
-// startWithStream returns guest's session on a cluster of one node, which has the
-// Raft shards that streams need, and an empty stream called "events".
+// startWithStream returns guest's session on a node that has an empty stream called "events".
 func startWithStream(t *testing.T) (*core.Core, *core.Session) {
 	t.Helper()
-	s := settings.Default()
-	s.FS, s.DataDir = crashdisk.New(), t.TempDir()
-	node, err := cluster.Start(t.Context(), &s)
-	must(t, err)
-	t.Cleanup(func() { must(t, node.Close()) })
-	readers := streams.New(streams.Options{Shards: node.Shards(), Log: s.Logger})
-	t.Cleanup(readers.Close)
-	c, err := core.Start(t.Context(), core.Options{Cluster: node, Shards: node.Shards(), Streams: readers, Settings: &s})
-	must(t, err)
-	t.Cleanup(c.Close)
+	c := startNode(t).Core
 	session, err := c.RequestSession(auth.StoredUser(c.State(), "guest"), "/")
 	must(t, err)
 	_, err = session.CreateStream(t.Context(), "events", nil)

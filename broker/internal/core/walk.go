@@ -24,8 +24,6 @@ type walk struct {
 	queues    distinct[*topology.Queue]
 }
 
-func isReplyAddress(key string) bool { return strings.HasPrefix(key, "amq.rabbitmq.reply-to.") }
-
 // run fills in route, and reports whether the keys alone decided it.
 func (w *walk) run(source *topology.Exchange, keys []string, p *amqp.Properties, due bool) (keysDecided bool) {
 	w.route = Route{Targets: w.route.Targets[:0], Replies: w.route.Replies[:0]}
@@ -56,7 +54,7 @@ func (w *walk) byQueueName(keys []string) {
 				w.observe(Step{Binding: &topology.Binding{Destination: exchange.Destination{Name: q.Name}, Key: q.Name}})
 			}
 			w.reach(q)
-		} else if isReplyAddress(key) && !slices.Contains(w.route.Replies, key) {
+		} else if IsReplyAddress(key) && !slices.Contains(w.route.Replies, key) {
 			w.route.Replies = append(w.route.Replies, strings.Clone(key))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -21,10 +22,10 @@ const (
 
 // clientService implements admin.Clients.
 type clientService struct {
-	core    *core.Core
-	peers   *peers.Peers
-	servers *protocolServers
-	counter *queueCounter
+	core     *core.Core
+	peers    *peers.Peers
+	registry *clients.Registry
+	counter  *queueCounter
 
 	list        peers.Question[admin.ClientQuery, []client]
 	listStreams peers.Question[admin.ClientQuery, []admin.StreamClient]
@@ -32,15 +33,15 @@ type clientService struct {
 }
 
 func newClientService(c *core.Core, p *peers.Peers, tracker *clientTracker, counter *queueCounter) *clientService {
-	svc := &clientService{core: c, peers: p, servers: tracker.servers, counter: counter}
+	svc := &clientService{core: c, peers: p, registry: tracker.registry, counter: counter}
 	svc.list = peers.NewQuestion(p, "connections", tracker.readClients)
 	svc.listStreams = peers.NewQuestion(p, "stream-clients", svc.localStreamClients)
-	svc.close = peers.NewQuestion(p, "close", svc.servers.closeConnections)
+	svc.close = peers.NewQuestion(p, "close", svc.closeLocal)
 	return svc
 }
 
-func selects(q admin.ClientQuery, name, vhost, user string) bool {
-	return q.Scope.Has(vhost) && (q.Name == "" || q.Name == name) && (q.User == "" || q.User == user)
+func selects(q admin.ClientQuery, c admin.Connection) bool {
+	return q.Scope.Has(c.VHost) && (q.Name == "" || q.Name == c.Name) && (q.User == "" || q.User == c.User)
 }
 
 func (svc *clientService) Connections(ctx context.Context, query admin.ClientQuery) []admin.Connection {
@@ -107,14 +108,19 @@ func (svc *clientService) StreamClients(ctx context.Context, query admin.ClientQ
 }
 
 func (svc *clientService) localStreamClients(ctx context.Context, query admin.ClientQuery) []admin.StreamClient {
-	clients := slices.DeleteFunc(svc.servers.streamClients(), func(c admin.StreamClient) bool {
-		return !selects(query, c.Connection.Name, c.Connection.VHost, c.Connection.User)
-	})
+	var found []admin.StreamClient
+	for _, c := range svc.registry.Connections() {
+		if lister, ok := c.Client().(clients.StreamLister); ok {
+			if info := c.Describe(); selects(query, info) {
+				found = append(found, lister.Streams(info))
+			}
+		}
+	}
 	// If a shard has no leader, the listing goes without its lags instead of waiting.
 	ctx, cancel := context.WithTimeout(ctx, peers.SurveyTimeout)
 	defer cancel()
 	ends := map[admin.Ref]uint64{}
-	for _, client := range clients {
+	for _, client := range found {
 		for i, consumer := range client.Consumers {
 			end, known := ends[consumer.Queue]
 			if !known {
@@ -124,7 +130,7 @@ func (svc *clientService) localStreamClients(ctx context.Context, query admin.Cl
 			client.Consumers[i].Lag = max(end, consumer.Offset) - consumer.Offset
 		}
 	}
-	return clients
+	return found
 }
 
 // streamEnd returns a stream's next offset, or 0 if that cannot be learnt.
@@ -135,4 +141,8 @@ func (svc *clientService) streamEnd(ctx context.Context, stream admin.Ref) uint6
 	}
 	reply, _ := callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.Seek(r, q.ID, queue.Start{From: queue.FromNext}) })
 	return reply.Count
+}
+
+func (svc *clientService) closeLocal(_ context.Context, r closeRequest) int {
+	return svc.registry.Close(r.Reason, func(c admin.Connection) bool { return selects(r.ClientQuery, c) })
 }

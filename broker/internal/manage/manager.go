@@ -15,10 +15,10 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/backup"
 	"github.com/warrenmq/warren/broker/internal/browse"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/streams"
@@ -32,10 +32,8 @@ type Options struct {
 	Cluster  *cluster.Cluster
 	Core     *core.Core
 	Logins   *auth.Logins
-	AMQP     *amqp091.Server
+	Clients  *clients.Registry
 	Readers  *streams.Service
-	// Streams may be nil.
-	Streams StreamServer
 }
 
 // Manager is the management plane of one node. It only puts the parts together.
@@ -65,12 +63,11 @@ func Start(o Options) *Manager {
 		s         = o.Settings
 		node, now = o.Cluster.Name(), s.Clock.Now()
 		p         = peers.New(o.Cluster, s.Logger)
-		servers   = &protocolServers{o.AMQP, o.Streams}
-		alarms    = alarm.Start(node, s, o.Cluster.Mesh(), servers.block)
+		alarms    = alarm.Start(node, s, o.Cluster.Mesh(), o.Clients.SetBlocked)
 		board     = transfer.NewBoard(o.Core, node, s.Clock, s.Logger)
 
 		history        = stats.NewHistory(now, historyPoints)
-		trackedClients = newClientTracker(node, servers, s, history)
+		trackedClients = newClientTracker(o.Core, o.Clients, s, history)
 		trackedQueues  = &queueTrackers{cluster: o.Cluster, history: history, clock: s.Clock, byShard: map[shard.ID]*queueTracker{}}
 		counter        = newQueueCounter(p, trackedQueues)
 		order          = new(queueOrder)
@@ -89,9 +86,9 @@ func Start(o Options) *Manager {
 		marks: peers.NewShardRead(p, "marks", backup.ReadMarks), batches: peers.NewShardRead(p, "parcel", backup.ReadExportBatch),
 	}
 	m.metricsService = &metricsService{
-		cluster: o.Cluster, servers: servers, queues: trackedQueues, readers: o.Readers, alarms: alarms, settings: s, clusterName: m.ClusterName, started: now,
+		cluster: o.Cluster, clients: o.Clients, queues: trackedQueues, readers: o.Readers, alarms: alarms, settings: s, clusterName: m.ClusterName, started: now,
 	}
-	m.nodeService = &nodeService{cluster: o.Cluster, peers: p, servers: servers, alarms: alarms, history: history, order: order, settings: s, started: now}
+	m.nodeService = &nodeService{cluster: o.Cluster, peers: p, clients: o.Clients, alarms: alarms, history: history, order: order, settings: s, started: now}
 	m.nodeService.defineQuestions()
 	m.totalsService = &totalsService{
 		cluster: o.Cluster, peers: p, queues: trackedQueues, clients: trackedClients, clock: s.Clock, clusterName: m.ClusterName, listeners: m.localListeners,

@@ -2,12 +2,14 @@ package manage
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/streams"
@@ -19,7 +21,7 @@ import (
 // metricsService gives the numbers that Prometheus scrapes.
 type metricsService struct {
 	cluster     *cluster.Cluster
-	servers     *protocolServers
+	clients     *clients.Registry
 	queues      *queueTrackers
 	readers     *streams.Service
 	alarms      *alarm.Monitor
@@ -33,7 +35,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 	metrics := admin.Metrics{
 		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), ClusterID: state.Layout.ClusterID, Uptime: svc.settings.Clock.Now().Sub(svc.started),
 		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Replicas()),
-		Meter: svc.settings.Meter, Protocols: svc.servers.metrics(), ReadersOvertaken: svc.readers.Overtaken(),
+		Meter: svc.settings.Meter, Protocols: protocolMetrics(svc.clients.Totals()), ReadersOvertaken: svc.readers.Overtaken(),
 	}
 	for _, n := range state.Layout.Nodes() {
 		if !svc.cluster.Reachable(n.ID) {
@@ -134,4 +136,25 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],
 		DeadLettered: row[colDeadLetter], Dropped: row[colDrop],
 	}
+}
+
+func protocolMetrics(totals *clients.Totals) (protocols []admin.ProtocolMetrics) {
+	for _, protocol := range slices.Sorted(maps.Keys(totals.Protocols)) {
+		t, deliveries := totals.Protocols[protocol], map[string]admin.DeliveryMetrics{}
+		for name, kind := range map[string]queue.Kind{topology.Classic: queue.Classic, topology.Quorum: queue.Quorum, topology.Stream: queue.Stream} {
+			n := t.Deliveries[kind]
+			deliveries[name] = admin.DeliveryMetrics{
+				ConsumeManualAck: int64(n.Delivered), ConsumeAutoAck: int64(n.DeliveredNoAck), GetManualAck: int64(n.Got), GetAutoAck: int64(n.GotNoAck),
+				GetEmpty: int64(n.GotEmpty), Redelivered: int64(n.Redelivered), Acked: int64(n.Acked),
+			}
+		}
+		protocols = append(protocols, admin.ProtocolMetrics{
+			Protocol: protocol, ConnectionsOpened: int64(t.ConnectionsOpened), ConnectionsClosed: int64(t.ConnectionsClosed),
+			ChannelsOpened: int64(t.ChannelsOpened), ChannelsClosed: int64(t.ChannelsClosed),
+			Publishers: int64(t.Publishers), Consumers: int64(t.Consumers), BytesReceived: int64(t.BytesIn), BytesSent: int64(t.BytesOut),
+			Received: int64(t.Published), ReceivedInConfirmMode: int64(t.Confirmable), Routed: int64(t.Routed), Confirmed: int64(t.Confirmed),
+			UnroutableDropped: int64(t.Dropped), UnroutableReturned: int64(t.Returned), Sizes: t.Sizes(), Deliveries: deliveries,
+		})
+	}
+	return protocols
 }

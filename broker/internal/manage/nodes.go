@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/cluster"
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
@@ -27,7 +28,7 @@ import (
 type nodeService struct {
 	cluster  *cluster.Cluster
 	peers    *peers.Peers
-	servers  *protocolServers
+	clients  *clients.Registry
 	alarms   *alarm.Monitor
 	history  *stats.History
 	order    *queueOrder
@@ -95,7 +96,7 @@ func (svc *nodeService) localStats(context.Context, struct{}) *admin.NodeStats {
 		Resources: svc.alarms.Resources(), Version: version.Warren, RabbitMQVersion: version.RabbitMQ,
 		ProcessID: strconv.Itoa(os.Getpid()), Uptime: max(svc.settings.Clock.Now().Sub(svc.started).Milliseconds(), 0),
 		SampledAt: svc.history.LastTick(), Processors: runtime.GOMAXPROCS(0), Goroutines: runtime.NumGoroutine(),
-		DataDir: dataDir, ConfigFiles: orEmpty(svc.settings.ConfigFiles), Connections: svc.servers.connectionCount(),
+		DataDir: dataDir, ConfigFiles: orEmpty(svc.settings.ConfigFiles), Connections: int64(svc.clients.Len()),
 		Listeners: svc.localListeners(), Replicas: showReplicas(svc.cluster.Replicas()),
 	}
 }
@@ -126,7 +127,7 @@ func (svc *nodeService) Health() admin.Health {
 	self, known := svc.cluster.State().Layout.Node(svc.cluster.Self())
 	return admin.Health{
 		Alarms: svc.alarms.Alarms(), Listeners: svc.localListeners(), Isolated: svc.cluster.Isolated(),
-		Draining: known && self.Draining, Connections: svc.servers.connectionCount(),
+		Draining: known && self.Draining, Connections: int64(svc.clients.Len()),
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/broker/internal/protocol/amqp091"
+	"github.com/warrenmq/warren/broker/internal/clients"
+	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/meter"
@@ -20,10 +21,10 @@ const watchTime = 5 * time.Minute
 
 // clientTracker remembers what this node's clients do.
 type clientTracker struct {
-	node    string
-	servers *protocolServers
-	meter   *meter.Node
-	clock   clock.Clock
+	core     *core.Core
+	registry *clients.Registry
+	meter    *meter.Node
+	clock    clock.Clock
 
 	mu          sync.Mutex
 	flow, churn *stats.Table[struct{}]
@@ -36,10 +37,10 @@ type clientTracker struct {
 	watchedUntil          time.Time
 }
 
-func newClientTracker(node string, servers *protocolServers, s *settings.Settings, h *stats.History) *clientTracker {
+func newClientTracker(c *core.Core, registry *clients.Registry, s *settings.Settings, h *stats.History) *clientTracker {
 	width := len(clientCounters())
 	return &clientTracker{
-		node: node, servers: servers, meter: s.Meter, clock: s.Clock,
+		core: c, registry: registry, meter: s.Meter, clock: s.Clock,
 		flow:        stats.NewTable[struct{}](h, width, stats.Always),
 		churn:       stats.NewTable[struct{}](h, len(churnCounters()), stats.Always),
 		vhosts:      stats.NewTable[string](h, width, stats.Budgeted),
@@ -57,8 +58,7 @@ func (t *clientTracker) sample(now time.Time, thin bool) {
 		t.noteExchanges()
 	}
 	if now.Before(t.watchedUntil) {
-		t.noteConnections(false)
-		t.noteChannels(false)
+		t.noteClients(false, true)
 	} else if !t.watchedUntil.IsZero() {
 		t.watchedUntil = time.Time{}
 		t.connections.Clear()
@@ -77,14 +77,14 @@ func replace[K comparable](table *stats.Table[K], put func()) {
 
 // The note methods need the tracker's lock.
 
-func (t *clientTracker) noteTotals() amqp091.Totals {
-	totals := t.servers.totals()
-	t.flow.Put(struct{}{}, clientRow(totals.Counts), false, nil)
+func (t *clientTracker) noteTotals() *clients.Totals {
+	totals := t.registry.Totals()
+	t.flow.Put(struct{}{}, clientRow(&totals.Counts), false, nil)
 	t.churn.Put(struct{}{}, signed(totals.ConnectionsOpened, totals.ConnectionsClosed, totals.ChannelsOpened, totals.ChannelsClosed,
 		t.meter.QueuesDeclared.Load(), t.meter.QueuesCreated.Load(), t.meter.QueuesDeleted.Load()), false, nil)
 	replace(t.vhosts, func() {
-		for name, counts := range totals.VHosts {
-			t.vhosts.Put(name, clientRow(counts), false, nil)
+		for name, tally := range totals.VHosts {
+			t.vhosts.Put(name, clientRow(&tally.Counts), false, nil)
 		}
 	})
 	return totals
@@ -93,38 +93,50 @@ func (t *clientTracker) noteTotals() amqp091.Totals {
 func (t *clientTracker) noteExchanges() {
 	table := t.exchanges
 	replace(table, func() {
-		for _, x := range t.servers.amqp.Exchanges() {
+		for _, x := range t.core.ExchangeCounts() {
 			table.Put(admin.Ref{Name: x.Name, VHost: x.VHost}, signed(x.In, x.Out), false, nil)
 		}
 	})
 }
 
-func (t *clientTracker) noteConnections(baseline bool) []admin.Connection {
-	table, connections := t.connections, t.servers.connections()
-	replace(table, func() {
-		for i := range connections {
-			table.Put(connections[i].Name, []int64{connections[i].Received, connections[i].Sent}, baseline, nil)
+// noteClients samples and returns the connections and, if asked to, their channels.
+func (t *clientTracker) noteClients(baseline, withChannels bool) (all []client) {
+	connections := t.registry.Connections()
+	replace(t.connections, func() {
+		for _, c := range connections {
+			info := c.Describe()
+			t.connections.Put(info.Name, []int64{info.Received, info.Sent}, baseline, nil)
+			all = append(all, client{Connection: info})
 		}
 	})
-	return connections
+	if !withChannels {
+		return all
+	}
+	replace(t.channels, func() {
+		for i, c := range connections {
+			if lister, ok := c.Client().(clients.ChannelLister); ok {
+				for _, channel := range lister.Channels(&all[i].Connection) {
+					t.channels.Put(channel.Name, clientRow(&channel.Counts), baseline, nil)
+					all[i].Channels = append(all[i].Channels, channel.Channel)
+				}
+			}
+		}
+	})
+	return all
 }
 
-func (t *clientTracker) noteChannels(baseline bool) []amqp091.ChannelInfo {
-	table, channels := t.channels, t.servers.amqp.Channels()
-	replace(table, func() {
-		for i := range channels {
-			table.Put(channels[i].Name, clientRow(channels[i].Counts), baseline, nil)
-		}
-	})
-	return channels
+// clientRow is what a channel, or all the clients of a node or a vhost, have done.
+func clientRow(n *clients.Counts) []int64 {
+	d := n.Deliveries.Sum()
+	return signed(n.Published, n.Confirmed, n.Returned, n.Dropped, d.Delivered+d.DeliveredNoAck+d.Got+d.GotNoAck,
+		d.Delivered, d.DeliveredNoAck, d.Got, d.GotNoAck, d.GotEmpty, d.Redelivered, d.Acked)
 }
 
 // watch starts or prolongs the sampling of connections and channels. Their
 // rates begin at 0, as nothing is known of the time before.
 func (t *clientTracker) watch(now time.Time) {
 	if t.watchedUntil.IsZero() {
-		t.noteConnections(true)
-		t.noteChannels(true)
+		t.noteClients(true, true)
 	}
 	t.watchedUntil = now.Add(watchTime)
 }
@@ -154,44 +166,30 @@ type client struct {
 	Channels   []admin.Channel  `json:"channels,omitempty"`
 }
 
-func (t *clientTracker) readClients(_ context.Context, query admin.ClientQuery) (clients []client) {
-	type channelKey struct {
-		connection string
-		number     int
-	}
-	consumers, consuming := map[channelKey][]amqp091.ConsumerInfo{}, map[string]bool{}
-	if query.Channels {
-		for _, c := range t.servers.amqp.Consumers() {
-			key := channelKey{c.Connection, c.Channel}
-			consumers[key] = append(consumers[key], c)
-			consuming[c.Connection] = consuming[c.Connection] || c.Queue == query.Queue
-		}
-	}
-	now, position := t.clock.Now(), map[string]int{}
+func (c client) consumes(queue string) bool {
+	return slices.ContainsFunc(c.Channels, func(channel admin.Channel) bool {
+		return slices.ContainsFunc(channel.Consumers, func(consumer admin.Consumer) bool { return consumer.Queue.Name == queue })
+	})
+}
+
+func (t *clientTracker) readClients(_ context.Context, query admin.ClientQuery) (found []client) {
+	now := t.clock.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.watch(now)
-	for _, c := range t.noteConnections(false) {
-		if !selects(query, c.Name, c.VHost, c.User) || query.Queue != "" && !consuming[c.Name] {
+	for _, c := range t.noteClients(false, query.Channels) {
+		info := &c.Connection
+		if !selects(query, *info) || query.Queue != "" && !c.consumes(query.Queue) {
 			continue
 		}
-		traffic := t.connections.Read(c.Name, now)
-		c.ReceivedDetails, c.SentDetails = sampleTimes{}.details(traffic, forCounters, 0), sampleTimes{}.details(traffic, forCounters, 1)
-		c.Node, c.Type = t.node, "network"
-		c.ProvidedName, _ = c.ClientProperties["connection_name"].(string)
-		position[c.Name], clients = len(clients), append(clients, client{Connection: c})
-	}
-	if !query.Channels {
-		return clients
-	}
-	for _, info := range t.noteChannels(false) {
-		if i, selected := position[info.Connection]; selected {
-			channel := showChannel(&clients[i].Connection, &info, consumers[channelKey{info.Connection, info.Number}])
-			channel.Flow = sampleTimes{}.flowIfAny(t.channels.Read(info.Name, now), 0, clientCounters())
-			clients[i].Channels = append(clients[i].Channels, channel)
+		traffic := t.connections.Read(info.Name, now)
+		info.ReceivedDetails, info.SentDetails = sampleTimes{}.details(traffic, forCounters, 0), sampleTimes{}.details(traffic, forCounters, 1)
+		for i, channel := range c.Channels {
+			c.Channels[i].Flow = sampleTimes{}.flowIfAny(t.channels.Read(channel.Name, now), 0, clientCounters())
 		}
+		found = append(found, c)
 	}
-	return clients
+	return found
 }
 
 // addTotals adds this node's clients to the sums for a request's scopes.
@@ -205,15 +203,20 @@ func (t *clientTracker) addTotals(request totalsRequest, now time.Time, sums []t
 		sum.Flow = readScope(scope, t.flow, t.vhosts, now, times)
 		if scope.All {
 			sum.Churn = t.churn.Read(struct{}{}, now, times...)
-			sum.Objects = admin.ObjectTotals{Connections: int64(all.Connections), Channels: int64(all.Channels), Consumers: int64(all.Consumers)}
+			sum.Objects = admin.ObjectTotals{Consumers: int64(all.Consumers)}
+			countOpen(&sum.Objects, &all.Tally)
 		} else if request.CountClients {
 			sum.Objects.Consumers = sum.Depth.Value(colConsumers)
-			for _, c := range t.servers.connections() {
-				if scope.Has(c.VHost) {
-					sum.Objects.Connections++
-					sum.Objects.Channels += int64(c.ChannelCount)
+			for vhost, tally := range all.VHosts {
+				if scope.Has(vhost) {
+					countOpen(&sum.Objects, tally)
 				}
 			}
 		}
 	}
+}
+
+func countOpen(objects *admin.ObjectTotals, t *clients.Tally) {
+	objects.Connections += int64(t.ConnectionsOpened - t.ConnectionsClosed)
+	objects.Channels += int64(t.ChannelsOpened - t.ChannelsClosed)
 }

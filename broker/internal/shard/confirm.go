@@ -86,7 +86,7 @@ func (c *confirmer) addRuns(run tagRun, refused []indexRange, applied bool) []in
 			stop = min(end, refused[0].first)
 		}
 		next := Run{run.tag + uint64(at-run.index), run.tag + uint64(stop-1-run.index), applied && !hit, hit}
-		if n := len(c.runs); n > 0 && c.runs[n-1].leadsTo(next) {
+		if n := len(c.runs); n > 0 && c.runs[n-1].LeadsTo(next) {
 			c.runs[n-1].Last = next.Last
 		} else {
 			c.runs = append(c.runs, next)
@@ -96,7 +96,8 @@ func (c *confirmer) addRuns(run tagRun, refused []indexRange, applied bool) []in
 	return refused
 }
 
-func (r Run) leadsTo(next Run) bool {
+// LeadsTo reports whether next continues the run with the same outcome.
+func (r Run) LeadsTo(next Run) bool {
 	return r.Last+1 == next.First && r.OK == next.OK && r.Refused == next.Refused
 }
 

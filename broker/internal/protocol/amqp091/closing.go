@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/queue"
 )
 
@@ -25,55 +25,14 @@ var (
 	errAborted      = errors.New("aborted")
 )
 
-// asProtocolError returns err as the client should see it.
-func asProtocolError(err error) *amqp.Error {
-	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		return e
-	}
-	if e, ok := errors.AsType[*refusal.Error](err); ok {
-		return &amqp.Error{Code: replyCode(e.Kind), Text: e.Text}
-	}
-	return &amqp.Error{Code: amqp.InternalError, Text: err.Error()}
-}
-
-func replyCode(kind refusal.Kind) amqp.ReplyCode {
-	switch kind {
-	case refusal.Forbidden:
-		return amqp.AccessRefused
-	case refusal.NotFound:
-		return amqp.NotFound
-	case refusal.Locked:
-		return amqp.ResourceLocked
-	case refusal.Invalid:
-		return amqp.PreconditionFailed
-	case refusal.Exhausted:
-		return amqp.ResourceError
-	case refusal.NotAllowed:
-		return amqp.NotAllowed
-	case refusal.Unsupported:
-		return amqp.NotImplemented
-	default:
-		return amqp.InternalError
-	}
-}
-
-// blame names the method at fault in err, unless it names one already.
-func blame(cause amqp.MethodID, err error) error {
-	if err == nil {
-		return nil
-	}
-	e := *asProtocolError(err)
-	if e.Cause == 0 && e.Code != amqp.ConnectionForced {
-		e.Cause = cause
-	}
-	return &e
-}
+// Close implements clients.Handler and clients.Client.
+func (c *conn) Close(why error) { c.abort(asProtocolError(why)) }
 
 // abort makes the reader close the connection. The client is told the reason if
 // it is an *amqp.Error. Any goroutine may call it, with or without the lock.
 func (c *conn) abort(reason error) {
 	if c.ending.CompareAndSwap(nil, &reason) {
-		_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // If it is closed, the read has ended anyway.
+		_ = c.Conn.SetReadDeadline(time.Unix(1, 0)) // If it is closed, the read has ended anyway.
 	}
 	c.cancel()
 	go c.wakeWaiters()
@@ -91,7 +50,7 @@ const hangUpTimeout = time.Second
 // kill closes the socket at once.
 func (c *conn) kill() {
 	c.cancel()
-	socket := c.socket
+	socket := c.Conn
 	if secure, ok := socket.(*tls.Conn); ok {
 		socket = secure.NetConn() // Closing the TLS layer writes, which can block.
 	}
@@ -123,20 +82,18 @@ func (c *conn) finish(reason error) {
 		// Hanging up first would race with the client's handling of close-ok, and
 		// some then report a clean close as a lost connection.
 		c.readUntil(time.Now().Add(hangUpTimeout))
-		_, _ = io.Copy(io.Discard, c.socket) // It ends with the client's close or the deadline.
+		_, _ = io.Copy(io.Discard, c.Conn) // It ends with the client's close or the deadline.
 	} else if !errors.Is(reason, errWrongProtocol) {
 		return
 	}
 	c.awaitWriter()
-	if secure, ok := c.socket.(*tls.Conn); ok {
+	if secure, ok := c.Conn.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // A courtesy: the AMQP close has been said.
 	}
 }
 
 // release gives back the connection's deliveries, consumers and exclusive queues.
 func (c *conn) release(reason error) {
-	defer close(c.released)
-	defer c.server.retire(c)
 	c.flushChannels()
 	patience, outcome := drainTimeout, queue.RequeueFailed
 	e, refused := errors.AsType[*amqp.Error](reason)
@@ -157,12 +114,12 @@ func (c *conn) release(reason error) {
 	departures, done := c.detachChannels(outcome, !refused && !errors.Is(reason, errClientClosed)), make(chan struct{})
 	go func() {
 		defer close(done)
-		defer c.survivePanic()
+		defer c.surviveBug()
 		// A node that stops does not wait here: its shards drain their links.
 		ctx, cancel := context.WithTimeout(c.server.life, patience)
 		defer cancel()
 		for _, d := range departures {
-			d.await(ctx, c.session)
+			d.Await(ctx)
 		}
 		c.session.Close()
 	}()
@@ -176,14 +133,14 @@ func (c *conn) release(reason error) {
 	}
 }
 
-func (c *conn) detachChannels(outcome queue.Outcome, clientGone bool) []departure {
+func (c *conn) detachChannels(outcome queue.Outcome, clientGone bool) (departures []core.Departure) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.out.broken = c.out.broken || clientGone
-	var departures []departure
-	for _, ch := range c.channels {
+	c.mu.Unlock()
+	channels, _ := c.snapshot()
+	for _, ch := range channels {
 		departures = append(departures, ch.detach(outcome))
-		ch.remove()
+		ch.remove(false)
 	}
 	return departures
 }
@@ -232,10 +189,10 @@ func (c *conn) answerCrossingClose() {
 // discardInput is for when frames can no longer be told apart.
 func (c *conn) discardInput() {
 	c.awaitWriter()
-	if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite() // Without it the client only waits a little longer.
 	}
-	_, _ = io.Copy(io.Discard, c.socket) // It ends with the client's close or the deadline.
+	_, _ = io.Copy(io.Discard, c.Conn) // It ends with the client's close or the deadline.
 }
 
 // awaitWriter returns once all output is written, or the socket is closed.
@@ -251,7 +208,7 @@ func (c *conn) logClose(reason error) {
 	level := slog.LevelWarn
 	e, refused := errors.AsType[*amqp.Error](reason)
 	switch {
-	case c.bytesIn.Load() == 0 && errors.Is(reason, io.EOF):
+	case c.BytesIn.Load() == 0 && errors.Is(reason, io.EOF):
 		level = slog.LevelDebug // A health check that only connects.
 	case errors.Is(reason, errClientClosed), refused && e.Code == amqp.ConnectionForced:
 		level = slog.LevelInfo
@@ -259,5 +216,5 @@ func (c *conn) logClose(reason error) {
 		reason = errors.New("the client closed the socket without closing the connection")
 	}
 	c.server.log.Log(context.Background(), level, "closing AMQP connection",
-		"connection", c.name, "user", c.client.user, "vhost", c.client.vhost, "reason", reason.Error())
+		"connection", c.Name, "user", c.client.user, "vhost", c.client.vhost, "reason", reason.Error())
 }

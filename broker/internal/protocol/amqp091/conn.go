@@ -2,18 +2,14 @@ package amqp091
 
 import (
 	"context"
-	"crypto/tls"
-	"net"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/auth"
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/shard"
 )
 
 // client is what the handshake settled. It does not change afterwards.
@@ -21,8 +17,6 @@ type client struct {
 	principal              auth.Principal
 	user, vhost, mechanism string
 	properties             amqp.Table
-	tls                    *tls.ConnectionState
-	connectedAt            time.Time
 	channelMax             uint16
 	frameMax               int
 	heartbeat              time.Duration
@@ -30,28 +24,19 @@ type client struct {
 	wantsBlocked, wantsCancel bool
 }
 
-// conn is one client connection.
+// conn is one client connection. It is a clients.Handler and, once it is open, a clients.Client.
 type conn struct {
+	*clients.Socket
 	server  *Server
-	socket  net.Conn
-	name    string
 	client  client
 	session *core.Session
 
 	// ctx ends every wait on the connection's behalf.
-	ctx      context.Context
-	cancel   context.CancelFunc
-	ending   atomic.Pointer[error] // Why it was aborted.
-	released chan struct{}         // Closed once it holds no deliveries or queues.
-	workers  sync.WaitGroup
-
-	bytesIn   atomic.Uint64
-	listening atomic.Bool  // The reader is waiting for the client.
-	live      atomic.Int32 // Channels that are open and not closing.
-	throttled atomic.Int32 // Channels that wait for a shard to take more.
-	staged    atomic.Int64 // Bytes in unfinished messages and transactions.
-
-	admitted bool // Guarded by the server's lock.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	ending  atomic.Pointer[error] // Why it was aborted.
+	workers sync.WaitGroup
+	live    atomic.Int32 // Channels that are open and not closing.
 
 	// The reader's own.
 	in      input
@@ -64,31 +49,14 @@ type conn struct {
 	out      output
 	beat     heartbeat
 	channels map[uint16]*channel
-	links    linkSet // Links with settles or credit to flush.
-	backlog  int     // Bytes of frames that wait for workers.
-	grown    int64   // Credit that consumers have beyond their first.
-	blocked  int     // Channels that wait for an alarm to clear.
-	scratch  []byte
-	past     *tally // Of channels that have closed.
-	opened   uint64 // Channels, ever.
+	backlog  int             // Bytes of frames that wait for workers.
+	past     *clients.Counts // Of channels that have closed.
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
-	c := &conn{
-		server: s, socket: socket, name: socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String(),
-		released: make(chan struct{}), channels: map[uint16]*channel{},
-	}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.changed.L, c.out.conn = &c.mu, c
-	c.in = input{buffer: make([]byte, idleReadSize), maxPayload: largestLoginFrame}
-	return c
-}
-
-// serve is the reader.
-func (c *conn) serve() {
-	defer c.server.forget(c)
+// Serve implements clients.Handler. It is the connection's reader.
+func (c *conn) Serve() {
 	defer c.kill()
-	defer c.survivePanic()
+	defer c.surviveBug()
 	c.finish(c.converse())
 }
 
@@ -96,7 +64,7 @@ func (c *conn) serve() {
 func (c *conn) converse() (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			err = c.faulted(fault)
+			err = c.bug(fault)
 		}
 	}()
 	if err := c.handshake(); err != nil {
@@ -113,16 +81,15 @@ func (c *conn) converse() (err error) {
 	}
 }
 
-// survivePanic, deferred, confines a bug to the connection that met it.
-func (c *conn) survivePanic() {
+// surviveBug, deferred, confines a panic to the connection that met it.
+func (c *conn) surviveBug() {
 	if fault := recover(); fault != nil {
-		c.abort(c.faulted(fault))
+		c.abort(c.bug(fault))
 	}
 }
 
-func (c *conn) faulted(fault any) error {
-	c.server.log.Error("bug in an AMQP connection; please report it", "connection", c.name, "panic", fault, "stack", string(debug.Stack()))
-	return amqp.Errorf(amqp.InternalError, "the broker met a bug; its log has the details")
+func (c *conn) bug(fault any) error {
+	return asProtocolError(clients.Bug(c.server.log.With("connection", c.Name), fault))
 }
 
 func (c *conn) dispatch(f amqp.Frame) error {
@@ -133,13 +100,13 @@ func (c *conn) dispatch(f amqp.Frame) error {
 		return amqp.Errorf(amqp.UnexpectedFrame, "type 8: heartbeat on channel %d", f.Channel)
 	}
 	ch := c.current
-	if ch == nil || ch.number != f.Channel || ch.leaving {
+	if ch == nil || ch.number != f.Channel || ch.worker.leaving {
 		if ch = c.channelFor(f.Channel); ch == nil {
 			return c.openChannel(f)
 		}
 		c.current = ch
 	}
-	return ch.accept(f)
+	return ch.worker.accept(f)
 }
 
 // channelFor returns an open channel, or nil.
@@ -147,7 +114,7 @@ func (c *conn) channelFor(number uint16) *channel {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A frame that follows a close may be for the next channel of that number.
-	for ch := c.channels[number]; ch != nil && ch.leaving && ch.busy.Load() && c.ctx.Err() == nil; ch = c.channels[number] {
+	for ch := c.channels[number]; ch != nil && ch.worker.leaving && ch.worker.busy.Load() && c.ctx.Err() == nil; ch = c.channels[number] {
 		c.changed.Wait()
 	}
 	return c.channels[number]
@@ -187,27 +154,11 @@ func decodeOwn(f amqp.Frame) (amqp.Method, error) {
 // flushChannels sends the shards what the reader has gathered, and the client what it has staged.
 func (c *conn) flushChannels() {
 	for _, ch := range c.dirty {
-		if ch.listed = false; !ch.busy.Load() {
+		if ch.worker.listed = false; !ch.worker.busy.Load() {
 			ch.flush()
 		}
 	}
 	clear(c.dirty)
 	c.dirty = c.dirty[:0]
 	c.writeNow()
-}
-
-// linkSet is the links that hold unflushed commands. It is rarely above one or two.
-type linkSet []*shard.Link
-
-func (s *linkSet) add(l *shard.Link) {
-	if l != nil && !slices.Contains(*s, l) {
-		*s = append(*s, l)
-	}
-}
-
-func (s *linkSet) flush() {
-	for _, l := range *s {
-		l.Flush()
-	}
-	*s = (*s)[:0]
 }

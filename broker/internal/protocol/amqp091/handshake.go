@@ -1,8 +1,7 @@
 package amqp091
 
 import (
-	"crypto/tls"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/internal/version"
 )
 
 const (
@@ -27,8 +25,9 @@ var errWrongProtocol = errors.New("the client does not speak AMQP 0-9-1")
 func (c *conn) handshake() error {
 	timeout := c.server.settings.Protocol.HandshakeTimeout
 	c.readUntil(time.Now().Add(timeout))
-	for _, step := range [...]func() error{c.secure, c.greet, c.logIn, c.tune, c.open} {
-		if err := step(); errors.Is(err, os.ErrDeadlineExceeded) {
+	secure := func() error { return c.Secure(c.ctx, c.in.deadline) }
+	for _, step := range [...]func() error{secure, c.greet, c.logIn, c.tune, c.open} {
+		if err := step(); errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 			return fmt.Errorf("the handshake took longer than %v", timeout)
 		} else if err != nil {
 			return err
@@ -36,21 +35,7 @@ func (c *conn) handshake() error {
 	}
 	c.readUntil(time.Time{})
 	c.writeNow() // The client need not wait for the log.
-	c.server.log.Info("accepted AMQP connection", "connection", c.name, "user", c.client.user, "vhost", c.client.vhost)
-	return nil
-}
-
-func (c *conn) secure() error {
-	socket, ok := c.socket.(*tls.Conn)
-	if !ok {
-		return nil
-	}
-	limit := time.AfterFunc(time.Until(c.in.deadline), c.kill) // The deadline covers only reads.
-	defer limit.Stop()
-	if err := socket.HandshakeContext(c.ctx); err != nil {
-		return fmt.Errorf("TLS handshake: %w", err)
-	}
-	c.client.tls = new(socket.ConnectionState())
+	c.server.log.Info("accepted AMQP connection", "connection", c.Name, "user", c.client.user, "vhost", c.client.vhost)
 	return nil
 }
 
@@ -73,53 +58,6 @@ func (c *conn) greet() error {
 		VersionMinor: 9, Properties: c.server.properties(), Mechanisms: strings.Join(c.server.logins.Mechanisms(c.peer()), " "), Locales: "en_US",
 	})
 	return nil
-}
-
-// properties builds the server's properties again only when the cluster is renamed.
-func (s *Server) properties() amqp.Table {
-	name, known := s.clusterName(), s.identity.Load()
-	if known == nil || known.clusterName != name {
-		known = &identity{name, serverProperties(name)}
-		s.identity.Store(known)
-	}
-	return known.properties
-}
-
-type identity struct {
-	clusterName string
-	properties  amqp.Table
-}
-
-// serverProperties names RabbitMQ as the product, because clients switch features on by it.
-func serverProperties(clusterName string) amqp.Table {
-	var capabilities amqp.Table
-	for _, name := range [...]string{
-		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
-	} {
-		capabilities = append(capabilities, amqp.Field{Name: name, Value: amqp.Bool(true)})
-	}
-	return amqp.Table{
-		{Name: "capabilities", Value: amqp.Nested(capabilities)},
-		{Name: "cluster_name", Value: amqp.String(clusterName)},
-		{Name: "copyright", Value: amqp.String("Copyright the Warren authors")},
-		{Name: "information", Value: amqp.String("Warren, a RabbitMQ-compatible broker. Licensed under the Apache License 2.0.")},
-		{Name: "platform", Value: amqp.String("Warren")},
-		{Name: "product", Value: amqp.String("RabbitMQ")},
-		{Name: "version", Value: amqp.String(version.RabbitMQ)},
-		{Name: "warren_version", Value: amqp.String(version.Warren)},
-	}
-}
-
-func (s *Server) clusterName() string {
-	var name string
-	if raw, ok := s.core.State().Global("cluster_name"); ok && json.Unmarshal(raw, &name) == nil {
-		return name
-	}
-	if name = s.settings.Cluster.Name; name != "" {
-		return name
-	}
-	return "warren"
 }
 
 // expect returns the handshake's next method, which has to be an M.
@@ -182,19 +120,10 @@ func (c *conn) open() error {
 	if err != nil {
 		return err
 	}
-	if c.server.lease.Isolated() {
-		return errIsolated()
-	}
-	c.client.vhost, c.client.connectedAt = m.VHost, c.server.settings.Clock.Now()
-	c.session, err = c.server.core.Connect(c.client.principal, m.VHost, func(reason string) { c.abort(forced(reason)) })
-	if err == nil {
-		err = c.server.admit(c)
-	}
-	if err != nil {
+	c.client.vhost = m.VHost
+	if c.session, err = c.server.core.Connect(c.client.principal, m.VHost, c); err != nil {
 		return blame(m.ID(), err)
 	}
 	c.send(&amqp.ConnectionOpenOK{})
 	return nil
 }
-
-func errIsolated() error { return forced("this node cannot reach a majority of its cluster") }

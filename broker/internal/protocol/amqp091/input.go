@@ -52,19 +52,19 @@ func (c *conn) fill(need int) error {
 		size = nextReadSize(size, need)
 	}
 	c.rebuffer(size)
-	c.listening.Store(true)
-	defer c.listening.Store(false)
+	c.Listening.Store(true)
+	defer c.Listening.Store(false)
 	c.awaitRoom()
 	for {
 		// An abort sets the socket's deadline after its reason, so either is seen.
 		if c.ending.Load() != nil && !c.parting {
 			return errAborted
 		}
-		n, err := c.socket.Read(in.buffer[in.end:])
+		n, err := c.Conn.Read(in.buffer[in.end:])
 		if n > 0 {
 			in.end += n
 			in.peak = max(in.peak, in.end)
-			c.bytesIn.Add(uint64(n))
+			c.BytesIn.Add(uint64(n))
 			return nil
 		}
 		if err == nil {
@@ -126,5 +126,5 @@ func (c *conn) renewReadDeadline() {
 	if deadline.IsZero() && len(c.in.buffer) > idleReadSize {
 		deadline = time.Now().Add(shrinkInterval)
 	}
-	_ = c.socket.SetReadDeadline(deadline) // It fails only on a closed socket, as the read will.
+	_ = c.Conn.SetReadDeadline(deadline) // It fails only on a closed socket, as the read will.
 }

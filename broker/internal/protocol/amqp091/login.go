@@ -9,7 +9,7 @@ import (
 )
 
 func (c *conn) peer() auth.Peer {
-	return auth.Peer{Address: c.socket.RemoteAddr(), TLS: c.client.tls, FieldTables: true}
+	return auth.Peer{Address: c.Conn.RemoteAddr(), TLS: c.TLS, FieldTables: true}
 }
 
 func (c *conn) logIn() error {
@@ -23,7 +23,6 @@ func (c *conn) logIn() error {
 	if errors.Is(err, auth.ErrMechanism) {
 		return c.refuseSilently(err)
 	}
-	c.server.countLogin(err == nil)
 	if err == nil {
 		c.client.principal, c.client.user = principal, principal.Name()
 		return nil

@@ -1,19 +1,15 @@
 package amqp091
 
 import (
-	"strings"
-
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/queue"
 )
 
 func (ch *channel) method(id amqp.MethodID, payload []byte) error {
 	switch id {
 	case amqp.BasicPublishID:
-		return ch.beginPublish(payload)
+		return ch.publishing.begin(payload)
 	case amqp.BasicAckID:
 		var m amqp.BasicAck
 		if err := m.Decode(payload); err != nil {
@@ -42,17 +38,24 @@ func requeueOrDiscard(requeue bool, how queue.Outcome) queue.Outcome {
 	return queue.Discard
 }
 
+func (ch *channel) settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+	if ch.tx != nil {
+		return ch.tx.Settle(tag, multiple, outcome)
+	}
+	return ch.consuming.subscriber.Settle(tag, multiple, outcome)
+}
+
 // request carries out a method that may wait.
 func (ch *channel) request(m amqp.Method) error {
-	ctx, session := ch.conn.ctx, ch.conn.session
 	switch m := m.(type) {
 	case *amqp.ChannelOpen:
 		return amqp.Errorf(amqp.ChannelError, "second 'channel.open' seen")
 	case *amqp.ChannelClose:
-		ch.close()
+		ch.detach(queue.RequeueFailed).Await(ch.conn.ctx)
+		ch.remove(true)
 		return nil
 	case *amqp.ChannelCloseOK:
-		return nil // For an earlier channel of this number, which both sides closed at once.
+		return nil // It is for an earlier channel of this number, which both sides closed at once.
 	case *amqp.ChannelFlow:
 		if !m.Active {
 			return amqp.Errorf(amqp.NotImplemented, "active=false")
@@ -61,63 +64,38 @@ func (ch *channel) request(m amqp.Method) error {
 	case *amqp.AccessRequest:
 		return ch.answer(false, &amqp.AccessRequestOK{Ticket: 1}, nil)
 
-	case *amqp.ExchangeDeclare:
-		_, err := session.DeclareExchange(ctx, core.ExchangeSpec{
-			Name: m.Exchange, Type: m.Type, Passive: m.Passive, Durable: m.Durable,
-			AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
-		})
-		return ch.answer(m.NoWait, &amqp.ExchangeDeclareOK{}, err)
-	case *amqp.ExchangeDelete:
-		return ch.answer(m.NoWait, &amqp.ExchangeDeleteOK{}, session.DeleteExchange(ctx, m.Exchange, m.IfUnused))
-	case *amqp.ExchangeBind:
-		return ch.answer(m.NoWait, &amqp.ExchangeBindOK{}, session.Bind(ctx, exchangeBinding(m)))
-	case *amqp.ExchangeUnbind:
-		return ch.answer(m.NoWait, &amqp.ExchangeUnbindOK{}, session.Unbind(ctx, exchangeBinding((*amqp.ExchangeBind)(m))))
-
-	case *amqp.QueueDeclare:
-		return ch.declareQueue(m)
-	case *amqp.QueueBind:
-		binding, err := ch.queueBinding(m.Queue, m.Exchange, m.RoutingKey, m.Arguments)
-		if err != nil {
-			return err
-		}
-		return ch.answer(m.NoWait, &amqp.QueueBindOK{}, session.Bind(ctx, binding))
-	case *amqp.QueueUnbind:
-		binding, err := ch.queueBinding(m.Queue, m.Exchange, m.RoutingKey, m.Arguments)
-		if err != nil {
-			return err
-		}
-		return ch.answer(false, &amqp.QueueUnbindOK{}, session.Unbind(ctx, binding))
-	case *amqp.QueuePurge:
-		return ch.purgeQueue(m)
-	case *amqp.QueueDelete:
-		return ch.deleteQueue(m)
-
 	case *amqp.BasicQos:
-		return ch.qos(m)
+		return ch.consuming.qos(m)
 	case *amqp.BasicConsume:
-		return ch.consume(m)
+		return ch.consuming.consume(m)
 	case *amqp.BasicCancel:
-		return ch.cancel(m)
+		return ch.answer(m.NoWait, &amqp.BasicCancelOK{ConsumerTag: m.ConsumerTag}, ch.consuming.cancel(m.ConsumerTag))
 	case *amqp.BasicCancelOK:
 		return nil // Some clients answer our basic.cancel, although it says no-wait.
 	case *amqp.BasicGet:
-		return ch.get(m)
+		return ch.consuming.get(m)
 	case *amqp.BasicRecover:
-		return ch.recover(m.Requeue, true)
+		return ch.consuming.recover(m.Requeue, func() { ch.send(&amqp.BasicRecoverOK{}) })
 	case *amqp.BasicRecoverAsync:
-		return ch.recover(m.Requeue, false)
+		return ch.consuming.recover(m.Requeue, func() {})
 
 	case *amqp.ConfirmSelect:
 		return ch.answer(m.NoWait, &amqp.ConfirmSelectOK{}, ch.selectConfirms())
 	case *amqp.TxSelect:
 		return ch.answer(false, &amqp.TxSelectOK{}, ch.selectTransactions())
 	case *amqp.TxCommit:
-		return ch.answer(false, &amqp.TxCommitOK{}, ch.commit())
+		if ch.tx == nil {
+			return errNotTransactional()
+		}
+		return ch.answer(false, &amqp.TxCommitOK{}, ch.tx.Commit(ch.conn.ctx))
 	case *amqp.TxRollback:
-		return ch.answer(false, &amqp.TxRollbackOK{}, ch.rollback())
+		if ch.tx == nil {
+			return errNotTransactional()
+		}
+		ch.tx.Rollback()
+		return ch.answer(false, &amqp.TxRollbackOK{}, nil)
 	}
-	return amqp.Errorf(amqp.CommandInvalid, "unimplemented method")
+	return ch.declaring.request(m)
 }
 
 // answer sends ok if the request succeeded and the client waits for it.
@@ -128,68 +106,30 @@ func (ch *channel) answer(noWait bool, ok amqp.Method, err error) error {
 	return err
 }
 
-func exchangeBinding(m *amqp.ExchangeBind) topology.Binding {
-	return topology.Binding{
-		Source: m.Source, Destination: exchange.Destination{Name: m.Destination, Exchange: true}, Key: m.RoutingKey, Arguments: m.Arguments,
-	}
+func errNotTransactional() error {
+	return amqp.Errorf(amqp.PreconditionFailed, "channel is not transactional")
 }
 
-func (ch *channel) queueBinding(name, source, key string, arguments amqp.Table) (topology.Binding, error) {
-	if name == "" && key == "" {
-		key = ch.lastQueue
+func (ch *channel) selectConfirms() error {
+	if ch.tx != nil {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
-	name, err := ch.queueName(name)
-	return topology.Binding{Source: source, Destination: exchange.Destination{Name: name}, Key: key, Arguments: arguments}, err
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	if ch.publishing.confirms == nil {
+		ch.publishing.confirms = new(confirmer)
+	}
+	return nil
 }
 
-// queueName reads an empty name as the channel's last declared queue.
-func (ch *channel) queueName(name string) (string, error) {
-	switch {
-	case name != "":
-		return name, nil
-	case ch.lastQueue != "":
-		return ch.lastQueue, nil
+func (ch *channel) selectTransactions() error {
+	if ch.publishing.confirms != nil {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
-	return "", amqp.Errorf(amqp.NotFound, "no previously declared queue")
-}
-
-// describeQueue names a queue as error texts do.
-func (ch *channel) describeQueue(name string) string {
-	return "queue '" + name + "' in vhost '" + ch.conn.client.vhost + "'"
-}
-
-func (ch *channel) declareQueue(m *amqp.QueueDeclare) error {
-	c := ch.conn
-	if m.Queue == replyQueue || strings.HasPrefix(m.Queue, replyPrefix) {
-		if m.Queue != replyQueue && !c.server.replies.exists(c.ctx, c.client.vhost, m.Queue) {
-			return amqp.Errorf(amqp.NotFound, "no %s", ch.describeQueue(m.Queue))
-		}
-		return ch.answer(m.NoWait, &amqp.QueueDeclareOK{Queue: m.Queue, Consumers: 1}, nil)
+	ch.conn.mu.Lock()
+	defer ch.conn.mu.Unlock()
+	if ch.tx == nil {
+		ch.tx = core.NewTransaction(ch.publishing.publisher, ch.consuming.subscriber)
 	}
-	declared, err := c.session.DeclareQueue(c.ctx, core.QueueSpec{
-		Name: m.Queue, Passive: m.Passive, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
-	})
-	if err != nil {
-		return err
-	}
-	ch.lastQueue = declared.Queue.Name
-	return ch.answer(m.NoWait, &amqp.QueueDeclareOK{Queue: ch.lastQueue, Messages: declared.Messages, Consumers: declared.Consumers}, nil)
-}
-
-func (ch *channel) purgeQueue(m *amqp.QueuePurge) error {
-	name, err := ch.queueName(m.Queue)
-	if err != nil {
-		return err
-	}
-	count, err := ch.conn.session.PurgeQueue(ch.conn.ctx, name)
-	return ch.answer(m.NoWait, &amqp.QueuePurgeOK{Messages: count}, err)
-}
-
-func (ch *channel) deleteQueue(m *amqp.QueueDelete) error {
-	name, err := ch.queueName(m.Queue)
-	if err != nil {
-		return err
-	}
-	count, err := ch.conn.session.DeleteQueue(ch.conn.ctx, name, m.IfUnused, m.IfEmpty)
-	return ch.answer(m.NoWait, &amqp.QueueDeleteOK{Messages: count}, err)
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/core"
 )
 
 // maxWaitingReplies bounds the output that a client's own requests have caused
@@ -21,11 +22,13 @@ type output struct {
 	// maxWaitingDirect bound. The rest is replies.
 	delivered, direct int
 	// carried lists the consumers that have deliveries in waiting.
-	carried, spare []*consumer
-	writing        bool
-	broken         bool // The client is gone, so what waits is never written.
-	sealed         bool // The connection's last frame has been added.
-	written        uint64
+	carried []*consumer
+	// progress is the writer's own: what each consumer has in the write that is under way.
+	progress []core.Progress
+	scratch  []byte // For the properties of a delivery.
+	writing  bool
+	broken   bool // The client is gone, so what waits is never written.
+	sealed   bool // The connection's last frame has been added.
 }
 
 // buffer returns where to append frames. Call wake afterwards.
@@ -74,6 +77,12 @@ func (c *conn) send(m amqp.Method) {
 	c.out.stage(0, m)
 }
 
+func (c *conn) wakeWriter() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.wake()
+}
+
 // writeNow writes what the reader has staged. If the socket takes it at once, which is
 // usual, that saves a writer and the wake-up of a thread.
 func (c *conn) writeNow() {
@@ -84,18 +93,16 @@ func (c *conn) writeNow() {
 	if !idle {
 		return
 	}
-	frames, carried := c.takeOutput()
-	done := 0
+	frames, done := c.takeOutput(), 0
 	if frames != nil && len(*frames) <= largestReaderWrite {
-		if done = writeWithoutWaiting(c.socket, *frames); done == len(*frames) {
+		if done = writeWithoutWaiting(c.Conn, *frames); done == len(*frames) {
 			c.server.buffers.giveBack(frames)
-			c.wrote(done, nil, carried, 0)
-			frames, carried = c.takeOutput()
-			done = 0
+			c.wrote(done, nil, 0)
+			frames, done = c.takeOutput(), 0
 		}
 	}
 	if frames != nil {
-		go c.writeFrom(frames, done, carried)
+		go c.writeFrom(frames, done)
 	}
 }
 
@@ -108,24 +115,20 @@ func (c *conn) awaitRoom() {
 }
 
 // write is the writer. All that gathers during one write goes out in the next.
-func (c *conn) write() {
-	frames, carried := c.takeOutput()
-	c.writeFrom(frames, 0, carried)
-}
+func (c *conn) write() { c.writeFrom(c.takeOutput(), 0) }
 
 // writeFrom starts with frames, of which the first done bytes are written already.
-func (c *conn) writeFrom(frames *[]byte, done int, carried []*consumer) {
-	defer c.survivePanic()
-	for ; frames != nil; frames, carried = c.takeOutput() {
+func (c *conn) writeFrom(frames *[]byte, done int) {
+	defer c.surviveBug()
+	for ; frames != nil; frames, done = c.takeOutput(), 0 {
 		began := time.Now()
-		n, err := c.socket.Write((*frames)[done:])
+		n, err := c.Conn.Write((*frames)[done:])
 		c.server.buffers.giveBack(frames)
-		c.wrote(done+n, err, carried, time.Since(began))
-		done = 0
+		c.wrote(done+n, err, time.Since(began))
 	}
 }
 
-func (c *conn) takeOutput() (frames *[]byte, carried []*consumer) {
+func (c *conn) takeOutput() (frames *[]byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.out
@@ -133,29 +136,28 @@ func (c *conn) takeOutput() (frames *[]byte, carried []*consumer) {
 	frames, o.waiting, o.delivered, o.direct = o.waiting, nil, 0, 0
 	if frames == nil || o.broken {
 		o.writing = false
-		return nil, nil
+		return nil
 	}
-	carried, o.carried, o.spare = o.carried, o.spare, nil
-	for _, cons := range carried {
-		cons.beginWrite()
+	for _, consumer := range o.carried {
+		o.progress = append(o.progress, consumer.takeProgress())
 	}
-	return frames, carried
+	clear(o.carried)
+	o.carried = o.carried[:0]
+	return frames
 }
 
-func (c *conn) wrote(n int, err error, carried []*consumer, took time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.out.written += uint64(n)
+func (c *conn) wrote(n int, err error, took time.Duration) {
+	o := &c.out
+	c.BytesOut.Add(uint64(n))
 	if err != nil {
-		c.out.broken = true
+		c.mu.Lock()
+		o.broken = true
+		c.mu.Unlock()
 		// The reader gets a moment for the acks and publishes that did arrive.
 		time.AfterFunc(closeTimeout, func() { c.abort(err) })
-		return
+	} else if len(o.progress) > 0 {
+		c.session.Written(o.progress, took)
 	}
-	for _, cons := range carried {
-		cons.endWrite(took)
-	}
-	c.links.flush()
-	clear(carried)
-	c.out.spare = carried[:0]
+	clear(o.progress)
+	o.progress = o.progress[:0]
 }

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp"
 )
@@ -10,107 +11,104 @@ import (
 // the socket is not read.
 const maxBacklog = 1 << 20
 
+// worker decides who owns a channel, and runs the goroutine that does so while one of the
+// channel's methods may wait.
+type worker struct {
+	channel *channel
+	// busy says that the goroutine is the owner. It changes under the connection's lock.
+	busy    atomic.Bool
+	backlog []byte // The frames that wait for it, under the same lock.
+
+	// The reader's own.
+	listed  bool // The channel is in conn.dirty.
+	leaving bool // Its close or close-ok has been read.
+}
+
 // accept handles a frame on the reader if it can, or else leaves it to a worker.
-func (ch *channel) accept(f amqp.Frame) error {
+func (w *worker) accept(f amqp.Frame) error {
 	quick := true
 	if f.Type == amqp.FrameMethod {
 		switch amqp.PeekMethod(f.Payload) {
 		case amqp.BasicPublishID, amqp.BasicAckID, amqp.BasicNackID, amqp.BasicRejectID:
 		case amqp.ChannelCloseID, amqp.ChannelCloseOKID:
-			ch.leaving, quick = true, false
+			w.leaving, quick = true, false
 		default:
 			quick = false
 		}
 	}
-	if !quick || ch.busy.Load() {
-		return ch.postpone(f)
+	if !quick || w.busy.Load() {
+		return w.postpone(f)
 	}
-	if !ch.listed {
-		ch.listed = true
-		ch.conn.dirty = append(ch.conn.dirty, ch)
+	if !w.listed {
+		w.listed = true
+		w.channel.conn.dirty = append(w.channel.conn.dirty, w.channel)
 	}
-	return ch.handle(f)
+	return w.channel.handle(f)
 }
 
-func (ch *channel) postpone(f amqp.Frame) error {
-	c := ch.conn
+func (w *worker) postpone(f amqp.Frame) error {
+	c := w.channel.conn
 	c.flushChannels()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.backlog > maxBacklog && c.ctx.Err() == nil {
-		c.listening.Store(c.out.congested()) // Then it is the client that holds things up.
+		c.Listening.Store(c.out.congested()) // Then it is the client that holds things up.
 		c.changed.Wait()
 	}
-	c.listening.Store(false)
+	c.Listening.Store(false)
 	if c.ctx.Err() != nil {
 		return errAborted
 	}
-	ch.backlog = f.Append(ch.backlog)
+	w.backlog = f.Append(w.backlog)
 	c.backlog += len(f.Payload) + amqp.FrameOverhead
-	if !ch.busy.Swap(true) {
-		c.workers.Go(ch.work)
+	if !w.busy.Swap(true) {
+		c.workers.Go(w.work)
 	}
 	return nil
 }
 
 // work owns the channel until its backlog is empty.
-func (ch *channel) work() {
-	c := ch.conn
-	defer c.survivePanic()
-	for frames := ch.takeBacklog(0); frames != nil; frames = ch.takeBacklog(len(frames)) {
+func (w *worker) work() {
+	c := w.channel.conn
+	defer c.surviveBug()
+	for frames := w.takeBacklog(0); frames != nil; frames = w.takeBacklog(len(frames)) {
 		for rest := frames; len(rest) > 0; {
 			f, size, err := amqp.CutFrame(rest, math.MaxInt32)
 			if c.awaitRoom(); err == nil {
 				err = c.ctx.Err()
 			}
 			if err == nil {
-				err = ch.handle(f)
+				err = w.channel.handle(f)
 			}
 			if err != nil {
-				ch.flush()
+				w.channel.flush()
 				c.abort(err)
 				return
 			}
 			rest = rest[size:]
 		}
-		ch.flush()
+		w.channel.flush()
 	}
 }
 
 // takeBacklog returns the waiting frames, or else hands the channel back to the reader.
-func (ch *channel) takeBacklog(handled int) (frames []byte) {
-	c := ch.conn
+func (w *worker) takeBacklog(handled int) (frames []byte) {
+	c := w.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.backlog -= handled
-	frames, ch.backlog = ch.backlog, nil
-	ch.busy.Store(frames != nil)
+	frames, w.backlog = w.backlog, nil
+	w.busy.Store(frames != nil)
 	c.changed.Broadcast()
 	return frames
 }
 
 // beforeWaiting flushes all that the owner has gathered, for other channels too.
-func (ch *channel) beforeWaiting() {
-	if !ch.busy.Load() {
-		ch.conn.flushChannels()
-		ch.listed, ch.conn.dirty = true, append(ch.conn.dirty, ch) // Its frame is not finished.
+func (w *worker) beforeWaiting() {
+	if !w.busy.Load() {
+		w.channel.conn.flushChannels()
+		w.listed, w.channel.conn.dirty = true, append(w.channel.conn.dirty, w.channel) // Its frame is not finished.
 		return
 	}
-	ch.flush()
-}
-
-// awaitShards takes as many answers as the channel has room for, and stops at the first
-// that is an error. Only a worker may wait like this.
-func (c *conn) awaitShards(answers <-chan error) error {
-	for range cap(answers) {
-		select {
-		case err := <-answers:
-			if err != nil {
-				return err
-			}
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		}
-	}
-	return nil
+	w.channel.flush()
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue"
 )
@@ -22,17 +22,15 @@ const partingTime = time.Second
 
 var errClientClosed = errors.New("closed by the client")
 
+// conn is one client connection. It is a clients.Handler and, once it is open, a clients.Client.
 type conn struct {
+	*clients.Socket
 	server *Server
-	socket net.Conn
-	secure bool
-	name   string
 	log    *slog.Logger
 	// ctx ends with the connection, and its cause says why.
-	ctx      context.Context
-	end      context.CancelCauseFunc
-	released chan struct{}
-	pumps    sync.WaitGroup
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	pumps sync.WaitGroup
 
 	// The handshake writes these, before anyone else can see the connection.
 	client  client
@@ -43,32 +41,28 @@ type conn struct {
 	chunk   openChunk
 	storing chan struct{} // One token for each offset on its way to a shard.
 
-	listening         atomic.Bool // Whether silence counts against the client.
-	blocked           atomic.Bool
-	warnedAt          atomic.Int64 // In Unix milliseconds.
-	bytesIn, bytesOut atomic.Uint64
+	warnedAt atomic.Int64 // In Unix milliseconds.
 
 	mu            sync.Mutex
 	out           output
-	pulse         pulse
+	heartbeat     *time.Timer
 	publishers    map[uint8]*publisher
 	subscriptions map[uint8]*subscription
 	correlation   uint32
 	counts        counts
 }
 
-func newConn(s *Server, socket net.Conn, secure bool) *conn {
+func (s *Server) open(socket *clients.Socket) clients.Handler {
 	c := &conn{
-		server: s, socket: socket, secure: secure, name: socket.RemoteAddr().String() + " -> " + socket.LocalAddr().String(),
-		released: make(chan struct{}), storing: make(chan struct{}, maxOffsetsInFlight),
+		Socket: socket, server: s, log: s.Settings.Logger.With("connection", socket.Name), storing: make(chan struct{}, maxOffsetsInFlight),
 		publishers: map[uint8]*publisher{}, subscriptions: map[uint8]*subscription{},
 	}
-	c.log = s.log.With("connection", c.name)
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
 
-func (c *conn) serve() {
+// Serve implements clients.Handler.
+func (c *conn) Serve() {
 	c.guard(func() error {
 		if err := c.handshake(); err != nil {
 			return err
@@ -76,8 +70,6 @@ func (c *conn) serve() {
 		return c.handleRequests()
 	})
 	c.release()
-	c.server.retire(c)
-	close(c.released)
 	c.part(context.Cause(c.ctx))
 	c.pumps.Wait()
 }
@@ -86,13 +78,21 @@ func (c *conn) serve() {
 func (c *conn) guard(work func() error) {
 	defer func() {
 		if bug := recover(); bug != nil {
-			c.log.Error("Panic in a stream connection", "panic", bug, "stack", string(debug.Stack()))
-			c.abort(&closeError{streamwire.CodeInternalError, "internal error: see the broker's log"})
+			c.Close(clients.Bug(c.log, bug))
 		}
 	}()
 	if err := work(); err != nil {
 		c.abort(err)
 	}
+}
+
+// Close implements clients.Handler and clients.Client.
+func (c *conn) Close(why error) {
+	last := &closeError{streamwire.CodeInternalError, why.Error()}
+	if e, _ := errors.AsType[*refusal.Error](why); e != nil && e.Kind == refusal.Disconnected {
+		last = &closeError{streamwire.CodeOK, e.Text}
+	}
+	c.abort(last)
 }
 
 // abort makes the connection end, from any goroutine. The first cause stands.
@@ -106,8 +106,8 @@ func (c *conn) abortLocked(cause error) {
 	if c.ctx.Err() == nil {
 		c.end(cause)
 		// These fail only on a socket that is closed already.
-		_ = c.socket.SetReadDeadline(time.Now())
-		_ = c.socket.SetWriteDeadline(time.Now().Add(partingTime))
+		_ = c.Conn.SetReadDeadline(time.Now())
+		_ = c.Conn.SetWriteDeadline(time.Now().Add(partingTime))
 	}
 }
 
@@ -118,7 +118,7 @@ func (c *conn) setDeadline(deadline time.Time) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	return c.socket.SetDeadline(deadline)
+	return c.Conn.SetDeadline(deadline)
 }
 
 func (c *conn) await(event <-chan struct{}) error {
@@ -137,8 +137,8 @@ func (c *conn) release() {
 		s.closeLocked()
 	}
 	clear(c.publishers)
-	if c.pulse.timer != nil {
-		c.pulse.timer.Stop()
+	if c.heartbeat != nil {
+		c.heartbeat.Stop()
 	}
 	c.mu.Unlock()
 	if c.session != nil {
@@ -151,7 +151,7 @@ func (c *conn) release() {
 func (c *conn) part(cause error) {
 	goodbye, _ := errors.AsType[*closeError](cause)
 	switch {
-	case errors.Is(cause, errClientClosed), c.bytesIn.Load() == 0 && errors.Is(cause, io.EOF):
+	case errors.Is(cause, errClientClosed), c.BytesIn.Load() == 0 && errors.Is(cause, io.EOF):
 		c.log.Debug("Stream connection closed")
 	case goodbye != nil && goodbye.code == streamwire.CodeOK:
 		c.log.Info("Closing a stream connection", "reason", cause)
@@ -168,11 +168,11 @@ func (c *conn) part(cause error) {
 	c.out.turn.Lock()
 	defer c.out.turn.Unlock()
 	c.write(c.ctx)
-	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = c.socket.SetReadDeadline(time.Now().Add(partingTime))
-		_, _ = io.Copy(io.Discard, c.socket)
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.Conn.SetReadDeadline(time.Now().Add(partingTime))
+		_, _ = io.Copy(io.Discard, c.Conn)
 	}
-	_ = c.socket.Close() // All has been said.
+	_ = c.Conn.Close() // All has been said.
 }
 
 func (c *conn) handleRequests() error {

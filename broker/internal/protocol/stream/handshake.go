@@ -2,7 +2,6 @@ package stream
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strconv"
@@ -26,8 +25,6 @@ type client struct {
 	principal              auth.Principal
 	user, vhost, mechanism string
 	properties             map[string]string
-	tls                    *tls.ConnectionState
-	connectedAt            time.Time
 	frameMax               int
 	heartbeat              time.Duration
 	// wantsCommitted says that it has asked for version 2 of Deliver, at any time.
@@ -36,14 +33,12 @@ type client struct {
 
 // handshake returns nil once the connection is open.
 func (c *conn) handshake() error {
-	if err := c.setDeadline(time.Now().Add(c.server.Settings.Protocol.HandshakeTimeout)); err != nil {
+	deadline := time.Now().Add(c.server.Settings.Protocol.HandshakeTimeout)
+	if err := c.setDeadline(deadline); err != nil {
 		return err
 	}
-	if socket, ok := c.socket.(*tls.Conn); ok {
-		if err := socket.Handshake(); err != nil {
-			return err
-		}
-		c.client.tls = new(socket.ConnectionState())
+	if err := c.Secure(c.ctx, deadline); err != nil {
+		return err
 	}
 	for c.session == nil {
 		r, err := c.nextRequest(handshakeFrameMax)
@@ -112,7 +107,7 @@ func (c *conn) exchangeVersions(r *request) error {
 	return nil
 }
 
-func (c *conn) peer() auth.Peer { return auth.Peer{Address: c.socket.RemoteAddr(), TLS: c.client.tls} }
+func (c *conn) peer() auth.Peer { return auth.Peer{Address: c.Conn.RemoteAddr(), TLS: c.TLS} }
 
 func (c *conn) offerMechanisms(r *request) error {
 	c.send(r.response(streamwire.CodeOK).Texts(c.server.Logins.Mechanisms(c.peer())))
@@ -179,12 +174,7 @@ func (c *conn) open(r *request) (err error) {
 	if c.client.vhost = r.Text(); r.Short {
 		return r.err()
 	}
-	c.client.connectedAt = c.server.Settings.Clock.Now()
-	c.session, err = c.server.Core.Connect(c.client.principal, c.client.vhost, func(reason string) { c.abort(&closeError{streamwire.CodeOK, reason}) })
-	if err == nil {
-		err = c.server.admit(c)
-	}
-	if err != nil {
+	if c.session, err = c.server.Core.Connect(c.client.principal, c.client.vhost, c); err != nil {
 		return c.refuseConnection(r, streamwire.CodeVHostRefused, err)
 	}
 	here := c.advertised()

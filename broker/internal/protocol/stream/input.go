@@ -54,10 +54,10 @@ func (c *conn) nextRequest(limit int) (*request, error) {
 func (c *conn) read(need int) error {
 	in := &c.in
 	c.makeRoom(need)
-	c.listening.Store(true)
-	n, err := c.socket.Read(in.buffer[in.end:])
-	c.listening.Store(false)
-	c.bytesIn.Add(uint64(n))
+	c.Listening.Store(true)
+	n, err := c.Conn.Read(in.buffer[in.end:])
+	c.Listening.Store(false)
+	c.BytesIn.Add(uint64(n))
 	in.end += n
 	if in.filled = in.end == len(in.buffer); n > 0 {
 		return nil // A lasting error comes again.

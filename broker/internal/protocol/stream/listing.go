@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/broker/internal/clients"
+	"github.com/warrenmq/warren/queue"
 )
 
 // counts are of messages. A sub-entry batch is one when published, as it has one
@@ -20,79 +21,37 @@ func (c *counts) add(more counts) {
 	c.delivered += more.delivered
 }
 
-// totals are a node's figures since it started.
-type totals struct {
-	counts
-	opened, closed            int64
-	bytesIn, bytesOut         uint64
-	publishers, subscriptions int
-}
+// Protocol implements clients.Client.
+func (c *conn) Protocol() string { return clients.Stream }
 
-func (c *conn) addTo(t *totals) {
+// Blocked implements clients.Client. The protocol has no way to tell the client.
+func (c *conn) Blocked(string) {}
+
+// Count implements clients.Client.
+func (c *conn) Count(t *clients.Tally) {
+	c.Socket.Count(t)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t.add(c.counts)
-	t.bytesIn += c.bytesIn.Load()
-	t.bytesOut += c.bytesOut.Load()
-	t.publishers += len(c.publishers)
-	t.subscriptions += len(c.subscriptions)
+	n := c.counts
+	t.PublishCounts.Add(&clients.PublishCounts{Published: n.published, Confirmable: n.published, Routed: n.published - n.errored, Confirmed: n.confirmed})
+	t.Deliveries[queue.Stream].DeliveredNoAck += n.delivered
+	t.Publishers += len(c.publishers)
+	t.Consumers += len(c.subscriptions)
 }
 
-// Metrics returns the node's figures, closed connections included.
-func (s *Server) Metrics() admin.ProtocolMetrics {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := s.history
-	for c, admitted := range s.conns {
-		if admitted {
-			c.addTo(&t)
-		}
-	}
-	return admin.ProtocolMetrics{
-		Protocol: "stream", ConnectionsOpened: t.opened, ConnectionsClosed: t.closed,
-		Publishers: int64(t.publishers), Consumers: int64(t.subscriptions), BytesReceived: int64(t.bytesIn), BytesSent: int64(t.bytesOut),
-		Received: int64(t.published), ReceivedInConfirmMode: int64(t.published), Routed: int64(t.published - t.errored), Confirmed: int64(t.confirmed),
-		Deliveries: map[string]admin.DeliveryMetrics{topology.Classic: {}, topology.Quorum: {}, topology.Stream: {ConsumeAutoAck: int64(t.delivered)}},
-	}
-}
-
-// Connections lists this node's connections, in no order.
-func (s *Server) Connections() (list []admin.Connection) {
-	for _, c := range s.admitted() {
-		list = append(list, c.describe())
-	}
-	return list
-}
-
-// Clients is Connections with what each has open. It leaves the lags to the caller.
-func (s *Server) Clients() (list []admin.StreamClient) {
-	for _, c := range s.admitted() {
-		list = append(list, c.describeFully())
-	}
-	return list
-}
-
-func (c *conn) describe() admin.Connection {
-	info := admin.Connection{
-		Name: c.name, Node: c.server.Cluster.Name(), VHost: c.client.vhost, User: c.client.user, State: "running", Type: "network", Protocol: "stream",
-		Mechanism: c.client.mechanism, ClientProperties: admin.Object{}, ProvidedName: c.client.properties["connection_name"],
-		ConnectedAt: c.client.connectedAt.UnixMilli(), FrameMax: c.client.frameMax, Heartbeat: int(c.client.heartbeat / time.Second),
-		Traffic: admin.Traffic{Received: int64(c.bytesIn.Load()), Sent: int64(c.bytesOut.Load())},
-	}
-	info.SetSocket(c.socket.LocalAddr(), c.socket.RemoteAddr(), c.client.tls)
+// Describe implements clients.Client.
+func (c *conn) Describe() admin.Connection {
+	info := c.Socket.Describe()
+	info.Protocol, info.Mechanism, info.ClientProperties = "stream", c.client.mechanism, admin.Object{}
+	info.FrameMax, info.Heartbeat = c.client.frameMax, int(c.client.heartbeat/time.Second)
 	for name, value := range c.client.properties {
 		info.ClientProperties[name] = value
-	}
-	if c.blocked.Load() {
-		info.State = "blocked"
-	} else if c.server.alarm.Load() != nil {
-		info.State = "blocking"
 	}
 	return info
 }
 
-func (c *conn) describeFully() admin.StreamClient {
-	info := c.describe()
+// Streams implements clients.StreamLister.
+func (c *conn) Streams(info admin.Connection) admin.StreamClient {
 	client := admin.StreamClient{Connection: info}
 	details := admin.StreamConnectionDetails{
 		ConnectionDetails: admin.ConnectionDetails{Name: info.Name, PeerHost: info.PeerHost, PeerPort: info.PeerPort}, Node: info.Node, User: info.User,

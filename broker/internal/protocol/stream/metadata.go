@@ -36,9 +36,7 @@ func (s *Server) advertised(secure bool) (e core.Endpoint) {
 
 // advertisedToPeers keeps other nodes from recommending one that is shutting down.
 func (s *Server) advertisedToPeers(secure bool) core.Endpoint {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+	if s.Acceptor.Life().Err() != nil {
 		return core.Endpoint{}
 	}
 	return s.advertised(secure)
@@ -57,7 +55,7 @@ func dialable(host string) string {
 }
 
 func (c *conn) advertised() core.Endpoint {
-	e, local := c.server.advertised(c.secure), endpointOf(c.socket.LocalAddr())
+	e, local := c.server.advertised(c.TLS != nil), endpointOf(c.Conn.LocalAddr())
 	return core.Endpoint{Host: cmp.Or(e.Host, local.Host), Port: cmp.Or(e.Port, local.Port)}
 }
 
@@ -66,7 +64,7 @@ func (c *conn) metadata(r *request) error {
 	if r.Short {
 		return r.err()
 	}
-	found := c.session.LocateStreams(c.ctx, names, c.advertised(), c.secure)
+	found := c.session.LocateStreams(c.ctx, names, c.advertised(), c.TLS != nil)
 	f := streamwire.NewFrame(streamwire.KeyMetadata | streamwire.ResponseBit).U32(r.correlation).Count(len(found.Nodes))
 	for i, node := range found.Nodes {
 		f = f.U16(uint16(i)).Text(node.Host).Count(node.Port)

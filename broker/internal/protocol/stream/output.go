@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -11,12 +10,8 @@ import (
 	"github.com/warrenmq/warren/internal/streamwire"
 )
 
-const (
-	// maxPending is how many bytes of answers may wait before requests stop being read.
-	maxPending = 1 << 20
-	// silentTicks is how many half heartbeat intervals a client may be silent for.
-	silentTicks = 4
-)
+// maxPending is how many bytes of answers may wait before requests stop being read.
+const maxPending = 1 << 20
 
 // output holds the frames, other than chunks, that wait for the socket.
 type output struct {
@@ -36,7 +31,7 @@ func (c *conn) send(f streamwire.Frame) {
 	c.sendLocked(f)
 }
 
-// sendLocked never blocks, so that a link's callback can use it.
+// sendLocked never blocks, so that the core's callbacks can use it.
 func (c *conn) sendLocked(f streamwire.Frame) {
 	o := &c.out
 	if o.closed {
@@ -81,10 +76,10 @@ func (c *conn) write(term context.Context, chunks ...[]byte) (delivered bool) {
 	if parts = slices.DeleteFunc(parts, func(part []byte) bool { return len(part) == 0 }); len(parts) == 0 {
 		return delivered
 	}
-	n, err := parts.WriteTo(c.socket)
-	if c.bytesOut.Add(uint64(n)); err != nil {
+	n, err := parts.WriteTo(c.Conn)
+	if c.BytesOut.Add(uint64(n)); err != nil {
 		c.abort(err)
-		_ = c.socket.Close() // Nothing may follow half a frame.
+		_ = c.Conn.Close() // Nothing may follow half a frame.
 		return false
 	}
 	return delivered
@@ -103,34 +98,24 @@ func (c *conn) awaitRoom() error {
 	if err := c.flushChunk(); err != nil {
 		return err
 	}
-	c.listening.Store(true) // The silence is the client's own doing.
-	defer c.listening.Store(false)
+	c.Listening.Store(true) // The silence is the client's own doing.
+	defer c.Listening.Store(false)
 	return c.await(room)
-}
-
-// pulse is guarded by conn.mu.
-type pulse struct {
-	timer   *time.Timer
-	bytesIn uint64 // At the previous tick.
-	silent  int
 }
 
 func (c *conn) startHeartbeat() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.client.heartbeat > 0 {
-		c.pulse.timer = time.AfterFunc(c.client.heartbeat/2, c.beat)
+		c.heartbeat = time.AfterFunc(c.client.heartbeat/2, c.beat)
 	}
 }
 
 func (c *conn) beat() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := &c.pulse
-	if in := c.bytesIn.Load(); in != p.bytesIn || !c.listening.Load() {
-		p.bytesIn, p.silent = in, 0
-	} else if p.silent++; p.silent == silentTicks {
-		c.abortLocked(fmt.Errorf("missed heartbeats from the client, timeout: %v", c.client.heartbeat))
+	if err := c.CheckPulse(c.client.heartbeat); err != nil {
+		c.abortLocked(err)
 	}
 	if c.ctx.Err() != nil {
 		return
@@ -138,5 +123,5 @@ func (c *conn) beat() {
 	if len(c.out.pending) == 0 {
 		c.sendLocked(streamwire.NewFrame(streamwire.KeyHeartbeat))
 	}
-	p.timer.Reset(c.client.heartbeat / 2)
+	c.heartbeat.Reset(c.client.heartbeat / 2)
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/internal/streamwire"
@@ -24,17 +23,17 @@ const (
 	idSize     = 8
 )
 
+// publisher sends chunks to one stream. It is a core.PublisherSink.
 type publisher struct {
 	conn      *conn
 	id        uint8
 	reference string
 	stream    *topology.Queue
-	link      *shard.Link
 
 	// These belong to the reading goroutine.
-	source  shard.Publisher
-	checked *topology.State // In which it was last found to have access.
-	target  []shard.Queue
+	core    *core.Publisher
+	checked *topology.State // The state in which it was last found to have access.
+	target  *topology.Queue // The stream as it is in that state.
 	lastTag uint64
 	highest uint64 // Of the ids that it has passed on, if lastTag is not 0.
 
@@ -75,8 +74,8 @@ func (c *conn) addPublisherLocked(id uint8, reference string, stream *topology.Q
 			return invalid("the connection has a publisher with id %d or reference %q already", id, reference)
 		}
 	}
-	p := &publisher{conn: c, id: id, reference: reference, stream: stream, link: c.server.Core.Link(stream)}
-	p.source.Confirm = p.confirm
+	p := &publisher{conn: c, id: id, reference: reference, stream: stream}
+	p.core = c.session.NewPublisher(p)
 	c.publishers[id] = p
 	return nil
 }
@@ -118,8 +117,9 @@ func (c *conn) publish(r *request) error {
 	if probe.Short {
 		return probe.err()
 	}
-	if err := c.outwaitHindrances(); err != nil {
-		return err
+	// A chunk that cannot be flushed has lost its connection, which ends the wait too.
+	if err := c.session.AwaitPublishing(c.ctx, func() { _ = c.flushChunk() }); err != nil {
+		return &closeError{streamwire.CodeStreamUnavailable, err.Error()}
 	}
 	p, refusal := c.findPublisher(id)
 	var refused []byte
@@ -143,28 +143,6 @@ func (c *conn) publish(r *request) error {
 	return nil
 }
 
-// outwaitHindrances returns once there is no alarm and this node's topology is current.
-func (c *conn) outwaitHindrances() error {
-	s := c.server
-	if s.alarm.Load() == nil && s.Cluster.Current() {
-		return nil
-	}
-	if err := c.flushChunk(); err != nil {
-		return err
-	}
-	c.blocked.Store(true)
-	defer c.blocked.Store(false)
-	for over := s.alarm.Load(); over != nil; over = s.alarm.Load() {
-		if err := c.await(*over); err != nil {
-			return err
-		}
-	}
-	if err := s.Cluster.AwaitCurrent(c.ctx); err != nil {
-		return &closeError{streamwire.CodeStreamUnavailable, err.Error()}
-	}
-	return nil
-}
-
 // findPublisher also says why it cannot publish. Changed permissions apply at once.
 func (c *conn) findPublisher(id uint8) (*publisher, streamwire.Code) {
 	c.mu.Lock()
@@ -182,7 +160,7 @@ func (c *conn) findPublisher(id uint8) (*publisher, streamwire.Code) {
 		if c.session.CheckQueue(stream.Name, core.Write) != nil {
 			return p, streamwire.CodeAccessRefused
 		}
-		p.checked, p.target = state, []shard.Queue{core.Ref(stream)}
+		p.checked, p.target = state, stream
 	}
 	return p, streamwire.CodeOK
 }
@@ -240,19 +218,21 @@ func (c *conn) flushChunk() error {
 	c.countLocked(p, counts{published: uint64(open.builder.Entries())})
 	c.mu.Unlock()
 	p.lastTag++
-	full := p.link.Publish(&p.source, p.lastTag, p.target, open.builder.Message())
-	if open.builder.Len() <= keptBuffer {
+	err := p.core.PublishTo(c.ctx, p.target, open.builder.Message(), p.lastTag)
+	if p.core.Flush(); open.builder.Len() <= keptBuffer {
 		c.server.builders.put(open.builder)
 	}
-	if full {
-		return p.link.Wait(c.ctx, &p.source)
-	}
-	p.link.Flush()
-	return nil
+	return err
 }
 
-// confirm is the link's callback.
-func (p *publisher) confirm(runs []shard.Run) {
+// Return implements core.PublisherSink. A chunk passes through no exchange, so none comes back.
+func (p *publisher) Return(*queue.Message) {}
+
+// BeforeWaiting implements core.PublisherSink. Each chunk is flushed as it is published.
+func (p *publisher) BeforeWaiting() {}
+
+// Confirm implements core.PublisherSink.
+func (p *publisher) Confirm(runs []core.Run) {
 	c := p.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()

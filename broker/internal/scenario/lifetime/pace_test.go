@@ -2,6 +2,7 @@ package lifetime_test
 
 import (
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -9,10 +10,28 @@ import (
 	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
+// paceInterval is how often a node measures a busy consumer's pace.
+const paceInterval = 50 * time.Millisecond
+
+// sprint has a consumer ack at a pace that makes its node read ahead for it, and fails
+// unless that happens. The queue began with total messages, and *acked are gone.
+func sprint(t *testing.T, b *bt.Node, queue string, total, prefetch int, acked *int, next func() amqp.Delivery) {
+	t.Helper()
+	const stretch = 100
+	for range stretch {
+		bt.Must(t, next().Ack(false))
+		*acked++
+	}
+	held := func() int { return total - *acked - b.Depth(queue) }
+	bt.Eventually(t, "the acks are committed", func() bool { return held() >= prefetch })
+	b.Clock.Advance(paceInterval)
+	bt.Eventually(t, "the queue has sent more than the prefetch", func() bool { return held() > prefetch+stretch/2 })
+}
+
 // A consumer this fast is sent messages ahead of its prefetch, as far as its node.
 // Nothing of that may show, whatever it does next.
 func TestFastConsumerAtPrefetchOneSeesStrictOrderAndKeepsNothingBack(t *testing.T) {
-	const total, stretch = 4000, 1000
+	const total = 600
 	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
 		b.Declare("jobs", kind)
 		bodies := bt.Numbered("job", total)
@@ -30,25 +49,23 @@ func TestFastConsumerAtPrefetchOneSeesStrictOrderAndKeepsNothingBack(t *testing.
 			}
 			return d
 		}
-		sprint := func() {
-			for range stretch {
-				bt.Must(t, next(false).Ack(false))
-				done++
-			}
-		}
+		speedUp := func() { sprint(t, b, "jobs", total, 1, &done, func() amqp.Delivery { return next(false) }) }
 
-		sprint()
+		speedUp()
 		bt.Must(t, next(false).Nack(false, true))
 		bt.Must(t, next(true).Ack(false))
 		done++
 
-		sprint()
+		speedUp()
 		stuck := next(false)
-		b.WantDepth("jobs", total-done-1)
+		bt.Eventually(t, "what was read ahead is back", func() bool {
+			b.Clock.Advance(paceInterval)
+			return b.Depth("jobs") == total-done-1
+		})
 		bt.Must(t, stuck.Ack(false))
 		done++
 
-		sprint()
+		speedUp()
 		next(false)
 		bt.Must(t, ch.Cancel("fast", false))
 		for _, d := range b.WantMessages("jobs", bodies[done+1:]...) {
@@ -60,7 +77,7 @@ func TestFastConsumerAtPrefetchOneSeesStrictOrderAndKeepsNothingBack(t *testing.
 }
 
 func TestAfterAPurgeOrAPauseAFastConsumerGetsOnlyWhatItHolds(t *testing.T) {
-	const prefetch, total = 10, 20_000
+	const prefetch, total = 10, 400
 	onBothTypes(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
 		for _, how := range []string{"purge", "pause"} {
 			b.Declare(how, kind)
@@ -69,12 +86,8 @@ func TestAfterAPurgeOrAPauseAFastConsumerGetsOnlyWhatItHolds(t *testing.T) {
 			bt.Must(t, ch.Qos(prefetch, 0, false))
 			deliveries, err := ch.Consume(how, "fast", false, false, false, false, nil)
 			bt.Must(t, err)
-			// The sprint ends once the queue has sent more than the prefetch ahead.
 			acked := 0
-			for acked < total-2000 && (acked%200 != 0 || total-acked-b.Depth(how) <= 200) {
-				bt.Must(t, bt.Receive(t, deliveries).Ack(false))
-				acked++
-			}
+			sprint(t, b, how, total, prefetch, &acked, func() amqp.Delivery { return bt.Receive(t, deliveries) })
 
 			if how == "purge" {
 				purged, err := ch.QueuePurge(how, false)

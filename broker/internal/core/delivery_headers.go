@@ -1,4 +1,4 @@
-package amqp091
+package core
 
 import (
 	"github.com/warrenmq/warren/amqp"
@@ -8,13 +8,20 @@ import (
 const (
 	acquiredHeader = "x-acquired-count"
 	failedHeader   = "x-delivery-count"
-	offsetHeader   = "x-stream-offset"
+	// OffsetHeader gives a message's place in its stream.
+	OffsetHeader = "x-stream-offset"
 )
 
-// properties returns a delivery's properties with the headers that the broker
-// owns. They are valid until the next call on the connection. It needs the lock.
-func (cons *consumer) properties(e *queue.Event) []byte {
-	raw, stream := e.Message.Properties, cons.kind == queue.Stream
+// AddedHeaderRoom is more than DeliveredProperties can add to a message's properties.
+const AddedHeaderRoom = 128
+
+// largestKeptScratch keeps an idle client from holding one message's large headers.
+const largestKeptScratch = 4 << 10
+
+// DeliveredProperties returns a delivery's properties with the headers that the broker
+// owns. The result may point into the event, or into scratch.
+func DeliveredProperties(e *queue.Event, stream bool, scratch *[]byte) []byte {
+	raw := e.Message.Properties
 	var p amqp.Properties
 	if !e.Counted && !stream || p.Index(raw) != nil {
 		return raw
@@ -39,17 +46,16 @@ func (cons *consumer) properties(e *queue.Event) []byte {
 		}
 	}
 	if stream {
-		fields[set] = amqp.Field{Name: offsetHeader, Value: amqp.Int64(int64(e.ID))}
+		fields[set] = amqp.Field{Name: OffsetHeader, Value: amqp.Int64(int64(e.ID))}
 		set++
 	}
 	if set == 0 && edit.RemoveHeaders == nil {
 		return raw
 	}
 	edit.SetHeaders = fields[:set]
-	c := cons.channel.conn
-	edited := p.AppendEdited(c.scratch[:0], edit)
-	if cap(edited) <= largestKeptHead {
-		c.scratch = edited
+	edited := p.AppendEdited((*scratch)[:0], edit)
+	if cap(edited) <= largestKeptScratch {
+		*scratch = edited
 	}
 	return edited
 }

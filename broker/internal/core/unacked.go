@@ -1,8 +1,10 @@
-package amqp091
+package core
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // largestIdleList is how many entries an empty list may keep room for.
@@ -10,12 +12,12 @@ const largestIdleList = 4096
 
 // delivery is a message that the client has to settle.
 type delivery struct {
-	tag      uint64    // The channel's name for it.
+	tag      uint64    // The subscriber's name for it.
 	number   uint64    // The consumer's name for it.
-	consumer *consumer // Nil once it has been taken from its list.
+	consumer *Consumer // Nil once it has been taken from its list.
 }
 
-// unackedList holds a channel's unsettled deliveries in tag order. Its size
+// unackedList holds a subscriber's unsettled deliveries in tag order. Its size
 // follows their number, however long the oldest has been waiting.
 type unackedList struct {
 	entries []delivery
@@ -45,6 +47,27 @@ func (l *unackedList) find(tag uint64) (int, bool) {
 	i, found := slices.BinarySearchFunc(rest, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
 	return l.head + i, found && rest[i].consumer != nil
 }
+
+// takeTagged removes one delivery or, with multiple, all up to it, and visits each.
+// With multiple, tag 0 stands for the newest.
+func (l *unackedList) takeTagged(tag uint64, multiple bool, visit func(delivery)) error {
+	if tag == 0 && multiple {
+		l.takeAll(visit)
+		return nil
+	}
+	at, found := l.find(tag)
+	switch {
+	case !found:
+		return refusal.Errorf(refusal.Invalid, "unknown delivery tag %d", tag)
+	case multiple:
+		l.take(l.head, at+1, visit)
+	default:
+		l.take(at, at+1, visit)
+	}
+	return nil
+}
+
+func (l *unackedList) takeAll(visit func(delivery)) { l.take(l.head, len(l.entries), visit) }
 
 // take removes the deliveries in positions from up to end, and visits each.
 func (l *unackedList) take(from, end int, visit func(delivery)) {

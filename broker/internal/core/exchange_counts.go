@@ -1,10 +1,10 @@
-package amqp091
+package core
 
 import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/broker/internal/topology"
 )
 
 // ExchangeCounts counts the publishes to an exchange, and the copies that reached queues.
@@ -23,18 +23,12 @@ type exchangeCounter struct {
 
 // exchangeTable has a counter for each exchange that was published to on this node.
 type exchangeTable struct {
-	core *core.Core
-
 	mu       sync.RWMutex
 	counters map[exchangeKey]*exchangeCounter
 	pruneAt  int
 }
 
-func (t *exchangeTable) init(c *core.Core) {
-	t.core, t.counters = c, map[exchangeKey]*exchangeCounter{}
-}
-
-func (t *exchangeTable) counter(vhost string, name []byte) *exchangeCounter {
+func (t *exchangeTable) counter(state *topology.State, vhost string, name []byte) *exchangeCounter {
 	t.mu.RLock()
 	counter := t.counters[exchangeKey{vhost, string(name)}]
 	t.mu.RUnlock()
@@ -44,7 +38,7 @@ func (t *exchangeTable) counter(vhost string, name []byte) *exchangeCounter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.counters) >= t.pruneAt {
-		t.prune()
+		t.prune(state)
 	}
 	key := exchangeKey{vhost, string(name)}
 	if t.counters[key] == nil {
@@ -54,8 +48,7 @@ func (t *exchangeTable) counter(vhost string, name []byte) *exchangeCounter {
 }
 
 // prune forgets exchanges that have been deleted.
-func (t *exchangeTable) prune() {
-	state := t.core.State()
+func (t *exchangeTable) prune(state *topology.State) {
 	for key, counter := range t.counters {
 		if vhost := state.VHost(key.vhost); vhost == nil || vhost.Exchange(key.name) == nil {
 			counter.pruned.Store(true)
@@ -65,12 +58,12 @@ func (t *exchangeTable) prune() {
 	t.pruneAt = 2*len(t.counters) + 64
 }
 
-// Exchanges lists the exchanges that this node's clients have published to.
-func (s *Server) Exchanges() []ExchangeCounts {
-	t := &s.exchanges
+// ExchangeCounts lists the exchanges that this node's clients have published to.
+func (c *Core) ExchangeCounts() []ExchangeCounts {
+	t := &c.exchanges
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.prune()
+	t.prune(c.State())
 	list := make([]ExchangeCounts, 0, len(t.counters))
 	for key, counter := range t.counters {
 		list = append(list, ExchangeCounts{key.vhost, key.name, counter.in.Load(), counter.out.Load()})
@@ -78,16 +71,16 @@ func (s *Server) Exchanges() []ExchangeCounts {
 	return list
 }
 
-// exchangeTally gathers a channel's run of publishes to one exchange.
+// exchangeTally gathers a publisher's run of publishes to one exchange.
 type exchangeTally struct {
 	counter *exchangeCounter
 	in, out uint64
 }
 
-func (t *exchangeTally) count(c *conn, exchange []byte, destinations int) {
+func (t *exchangeTally) count(s *Session, exchange []byte, destinations int) {
 	if t.counter == nil || t.counter.name != string(exchange) || t.counter.pruned.Load() {
 		t.flush()
-		t.counter = c.server.exchanges.counter(c.client.vhost, exchange)
+		t.counter = s.core.exchanges.counter(s.core.State(), s.vhost, exchange)
 	}
 	t.in++
 	t.out += uint64(destinations)

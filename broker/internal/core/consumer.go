@@ -1,0 +1,176 @@
+package core
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/queue"
+)
+
+// source is where a consumer's messages come from: a *shard.Consumer, or an offsetReader.
+// Its methods are called under the subscriber's lock, so they neither block nor call back.
+type source interface {
+	Settle(first, last uint64, outcome queue.Outcome)
+	Credit(bytes int64)
+	Cancel(done shard.Done)
+	Close(seen uint64, outcome queue.Outcome, done shard.Done)
+	Forget()
+}
+
+// Consumer is a subscription, or one get. It is first running, then stopped, when it takes
+// no more deliveries, and at last retired, when its source has nothing more to hear from it.
+type Consumer struct {
+	subscriber *Subscriber
+	queue      *topology.Queue
+	kind       queue.Kind
+	link       *shard.Link
+	options    ConsumerOptions
+	sink       Sink
+	source     source
+	remote     *shard.Consumer // The source, unless the consumer reads a stream by offset.
+	get        *get            // Nil for a subscription.
+
+	// The subscriber's lock guards the rest.
+	stopped, retired bool
+	pooled           bool // Its deliveries count against the shared prefetch.
+	takenBack        bool // Its queue has requeued some or all of what the client holds.
+	converting       bool // Deliveries of it are with a converter.
+	unsettled        int
+	// sent and written are delivery numbers: the last given to the sink, and the last
+	// that the client's socket has accepted.
+	sent, written uint64
+	window        window
+	ahead         readAhead
+}
+
+// deliver tags a delivery and hands it to the sink.
+func (c *Consumer) deliver(e *queue.Event) {
+	s, counts := c.subscriber, &c.subscriber.counts[c.kind]
+	s.lastTag++
+	if !c.options.NoAck {
+		s.unacked.add(delivery{s.lastTag, e.Delivery, c})
+		if c.unsettled++; c.pooled {
+			s.shared.used++
+		}
+	}
+	switch {
+	case c.get == nil && c.options.NoAck:
+		counts.DeliveredNoAck++
+	case c.get == nil:
+		counts.Delivered++
+	case c.options.NoAck:
+		counts.GotNoAck++
+	default:
+		counts.Got++
+	}
+	if e.Redelivered {
+		counts.Redelivered++
+	}
+	c.sent = e.Delivery
+	c.sink.Deliver(s.lastTag, e)
+}
+
+// full reports whether the client holds as many deliveries as its prefetch allows.
+func (c *Consumer) full() bool { return c.unsettled >= int(c.options.Prefetch) }
+
+// Cancel stops the deliveries, and returns after the last. Those that the client holds
+// can still be settled.
+func (c *Consumer) Cancel(ctx context.Context) error {
+	select {
+	case deleting := <-c.cancel():
+		c.subscriber.session.finishDeleting(ctx, deleting)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Consumer) cancel() <-chan *topology.Queue {
+	s := c.subscriber
+	replied := make(chan *topology.Queue, 1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.stopped {
+		replied <- nil
+		return replied
+	}
+	c.ahead.end()
+	// The request fails only if the link is reset, which ends the consumer too.
+	c.source.Cancel(func(reply queue.Reply, _ error) {
+		defer s.session.surviveBug()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.stop()
+		s.returnHeld(c)
+		c.retireIfSpent()
+		s.links.flush()
+		replied <- ifDeleting(c.queue, reply)
+	})
+	return replied
+}
+
+// closing says what becomes of the consumer's deliveries when its subscriber closes.
+func (c *Consumer) closing(outcome queue.Outcome) shard.Closing {
+	closing := shard.Closing{Consumer: c.remote, Seen: min(c.sent, c.sink.Reachable()), Outcome: outcome}
+	if c.options.NoAck {
+		closing.Outcome = queue.Ack
+	}
+	return closing
+}
+
+func (c *Consumer) stop() {
+	c.ahead.end()
+	c.stopped = true
+}
+
+func (c *Consumer) retireIfSpent() {
+	if c.stopped && !c.retired && c.unsettled == 0 && !c.converting && (!c.options.NoAck || c.written == c.sent) {
+		c.subscriber.settling.end()
+		c.source.Forget()
+		c.retire()
+	}
+}
+
+func (c *Consumer) retire() {
+	if c.retired {
+		return
+	}
+	c.stop()
+	c.leavePool()
+	c.retired = true
+	c.subscriber.grown -= c.window.growth
+	delete(c.subscriber.members, c)
+}
+
+func (c *Consumer) leavePool() {
+	if c.pooled {
+		c.pooled = false
+		c.subscriber.shared.used -= c.unsettled
+	}
+}
+
+// ConsumerState is a Consumer as operators see it.
+type ConsumerState struct {
+	// ID is the shard's name for the consumer, or 0 for one that reads a stream by offset.
+	ID                queue.ConsumerID
+	Prefetch, Unacked int
+	// Timeout is how long a delivery may stay unsettled, in milliseconds; 0 is for ever.
+	Timeout int64
+}
+
+// State returns the consumer's figures.
+func (c *Consumer) State() ConsumerState {
+	c.subscriber.mu.Lock()
+	defer c.subscriber.mu.Unlock()
+	state := ConsumerState{Prefetch: int(c.options.Prefetch), Unacked: c.unsettled}
+	if c.remote != nil {
+		state.ID = c.remote.ID()
+	}
+	if c.kind == queue.Quorum && !c.options.NoAck {
+		ofNode := c.subscriber.session.core.settings.Protocol.ConsumerTimeout.Milliseconds()
+		state.Timeout = cmp.Or(c.options.Timeout, c.queue.Config().ConsumerTimeout, ofNode)
+	}
+	return state
+}

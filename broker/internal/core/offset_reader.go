@@ -1,0 +1,184 @@
+package core
+
+import (
+	"context"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+)
+
+// frameOverhead stands for the frames around a message, in a reader's window.
+const frameOverhead = 64
+
+// offsetReader is the source of a consumer that reads a stream by itself. A goroutine of its
+// own copies from the stream to the sink, so neither messages nor acks go through the shard's
+// log. The shard knows of it only to count it, and to say when the stream is deleted.
+type offsetReader struct {
+	consumer *Consumer
+	remote   *shard.Consumer
+	stop     context.CancelFunc
+	room     chan struct{} // Signalled when the client settles, or the socket takes bytes.
+
+	credit int64 // Guarded by the subscriber's lock.
+
+	// These belong to the goroutine.
+	event    queue.Event
+	unpacker queue.Unpacker
+}
+
+// readByOffset asks the shard where to start. The node's own replica could be behind,
+// and would then take an old message for the next.
+func (c *Consumer) readByOffset(request *queue.Subscription, done shard.Done) {
+	ctx, stop := context.WithCancel(c.subscriber.session.core.life)
+	r := &offsetReader{consumer: c, stop: stop, room: make(chan struct{}, 1), credit: request.Credit}
+	r.remote, c.source = c.link.NewConsumer(r), r
+	seek := func(b *queue.Batch, id queue.RequestID) { b.Seek(id, c.queue.ID, c.options.Start) }
+	c.link.Request(Ref(c.queue), seek, func(found queue.Reply, err error) {
+		if err != nil || found.Status != queue.OK || !r.register(ctx, request, found.Count, done) {
+			stop()
+			done(found, err)
+		}
+	})
+}
+
+// register reports false if the consumer's subscriber has closed meanwhile.
+func (r *offsetReader) register(ctx context.Context, request *queue.Subscription, offset uint64, done shard.Done) bool {
+	c, s := r.consumer, r.consumer.subscriber
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.retired {
+		return false
+	}
+	r.remote.Consume(Ref(c.queue), request, func(reply queue.Reply, err error) {
+		done(reply, err)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if c.retired {
+			r.stop()
+		} else {
+			s.session.core.workers.Go(func() { r.run(ctx, offset) })
+		}
+	})
+	return true
+}
+
+func (r *offsetReader) run(ctx context.Context, offset uint64) {
+	session := r.consumer.subscriber.session
+	defer session.surviveBug()
+	reader := session.core.streams.Open(r.consumer.queue, offset)
+	defer reader.Close()
+	for {
+		chunks, err := reader.Read(ctx)
+		if err != nil {
+			return // If the stream was deleted, the shard ends the consumer.
+		}
+		for i := range chunks {
+			if err := r.deliverChunk(ctx, &chunks[i], offset); err != nil {
+				if ctx.Err() == nil {
+					session.fail(err)
+				}
+				return
+			}
+		}
+		r.event.Message = queue.Message{} // This lets go of the chunk while the stream is quiet.
+		r.consumer.sink.Flush()
+	}
+}
+
+func (r *offsetReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, from uint64) error {
+	m, options := &r.event.Message, &r.consumer.options
+	if err := m.Decode(chunk.Data); err != nil {
+		return err
+	}
+	if m.Format != message.StreamEntries {
+		if !options.Filter.PicksAny(m) {
+			return nil
+		}
+		return r.deliver(ctx, chunk.Seq)
+	}
+	native := *m
+	for offset := max(chunk.Seq, from); offset < chunk.End(); offset++ {
+		encoded, value := r.unpacker.Message(&native, chunk.Seq, offset)
+		if !options.Filter.Picks(value) {
+			continue
+		}
+		*m = queue.Message{Format: message.StreamEntries, Body: encoded}
+		options.Convert(m)
+		if err := r.deliver(ctx, offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deliver sends the event's message once the consumer has room.
+func (r *offsetReader) deliver(ctx context.Context, offset uint64) error {
+	e := &r.event
+	e.Delivery++
+	e.ID, e.Cost = queue.MessageID(offset), int64(len(e.Message.Properties)+len(e.Message.Body)+frameOverhead)
+	for !r.tryDeliver() {
+		r.consumer.sink.Flush()
+		select {
+		case <-r.room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (r *offsetReader) tryDeliver() bool {
+	c := r.consumer
+	c.subscriber.mu.Lock()
+	defer c.subscriber.mu.Unlock()
+	if c.stopped || r.credit <= 0 || c.full() {
+		return false
+	}
+	r.credit -= r.event.Cost
+	c.deliver(&r.event)
+	return true
+}
+
+func (r *offsetReader) signalRoom() {
+	select {
+	case r.room <- struct{}{}:
+	default:
+	}
+}
+
+// Settle implements source. Whatever the outcome, it only makes room.
+func (r *offsetReader) Settle(uint64, uint64, queue.Outcome) { r.signalRoom() }
+
+// Credit implements source.
+func (r *offsetReader) Credit(bytes int64) {
+	r.credit += bytes
+	r.signalRoom()
+}
+
+// Cancel implements source.
+func (r *offsetReader) Cancel(done shard.Done) {
+	r.stop()
+	r.remote.Cancel(done)
+}
+
+// Close implements source.
+func (r *offsetReader) Close(_ uint64, outcome queue.Outcome, done shard.Done) {
+	r.stop()
+	r.remote.Close(0, outcome, done)
+}
+
+// Forget implements source.
+func (r *offsetReader) Forget() { r.remote.Forget() }
+
+// Deliver implements shard.Receiver. The shard sends such a reader nothing.
+func (r *offsetReader) Deliver(*queue.Event) {}
+
+// Flush implements shard.Receiver.
+func (r *offsetReader) Flush() {}
+
+// Ended implements shard.Receiver.
+func (r *offsetReader) Ended(end shard.End) {
+	r.stop()
+	receiver{r.consumer}.Ended(end)
+}

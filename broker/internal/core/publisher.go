@@ -1,0 +1,222 @@
+package core
+
+import (
+	"context"
+	"slices"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/clients"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/queue"
+)
+
+// PublisherSink is how a Publisher answers its protocol.
+type PublisherSink interface {
+	// Confirm answers each tag once. Tags that went to different shards can overtake
+	// each other. It is called from any goroutine, one call at a time, and must not block.
+	Confirm(runs []Run)
+	// Return hands back a mandatory message that reached no queue, before its confirm.
+	Return(m *queue.Message)
+	// BeforeWaiting is called when a publish is about to wait. The protocol should flush
+	// what it has gathered, since that may be what ends the wait.
+	BeforeWaiting()
+}
+
+// Publisher is one ordered source of messages, such as a channel. Its messages reach each
+// queue in order and once. It belongs to one goroutine at a time, but for Count and Close.
+type Publisher struct {
+	session  *Session
+	sink     PublisherSink
+	source   shard.Publisher
+	confirms confirmJoin
+	router   *Router // Nil until the first message is routed.
+	direct   Route   // Scratch space for PublishTo.
+
+	// These hold what has happened since the last Flush.
+	admitted bool // No alarm was raised, and the node was current.
+	links    linkSet
+	counts   clients.PublishCounts
+	exchange exchangeTally
+}
+
+// NewPublisher returns a publisher that acts as the session's principal.
+func (s *Session) NewPublisher(sink PublisherSink) *Publisher {
+	p := &Publisher{session: s, sink: sink, confirms: confirmJoin{session: s, sink: sink}}
+	p.source.Confirm = p.confirms.answer
+	return p
+}
+
+// AwaitPublishing holds a publisher while the node must take no messages, because an alarm
+// is raised or its topology may be stale. It calls beforeWaiting before each wait.
+func (s *Session) AwaitPublishing(ctx context.Context, beforeWaiting func()) error {
+	for c := s.core; c.clients.Alarmed() || !c.cluster.Current(); {
+		beforeWaiting()
+		if s.connection != nil {
+			if err := s.connection.OutwaitAlarm(ctx); err != nil {
+				return err
+			}
+		} else if c.clients.Alarmed() {
+			return refusal.Errorf(refusal.Unavailable, "a resource alarm is in effect")
+		}
+		if c.cluster.AwaitCurrent(ctx) != nil {
+			return clients.Disconnect("this node cannot reach a majority of its cluster")
+		}
+	}
+	return nil
+}
+
+// CheckSize refuses a body that is larger than the node allows.
+func (s *Session) CheckSize(size uint64) error {
+	if limit := s.core.settings.Protocol.MaxMessageSize; size > uint64(limit) {
+		return refusal.Errorf(refusal.Invalid, "message size %d is larger than configured max size %d", size, limit)
+	}
+	return nil
+}
+
+// Admit is AwaitPublishing, asked once between flushes. Publish calls it, and a protocol
+// calls it earlier so as not to read a large message during an alarm.
+func (p *Publisher) Admit(ctx context.Context) error {
+	if p.admitted {
+		return nil
+	}
+	err := p.session.AwaitPublishing(ctx, p.sink.BeforeWaiting)
+	p.admitted = err == nil
+	return err
+}
+
+// Publish routes a message by its exchange and key, and sends it to its queues at the next
+// Flush at the latest. It waits if they are far behind. Unless tag is 0, the sink is told the
+// outcome; tags must ascend by one. The message's bytes are borrowed only for the call.
+func (p *Publisher) Publish(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool, tag uint64) error {
+	route, err := p.route(ctx, m, properties, mandatory)
+	if err != nil {
+		return err
+	}
+	if tag == 0 {
+		return p.send(ctx, &p.source, route, m, mandatory, 0)
+	}
+	p.counts.Confirmable++
+	if len(route.Targets) > 1 {
+		p.confirms.expect(tag, len(route.Targets))
+	}
+	err = p.send(ctx, &p.source, route, m, mandatory, tag)
+	if len(route.Targets) == 0 {
+		p.confirms.answer([]Run{{First: tag, Last: tag, OK: true}})
+	}
+	return err
+}
+
+// PublishTo sends a message straight to a queue, through no exchange, and counts nothing.
+// The caller has checked the permission, and has called AwaitPublishing.
+func (p *Publisher) PublishTo(ctx context.Context, q *topology.Queue, m *queue.Message, tag uint64) error {
+	if t := p.direct.Targets; len(t) == 0 || t[0].Queues[0] != q {
+		p.direct.Targets = []Target{{q.Shard, p.session.core.Link(q), []shard.Queue{Ref(q)}, []*topology.Queue{q}}}
+	}
+	return p.send(ctx, &p.source, &p.direct, m, false, tag)
+}
+
+// route checks a message, completes it from its properties, and counts it.
+func (p *Publisher) route(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool) (*Route, error) {
+	if err := p.Admit(ctx); err != nil {
+		return nil, err
+	}
+	if p.router == nil {
+		p.router = p.session.NewRouter()
+	}
+	route, err := p.router.Route(m.Exchange, m.RoutingKey, properties)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.session.Describe(m, properties); err != nil {
+		return nil, err
+	}
+	if route.HasBCC {
+		HideBCC(m, properties)
+	}
+	destinations := route.Queues + len(route.Replies)
+	p.counts.Published++
+	p.counts.Routed += uint64(destinations)
+	p.counts.ObserveSize(len(m.Body))
+	if destinations == 0 && mandatory {
+		p.counts.Returned++
+	} else if destinations == 0 {
+		p.counts.Dropped++
+	}
+	p.exchange.count(p.session, m.Exchange, destinations)
+	return route, nil
+}
+
+// send adds a routed message to the batch of each target's shard. Each of them answers
+// the tag to source, unless it is 0.
+func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Route, m *queue.Message, mandatory bool, tag uint64) error {
+	p.session.core.Reply(p.session.vhost, route.Replies, m)
+	if mandatory && len(route.Targets)+len(route.Replies) == 0 {
+		p.sink.Return(m)
+	}
+	var full linkSet
+	for i := range route.Targets {
+		target := &route.Targets[i]
+		p.links.add(target.Link)
+		if target.Link.Publish(source, tag, target.Refs, m) {
+			full.add(target.Link)
+		}
+	}
+	for _, link := range full {
+		if err := p.awaitRoom(ctx, source, link); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Publisher) awaitRoom(ctx context.Context, source *shard.Publisher, link *shard.Link) error {
+	p.sink.BeforeWaiting()
+	if c := p.session.connection; c != nil {
+		c.Throttled.Add(1)
+		defer c.Throttled.Add(-1)
+	}
+	return link.Wait(ctx, source)
+}
+
+// Flush sends the shards what has been published, and makes the counts visible.
+func (p *Publisher) Flush() {
+	p.admitted = false
+	p.links.flush()
+	if p.counts.Published > 0 {
+		p.confirms.count(&p.counts)
+		p.counts = clients.PublishCounts{}
+		p.exchange.flush()
+	}
+}
+
+// Count adds what the publisher had done at its last Flush, and the confirms since.
+func (p *Publisher) Count(counts *clients.PublishCounts) {
+	p.confirms.mu.Lock()
+	defer p.confirms.mu.Unlock()
+	counts.Add(&p.confirms.counts)
+}
+
+// Close stops the confirms. What has been published is still stored.
+func (p *Publisher) Close() {
+	p.confirms.mu.Lock()
+	defer p.confirms.mu.Unlock()
+	p.confirms.closed = true
+}
+
+// linkSet is the links that hold unflushed commands. It is rarely above one or two.
+type linkSet []*shard.Link
+
+func (s *linkSet) add(l *shard.Link) {
+	if !slices.Contains(*s, l) {
+		*s = append(*s, l)
+	}
+}
+
+func (s *linkSet) flush() {
+	for _, l := range *s {
+		l.Flush()
+	}
+	*s = (*s)[:0]
+}

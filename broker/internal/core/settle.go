@@ -1,0 +1,117 @@
+package core
+
+import "github.com/warrenmq/warren/queue"
+
+// Settle ends a delivery or, with multiple, all that are unsettled up to it. With multiple,
+// tag 0 stands for the newest. The queue hears of it at the next Flush.
+func (s *Subscriber) Settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.unacked.takeTagged(tag, multiple, func(d delivery) { s.finish(d, outcome) })
+	s.shared.release()
+	return err
+}
+
+// RequeueAll gives back every unsettled delivery. It calls then, which must act as a Sink's
+// methods do, after the last of the old deliveries and before any that this makes room for.
+func (s *Subscriber) RequeueAll(then func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unacked.takeAll(func(d delivery) { s.finish(d, queue.Requeue) })
+	s.settling.end()
+	then()
+	s.shared.release()
+}
+
+// finish settles a delivery that has left the unacked list.
+func (s *Subscriber) finish(d delivery, outcome queue.Outcome) {
+	c := d.consumer
+	if outcome == queue.Ack {
+		s.counts[c.kind].Acked++
+	}
+	if c.retired {
+		return
+	}
+	if outcome == queue.Requeue && s.session.core.nackCountsAsFailure(c.queue.ID) {
+		outcome = queue.RequeueFailed
+	}
+	c.ahead.noteSettle(outcome)
+	s.settling.extend(c, d.number, outcome)
+	if c.unsettled--; c.pooled {
+		s.shared.used--
+	}
+	c.retireIfSpent()
+}
+
+// nackCountsAsFailure goes by the queue's policies as they are now.
+func (c *Core) nackCountsAsFailure(id queue.ID) bool {
+	q := c.State().QueueByID(id)
+	return q != nil && q.NackCountsAsFailure(c.settings.NackCountsAsFailure)
+}
+
+// settleInOrder is for a subscriber that closes. It settles what several consumers and gets
+// hold in the order in which the client got it, which a quorum queue keeps when it requeues.
+func (s *Subscriber) settleInOrder(outcome queue.Outcome) {
+	s.unstage()
+	s.unacked.takeAll(func(d delivery) {
+		if outcome == queue.Ack {
+			s.counts[d.consumer.kind].Acked++
+		}
+		if !d.consumer.retired {
+			s.settling.extend(d.consumer, d.number, outcome)
+		}
+	})
+}
+
+// stagedSettle is a settle that waits for its transaction's commit.
+type stagedSettle struct {
+	delivery
+	outcome queue.Outcome
+}
+
+func (s *Subscriber) unstage() {
+	if len(s.staged) == 0 {
+		return
+	}
+	restored := make([]delivery, len(s.staged))
+	for i, settle := range s.staged {
+		restored[i] = settle.delivery
+	}
+	s.unacked.restore(restored)
+	s.staged = nil
+}
+
+// settleRun gathers a consumer's adjoining deliveries that have one outcome, so
+// that acking one by one costs the shard a single command.
+type settleRun struct {
+	consumer    *Consumer
+	first, last uint64
+	outcome     queue.Outcome
+}
+
+func (run *settleRun) extend(c *Consumer, number uint64, outcome queue.Outcome) {
+	if run.consumer != c || run.outcome != outcome || run.last+1 != number {
+		run.end()
+		*run = settleRun{consumer: c, first: number, outcome: outcome}
+	}
+	run.last = number
+}
+
+// end hands the run to its link, which still has to be flushed.
+func (run *settleRun) end() {
+	if run.consumer != nil {
+		run.consumer.report(run.first, run.last, run.outcome)
+		run.consumer = nil
+	}
+}
+
+// report passes a settle on to the source. An ack that nothing waits for is left to share
+// an fsync with another command.
+func (c *Consumer) report(first, last uint64, outcome queue.Outcome) {
+	c.source.Settle(first, last, outcome)
+	if outcome == queue.Ack && c.ahead.acksCanWait(int(last-first+1)) {
+		c.link.FlushSoon()
+	} else {
+		c.subscriber.links.add(c.link)
+	}
+}

@@ -1,0 +1,221 @@
+package core
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	// maxStaged bounds a session's unfinished messages and uncommitted publishes
+	// together, unless two of the largest messages are more.
+	maxStaged = 256 << 20
+	// These stand for the bookkeeping of a staged publish, and of each of its queues.
+	stagedOverhead      = 384
+	stagedQueueOverhead = 32
+)
+
+// ErrPartialCommit says that a queue refused a transaction's message, or that the fate of
+// a message or an ack is unknown. The rest may have taken effect.
+var ErrPartialCommit error = refusal.Errorf(refusal.Invalid, "partial tx completion")
+
+// Stage counts bytes that the session holds in memory until its client says more.
+func (s *Session) Stage(bytes int) error {
+	limit := max(maxStaged, 2*s.core.settings.Protocol.MaxMessageSize)
+	if s.staged.Add(int64(bytes)) > limit {
+		return refusal.Errorf(refusal.Exhausted, "unfinished messages and uncommitted transactions exceed the connection's limit of %d bytes", limit)
+	}
+	return nil
+}
+
+// Unstage undoes Stage, also one that failed.
+func (s *Session) Unstage(bytes int) { s.staged.Add(-int64(bytes)) }
+
+// Transaction holds back publishes and settles until a commit. It belongs to the goroutine
+// that its Publisher does, but for Uncommitted.
+type Transaction struct {
+	publisher  *Publisher
+	subscriber *Subscriber
+	publishes  []stagedPublish
+	bytes      int
+	count      atomic.Int64 // Of publishes, for other goroutines.
+}
+
+type stagedPublish struct {
+	route     Route
+	message   queue.Message
+	mandatory bool
+}
+
+// NewTransaction returns an empty transaction, which can be committed again and again.
+func NewTransaction(p *Publisher, s *Subscriber) *Transaction {
+	return &Transaction{publisher: p, subscriber: s}
+}
+
+// Publish keeps a copy of a message, with the route that it has now.
+func (t *Transaction) Publish(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool) error {
+	route, err := t.publisher.route(ctx, m, properties, mandatory)
+	if err != nil {
+		return err
+	}
+	staged := stagedPublish{Route{Replies: slices.Clone(route.Replies)}, m.Clone(), mandatory}
+	for _, target := range route.Targets {
+		staged.route.Targets = append(staged.route.Targets, Target{Link: target.Link, Refs: slices.Clone(target.Refs)})
+	}
+	size := stagedOverhead + route.Queues*stagedQueueOverhead + len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Body)
+	t.publishes, t.bytes = append(t.publishes, staged), t.bytes+size
+	t.count.Add(1)
+	return t.publisher.session.Stage(size)
+}
+
+// Settle is Subscriber.Settle, to take effect at the commit.
+func (t *Transaction) Settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+	s := t.subscriber
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unacked.takeTagged(tag, multiple, func(d delivery) { s.staged = append(s.staged, stagedSettle{d, outcome}) })
+}
+
+// Uncommitted returns how many publishes and settles wait for the commit.
+func (t *Transaction) Uncommitted() (publishes, settles int) {
+	t.subscriber.mu.Lock()
+	defer t.subscriber.mu.Unlock()
+	return int(t.count.Load()), len(t.subscriber.staged)
+}
+
+// Commit settles the deliveries only once every publish is confirmed, so a failure in
+// between repeats work rather than loses it. It returns when the settles are committed too.
+func (t *Transaction) Commit(ctx context.Context) error {
+	// Acks alone pass during an alarm, because they help to end it.
+	if len(t.publishes) > 0 {
+		if err := t.publisher.Admit(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.checkStillHeld(); err != nil {
+		return err
+	}
+	err := t.publisher.sendAndAwait(ctx, t.publishes)
+	if t.dropPublishes(); err != nil {
+		return err
+	}
+	return awaitAll(ctx, t.sendSettles())
+}
+
+// Rollback forgets the publishes, and makes the deliveries unsettled again.
+func (t *Transaction) Rollback() {
+	t.dropPublishes()
+	t.subscriber.mu.Lock()
+	defer t.subscriber.mu.Unlock()
+	t.subscriber.unstage()
+}
+
+func (t *Transaction) dropPublishes() {
+	t.publisher.session.Unstage(t.bytes)
+	t.publishes, t.bytes = nil, 0
+	t.count.Store(0)
+}
+
+// checkStillHeld fails a transaction before it publishes the result of work that another
+// consumer may have been given since.
+func (t *Transaction) checkStillHeld() error {
+	t.subscriber.mu.Lock()
+	defer t.subscriber.mu.Unlock()
+	for _, s := range t.subscriber.staged {
+		if s.consumer.takenBack {
+			return refusal.Errorf(refusal.Invalid, "nothing was committed, because %s has taken back deliveries "+
+				"of the consumer that got delivery tag %d", s.consumer.queue, s.tag)
+		}
+	}
+	return nil
+}
+
+// sendAndAwait sends routed messages, and waits until every queue has stored them.
+func (p *Publisher) sendAndAwait(ctx context.Context, publishes []stagedPublish) error {
+	var waiting atomic.Int64
+	for i := range publishes {
+		waiting.Add(int64(len(publishes[i].route.Targets)))
+	}
+	var failed atomic.Bool
+	done := make(chan struct{})
+	if waiting.Load() == 0 {
+		close(done)
+	}
+	source := &shard.Publisher{Confirm: func(runs []Run) {
+		for _, run := range runs {
+			if !run.OK {
+				failed.Store(true)
+			}
+			if waiting.Add(-int64(run.Last-run.First+1)) == 0 {
+				close(done)
+			}
+		}
+	}}
+	for i := range publishes {
+		staged := &publishes[i]
+		if err := p.send(ctx, source, &staged.route, &staged.message, staged.mandatory, uint64(i+1)); err != nil {
+			return err
+		}
+	}
+	p.Flush()
+	select {
+	case <-done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if failed.Load() {
+		return ErrPartialCommit
+	}
+	return nil
+}
+
+// sendSettles passes on the transaction's acks and rejections. The result receives one answer
+// for each queue, once that has committed them.
+func (t *Transaction) sendSettles() <-chan error {
+	s := t.subscriber
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The oldest consumer of each queue is asked, since no later one can be lost without it.
+	oldest := map[queue.ID]*shard.Consumer{}
+	for _, settle := range s.staged {
+		if c := settle.consumer; c.remote != nil && (oldest[c.queue.ID] == nil || c.remote.ID() < oldest[c.queue.ID].ID()) {
+			oldest[c.queue.ID] = c.remote
+		}
+		s.finish(settle.delivery, settle.outcome)
+	}
+	s.staged = nil
+	s.settling.end()
+	s.drawOnReadAhead()
+	s.shared.release()
+	synced := make(chan error, len(oldest))
+	for id, remote := range oldest {
+		remote.Sync(id, func(err error) {
+			if err != nil {
+				err = ErrPartialCommit
+			}
+			synced <- err
+		})
+	}
+	s.links.flush()
+	return synced
+}
+
+// awaitAll takes as many answers as the channel has room for, and stops at the first error.
+func awaitAll(ctx context.Context, answers <-chan error) error {
+	for range cap(answers) {
+		select {
+		case err := <-answers:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

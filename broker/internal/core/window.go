@@ -1,0 +1,72 @@
+package core
+
+import (
+	"time"
+
+	"github.com/warrenmq/warren/queue"
+)
+
+const (
+	firstWindow   = 256 << 10
+	largestWindow = 16 << 20
+	// maxGrowth bounds the growth of all the windows of one session.
+	maxGrowth = 16 << 20
+	// promptWrite is the longest write after which a window still grows.
+	promptWrite = 100 * time.Millisecond
+)
+
+// window is how many bytes may be on their way to a consumer's socket, and so what the
+// consumer can cost in memory by not reading. It grows while the socket keeps up.
+type window struct {
+	growth int64
+	owed   int64 // The cost of what has been written and not yet credited.
+}
+
+// Progress is a consumer's part of one write.
+type Progress struct {
+	Consumer *Consumer
+	// Through is the Event.Delivery of the last message, and Cost the sum of each Event.Cost.
+	Through uint64
+	Cost    int64
+}
+
+// Written says that deliveries have left for the client, in a write that took so long.
+// That settles those of no-ack consumers, and asks the queues for as many bytes again.
+func (s *Session) Written(progress []Progress, took time.Duration) {
+	s.consuming.mu.Lock()
+	defer s.consuming.mu.Unlock()
+	for _, p := range progress {
+		c := p.Consumer
+		if c.retired {
+			continue
+		}
+		if c.options.NoAck {
+			c.report(c.written+1, p.Through, queue.Ack)
+		}
+		c.written = p.Through
+		if w := &c.window; !c.stopped {
+			if credit := w.refill(p.Cost, took, &s.consuming.grown); credit > 0 {
+				c.source.Credit(credit)
+				s.consuming.links.add(c.link)
+			}
+		}
+		c.retireIfSpent()
+	}
+	s.consuming.links.flush()
+}
+
+// refill returns the credit to give, which is none until a quarter of the window is owed.
+func (w *window) refill(cost int64, took time.Duration, grownInSession *int64) (credit int64) {
+	size := firstWindow + w.growth
+	if w.owed += cost; w.owed < size/4 {
+		return 0
+	}
+	var more int64
+	if took < promptWrite {
+		more = min(w.owed, largestWindow-size, maxGrowth-*grownInSession)
+	}
+	credit, w.owed = w.owed+more, 0
+	w.growth += more
+	*grownInSession += more
+	return credit
+}
