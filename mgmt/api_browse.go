@@ -11,7 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -50,15 +50,15 @@ type browsedMessage struct {
 	message
 }
 
-func stateNames() map[queue.State]string {
-	return map[queue.State]string{
-		queue.Ready: "ready", queue.Unacked: "unacked", queue.Delayed: "delayed", queue.Forwarding: "forwarding", queue.Parked: "parked",
+func stateNames() map[wire.State]string {
+	return map[wire.State]string{
+		wire.Ready: "ready", wire.Unacked: "unacked", wire.Delayed: "delayed", wire.Forwarding: "forwarding", wire.Parked: "parked",
 	}
 }
 
-func parseStates(list string) (states queue.State, err error) {
+func parseStates(list string) (states wire.State, err error) {
 	for name := range strings.SplitSeq(list, ",") {
-		var named queue.State
+		var named wire.State
 		for state, known := range stateNames() {
 			if name == known || name == "" || name == "all" {
 				named |= state
@@ -72,15 +72,15 @@ func parseStates(list string) (states queue.State, err error) {
 	return states, nil
 }
 
-func parseMessageID(what, text string) (queue.MessageID, error) {
+func parseMessageID(what, text string) (wire.MessageID, error) {
 	id, err := strconv.ParseUint(text, 10, 63)
 	if err != nil {
 		return 0, badRequest("%s: %.40q is not a message's id", what, text)
 	}
-	return queue.MessageID(id), nil
+	return wire.MessageID(id), nil
 }
 
-func formatMessageID(id queue.MessageID) string { return strconv.FormatUint(uint64(id), 10) }
+func formatMessageID(id wire.MessageID) string { return strconv.FormatUint(uint64(id), 10) }
 
 // bounded returns a query parameter that is a number from least to most.
 func (c *call) bounded(name string, usual, least, most int) (int, error) {
@@ -114,7 +114,7 @@ func (c *call) browseQuery() (q admin.BrowseQuery, err error) {
 	if cursor := c.query("cursor"); cursor != "" {
 		q.From, err = parseMessageID("cursor", cursor)
 	} else if place := (groupReset{Offset: given("offset"), Timestamp: given("timestamp")}); place.Offset != nil || place.Timestamp != nil {
-		q.Start = new(queue.Start)
+		q.Start = new(wire.Start)
 		*q.Start, err = place.start()
 	}
 	return q, err

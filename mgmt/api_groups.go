@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func groupRoutes() []route {
@@ -40,30 +40,30 @@ type groupReset struct {
 	Timestamp json.RawMessage `json:"timestamp,omitempty"`
 }
 
-func (r groupReset) start() (queue.Start, error) {
-	from, raw := queue.FromOffset, r.Offset
+func (r groupReset) start() (wire.Start, error) {
+	from, raw := wire.FromOffset, r.Offset
 	if r.Timestamp != nil {
-		from, raw = queue.FromTime, r.Timestamp
+		from, raw = wire.FromTime, r.Timestamp
 	}
 	if (r.Offset == nil) == (r.Timestamp == nil) {
-		return queue.Start{}, badRequest("give either offset or timestamp")
+		return wire.Start{}, badRequest("give either offset or timestamp")
 	}
 	text := string(raw)
 	_ = json.Unmarshal(raw, &text) // A number stays as it was written.
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && n >= 0 {
-		return queue.Start{From: from, Value: n}, nil
+		return wire.Start{From: from, Value: n}, nil
 	}
-	if from == queue.FromTime {
+	if from == wire.FromTime {
 		at, err := time.Parse(time.RFC3339, text)
 		if err != nil {
-			return queue.Start{}, badRequest("timestamp must be Unix milliseconds, or a time such as 2030-01-31T09:00:00Z")
+			return wire.Start{}, badRequest("timestamp must be Unix milliseconds, or a time such as 2030-01-31T09:00:00Z")
 		}
-		return queue.Start{From: from, Value: at.UnixMilli()}, nil
+		return wire.Start{From: from, Value: at.UnixMilli()}, nil
 	}
-	if from, known := map[string]queue.StartKind{"first": queue.FromFirst, "last": queue.FromLast, "next": queue.FromNext}[text]; known {
-		return queue.Start{From: from}, nil
+	if from, known := map[string]wire.StartKind{"first": wire.FromFirst, "last": wire.FromLast, "next": wire.FromNext}[text]; known {
+		return wire.Start{From: from}, nil
 	}
-	return queue.Start{}, badRequest("offset must be a number from 0, first, last or next")
+	return wire.Start{}, badRequest("offset must be a number from 0, first, last or next")
 }
 
 func resetGroup(c *call, body groupReset) (any, error) {
@@ -85,7 +85,7 @@ type parkedCount struct {
 // settleParked acts on the one message at ?offset=, or else on all.
 func settleParked(redrive bool) handler {
 	return func(c *call) (_ any, err error) {
-		within := queue.Span{To: math.MaxUint64}
+		within := wire.Span{To: math.MaxUint64}
 		if c.r.URL.Query().Has("offset") {
 			if within.From, err = parseMessageID("offset", c.query("offset")); err != nil {
 				return nil, err

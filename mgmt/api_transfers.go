@@ -11,7 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/mgmt/internal/shape"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -36,7 +36,7 @@ func transferRoutes() []route {
 }
 
 // messageID is an id as text, or as a number.
-type messageID queue.MessageID
+type messageID wire.MessageID
 
 func (id *messageID) UnmarshalJSON(raw []byte) error {
 	parsed, err := parseMessageID("ids", string(bytes.Trim(raw, `"`)))
@@ -97,14 +97,14 @@ func move(c *call) (any, error) {
 
 // states returns 0 for a state that no transfer takes. Unless they are named, a move leaves
 // parked messages alone, as they would fail in their new queue too.
-func (b *moveBody) states() queue.State {
+func (b *moveBody) states() wire.State {
 	switch {
 	case b.State == "parked":
-		return queue.Parked
+		return wire.Parked
 	case b.State == "ready", b.State == "" && b.Destination != "" && b.IDs == nil:
-		return queue.Ready
+		return wire.Ready
 	case b.State == "":
-		return queue.Ready | queue.Parked
+		return wire.Ready | wire.Parked
 	}
 	return 0
 }
@@ -127,7 +127,7 @@ func (c *call) startTransfer(body moveBody) (any, error) {
 		spec.Count = int64(*body.Count)
 	}
 	for _, id := range body.IDs {
-		spec.IDs = append(spec.IDs, queue.MessageID(id))
+		spec.IDs = append(spec.IDs, wire.MessageID(id))
 	}
 	t, err := c.service.StartTransfer(c.ctx, c.actor(), spec, time.Duration(wait)*time.Second)
 	if err != nil || t.State != admin.TransferRunning {

@@ -12,7 +12,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 
@@ -108,10 +109,10 @@ func TestARestoredStreamKeepsItsOffsetsTimesAndGroups(t *testing.T) {
 func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	a := start(t)
 	a.Declare("s", brokertest.Stream())
-	var chunk queue.ChunkBuilder
+	var chunk message.ChunkBuilder
 	data := []byte("\x00\x53\x75\xa0\x06native")
 	brokertest.Must(t, chunk.Add(0, nil, append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)))
-	batch := queue.ExportBatch{Origin: "elsewhere", Step: &queue.Step{Through: 1<<33 + 1}}
+	batch := wire.ExportBatch{Origin: "elsewhere", Step: &wire.Step{Through: 1<<33 + 1}}
 	batch.AddAt(chunk.Message(), 1<<33, 1, 0)
 	a.want(200, "POST queues/%2F/s/import", string(batch.Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
 	a.want(400, "POST queues/%2F/s/import", string(batch.Bytes())).says("another run")
@@ -121,7 +122,7 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	a.want(400, "POST queues/%2F/s/import", "{}").says("not a parcel")
 
 	b := a.restoredCopy(t)
-	b.want(200, "POST queues/%2F/s/import", string((&queue.ExportBatch{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
+	b.want(200, "POST queues/%2F/s/import", string((&wire.ExportBatch{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))
 	b.get("queues/%2F/s/messages").has("items.*.payload", `["native"]`, "items.0.offset", fmt.Sprint(1<<33))
 }
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Messages acts on the messages themselves.
@@ -16,7 +16,7 @@ type Messages interface {
 	// Browse changes nothing.
 	Browse(ctx context.Context, by Actor, queue Ref, query BrowseQuery) (BrowsePage, error)
 	// RemoveMessage returns ErrHeld for a message that a consumer has.
-	RemoveMessage(ctx context.Context, by Actor, queue Ref, id queue.MessageID) error
+	RemoveMessage(ctx context.Context, by Actor, queue Ref, id wire.MessageID) error
 }
 
 // GetRequest takes messages from the head of a queue.
@@ -44,12 +44,12 @@ var ErrHeld = errors.New("a consumer holds the message")
 
 // BrowseQuery picks a page of a queue's messages.
 type BrowseQuery struct {
-	States queue.State
+	States wire.State
 	// Group, unless empty, is the one group of a stream whose parked messages are wanted.
 	Group string
-	From  queue.MessageID
+	From  wire.MessageID
 	// Start, unless nil, stands in for From on a stream.
-	Start *queue.Start
+	Start *wire.Start
 	Limit int
 	// Contains is looked for in the body, the routing key and the properties.
 	Contains string
@@ -60,7 +60,7 @@ type BrowseQuery struct {
 // BrowsePage answers a BrowseQuery. If More is set, a query from Next goes on.
 type BrowsePage struct {
 	Items   []Browsed
-	Next    queue.MessageID
+	Next    wire.MessageID
 	More    bool
 	Scanned int
 	Stream  bool
@@ -69,8 +69,8 @@ type BrowsePage struct {
 // Browsed is a message where it lies. Times are Unix milliseconds.
 type Browsed struct {
 	Message
-	ID    queue.MessageID
-	State queue.State
+	ID    wire.MessageID
+	State wire.State
 	// ParkedFor says why a queue has parked it.
 	ParkedFor    string
 	Arrived, Due int64

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Streams manages super streams and the consumer groups of streams.
@@ -14,10 +14,10 @@ type Streams interface {
 	DeleteSuperStream(ctx context.Context, by Actor, ref Ref) error
 
 	StreamGroups(ctx context.Context, stream Ref) ([]StreamGroup, error)
-	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to queue.Start) error
+	ResetStreamGroup(ctx context.Context, by Actor, stream Ref, group string, to wire.Start) error
 	DeleteStreamGroup(ctx context.Context, by Actor, stream Ref, group string) error
 	// SettleParked redrives, or else deletes, what a group has parked within a span of offsets.
-	SettleParked(ctx context.Context, by Actor, stream Ref, group string, within queue.Span, redrive bool) (count uint64, err error)
+	SettleParked(ctx context.Context, by Actor, stream Ref, group string, within wire.Span, redrive bool) (count uint64, err error)
 }
 
 // MaxPartitions bounds a super stream.

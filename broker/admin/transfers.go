@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Transfers moves messages from one queue to another, and redrives dead letters.
@@ -21,9 +21,9 @@ type TransferSpec struct {
 	Queue       Ref
 	Destination string
 	// States says which messages it takes: Ready, Parked or both.
-	States queue.State
+	States wire.State
 	// IDs names the messages. If it is nil, Count takes the first so many, or with 0 all.
-	IDs   []queue.MessageID
+	IDs   []wire.MessageID
 	Count int64
 }
 

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func sampleBatch() []byte {
-	var p queue.ExportBatch
-	p.Add(&queue.Message{RoutingKey: []byte("q"), Properties: []byte{0, 0}, Body: []byte("one")}, 0, 0)
-	p.Add(&queue.Message{Properties: []byte{0, 0}, TTL: queue.Limit{Value: 5, Set: true}}, 2, 1)
+	var p wire.ExportBatch
+	p.Add(&message.Message{RoutingKey: []byte("q"), Properties: []byte{0, 0}, Body: []byte("one")}, 0, 0)
+	p.Add(&message.Message{Properties: []byte{0, 0}, TTL: message.Limit{Value: 5, Set: true}}, 2, 1)
 	return p.Bytes()
 }
 

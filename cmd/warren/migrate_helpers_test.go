@@ -15,8 +15,8 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/settings"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 
@@ -94,7 +94,7 @@ func (m managed) watched(nth int32, after func() error) managed {
 // browse returns all that a queue or stream has ready.
 func (m managed) browse(vhost, name string) (all []admin.Browsed) {
 	m.t.Helper()
-	for query := (admin.BrowseQuery{States: queue.Ready, Limit: 1000, Truncate: 100}); ; {
+	for query := (admin.BrowseQuery{States: wire.Ready, Limit: 1000, Truncate: 100}); ; {
 		page, err := m.Admin().Browse(m.t.Context(), admin.Actor{Local: true}, admin.Ref{VHost: vhost, Name: name}, query)
 		brokertest.Must(m.t, err)
 		if all, query.From = append(all, page.Items...), page.Next; !page.More {

@@ -22,6 +22,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -33,12 +34,12 @@ const (
 
 // Mark is what a queue holds at one moment.
 type Mark struct {
-	Spans     []queue.Span `json:",omitempty"`
-	Positions []byte       `json:",omitempty"`
+	Spans     []wire.Span `json:",omitempty"`
+	Positions []byte      `json:",omitempty"`
 }
 
 // ReadMarks returns a Mark for each of the queues.
-func ReadMarks(r *replica.Replica, queues []queue.ID) ([]Mark, error) {
+func ReadMarks(r *replica.Replica, queues []wire.ID) ([]Mark, error) {
 	marks := make([]Mark, len(queues))
 	return marks, r.View(func(m *queue.Machine) (err error) {
 		for i := 0; i < len(queues) && err == nil; i++ {
@@ -51,14 +52,14 @@ func ReadMarks(r *replica.Replica, queues []queue.ID) ([]Mark, error) {
 
 // ExportQuery asks for the first messages of a span.
 type ExportQuery struct {
-	Queue queue.ID
-	Span  queue.Span
+	Queue wire.ID
+	Span  wire.Span
 }
 
 // ExportBatch answers an ExportQuery. The rest of the span starts at Next.
 type ExportBatch struct {
 	Data []byte
-	Next queue.MessageID
+	Next wire.MessageID
 }
 
 // ReadExportBatch copies the first messages of a span, and leaves them in their queue.
@@ -75,7 +76,7 @@ type Source struct {
 	Taken       time.Time
 	Definitions []byte
 	Queues      []*topology.Queue
-	Marks       func(context.Context, *topology.Queue, []queue.ID) ([]Mark, error)
+	Marks       func(context.Context, *topology.Queue, []wire.ID) ([]Mark, error)
 	ExportBatch func(context.Context, *topology.Queue, ExportQuery) (ExportBatch, error)
 }
 
@@ -99,7 +100,7 @@ func QueuesOf(state *topology.State) []*topology.Queue {
 // copied is how much of a queue the file has.
 type copied struct {
 	named     bool
-	spans     []queue.Span
+	spans     []wire.Span
 	positions [sha256.Size]byte
 }
 
@@ -122,7 +123,7 @@ func (s Source) Write(ctx context.Context, out io.Writer) (err error) {
 
 func (c *copier) pass(ctx context.Context) error {
 	for first := 0; first < len(c.Queues); {
-		var ids []queue.ID
+		var ids []wire.ID
 		for _, q := range c.Queues[first:min(first+marksAtOnce, len(c.Queues))] {
 			if q.Shard != c.Queues[first].Shard {
 				break
@@ -170,7 +171,7 @@ func (c *copier) copyQueue(ctx context.Context, q *topology.Queue, mark Mark, do
 }
 
 // without returns what an extent has beyond an earlier one of the same queue.
-func without(spans, earlier []queue.Span) (fresh []queue.Span) {
+func without(spans, earlier []wire.Span) (fresh []wire.Span) {
 	for _, span := range spans {
 		for _, old := range earlier {
 			if old.From <= span.From && span.From < old.To {

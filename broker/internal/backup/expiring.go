@@ -5,7 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // renewAtMost bounds how often the queues are renewed, however soon one expires.
@@ -37,6 +37,6 @@ func (e *expiring) renewIfDue(now time.Time) {
 	e.renewed = now
 	for _, q := range e.queues {
 		// If this fails, the queue's next export batch does too.
-		e.core.Link(q).Request(core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, q.ID, true) }, func(queue.Reply, error) {})
+		e.core.Link(q).Request(core.Ref(q), func(b *wire.Batch, r wire.RequestID) { b.Inspect(r, q.ID, true) }, func(wire.Reply, error) {})
 	}
 }

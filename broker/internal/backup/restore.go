@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // CheckEmpty refuses a cluster that has a queue, or an exchange of its own. Users,
@@ -107,7 +107,7 @@ func (l *loader) load(ctx context.Context, r *backupfile.Reader) error {
 			return err
 		}
 		// The definitions are JSON, which has replaced any byte of a name that is not UTF-8, as []rune does.
-		state, target := l.Core.State(), queue.Target{Name: string([]rune(name.Name)), DelayQueue: name.DelayQueue}
+		state, target := l.Core.State(), wire.Target{Name: string([]rune(name.Name)), DelayQueue: name.DelayQueue}
 		switch q := relay.FindTarget(state, state.VHost(string([]rune(name.VHost))), target); {
 		case q == nil:
 			err = fmt.Errorf("'%s' in vhost '%s' is gone", name.Name, name.VHost)

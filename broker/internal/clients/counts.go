@@ -2,7 +2,7 @@ package clients
 
 import (
 	"github.com/warrenmq/warren/internal/meter"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const sizeBuckets = 8
@@ -77,7 +77,7 @@ func (n *DeliveryCounts) add(m *DeliveryCounts) {
 }
 
 // DeliveriesByKind is indexed by the kind of queue.
-type DeliveriesByKind [queue.Stream + 1]DeliveryCounts
+type DeliveriesByKind [wire.Stream + 1]DeliveryCounts
 
 // Add adds m to n.
 func (n *DeliveriesByKind) Add(m *DeliveriesByKind) {

@@ -6,16 +6,16 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // source is where a consumer's messages come from: a *shard.Consumer, or an offsetReader.
 // Its methods are called under the subscriber's lock, so they neither block nor call back.
 type source interface {
-	Settle(first, last uint64, outcome queue.Outcome)
+	Settle(first, last uint64, outcome wire.Outcome)
 	Credit(bytes int64)
 	Cancel(done shard.Done)
-	Close(seen uint64, outcome queue.Outcome, done shard.Done)
+	Close(seen uint64, outcome wire.Outcome, done shard.Done)
 	Forget()
 }
 
@@ -24,7 +24,7 @@ type source interface {
 type Consumer struct {
 	subscriber *Subscriber
 	queue      *topology.Queue
-	kind       queue.Kind
+	kind       wire.Kind
 	link       *shard.Link
 	options    ConsumerOptions
 	sink       Sink
@@ -46,7 +46,7 @@ type Consumer struct {
 }
 
 // deliver tags a delivery and hands it to the sink.
-func (c *Consumer) deliver(e *queue.Event) {
+func (c *Consumer) deliver(e *wire.Event) {
 	s, counts := c.subscriber, &c.subscriber.counts[c.kind]
 	s.lastTag++
 	if !c.options.NoAck {
@@ -98,7 +98,7 @@ func (c *Consumer) cancel() <-chan *topology.Queue {
 	}
 	c.ahead.end()
 	// The request fails only if the link is reset, which ends the consumer too.
-	c.source.Cancel(func(reply queue.Reply, _ error) {
+	c.source.Cancel(func(reply wire.Reply, _ error) {
 		defer s.session.surviveBug()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -112,10 +112,10 @@ func (c *Consumer) cancel() <-chan *topology.Queue {
 }
 
 // closing says what becomes of the consumer's deliveries when its subscriber closes.
-func (c *Consumer) closing(outcome queue.Outcome) shard.Closing {
+func (c *Consumer) closing(outcome wire.Outcome) shard.Closing {
 	closing := shard.Closing{Consumer: c.remote, Seen: min(c.sent, c.sink.Reachable()), Outcome: outcome}
 	if c.options.NoAck {
-		closing.Outcome = queue.Ack
+		closing.Outcome = wire.Ack
 	}
 	return closing
 }
@@ -154,7 +154,7 @@ func (c *Consumer) leavePool() {
 // ConsumerState is a Consumer as operators see it.
 type ConsumerState struct {
 	// ID is the shard's name for the consumer, or 0 for one that reads a stream by offset.
-	ID                queue.ConsumerID
+	ID                wire.ConsumerID
 	Prefetch, Unacked int
 	// Timeout is how long a delivery may stay unsettled, in milliseconds; 0 is for ever.
 	Timeout int64
@@ -168,7 +168,7 @@ func (c *Consumer) State() ConsumerState {
 	if c.remote != nil {
 		state.ID = c.remote.ID()
 	}
-	if c.kind == queue.Quorum && !c.options.NoAck {
+	if c.kind == wire.Quorum && !c.options.NoAck {
 		ofNode := c.subscriber.session.core.settings.Protocol.ConsumerTimeout.Milliseconds()
 		state.Timeout = cmp.Or(c.options.Timeout, c.queue.Config().ConsumerTimeout, ofNode)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 
@@ -163,7 +164,7 @@ func TestNewLeaderMakesUpForWhatHappenedWithoutOne(t *testing.T) {
 		r.publish(name)
 	}
 	r.Close()
-	_, err := r.Link(sealed).Call(t.Context(), core.Ref(sealed), func(b *queue.Batch, id queue.RequestID) { b.Seal(id, sealed.ID, true, true) })
+	_, err := r.Link(sealed).Call(t.Context(), core.Ref(sealed), func(b *wire.Batch, id wire.RequestID) { b.Seal(id, sealed.ID, true, true) })
 	must(t, err)
 	_, err = r.cluster.Propose(t.Context(), &topology.DeleteQueue{ID: deleted.ID},
 		&topology.SetPolicy{Policy: topology.Policy{VHost: "/", Name: "p", Definition: amqp.Table{{Name: "max-length", Value: amqp.Int32(1)}}}})

@@ -2,7 +2,7 @@ package core
 
 import (
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -20,7 +20,7 @@ const largestKeptScratch = 4 << 10
 
 // DeliveredProperties returns a delivery's properties with the headers that the broker
 // owns. The result may point into the event, or into scratch.
-func DeliveredProperties(e *queue.Event, stream bool, scratch *[]byte) []byte {
+func DeliveredProperties(e *wire.Event, stream bool, scratch *[]byte) []byte {
 	raw := e.Message.Properties
 	var p amqp.Properties
 	if !e.Counted && !stream || p.Index(raw) != nil {

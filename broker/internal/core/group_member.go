@@ -2,12 +2,12 @@ package core
 
 import (
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // joinGroup makes the consumer a member of a stream's group, which its shard serves like a queue.
-func (c *Consumer) joinGroup(request *queue.Subscription, done shard.Done) {
+func (c *Consumer) joinGroup(request *wire.Subscription, done shard.Done) {
 	request.Group, request.GroupStart, request.SingleActive = c.options.Group, c.options.Start.Encode(), c.options.SingleActive
 	c.attach(&converter{receiver: receiver{c}}).Consume(Ref(c.queue), request, done)
 }
@@ -17,17 +17,17 @@ func (c *Consumer) joinGroup(request *queue.Subscription, done shard.Done) {
 // that delivers serves a whole shard. The consumer's window bounds what waits here.
 type converter struct {
 	receiver
-	waiting []*queue.Event // Guarded by the subscriber's lock.
+	waiting []*wire.Event // Guarded by the subscriber's lock.
 }
 
-func (v *converter) Deliver(e *queue.Event) {
+func (v *converter) Deliver(e *wire.Event) {
 	if !v.postpone(e) {
 		v.receiver.Deliver(e)
 	}
 }
 
 // postpone takes a delivery that must be converted, or that must stay behind one.
-func (v *converter) postpone(e *queue.Event) bool {
+func (v *converter) postpone(e *wire.Event) bool {
 	v.subscriber.mu.Lock()
 	defer v.subscriber.mu.Unlock()
 	if e.Message.Format != message.StreamEntries && !v.converting {
@@ -53,7 +53,7 @@ func (v *converter) run() {
 	}
 }
 
-func (v *converter) take() (events []*queue.Event) {
+func (v *converter) take() (events []*wire.Event) {
 	s := v.subscriber
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/manualclock"
 )
@@ -85,8 +85,8 @@ func (n *node) wantReady(name string, want int) {
 	}
 }
 
-func to(exchange, key, body string) *queue.Message {
-	return &queue.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: []byte(body)}
+func to(exchange, key, body string) *message.Message {
+	return &message.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: []byte(body)}
 }
 
 func receive[T any](t *testing.T, from <-chan T) (value T) {

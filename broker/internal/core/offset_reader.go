@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // frameOverhead stands for the frames around a message, in a reader's window.
@@ -23,19 +24,19 @@ type offsetReader struct {
 	credit int64 // Guarded by the subscriber's lock.
 
 	// These belong to the goroutine.
-	event    queue.Event
-	unpacker queue.Unpacker
+	event    wire.Event
+	unpacker message.Unpacker
 }
 
 // readByOffset asks the shard where to start. The node's own replica could be behind,
 // and would then take an old message for the next.
-func (c *Consumer) readByOffset(request *queue.Subscription, done shard.Done) {
+func (c *Consumer) readByOffset(request *wire.Subscription, done shard.Done) {
 	ctx, stop := context.WithCancel(c.subscriber.session.core.life)
 	r := &offsetReader{consumer: c, stop: stop, room: make(chan struct{}, 1), credit: request.Credit}
 	r.remote, c.source = c.link.NewConsumer(r), r
-	seek := func(b *queue.Batch, id queue.RequestID) { b.Seek(id, c.queue.ID, c.options.Start) }
-	c.link.Request(Ref(c.queue), seek, func(found queue.Reply, err error) {
-		if err != nil || found.Status != queue.OK || !r.register(ctx, request, found.Count, done) {
+	seek := func(b *wire.Batch, id wire.RequestID) { b.Seek(id, c.queue.ID, c.options.Start) }
+	c.link.Request(Ref(c.queue), seek, func(found wire.Reply, err error) {
+		if err != nil || found.Status != wire.OK || !r.register(ctx, request, found.Count, done) {
 			stop()
 			done(found, err)
 		}
@@ -43,14 +44,14 @@ func (c *Consumer) readByOffset(request *queue.Subscription, done shard.Done) {
 }
 
 // register reports false if the consumer's subscriber has closed meanwhile.
-func (r *offsetReader) register(ctx context.Context, request *queue.Subscription, offset uint64, done shard.Done) bool {
+func (r *offsetReader) register(ctx context.Context, request *wire.Subscription, offset uint64, done shard.Done) bool {
 	c, s := r.consumer, r.consumer.subscriber
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.retired {
 		return false
 	}
-	r.remote.Consume(Ref(c.queue), request, func(reply queue.Reply, err error) {
+	r.remote.Consume(Ref(c.queue), request, func(reply wire.Reply, err error) {
 		done(reply, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -81,7 +82,7 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 				return
 			}
 		}
-		r.event.Message = queue.Message{} // This lets go of the chunk while the stream is quiet.
+		r.event.Message = message.Message{} // This lets go of the chunk while the stream is quiet.
 		r.consumer.sink.Flush()
 	}
 }
@@ -103,7 +104,7 @@ func (r *offsetReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, fro
 		if !options.Filter.Picks(value) {
 			continue
 		}
-		*m = queue.Message{Format: message.StreamEntries, Body: encoded}
+		*m = message.Message{Format: message.StreamEntries, Body: encoded}
 		options.Convert(m)
 		if err := r.deliver(ctx, offset); err != nil {
 			return err
@@ -116,7 +117,7 @@ func (r *offsetReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, fro
 func (r *offsetReader) deliver(ctx context.Context, offset uint64) error {
 	e := &r.event
 	e.Delivery++
-	e.ID, e.Cost = queue.MessageID(offset), int64(len(e.Message.Properties)+len(e.Message.Body)+frameOverhead)
+	e.ID, e.Cost = wire.MessageID(offset), int64(len(e.Message.Properties)+len(e.Message.Body)+frameOverhead)
 	for !r.tryDeliver() {
 		r.consumer.sink.Flush()
 		select {
@@ -148,7 +149,7 @@ func (r *offsetReader) signalRoom() {
 }
 
 // Settle implements source. Whatever the outcome, it only makes room.
-func (r *offsetReader) Settle(uint64, uint64, queue.Outcome) { r.signalRoom() }
+func (r *offsetReader) Settle(uint64, uint64, wire.Outcome) { r.signalRoom() }
 
 // Credit implements source.
 func (r *offsetReader) Credit(bytes int64) {
@@ -163,7 +164,7 @@ func (r *offsetReader) Cancel(done shard.Done) {
 }
 
 // Close implements source.
-func (r *offsetReader) Close(_ uint64, outcome queue.Outcome, done shard.Done) {
+func (r *offsetReader) Close(_ uint64, outcome wire.Outcome, done shard.Done) {
 	r.stop()
 	r.remote.Close(0, outcome, done)
 }
@@ -172,7 +173,7 @@ func (r *offsetReader) Close(_ uint64, outcome queue.Outcome, done shard.Done) {
 func (r *offsetReader) Forget() { r.remote.Forget() }
 
 // Deliver implements shard.Receiver. The shard sends such a reader nothing.
-func (r *offsetReader) Deliver(*queue.Event) {}
+func (r *offsetReader) Deliver(*wire.Event) {}
 
 // Flush implements shard.Receiver.
 func (r *offsetReader) Flush() {}

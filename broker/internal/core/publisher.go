@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // PublisherSink is how a Publisher answers its protocol.
@@ -18,7 +18,7 @@ type PublisherSink interface {
 	// each other. It is called from any goroutine, one call at a time, and must not block.
 	Confirm(runs []Run)
 	// Return hands back a mandatory message that reached no queue, before its confirm.
-	Return(m *queue.Message)
+	Return(m *message.Message)
 	// BeforeWaiting is called when a publish is about to wait. The protocol should flush
 	// what it has gathered, since that may be what ends the wait.
 	BeforeWaiting()
@@ -89,7 +89,7 @@ func (p *Publisher) Admit(ctx context.Context) error {
 // Publish routes a message by its exchange and key, and sends it to its queues at the next
 // Flush at the latest. It waits if they are far behind. Unless tag is 0, the sink is told the
 // outcome; tags must ascend by one. The message's bytes are borrowed only for the call.
-func (p *Publisher) Publish(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool, tag uint64) error {
+func (p *Publisher) Publish(ctx context.Context, m *message.Message, properties *amqp.Properties, mandatory bool, tag uint64) error {
 	route, err := p.route(ctx, m, properties, mandatory)
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (p *Publisher) Publish(ctx context.Context, m *queue.Message, properties *a
 
 // PublishTo sends a message straight to a queue, through no exchange, and counts nothing.
 // The caller has checked the permission, and has called AwaitPublishing.
-func (p *Publisher) PublishTo(ctx context.Context, q *topology.Queue, m *queue.Message, tag uint64) error {
+func (p *Publisher) PublishTo(ctx context.Context, q *topology.Queue, m *message.Message, tag uint64) error {
 	if t := p.direct.Targets; len(t) == 0 || t[0].Queues[0] != q {
 		p.direct.Targets = []Target{{q.Shard, p.session.core.Link(q), []shard.Queue{Ref(q)}, []*topology.Queue{q}}}
 	}
@@ -118,7 +118,7 @@ func (p *Publisher) PublishTo(ctx context.Context, q *topology.Queue, m *queue.M
 }
 
 // route checks a message, completes it from its properties, and counts it.
-func (p *Publisher) route(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool) (*Route, error) {
+func (p *Publisher) route(ctx context.Context, m *message.Message, properties *amqp.Properties, mandatory bool) (*Route, error) {
 	if err := p.Admit(ctx); err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (p *Publisher) route(ctx context.Context, m *queue.Message, properties *amq
 
 // send adds a routed message to the batch of each target's shard. Each of them answers
 // the tag to source, unless it is 0.
-func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Route, m *queue.Message, mandatory bool, tag uint64) error {
+func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Route, m *message.Message, mandatory bool, tag uint64) error {
 	p.session.core.Reply(p.session.vhost, route.Replies, m)
 	if mandatory && len(route.Targets)+len(route.Replies) == 0 {
 		p.sink.Return(m)

@@ -10,7 +10,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/exchange"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // outcomes is a core.PublisherSink.
@@ -21,8 +22,8 @@ type outcomes struct {
 
 func newOutcomes() *outcomes { return &outcomes{runs: make(chan core.Run, 4096)} }
 
-func (o *outcomes) Return(m *queue.Message) { o.returned = append(o.returned, string(m.Body)) }
-func (o *outcomes) BeforeWaiting()          {}
+func (o *outcomes) Return(m *message.Message) { o.returned = append(o.returned, string(m.Body)) }
+func (o *outcomes) BeforeWaiting()            {}
 
 func (o *outcomes) Confirm(runs []core.Run) {
 	for _, run := range runs {
@@ -58,7 +59,7 @@ func TestMessageForSeveralShardsIsConfirmedOnceAndOnlyIfAllStoreIt(t *testing.T)
 	}
 	sink := newOutcomes()
 	p := n.session.NewPublisher(sink)
-	for i, m := range []*queue.Message{to("amq.fanout", "", "fits"), to("amq.fanout", "", "overflows"), to("", "roomy", "one shard"), to("", "nobody", "lost")} {
+	for i, m := range []*message.Message{to("amq.fanout", "", "fits"), to("amq.fanout", "", "overflows"), to("", "roomy", "one shard"), to("", "nobody", "lost")} {
 		must(t, p.Publish(t.Context(), m, new(amqp.Properties), true, uint64(i+1)))
 	}
 	p.Flush()
@@ -106,7 +107,7 @@ func TestTransactionSettlesNothingUnlessItsPublishesAreStored(t *testing.T) {
 	tx := core.NewTransaction(n.session.NewPublisher(newOutcomes()), subscriber)
 	work := func(tag uint64) {
 		must(t, tx.Publish(t.Context(), to("", "out", "result"), new(amqp.Properties), false))
-		must(t, tx.Settle(tag, false, queue.Ack))
+		must(t, tx.Settle(tag, false, wire.Ack))
 	}
 
 	first := sink.want(t, "1")
@@ -124,7 +125,7 @@ func TestTransactionSettlesNothingUnlessItsPublishesAreStored(t *testing.T) {
 	if err := tx.Commit(t.Context()); !errors.Is(err, core.ErrPartialCommit) {
 		t.Fatalf("a commit to a full queue gave %v", err)
 	}
-	subscriber.Close(queue.Requeue).Await(t.Context())
+	subscriber.Close(wire.Requeue).Await(t.Context())
 	_, sink = n.subscribe(in, core.ConsumerOptions{})
 	sink.want(t, "2")
 }
@@ -133,7 +134,7 @@ func TestDirectReplyReachesOnlyASubscriberThatStillListens(t *testing.T) {
 	n := startNode(t)
 	subscriber := n.session.NewSubscriber()
 	var got []string
-	address := subscriber.ConsumeReplies(func(_ uint64, m *queue.Message) bool {
+	address := subscriber.ConsumeReplies(func(_ uint64, m *message.Message) bool {
 		got = append(got, string(m.Body))
 		return true
 	})
@@ -144,7 +145,7 @@ func TestDirectReplyReachesOnlyASubscriberThatStillListens(t *testing.T) {
 
 	reply("in time")
 	listened := n.session.AwaitsReplies(t.Context(), address)
-	subscriber.Close(queue.Requeue)
+	subscriber.Close(wire.Requeue)
 	reply("too late")
 	if !slices.Equal(got, []string{"in time"}) || !listened || n.session.AwaitsReplies(t.Context(), address) {
 		t.Errorf("got %q, and it was listening: %v", got, listened)

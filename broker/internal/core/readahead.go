@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -26,7 +26,7 @@ type readAhead struct {
 	consumer *Consumer
 	allowed  bool
 	size     int
-	held     *queue.Deliveries // Set from the first grant until the recall.
+	held     *wire.Deliveries // Set from the first grant until the recall.
 	// recalls counts those under way. Deliveries that arrive meanwhile have gone back
 	// already, and refund sums their cost.
 	recalls int
@@ -44,7 +44,7 @@ type readAhead struct {
 }
 
 // intercept reports whether it has taken a delivery, or knows it to be void.
-func (r *readAhead) intercept(e *queue.Event) bool {
+func (r *readAhead) intercept(e *wire.Event) bool {
 	switch {
 	case r.recalls > 0:
 		r.refund += e.Cost
@@ -57,11 +57,11 @@ func (r *readAhead) intercept(e *queue.Event) bool {
 }
 
 // noteSettle comes before the settle is passed on.
-func (r *readAhead) noteSettle(outcome queue.Outcome) {
+func (r *readAhead) noteSettle(outcome wire.Outcome) {
 	if !r.allowed {
 		return
 	}
-	if outcome == queue.Requeue || outcome == queue.RequeueFailed {
+	if outcome == wire.Requeue || outcome == wire.RequeueFailed {
 		r.acks = 0
 		r.recall() // The message must come again before those behind it.
 		return
@@ -88,7 +88,7 @@ func (s *Subscriber) drawOnReadAhead() {
 		}
 	}
 	clear(s.drawing)
-	*e, s.drawing = queue.Event{}, s.drawing[:0]
+	*e, s.drawing = wire.Event{}, s.drawing[:0]
 }
 
 func (r *readAhead) measureLater() {
@@ -109,7 +109,7 @@ func (r *readAhead) measure() {
 		r.recall()
 	case pace >= leastPace && s.shared.limit == 0:
 		if r.held == nil {
-			r.held = new(queue.Deliveries)
+			r.held = new(wire.Deliveries)
 		}
 		r.size, r.rested = min(pace, max(mostReadAhead, 2*int(c.options.Prefetch))), 0
 		c.remote.ReadAhead(uint32(r.size))
@@ -141,9 +141,9 @@ func (r *readAhead) returnUnsent() {
 		r.refund += r.held.Cost()
 	}
 	r.held, r.size = nil, 0
-	s.shared.takeHeld(c, func(e *queue.Event) { r.refund += e.Cost })
+	s.shared.takeHeld(c, func(e *wire.Event) { r.refund += e.Cost })
 	r.recalls++
-	c.remote.Recall(c.sent, func(queue.Reply, error) {
+	c.remote.Recall(c.sent, func(wire.Reply, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if r.recalls--; r.refund > 0 && !c.stopped {

@@ -11,7 +11,8 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A direct reply passes through no queue. Its address names the node to go to:
@@ -104,7 +105,7 @@ func (t *replyTable) openEnvelope(b []byte) (r *replyConsumer, rest []byte, err 
 }
 
 // send delivers a reply at most once: if its requester is gone, it is dropped.
-func (t *replyTable) send(vhost, address string, m *queue.Message) {
+func (t *replyTable) send(vhost, address string, m *message.Message) {
 	if node, ok := t.otherNode(address); ok {
 		if err := t.mesh.Send(node, peer.Data, peer.ServiceReplyTo, m.Append(envelope(vhost, address), feature.First)); err != nil {
 			t.log.Debug("dropped a direct reply", "node", node, "error", err)
@@ -115,7 +116,7 @@ func (t *replyTable) send(vhost, address string, m *queue.Message) {
 }
 
 func (t *replyTable) receive(from string, b []byte) {
-	var m queue.Message
+	var m message.Message
 	r, encoded, err := t.openEnvelope(b)
 	if err == nil {
 		err = m.Decode(encoded)
@@ -144,20 +145,20 @@ func (t *replyTable) answerProbe(_ context.Context, _ string, request []byte) ([
 	return codec.AppendBool(nil, r != nil), err
 }
 
-func (r *replyConsumer) deliver(m *queue.Message) {
+func (r *replyConsumer) deliver(m *message.Message) {
 	s := r.subscriber
 	defer s.session.surviveBug()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.replies == r && r.sink(s.lastTag+1, m) {
 		s.lastTag++
-		s.counts[queue.Classic].DeliveredNoAck++
+		s.counts[wire.Classic].DeliveredNoAck++
 	}
 }
 
 // ReplySink copies a direct reply for its client, or reports that it has dropped it.
 // It must not block, or call the core.
-type ReplySink func(tag uint64, m *queue.Message) (taken bool)
+type ReplySink func(tag uint64, m *message.Message) (taken bool)
 
 // ConsumeReplies returns a new address whose replies go to the sink, in place of any earlier one.
 func (s *Subscriber) ConsumeReplies(sink ReplySink) (address string) {
@@ -193,7 +194,7 @@ func (s *Session) AwaitsReplies(ctx context.Context, address string) bool {
 }
 
 // Reply sends a message to the Replies of its route.
-func (c *Core) Reply(vhost string, addresses []string, m *queue.Message) {
+func (c *Core) Reply(vhost string, addresses []string, m *message.Message) {
 	for _, address := range addresses {
 		c.replies.send(vhost, address, m)
 	}

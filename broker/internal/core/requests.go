@@ -8,7 +8,8 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // This file is for clients without a connection, such as the HTTP API's. Each call uses a
@@ -25,7 +26,7 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, properties 
 	if err := s.CheckSize(uint64(len(body))); err != nil {
 		return false, err
 	}
-	p, m := s.NewPublisher(silentSink{}), queue.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: body}
+	p, m := s.NewPublisher(silentSink{}), message.Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Body: body}
 	route, err := p.route(ctx, &m, &properties, true)
 	if err != nil {
 		return false, err
@@ -40,27 +41,27 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, properties 
 
 type silentSink struct{}
 
-func (silentSink) Confirm([]Run)         {}
-func (silentSink) Return(*queue.Message) {}
-func (silentSink) BeforeWaiting()        {}
+func (silentSink) Confirm([]Run)           {}
+func (silentSink) Return(*message.Message) {}
+func (silentSink) BeforeWaiting()          {}
 
 // Fetched is a message that GetMessages took.
 type Fetched struct {
-	*queue.Event
+	*wire.Event
 	// Remaining counts the messages that were ready behind it.
 	Remaining uint64
 }
 
 // GetMessages takes messages from a queue until it has count of them, or maxBytes, and then
 // gives them all one outcome. If it fails, they go back untouched.
-func (s *Session) GetMessages(ctx context.Context, name string, count, maxBytes int, outcome queue.Outcome) (fetched []Fetched, err error) {
+func (s *Session) GetMessages(ctx context.Context, name string, count, maxBytes int, outcome wire.Outcome) (fetched []Fetched, err error) {
 	if _, err := s.Queue(name, Read); err != nil {
 		return nil, err
 	}
 	subscriber, sink := s.NewSubscriber(), new(collector)
 	for got, began := true, time.Now(); got && len(sink.fetched) < count && sink.bytes < maxBytes && time.Since(began) < getTime; {
 		if got, err = subscriber.Get(ctx, name, false, sink); err != nil {
-			subscriber.Close(queue.Untouched)
+			subscriber.Close(wire.Untouched)
 			return nil, err
 		}
 	}
@@ -80,12 +81,12 @@ type collector struct {
 
 func (c *collector) Started(_ *Consumer, ready uint64) { c.remaining = ready }
 
-func (c *collector) Deliver(_ uint64, e *queue.Event) {
+func (c *collector) Deliver(_ uint64, e *wire.Event) {
 	c.fetched = append(c.fetched, Fetched{cloneEvent(e), c.remaining})
 	c.bytes += len(e.Message.Properties) + len(e.Message.Body)
 }
 
-func (*collector) Fits(*queue.Event) bool { return true }
-func (*collector) Flush()                 {}
-func (*collector) Reachable() uint64      { return AllReachable }
-func (*collector) Ended(End)              {}
+func (*collector) Fits(*wire.Event) bool { return true }
+func (*collector) Flush()                {}
+func (*collector) Reachable() uint64     { return AllReachable }
+func (*collector) Ended(End)             {}

@@ -1,10 +1,12 @@
 package core
 
-import "github.com/warrenmq/warren/queue"
+import (
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // Settle ends a delivery or, with multiple, all that are unsettled up to it. With multiple,
 // tag 0 stands for the newest. The queue hears of it at the next Flush.
-func (s *Subscriber) Settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+func (s *Subscriber) Settle(tag uint64, multiple bool, outcome wire.Outcome) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.unacked.takeTagged(tag, multiple, func(d delivery) { s.finish(d, outcome) })
@@ -17,23 +19,23 @@ func (s *Subscriber) Settle(tag uint64, multiple bool, outcome queue.Outcome) er
 func (s *Subscriber) RequeueAll(then func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unacked.takeAll(func(d delivery) { s.finish(d, queue.Requeue) })
+	s.unacked.takeAll(func(d delivery) { s.finish(d, wire.Requeue) })
 	s.settling.end()
 	then()
 	s.shared.release()
 }
 
 // finish settles a delivery that has left the unacked list.
-func (s *Subscriber) finish(d delivery, outcome queue.Outcome) {
+func (s *Subscriber) finish(d delivery, outcome wire.Outcome) {
 	c := d.consumer
-	if outcome == queue.Ack {
+	if outcome == wire.Ack {
 		s.counts[c.kind].Acked++
 	}
 	if c.retired {
 		return
 	}
-	if outcome == queue.Requeue && s.session.core.nackCountsAsFailure(c.queue.ID) {
-		outcome = queue.RequeueFailed
+	if outcome == wire.Requeue && s.session.core.nackCountsAsFailure(c.queue.ID) {
+		outcome = wire.RequeueFailed
 	}
 	c.ahead.noteSettle(outcome)
 	s.settling.extend(c, d.number, outcome)
@@ -44,17 +46,17 @@ func (s *Subscriber) finish(d delivery, outcome queue.Outcome) {
 }
 
 // nackCountsAsFailure goes by the queue's policies as they are now.
-func (c *Core) nackCountsAsFailure(id queue.ID) bool {
+func (c *Core) nackCountsAsFailure(id wire.ID) bool {
 	q := c.State().QueueByID(id)
 	return q != nil && q.NackCountsAsFailure(c.settings.NackCountsAsFailure)
 }
 
 // settleInOrder is for a subscriber that closes. It settles what several consumers and gets
 // hold in the order in which the client got it, which a quorum queue keeps when it requeues.
-func (s *Subscriber) settleInOrder(outcome queue.Outcome) {
+func (s *Subscriber) settleInOrder(outcome wire.Outcome) {
 	s.unstage()
 	s.unacked.takeAll(func(d delivery) {
-		if outcome == queue.Ack {
+		if outcome == wire.Ack {
 			s.counts[d.consumer.kind].Acked++
 		}
 		if !d.consumer.retired {
@@ -66,7 +68,7 @@ func (s *Subscriber) settleInOrder(outcome queue.Outcome) {
 // stagedSettle is a settle that waits for its transaction's commit.
 type stagedSettle struct {
 	delivery
-	outcome queue.Outcome
+	outcome wire.Outcome
 }
 
 func (s *Subscriber) unstage() {
@@ -86,10 +88,10 @@ func (s *Subscriber) unstage() {
 type settleRun struct {
 	consumer    *Consumer
 	first, last uint64
-	outcome     queue.Outcome
+	outcome     wire.Outcome
 }
 
-func (run *settleRun) extend(c *Consumer, number uint64, outcome queue.Outcome) {
+func (run *settleRun) extend(c *Consumer, number uint64, outcome wire.Outcome) {
 	if run.consumer != c || run.outcome != outcome || run.last+1 != number {
 		run.end()
 		*run = settleRun{consumer: c, first: number, outcome: outcome}
@@ -107,9 +109,9 @@ func (run *settleRun) end() {
 
 // report passes a settle on to the source. An ack that nothing waits for is left to share
 // an fsync with another command.
-func (c *Consumer) report(first, last uint64, outcome queue.Outcome) {
+func (c *Consumer) report(first, last uint64, outcome wire.Outcome) {
 	c.source.Settle(first, last, outcome)
-	if outcome == queue.Ack && c.ahead.acksCanWait(int(last-first+1)) {
+	if outcome == wire.Ack && c.ahead.acksCanWait(int(last-first+1)) {
 		c.link.FlushSoon()
 	} else {
 		c.subscriber.links.add(c.link)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // sharedPrefetch is the limit on the unsettled deliveries of all a subscriber's consumers.
@@ -20,7 +20,7 @@ type sharedPrefetch struct {
 
 type heldDelivery struct {
 	consumer *Consumer
-	event    *queue.Event
+	event    *wire.Event
 }
 
 func (p *sharedPrefetch) full() bool { return p.limit > 0 && p.used >= int(p.limit) }
@@ -39,7 +39,7 @@ func (p *sharedPrefetch) join(link *shard.Link) uint64 {
 }
 
 // takeHeld removes what is held back for one consumer, and passes each delivery on in order.
-func (p *sharedPrefetch) takeHeld(c *Consumer, next func(*queue.Event)) {
+func (p *sharedPrefetch) takeHeld(c *Consumer, next func(*wire.Event)) {
 	p.held = slices.DeleteFunc(p.held, func(h heldDelivery) bool {
 		if h.consumer == c {
 			next(h.event)
@@ -60,7 +60,7 @@ func (p *sharedPrefetch) release() {
 
 // returnHeld gives back what was held for a consumer that has stopped.
 func (s *Subscriber) returnHeld(c *Consumer) {
-	s.shared.takeHeld(c, func(e *queue.Event) { s.settling.extend(c, e.Delivery, queue.Untouched) })
+	s.shared.takeHeld(c, func(e *wire.Event) { s.settling.extend(c, e.Delivery, wire.Untouched) })
 	s.settling.end()
 }
 
@@ -98,7 +98,7 @@ func (s *Subscriber) announceFirstLimit(limit uint16) <-chan error {
 	if s.shared.limit > 0 {
 		return nil
 	}
-	queues := map[*shard.Link]queue.ID{}
+	queues := map[*shard.Link]wire.ID{}
 	for c := range s.members {
 		if c.pooled {
 			queues[c.link] = c.queue.ID
@@ -108,8 +108,8 @@ func (s *Subscriber) announceFirstLimit(limit uint16) <-chan error {
 	for link, anyQueue := range queues {
 		link.SetPool(s.shared.pools[link], uint32(limit))
 		// The request fails only if the link is reset, which ends the consumers too.
-		link.Request(shard.Queue{}, func(b *queue.Batch, id queue.RequestID) { b.Inspect(id, anyQueue, false) },
-			func(queue.Reply, error) { answers <- nil })
+		link.Request(shard.Queue{}, func(b *wire.Batch, id wire.RequestID) { b.Inspect(id, anyQueue, false) },
+			func(wire.Reply, error) { answers <- nil })
 	}
 	return answers
 }

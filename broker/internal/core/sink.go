@@ -3,7 +3,7 @@ package core
 import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Sink is a protocol's end of a consumer or a get. Its methods run on a shard's apply
@@ -13,10 +13,10 @@ type Sink interface {
 	// Started comes before the first delivery. ready counts the messages left in the queue.
 	Started(c *Consumer, ready uint64)
 	// Fits reports whether the client can be sent the message at all.
-	Fits(e *queue.Event) bool
+	Fits(e *wire.Event) bool
 	// Deliver takes a message, whose bytes are valid during the call. The protocol reports
 	// it to Session.Written once it has left, which is what lets more come.
-	Deliver(tag uint64, e *queue.Event)
+	Deliver(tag uint64, e *wire.Event)
 	// Flush follows each burst of deliveries.
 	Flush()
 	// Reachable returns the highest Event.Delivery that can still reach the client. That is
@@ -46,7 +46,7 @@ func (e End) TimedOut() bool { return e.Reason == shard.TimedOut }
 // receiver is a Consumer as its shard's link sees it.
 type receiver struct{ *Consumer }
 
-func (r receiver) Deliver(e *queue.Event) {
+func (r receiver) Deliver(e *wire.Event) {
 	c, s := r.Consumer, r.subscriber
 	defer s.session.surviveBug()
 	s.mu.Lock()
@@ -56,7 +56,7 @@ func (r receiver) Deliver(e *queue.Event) {
 	case c.ahead.recalls == 0 && !c.stopped && !c.sink.Fits(e) && r.park(e):
 	case c.ahead.intercept(e):
 	case c.stopped:
-		c.source.Settle(e.Delivery, e.Delivery, queue.Untouched)
+		c.source.Settle(e.Delivery, e.Delivery, wire.Untouched)
 		c.link.Flush()
 	case c.get != nil:
 		c.get.message = cloneEvent(e)
@@ -69,11 +69,11 @@ func (r receiver) Deliver(e *queue.Event) {
 
 // park sets aside a message that the client cannot be sent, and reports whether the cluster
 // is able to. Otherwise the message would break the connection and come first again, for ever.
-func (r receiver) park(e *queue.Event) bool {
+func (r receiver) park(e *wire.Event) bool {
 	if r.subscriber.session.core.State().FeatureLevel() < feature.Safekeeping {
 		return false
 	}
-	r.source.Settle(e.Delivery, e.Delivery, queue.Park)
+	r.source.Settle(e.Delivery, e.Delivery, wire.Park)
 	r.source.Credit(e.Cost)
 	r.link.Flush()
 	if r.get != nil {
@@ -112,7 +112,7 @@ func (r receiver) end(reason shard.EndReason) (wasStopped, news bool) {
 	return wasStopped, true
 }
 
-func cloneEvent(e *queue.Event) *queue.Event {
+func cloneEvent(e *wire.Event) *wire.Event {
 	clone := *e
 	clone.Message = e.Message.Clone()
 	return &clone

@@ -8,7 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // maxOffsetName bounds the names under which a stream stores offsets.
@@ -55,16 +55,16 @@ func (s *Session) DeleteStream(ctx context.Context, name string) error {
 }
 
 // DescribeStream returns where a stream begins and ends, counting all that has been confirmed.
-func (s *Session) DescribeStream(ctx context.Context, name string) (queue.StreamInfo, error) {
+func (s *Session) DescribeStream(ctx context.Context, name string) (wire.StreamInfo, error) {
 	stream, err := s.Stream(name, Read)
 	if err != nil {
-		return queue.StreamInfo{}, err
+		return wire.StreamInfo{}, err
 	}
-	reply, err := s.core.askStream(ctx, stream, func(b *queue.Batch, id queue.RequestID) { b.DescribeStream(id, stream.ID) })
+	reply, err := s.core.askStream(ctx, stream, func(b *wire.Batch, id wire.RequestID) { b.DescribeStream(id, stream.ID) })
 	if err != nil {
-		return queue.StreamInfo{}, err
+		return wire.StreamInfo{}, err
 	}
-	return queue.ParseStreamInfo(reply.Data)
+	return wire.ParseStreamInfo(reply.Data)
 }
 
 // StoreOffset begins to store a reader's place in a stream under a name. Unless it
@@ -77,8 +77,8 @@ func (s *Session) StoreOffset(name, reader string, offset uint64, done func(erro
 	if len(reader) > maxOffsetName {
 		return refusal.Errorf(refusal.Invalid, "a consumer's name has at most %d bytes", maxOffsetName)
 	}
-	store := func(b *queue.Batch, id queue.RequestID) { b.StoreOffset(id, stream.ID, reader, offset) }
-	s.core.Link(stream).Request(Ref(stream), store, func(reply queue.Reply, err error) { done(streamRefusal(stream, reply, err)) })
+	store := func(b *wire.Batch, id wire.RequestID) { b.StoreOffset(id, stream.ID, reader, offset) }
+	s.core.Link(stream).Request(Ref(stream), store, func(reply wire.Reply, err error) { done(streamRefusal(stream, reply, err)) })
 	return nil
 }
 
@@ -88,8 +88,8 @@ func (s *Session) QueryOffset(ctx context.Context, name, reader string) (offset 
 	if err != nil {
 		return 0, false, err
 	}
-	reply, err := s.core.askStream(ctx, stream, func(b *queue.Batch, id queue.RequestID) { b.QueryOffset(id, stream.ID, reader) })
-	return reply.Count, err == nil && reply.Status == queue.OK, err
+	reply, err := s.core.askStream(ctx, stream, func(b *wire.Batch, id wire.RequestID) { b.QueryOffset(id, stream.ID, reader) })
+	return reply.Count, err == nil && reply.Status == wire.OK, err
 }
 
 // QuerySequence returns the highest publishing id that a stream has from a named publisher, or 0.
@@ -98,12 +98,12 @@ func (s *Session) QuerySequence(ctx context.Context, name, publisher string) (ui
 	if err != nil {
 		return 0, err
 	}
-	reply, err := s.core.askStream(ctx, stream, func(b *queue.Batch, id queue.RequestID) { b.QuerySequence(id, stream.ID, publisher) })
+	reply, err := s.core.askStream(ctx, stream, func(b *wire.Batch, id wire.RequestID) { b.QuerySequence(id, stream.ID, publisher) })
 	return reply.Count, err
 }
 
 // askStream asks a stream a question that is safe to ask twice.
-func (c *Core) askStream(ctx context.Context, stream *topology.Queue, ask func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
+func (c *Core) askStream(ctx context.Context, stream *topology.Queue, ask func(*wire.Batch, wire.RequestID)) (wire.Reply, error) {
 	link := c.Link(stream)
 	reply, err := link.Call(ctx, Ref(stream), ask)
 	if errors.Is(err, shard.ErrLinkReset) {
@@ -113,13 +113,13 @@ func (c *Core) askStream(ctx context.Context, stream *topology.Queue, ask func(*
 }
 
 // streamRefusal says why a request to a stream failed, or returns nil.
-func streamRefusal(stream *topology.Queue, reply queue.Reply, err error) error {
+func streamRefusal(stream *topology.Queue, reply wire.Reply, err error) error {
 	switch {
 	case err != nil:
 		return Unavailable(stream, err)
-	case reply.Status == queue.OK, reply.Status == queue.Empty:
+	case reply.Status == wire.OK, reply.Status == wire.Empty:
 		return nil
-	case reply.Status == queue.TooMany:
+	case reply.Status == wire.TooMany:
 		return refusal.Errorf(refusal.Invalid, "%s has too many names", stream)
 	}
 	return topology.NoQueue(stream.VHost, stream.Name)

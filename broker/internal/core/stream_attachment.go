@@ -7,7 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // AttachOptions describe a reader of a stream. The callbacks must not block, and
@@ -35,15 +35,15 @@ type Attachment struct {
 
 // Attach adds a reader to a stream that Stream has returned for Read. It does not wait for the shard.
 func (s *Session) Attach(stream *topology.Queue, o AttachOptions) *Attachment {
-	candidacy := queue.Candidacy{Name: o.Election}
+	candidacy := wire.Candidacy{Name: o.Election}
 	if o.Election != "" && o.SuperStream != "" {
 		partitions, _ := s.Partitions(o.SuperStream) // Without them, the stream counts as the first.
 		candidacy.Partition = uint32(max(0, slices.Index(partitions, stream.Name)))
 	}
 	consumer := s.core.Link(stream).NewConsumer(endReceiver(o.OnLost))
 	consumer.OnActive = o.OnActive
-	consumer.Consume(Ref(stream), &queue.Subscription{NoAck: true, Candidacy: candidacy}, func(reply queue.Reply, err error) {
-		if err != nil || reply.Status != queue.OK {
+	consumer.Consume(Ref(stream), &wire.Subscription{NoAck: true, Candidacy: candidacy}, func(reply wire.Reply, err error) {
+		if err != nil || reply.Status != wire.OK {
 			o.OnLost()
 		}
 	})
@@ -53,14 +53,14 @@ func (s *Session) Attach(stream *topology.Queue, o AttachOptions) *Attachment {
 // endReceiver is a shard.Receiver that is sent nothing but its end.
 type endReceiver func()
 
-func (endReceiver) Deliver(*queue.Event) {}
-func (endReceiver) Flush()               {}
-func (f endReceiver) Ended(shard.End)    { f() }
+func (endReceiver) Deliver(*wire.Event) {}
+func (endReceiver) Flush()              {}
+func (f endReceiver) Ended(shard.End)   { f() }
 
 // Seek returns the offset at which to start. It goes through the shard's log, so
 // it counts all that has been confirmed.
-func (a *Attachment) Seek(ctx context.Context, start queue.Start) (uint64, error) {
-	reply, err := a.core.askStream(ctx, a.stream, func(b *queue.Batch, id queue.RequestID) { b.Seek(id, a.stream.ID, start) })
+func (a *Attachment) Seek(ctx context.Context, start wire.Start) (uint64, error) {
+	reply, err := a.core.askStream(ctx, a.stream, func(b *wire.Batch, id wire.RequestID) { b.Seek(id, a.stream.ID, start) })
 	return reply.Count, err
 }
 
@@ -72,20 +72,20 @@ func (a *Attachment) Open(offset uint64) *streams.Reader {
 // LastChunk asks for the first offset of the newest committed chunk, and does not
 // wait. Done is given 0 if there is no answer, and must not block.
 func (a *Attachment) LastChunk(done func(offset uint64)) {
-	describe := func(b *queue.Batch, id queue.RequestID) { b.DescribeStream(id, a.stream.ID) }
-	a.consumer.Link().Request(Ref(a.stream), describe, func(reply queue.Reply, _ error) {
-		info, _ := queue.ParseStreamInfo(reply.Data)
+	describe := func(b *wire.Batch, id wire.RequestID) { b.DescribeStream(id, a.stream.ID) }
+	a.consumer.Link().Request(Ref(a.stream), describe, func(reply wire.Reply, _ error) {
+		info, _ := wire.ParseStreamInfo(reply.Data)
 		done(info.LastChunk)
 	})
 }
 
 // Yield lets the next reader of the election begin, once this one has stopped.
 func (a *Attachment) Yield() {
-	a.consumer.Link().Request(shard.Queue{}, func(b *queue.Batch, _ queue.RequestID) { b.Yield(a.consumer.ID()) }, nil)
+	a.consumer.Link().Request(shard.Queue{}, func(b *wire.Batch, _ wire.RequestID) { b.Yield(a.consumer.ID()) }, nil)
 }
 
 // Close takes the reader off the stream. It neither blocks nor runs a callback.
 func (a *Attachment) Close() {
-	a.consumer.Close(0, queue.Requeue, nil)
+	a.consumer.Close(0, wire.Requeue, nil)
 	a.consumer.Link().Flush()
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // startWithStream returns guest's session on a node that has an empty stream called "events".
@@ -79,7 +79,7 @@ func TestStandbyReaderIsElectedReadsAndHearsOfTheDeletion(t *testing.T) {
 		_, err := s.Publish(t.Context(), "", "events", amqp.Properties{}, []byte("event"))
 		must(t, err)
 	}
-	offset, err := standby.Seek(t.Context(), queue.Start{From: queue.FromLast})
+	offset, err := standby.Seek(t.Context(), wire.Start{From: wire.FromLast})
 	must(t, err)
 	reader := standby.Open(offset)
 	defer reader.Close()

@@ -6,8 +6,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // ErrPastTheEnd refuses a consumer group that would start beyond its stream's next offset.
@@ -28,7 +29,7 @@ type ConsumerOptions struct {
 	Timeout int64
 
 	// The rest is for a stream.
-	Start queue.Start
+	Start wire.Start
 	// Filter picks the messages of a consumer that is in no group. Nil picks all.
 	Filter *format.Filter
 	// Group names the consumers that share the stream's messages, as those of a queue do.
@@ -36,7 +37,7 @@ type ConsumerOptions struct {
 	SingleActive bool
 	// Convert rewrites a message of the stream protocol in the client's format. The result
 	// must stay valid until the next call. It never runs on a shard's goroutine.
-	Convert func(m *queue.Message)
+	Convert func(m *message.Message)
 }
 
 // Subscribe starts a consumer, and returns after the sink has been told so.
@@ -46,15 +47,15 @@ func (s *Subscriber) Subscribe(ctx context.Context, q *topology.Queue, o Consume
 	}
 	c, request := s.newConsumer(q, o, sink)
 	if o.Exclusive && q.Config().SingleActive {
-		return c.refusal(queue.InUse)
+		return c.refusal(wire.InUse)
 	}
 	start := c.consumeQueue
-	if c.kind == queue.Stream && o.Group != "" {
+	if c.kind == wire.Stream && o.Group != "" {
 		start = c.joinGroup
-	} else if c.kind == queue.Stream {
+	} else if c.kind == wire.Stream {
 		start = c.readByOffset
 	}
-	return c.start(ctx, request, start, func(reply queue.Reply) { sink.Started(c, reply.Ready) })
+	return c.start(ctx, request, start, func(reply wire.Reply) { sink.Started(c, reply.Ready) })
 }
 
 // Get delivers a queue's next message to the sink, and reports whether there was one.
@@ -84,17 +85,17 @@ func (s *Subscriber) Get(ctx context.Context, name string, noAck bool, sink Sink
 // get is the state of a consumer that fetches one message.
 type get struct {
 	// message waits here for the reply, which says how many are behind it.
-	message   *queue.Event
+	message   *wire.Event
 	delivered bool
 	// parked says that the message did not fit the client, so the get must be made again.
 	parked bool
 }
 
-func (c *Consumer) fetch(request *queue.Subscription, done shard.Done) {
+func (c *Consumer) fetch(request *wire.Subscription, done shard.Done) {
 	c.attach(receiver{c}).Get(Ref(c.queue), request, done)
 }
 
-func (c *Consumer) answerGet(reply queue.Reply) {
+func (c *Consumer) answerGet(reply wire.Reply) {
 	e := c.get.message
 	c.get.message, c.stopped = nil, true
 	// Without a message, it was parked, or was taken back before its report got here.
@@ -106,14 +107,14 @@ func (c *Consumer) answerGet(reply queue.Reply) {
 	c.retireIfSpent()
 }
 
-func (s *Subscriber) newConsumer(q *topology.Queue, o ConsumerOptions, sink Sink) (*Consumer, *queue.Subscription) {
+func (s *Subscriber) newConsumer(q *topology.Queue, o ConsumerOptions, sink Sink) (*Consumer, *wire.Subscription) {
 	core := s.session.core
 	if o.NoAck {
 		o.Prefetch = 0
 	}
 	c := &Consumer{subscriber: s, queue: q, kind: q.Config().Kind, link: core.Link(q), options: o, sink: sink}
-	request := &queue.Subscription{Credit: firstWindow, NoAck: o.NoAck, Prefetch: uint32(o.Prefetch), Priority: o.Priority, Exclusive: o.Exclusive}
-	if c.kind == queue.Quorum || o.Group != "" {
+	request := &wire.Subscription{Credit: firstWindow, NoAck: o.NoAck, Prefetch: uint32(o.Prefetch), Priority: o.Priority, Exclusive: o.Exclusive}
+	if c.kind == wire.Quorum || o.Group != "" {
 		request.Timeout, request.DefaultTimeout = o.Timeout, core.settings.Protocol.ConsumerTimeout.Milliseconds()
 	}
 	return c, request
@@ -126,7 +127,7 @@ func (c *Consumer) attach(r shard.Receiver) *shard.Consumer {
 	return c.remote
 }
 
-func (c *Consumer) consumeQueue(request *queue.Subscription, done shard.Done) {
+func (c *Consumer) consumeQueue(request *wire.Subscription, done shard.Done) {
 	if shared := &c.subscriber.shared; !c.options.NoAck {
 		c.pooled, request.Pool, request.PoolPrefetch = true, shared.join(c.link), uint32(shared.limit)
 	}
@@ -138,18 +139,18 @@ func (c *Consumer) consumeQueue(request *queue.Subscription, done shard.Done) {
 
 // start makes the consumer a member of its subscriber, and waits for the shard's reply. Both
 // functions run under the lock: begin asks the shard, and accepted runs before any delivery.
-func (c *Consumer) start(ctx context.Context, request *queue.Subscription, begin func(*queue.Subscription, shard.Done), accepted func(queue.Reply)) error {
+func (c *Consumer) start(ctx context.Context, request *wire.Subscription, begin func(*wire.Subscription, shard.Done), accepted func(wire.Reply)) error {
 	s := c.subscriber
-	var reply queue.Reply
+	var reply wire.Reply
 	replied := make(chan error, 1)
-	done := func(r queue.Reply, err error) {
+	done := func(r wire.Reply, err error) {
 		defer s.session.surviveBug()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if reply = r; err == nil && r.Status == queue.Empty {
+		if reply = r; err == nil && r.Status == wire.Empty {
 			s.counts[c.kind].GotEmpty++
 		}
-		if err != nil || r.Status != queue.OK {
+		if err != nil || r.Status != wire.OK {
 			c.retire()
 		} else if !c.retired {
 			accepted(r)
@@ -185,17 +186,17 @@ func (s *Subscriber) enrol(c *Consumer, begin func()) bool {
 	return true
 }
 
-func (c *Consumer) refusal(status queue.Status) error {
+func (c *Consumer) refusal(status wire.Status) error {
 	switch q := c.queue; status {
-	case queue.OK, queue.Empty:
+	case wire.OK, wire.Empty:
 		return nil
-	case queue.NotFound, queue.Deleting:
+	case wire.NotFound, wire.Deleting:
 		return topology.NoQueue(q.VHost, q.Name)
-	case queue.InUse:
+	case wire.InUse:
 		return refusal.Errorf(refusal.Forbidden, "%s in exclusive use", q)
-	case queue.PastTheEnd:
+	case wire.PastTheEnd:
 		return ErrPastTheEnd
-	case queue.TooMany:
+	case wire.TooMany:
 		return refusal.Errorf(refusal.Invalid, "%s has reached its limit on consumers or consumer groups", q)
 	default:
 		return refusal.Errorf(refusal.Unsupported, "%s does not support this kind of consumer", q)

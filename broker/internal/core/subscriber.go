@@ -7,7 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // consuming is what all the subscribers of a session share, so that the acks and credit of
@@ -15,9 +15,9 @@ import (
 type consuming struct {
 	// mu guards the subscribers and their consumers too. Nothing waits while holding it.
 	mu    sync.Mutex
-	links linkSet     // Those with settles or credit to flush.
-	grown int64       // The credit that consumers have beyond their first.
-	drawn queue.Event // Scratch space for a delivery that was read ahead.
+	links linkSet    // Those with settles or credit to flush.
+	grown int64      // The credit that consumers have beyond their first.
+	drawn wire.Event // Scratch space for a delivery that was read ahead.
 }
 
 // Subscriber is a set of consumers and gets, such as a channel's, whose deliveries are
@@ -73,12 +73,12 @@ func (s *Subscriber) State() SubscriberState {
 
 // Close ends the consumers, and gives the unsettled deliveries an outcome, in one batch for
 // each shard so that they keep their order. No sink is delivered to after it has returned.
-func (s *Subscriber) Close(outcome queue.Outcome) Departure {
+func (s *Subscriber) Close(outcome wire.Outcome) Departure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
 	s.cancelReplies()
-	if len(s.members) > 1 || outcome == queue.Ack {
+	if len(s.members) > 1 || outcome == wire.Ack {
 		s.settleInOrder(outcome)
 	}
 	s.settling.end()
@@ -86,7 +86,7 @@ func (s *Subscriber) Close(outcome queue.Outcome) Departure {
 	closings := map[*shard.Link][]shard.Closing{}
 	for c := range s.members {
 		closing := c.closing(outcome)
-		closing.Done = func(reply queue.Reply, _ error) { d.answers <- ifDeleting(c.queue, reply) }
+		closing.Done = func(reply wire.Reply, _ error) { d.answers <- ifDeleting(c.queue, reply) }
 		if c.remote != nil {
 			closings[c.link] = append(closings[c.link], closing)
 		} else {
@@ -122,8 +122,8 @@ func (d Departure) Await(ctx context.Context) {
 	}
 }
 
-func ifDeleting(q *topology.Queue, reply queue.Reply) *topology.Queue {
-	if reply.Status == queue.Deleting {
+func ifDeleting(q *topology.Queue, reply wire.Reply) *topology.Queue {
+	if reply.Status == wire.Deleting {
 		return q
 	}
 	return nil

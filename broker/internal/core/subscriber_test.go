@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 type delivered struct {
@@ -32,12 +32,12 @@ func newInbox() *inbox {
 }
 
 func (in *inbox) Started(c *core.Consumer, _ uint64) { in.consumer = c }
-func (in *inbox) Fits(e *queue.Event) bool           { return string(e.Message.Body) != "oversize" }
+func (in *inbox) Fits(e *wire.Event) bool            { return string(e.Message.Body) != "oversize" }
 func (in *inbox) Flush()                             {}
 func (in *inbox) Reachable() uint64                  { return in.reachable }
 func (in *inbox) Ended(end core.End)                 { in.ended <- end }
 
-func (in *inbox) Deliver(tag uint64, e *queue.Event) {
+func (in *inbox) Deliver(tag uint64, e *wire.Event) {
 	in.deliveries <- delivered{tag, string(e.Message.Body), e.Redelivered, core.Progress{Consumer: in.consumer, Through: e.Delivery, Cost: e.Cost}}
 }
 
@@ -66,7 +66,7 @@ func TestFastConsumerIsServedWithoutWaitingForItsAcksToCommit(t *testing.T) {
 	acked := 0
 	ack := func() {
 		acked++
-		must(t, subscriber.Settle(sink.want(t, fmt.Sprint(acked)).tag, false, queue.Ack))
+		must(t, subscriber.Settle(sink.want(t, fmt.Sprint(acked)).tag, false, wire.Ack))
 		subscriber.Flush()
 	}
 	for range warmUp + pace {
@@ -109,7 +109,7 @@ func TestSharedPrefetchHoldsAcrossShards(t *testing.T) {
 		if held := len(sink.deliveries); held != 2 {
 			t.Fatalf("the client holds %d deliveries", held)
 		}
-		must(t, subscriber.Settle(sink.want(t, body).tag, false, queue.Ack))
+		must(t, subscriber.Settle(sink.want(t, body).tag, false, wire.Ack))
 	}
 	sink.want(t, "2")
 }
@@ -130,7 +130,7 @@ func TestConsumerIsSentNoMoreThanItsSocketHasTaken(t *testing.T) {
 
 	// The socket breaks before the second is written, so that one must not count as acked.
 	sink.reachable = first.progress.Through
-	subscriber.Close(queue.RequeueFailed).Await(t.Context())
+	subscriber.Close(wire.RequeueFailed).Await(t.Context())
 	_, sink = n.subscribe(q, core.ConsumerOptions{})
 	if sink.want(t, body).redelivered {
 		t.Error("a message that never reached the socket is flagged as redelivered")
@@ -169,8 +169,8 @@ func TestConsumerHearsThatItsQueueIsDeleted(t *testing.T) {
 	if end := receive(t, sink.ended); end.Lost() || end.TimedOut() || end.Stopped {
 		t.Errorf("it ended with %+v", end)
 	}
-	must(t, subscriber.Settle(held.tag, false, queue.Ack))
-	if subscriber.Settle(held.tag, false, queue.Ack) == nil {
+	must(t, subscriber.Settle(held.tag, false, wire.Ack))
+	if subscriber.Settle(held.tag, false, wire.Ack) == nil {
 		t.Error("a delivery was settled twice")
 	}
 }

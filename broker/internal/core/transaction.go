@@ -8,7 +8,8 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -48,7 +49,7 @@ type Transaction struct {
 
 type stagedPublish struct {
 	route     Route
-	message   queue.Message
+	message   message.Message
 	mandatory bool
 }
 
@@ -58,7 +59,7 @@ func NewTransaction(p *Publisher, s *Subscriber) *Transaction {
 }
 
 // Publish keeps a copy of a message, with the route that it has now.
-func (t *Transaction) Publish(ctx context.Context, m *queue.Message, properties *amqp.Properties, mandatory bool) error {
+func (t *Transaction) Publish(ctx context.Context, m *message.Message, properties *amqp.Properties, mandatory bool) error {
 	route, err := t.publisher.route(ctx, m, properties, mandatory)
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (t *Transaction) Publish(ctx context.Context, m *queue.Message, properties 
 }
 
 // Settle is Subscriber.Settle, to take effect at the commit.
-func (t *Transaction) Settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+func (t *Transaction) Settle(tag uint64, multiple bool, outcome wire.Outcome) error {
 	s := t.subscriber
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -181,7 +182,7 @@ func (t *Transaction) sendSettles() <-chan error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The oldest consumer of each queue is asked, since no later one can be lost without it.
-	oldest := map[queue.ID]*shard.Consumer{}
+	oldest := map[wire.ID]*shard.Consumer{}
 	for _, settle := range s.staged {
 		if c := settle.consumer; c.remote != nil && (oldest[c.queue.ID] == nil || c.remote.ID() < oldest[c.queue.ID].ID()) {
 			oldest[c.queue.ID] = c.remote

@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -41,7 +41,7 @@ func (s *Session) Written(progress []Progress, took time.Duration) {
 			continue
 		}
 		if c.options.NoAck {
-			c.report(c.written+1, p.Through, queue.Ack)
+			c.report(c.written+1, p.Through, wire.Ack)
 		}
 		c.written = p.Through
 		if w := &c.window; !c.stopped {

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A policy acts at once on the messages that a queue already holds. This file keeps a
@@ -34,7 +35,7 @@ func (p *Plan) SpareMessages(state *topology.State, holdings Holdings) error {
 			return p.SpareMessages(state, holdings) // Other queues may follow other policies now.
 		}
 		overfull := is.MaxLength.Set && messages > is.MaxLength.Value || is.MaxLengthBytes.Set && bytes > is.MaxLengthBytes.Value
-		if endsSooner(was, is) || overfull && is.Overflow == queue.DropHead {
+		if endsSooner(was, is) || overfull && is.Overflow == wire.DropHead {
 			return Problems{fmt.Sprintf("the source's %s could remove some of the %d messages that %s already holds here; "+
 				"consume them first, or set a policy of that name here yourself", policiesOf(changed), messages, q)}
 		}
@@ -93,16 +94,16 @@ func policiesOf(q *topology.Queue) string {
 }
 
 // stricter reports whether a queue would keep fewer messages than it did.
-func stricter(was, is queue.Config) bool {
+func stricter(was, is wire.Config) bool {
 	return endsSooner(was, is) || lower(was.MaxLength, is.MaxLength) || lower(was.MaxLengthBytes, is.MaxLengthBytes) ||
-		is.HasLengthLimit() && was.Overflow != queue.DropHead && is.Overflow == queue.DropHead
+		is.HasLengthLimit() && was.Overflow != wire.DropHead && is.Overflow == wire.DropHead
 }
 
 // endsSooner reports whether messages could be gone earlier, however few they are.
-func endsSooner(was, is queue.Config) bool {
-	ifSet := func(millis int64) queue.Limit { return queue.Limit{Value: millis, Set: millis > 0} }
+func endsSooner(was, is wire.Config) bool {
+	ifSet := func(millis int64) message.Limit { return message.Limit{Value: millis, Set: millis > 0} }
 	return lower(was.MessageTTL, is.MessageTTL) || lower(ifSet(was.Expires), ifSet(is.Expires)) ||
 		lower(ifSet(was.MaxAge), ifSet(is.MaxAge)) || was.DeadLetter && !is.DeadLetter
 }
 
-func lower(was, is queue.Limit) bool { return is.Set && (!was.Set || is.Value < was.Value) }
+func lower(was, is message.Limit) bool { return is.Set && (!was.Set || is.Value < was.Value) }

@@ -21,6 +21,8 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Options are the parts of a node that forwarding needs.
@@ -53,7 +55,7 @@ type leadership struct {
 	// ctx ends with it, and lingering a little later, so that receipts can still be taken.
 	ctx, lingering context.Context
 	end            context.CancelFunc
-	busy           map[queue.ID]bool // The outboxes that have a worker.
+	busy           map[wire.ID]bool // The outboxes that have a worker.
 }
 
 // Start begins forwarding for the shards that the node leads, now or later.
@@ -85,7 +87,7 @@ func (f *Forwarder) setLeading(id shard.ID, leading bool) {
 	if !leading {
 		return
 	}
-	l := &leadership{shard: id, busy: map[queue.ID]bool{}}
+	l := &leadership{shard: id, busy: map[wire.ID]bool{}}
 	l.ctx, l.end = context.WithCancel(context.Background())
 	l.lingering, f.shards[id] = relay.Linger(l.ctx), l
 	f.workers.Go(func() { f.takeOver(l) })
@@ -126,7 +128,7 @@ func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
 		f.losses.add(loss{"Deduplication keys forgotten early", n.VHost, n.Name, "the queue holds as many as it may"}, n.Count)
 	case n.Kind == queue.MessagesParked:
 		f.losses.add(loss{"Messages parked", n.VHost, n.Name, n.Reason.String()}, n.Count)
-	case n.Kind == queue.MessagesDropped && n.Reason != queue.NoTarget: // A worker logs those, with the cause.
+	case n.Kind == queue.MessagesDropped && n.Reason != message.NoTarget: // A worker logs those, with the cause.
 		f.losses.add(loss{droppedTitle, n.VHost, n.Name, n.Reason.String() + ", with no dead-letter exchange"}, n.Count)
 	}
 }

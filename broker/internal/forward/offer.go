@@ -6,7 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -57,25 +57,25 @@ func (r *retryState) backOff() {
 	r.retryAt = time.Now().Add(r.delay)
 }
 
-func (w *worker) retryOf(target queue.Target) *retryState {
+func (w *worker) retryOf(target wire.Target) *retryState {
 	if w.retries[target] == nil {
 		w.retries[target] = &retryState{limit: prefetch}
 	}
 	return w.retries[target]
 }
 
-func targetOf(q *topology.Queue) queue.Target {
-	return queue.Target{Name: q.Name, DelayQueue: q.DelayQueue}
+func targetOf(q *topology.Queue) wire.Target {
+	return wire.Target{Name: q.Name, DelayQueue: q.DelayQueue}
 }
 
 func (w *worker) atLeastOnce(m *outgoing) bool { return m.atLeastOnce || w.state.Config.AtLeastOnce }
 
 func (w *worker) startOffer(target *topology.Queue, messages []*outgoing) *offer {
-	terms, held := queue.AsPublished, make([]*relay.Held, len(messages))
+	terms, held := wire.AsPublished, make([]*relay.Held, len(messages))
 	for i, m := range messages {
 		// A delayed message waits for room too, since its publisher can no longer be nacked.
 		if w.atLeastOnce(m) || w.outbox.DelayQueue {
-			terms = queue.InOrder
+			terms = wire.InOrder
 		}
 		// A classic target must not forget at a restart what its source would have kept.
 		m.Persistent, held[i] = m.Persistent || w.atLeastOnce(m), m.Held
@@ -89,16 +89,16 @@ func (w *worker) conclude(o *offer, receipt relay.Receipt) (done []*outgoing) {
 	target := targetOf(o.Target)
 	if o.question {
 		retry := w.retryOf(target)
-		if retry.askFirst = receipt.Err != nil || receipt.Verdict(0) == queue.NoRoom && retry.needsRoom; retry.askFirst {
+		if retry.askFirst = receipt.Err != nil || receipt.Verdict(0) == wire.NoRoom && retry.needsRoom; retry.askFirst {
 			retry.backOff()
 		}
 		return nil
 	}
 	for i, m := range o.messages {
 		switch {
-		case receipt.Verdict(i) == queue.Accepted:
+		case receipt.Verdict(i) == wire.Accepted:
 			m.answered, m.reached = append(m.answered, target), true
-		case receipt.Err == nil && o.Terms == queue.AsPublished:
+		case receipt.Err == nil && o.Terms == wire.AsPublished:
 			m.lose(target, fmt.Sprintf("queue '%s' is full", target.Name))
 		default:
 			m.waitFor = append(m.waitFor, target)
@@ -115,6 +115,6 @@ func (w *worker) conclude(o *offer, receipt relay.Receipt) (done []*outgoing) {
 		return done
 	}
 	retry.backOff()
-	retry.askFirst, retry.refusedSize, retry.needsRoom = true, len(o.messages[0].Body), o.Terms == queue.InOrder
+	retry.askFirst, retry.refusedSize, retry.needsRoom = true, len(o.messages[0].Body), o.Terms == wire.InOrder
 	return nil
 }

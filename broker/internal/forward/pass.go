@@ -10,8 +10,9 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -115,10 +116,10 @@ func (w *worker) dispose(messages []*outgoing) (left []*outgoing, err error) {
 	var copied int
 	for _, m := range messages {
 		if len(m.waitFor) > 0 {
-			if m.unrouted && m.waitFor[0] == (queue.Target{}) {
+			if m.unrouted && m.waitFor[0] == (wire.Target{}) {
 				continue // It is on that waitlist already.
 			}
-			if len(left) > 0 || !w.hasWaitlists() || len(w.waitlisted)+len(m.waitFor) > queue.MaxWaitlists {
+			if len(left) > 0 || !w.hasWaitlists() || len(w.waitlisted)+len(m.waitFor) > wire.MaxWaitlists {
 				left = append(left, m)
 				continue
 			}
@@ -142,32 +143,32 @@ func (w *worker) settle(messages []*outgoing) error {
 	if len(messages) == 0 {
 		return nil
 	}
-	var changes []queue.Forwarded
+	var changes []wire.Forwarded
 	held := make([]*relay.Held, len(messages))
 	for i, m := range messages {
 		if held[i], m.Outcome = m.Held, w.account(m); m.Delivery == 0 || len(m.waitFor) > 0 {
-			changes = append(changes, queue.Forwarded{ID: m.ID, WaitFor: m.waitFor, Reached: m.reached, Outcome: m.Outcome})
+			changes = append(changes, wire.Forwarded{ID: m.ID, WaitFor: m.waitFor, Reached: m.reached, Outcome: m.Outcome})
 		}
 	}
 	if changes == nil {
 		w.source.Settle(held)
 		return nil
 	}
-	if err := w.source.SettleBehind(w.ctx, func(b *queue.Batch, r queue.RequestID) { b.Forwarded(r, w.outbox.Queue, changes) }, held); err != nil {
+	if err := w.source.SettleBehind(w.ctx, func(b *wire.Batch, r wire.RequestID) { b.Forwarded(r, w.outbox.Queue, changes) }, held); err != nil {
 		return err
 	}
 	return w.readState()
 }
 
 // account returns how a message leaves its place, and counts and logs what it has missed.
-func (w *worker) account(m *outgoing) queue.Outcome {
-	outcome := queue.Ack
+func (w *worker) account(m *outgoing) wire.Outcome {
+	outcome := wire.Ack
 	if !m.reached && len(m.waitFor) == 0 {
 		// Its owner never asked for the limit that it died of, so it must not be lost to it.
-		if w.state.Config.DefaultLimit && w.state.DeletedAt == 0 && format.DiedOf(&m.Message, queue.DeliveryLimit) {
-			return queue.Park
+		if w.state.Config.DefaultLimit && w.state.DeletedAt == 0 && format.DiedOf(&m.Message, message.DeliveryLimit) {
+			return wire.Park
 		}
-		outcome = queue.Discard
+		outcome = wire.Discard
 	}
 	title := "Dead letters dropped"
 	if w.outbox.DelayQueue {

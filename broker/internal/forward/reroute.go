@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -26,18 +27,18 @@ const (
 // that a change which cannot concern them does not have them all read again.
 type routeSearch struct {
 	vhost  *topology.VHost
-	config queue.Config
+	config wire.Config
 	// samples holds one message for each way of having no route. It is nil if such samples
 	// cannot stand for all the messages: there are too many, or properties decide a route.
-	samples   map[string]queue.Message
+	samples   map[string]message.Message
 	restUntil time.Time
 }
 
-func signature(m *queue.Message, found *route) string {
+func signature(m *message.Message, found *route) string {
 	return fmt.Sprintf("%q %q %q", m.Exchange, found.missing, found.keys)
 }
 
-func (s *routeSearch) note(m *queue.Message, found *route) {
+func (s *routeSearch) note(m *message.Message, found *route) {
 	if s.samples == nil {
 		return
 	}
@@ -64,14 +65,14 @@ func (w *worker) holdsAny() bool {
 func (w *worker) rerouteWaitlists() error {
 	if w.searchIsDue() {
 		began := time.Now()
-		w.search = routeSearch{vhost: w.vhost(), config: w.state.Config, samples: map[string]queue.Message{}}
-		if err := w.reroute(queue.Target{}, false); err != nil {
+		w.search = routeSearch{vhost: w.vhost(), config: w.state.Config, samples: map[string]message.Message{}}
+		if err := w.reroute(wire.Target{}, false); err != nil {
 			return err
 		}
 		w.search.restUntil = time.Now().Add(restFactor * time.Since(began))
 	}
 	for _, target := range w.state.Waitlists {
-		if target == (queue.Target{}) {
+		if target == (wire.Target{}) {
 			continue
 		}
 		retry, now := w.retryOf(target), w.Clock.Now()
@@ -95,7 +96,7 @@ func (w *worker) rerouteWaitlists() error {
 func (w *worker) searchIsDue() bool {
 	last := &w.search
 	switch {
-	case !w.waitlisted[queue.Target{}] || !w.holdsAny() || w.state.Config != last.config:
+	case !w.waitlisted[wire.Target{}] || !w.holdsAny() || w.state.Config != last.config:
 		return true
 	case w.vhost() == last.vhost:
 		return false
@@ -113,8 +114,8 @@ func (w *worker) searchIsDue() bool {
 
 // reroute routes afresh those messages of a waitlist that no other target has or waits for.
 // The rest would reach those twice, so they wait for their own to come back, or are given up.
-func (w *worker) reroute(target queue.Target, giveUp bool) error {
-	for from := queue.MessageID(0); w.waitlisted[target] && w.ctx.Err() == nil; {
+func (w *worker) reroute(target wire.Target, giveUp bool) error {
+	for from := wire.MessageID(0); w.waitlisted[target] && w.ctx.Err() == nil; {
 		messages, err := w.readWaitlist(target, from, prefetch, creditBytes)
 		if err != nil || len(messages) == 0 {
 			return err

@@ -7,8 +7,9 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // route is where a message goes.
@@ -38,11 +39,11 @@ func (w *worker) address(m *outgoing) []*topology.Queue {
 	switch {
 	case len(found.targets) > 0 || m.reached:
 	case holds:
-		m.waitFor = append(m.waitFor, queue.Target{})
+		m.waitFor = append(m.waitFor, wire.Target{})
 		w.search.note(&m.Message, &found)
 		return nil
 	case found.missing != "" && len(m.answered) == 0:
-		m.lose(queue.Target{}, found.missing)
+		m.lose(wire.Target{}, found.missing)
 	}
 	for _, q := range found.circling {
 		m.lose(targetOf(q), fmt.Sprintf("they would circle through queue '%s' for ever", q.Name))
@@ -53,7 +54,7 @@ func (w *worker) address(m *outgoing) []*topology.Queue {
 
 // findRoute returns a message's route, and the message as it is addressed for that. With
 // readdress, one that has no route follows a dead-letter policy that has been corrected since.
-func (w *worker) findRoute(m queue.Message, readdress bool) (queue.Message, route) {
+func (w *worker) findRoute(m message.Message, readdress bool) (message.Message, route) {
 	first, config := w.route(&m), &w.state.Config
 	otherKey := config.HasDeadLetterKey && string(m.RoutingKey) != config.DeadLetterKey
 	if !first.leadsNowhere() || !readdress || !config.DeadLetter || !otherKey && string(m.Exchange) == config.DeadLetterExchange {
@@ -68,7 +69,7 @@ func (w *worker) findRoute(m queue.Message, readdress bool) (queue.Message, rout
 	return m, second
 }
 
-func (w *worker) route(m *queue.Message) (found route) {
+func (w *worker) route(m *message.Message) (found route) {
 	var properties amqp.Properties
 	_ = properties.Index(m.Properties) // Checked when it was published.
 	exchange, keys := string(m.Exchange), keysOf(m, &properties)
@@ -111,12 +112,12 @@ func (w *worker) vhost() *topology.VHost {
 }
 
 // find returns a target's queue, or nil.
-func (w *worker) find(target queue.Target) *topology.Queue {
+func (w *worker) find(target wire.Target) *topology.Queue {
 	return relay.FindTarget(w.topology, w.vhost(), target)
 }
 
 // keysOf lists all that a message is routed by.
-func keysOf(m *queue.Message, properties *amqp.Properties) []string {
+func keysOf(m *message.Message, properties *amqp.Properties) []string {
 	keys := []string{string(m.RoutingKey)}
 	if m.SoleKey {
 		return keys

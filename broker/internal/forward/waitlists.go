@@ -3,6 +3,8 @@ package forward
 import (
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func (w *worker) readState() error {
@@ -16,11 +18,11 @@ func (w *worker) readState() error {
 	})
 }
 
-func (w *worker) readWaitlist(target queue.Target, from queue.MessageID, count, bytes int) (messages []*outgoing, err error) {
+func (w *worker) readWaitlist(target wire.Target, from wire.MessageID, count, bytes int) (messages []*outgoing, err error) {
 	err = w.view(w.shard, func(machine *queue.Machine) error {
-		return machine.ReadWaitlist(w.outbox.Queue, target, from, func(id queue.MessageID, stored *queue.Message, shared bool) bool {
+		return machine.ReadWaitlist(w.outbox.Queue, target, from, func(id wire.MessageID, stored *message.Message, shared bool) bool {
 			m := prepare(&relay.Held{Message: stored.Clone(), ID: id})
-			m.reached, m.unrouted = shared, target == queue.Target{}
+			m.reached, m.unrouted = shared, target == wire.Target{}
 			messages, bytes = append(messages, m), bytes-m.Size()
 			return len(messages) < count && bytes > 0
 		})

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -38,8 +39,8 @@ type worker struct {
 	topology *topology.State
 	// state is the queue as it was last read, and waitlisted the set of its Waitlists.
 	state      queue.ForwardingState
-	waitlisted map[queue.Target]bool
-	retries    map[queue.Target]*retryState
+	waitlisted map[wire.Target]bool
+	retries    map[wire.Target]*retryState
 	search     routeSearch
 }
 
@@ -50,10 +51,10 @@ type outgoing struct {
 	// atLeastOnce says that it waits for a target that is full or missing.
 	atLeastOnce bool
 
-	answered []queue.Target // Those that have it, or have refused it for good.
-	reached  bool           // Some target has it, or waits for another copy.
-	losses   []string       // Why others never will.
-	waitFor  []queue.Target // Those that could not take it in this pass.
+	answered []wire.Target // Those that have it, or have refused it for good.
+	reached  bool          // Some target has it, or waits for another copy.
+	losses   []string      // Why others never will.
+	waitFor  []wire.Target // Those that could not take it in this pass.
 }
 
 // prepare readies a message of an outbox or a waitlist for sending.
@@ -63,7 +64,7 @@ func prepare(held *relay.Held) *outgoing {
 	return m
 }
 
-func (m *outgoing) lose(target queue.Target, why string) {
+func (m *outgoing) lose(target wire.Target, why string) {
 	if !slices.Contains(m.answered, target) {
 		m.answered, m.losses = append(m.answered, target), append(m.losses, why)
 	}
@@ -73,14 +74,14 @@ func newWorker(f *Forwarder, l *leadership, outbox queue.Outbox) *worker {
 	return &worker{
 		Forwarder: f, leadership: l, outbox: outbox, router: f.Core.System(outbox.VHost).NewRouter(),
 		source: relay.NewSource(f.Shards.Link(l.shard), shard.Queue{ID: outbox.Queue}), window: relay.NewWindow(f.Core),
-		waitlisted: map[queue.Target]bool{}, retries: map[queue.Target]*retryState{},
+		waitlisted: map[wire.Target]bool{}, retries: map[wire.Target]*retryState{},
 	}
 }
 
 // run returns nil once there is nothing more for this node to do. After an error the outbox
 // may still have messages.
 func (w *worker) run() error {
-	w.source.Subscribe(queue.Subscription{Outbox: true, Prefetch: prefetch, Credit: creditBytes})
+	w.source.Subscribe(wire.Subscription{Outbox: true, Prefetch: prefetch, Credit: creditBytes})
 	for wait := idleLimit; ; wait = w.nextWait() {
 		select {
 		case <-w.source.Changed():

@@ -22,7 +22,7 @@ import (
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/settings"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const backupBuffer = 64 << 10
@@ -36,7 +36,7 @@ type backupService struct {
 	settings    *settings.Settings
 	clusterName func() string
 
-	marks   peers.ShardRead[[]queue.ID, []backup.Mark]
+	marks   peers.ShardRead[[]wire.ID, []backup.Mark]
 	batches peers.ShardRead[backup.ExportQuery, backup.ExportBatch]
 
 	restoring sync.Mutex
@@ -53,7 +53,7 @@ func (svc *backupService) Backup(ctx context.Context) (func(io.Writer) error, er
 	}
 	source := backup.Source{
 		Taken: svc.settings.Clock.Now(), Definitions: file, Queues: backup.QueuesOf(state),
-		Marks: func(ctx context.Context, q *topology.Queue, ids []queue.ID) ([]backup.Mark, error) {
+		Marks: func(ctx context.Context, q *topology.Queue, ids []wire.ID) ([]backup.Mark, error) {
 			return svc.marks.Read(ctx, leaders, q, ids)
 		},
 		ExportBatch: func(ctx context.Context, q *topology.Queue, query backup.ExportQuery) (backup.ExportBatch, error) {

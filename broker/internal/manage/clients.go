@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // The values of admin.Consumer.Status.
@@ -81,7 +82,7 @@ func (svc *clientService) markSingleActive(ctx context.Context, s *peers.Survey,
 	for _, q := range queues {
 		for _, c := range consumers[admin.Ref{Name: q.Name, VHost: q.VHost}] {
 			node, known := s.Layout.NodeNamed(c.Channel.Node)
-			c.Active = known && counts[q.ID].Active == queue.ConsumerKey{Node: uint64(node.ID), ID: queue.ConsumerID(c.ID)}
+			c.Active = known && counts[q.ID].Active == queue.ConsumerKey{Node: uint64(node.ID), ID: wire.ConsumerID(c.ID)}
 			if c.Status = waiting; c.Active {
 				c.Status = singleActive
 			}
@@ -139,7 +140,7 @@ func (svc *clientService) streamEnd(ctx context.Context, stream admin.Ref) uint6
 	if err != nil || ctx.Err() != nil {
 		return 0
 	}
-	reply, _ := callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.Seek(r, q.ID, queue.Start{From: queue.FromNext}) })
+	reply, _ := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.Seek(r, q.ID, wire.Start{From: wire.FromNext}) })
 	return reply.Count
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // sessionOf applies the actor's permissions to what is done in a virtual host.
@@ -65,7 +65,7 @@ func commit(ctx context.Context, c *core.Core, commands ...topology.Command) err
 }
 
 // callQueue sends one command to a queue's shard, and waits for the reply.
-func callQueue(ctx context.Context, c *core.Core, q *topology.Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
+func callQueue(ctx context.Context, c *core.Core, q *topology.Queue, build func(*wire.Batch, wire.RequestID)) (wire.Reply, error) {
 	reply, err := c.Link(q).Call(ctx, core.Ref(q), build)
 	if err != nil {
 		err = fmt.Errorf("%w: %s: %w", admin.ErrUnavailable, q, err)
@@ -73,19 +73,19 @@ func callQueue(ctx context.Context, c *core.Core, q *topology.Queue, build func(
 	return reply, err
 }
 
-func callStream(ctx context.Context, c *core.Core, q *topology.Queue, build func(*queue.Batch, queue.RequestID)) (queue.Reply, error) {
+func callStream(ctx context.Context, c *core.Core, q *topology.Queue, build func(*wire.Batch, wire.RequestID)) (wire.Reply, error) {
 	if q.Type != topology.Stream {
-		return queue.Reply{}, refusal.Errorf(refusal.Invalid, "%s is not a stream", q)
+		return wire.Reply{}, refusal.Errorf(refusal.Invalid, "%s is not a stream", q)
 	}
 	reply, err := callQueue(ctx, c, q, build)
 	switch {
 	case err != nil:
 		return reply, err
-	case reply.Status == queue.InUse:
+	case reply.Status == wire.InUse:
 		return reply, refusal.Errorf(refusal.Invalid, "the group still has consumers")
-	case reply.Status == queue.PastTheEnd:
+	case reply.Status == wire.PastTheEnd:
 		return reply, refusal.Errorf(refusal.Invalid, "the offset is past the end of %s, whose next is %d, so the group would skip messages yet to come", q, reply.Count)
-	case reply.Status != queue.OK:
+	case reply.Status != wire.OK:
 		return reply, admin.ErrNotFound
 	}
 	return reply, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // messageService implements admin.Messages.
@@ -30,11 +30,11 @@ func (svc *messageService) Browse(ctx context.Context, by admin.Actor, ref admin
 		return admin.BrowsePage{}, err
 	}
 	if query.Start != nil {
-		reply, err := callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.Seek(r, q.ID, *query.Start) })
+		reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.Seek(r, q.ID, *query.Start) })
 		if err != nil {
 			return admin.BrowsePage{}, err
 		}
-		query.From = queue.MessageID(reply.Count)
+		query.From = wire.MessageID(reply.Count)
 	}
 	found, err := svc.pages.Read(ctx, peers.Leaders{}, q, browse.Query{
 		Queue: q.ID, Name: q.Name, Kind: q.Config().Kind, States: query.States, Group: query.Group, From: query.From,
@@ -48,7 +48,7 @@ func (svc *messageService) Browse(ctx context.Context, by admin.Actor, ref admin
 		shown := admin.Browsed{ID: item.ID, State: item.State, Arrived: item.Arrived, Due: item.Due, Size: item.Size, Message: admin.Message{
 			Exchange: string(item.Exchange), RoutingKey: string(item.RoutingKey), Redelivered: item.Redelivered, Remaining: found.Ready, Body: item.Body,
 		}}
-		if item.State == queue.Parked && !page.Stream {
+		if item.State == wire.Parked && !page.Stream {
 			shown.ParkedFor = item.Reason.String()
 		}
 		if err := shown.Properties.Index(item.Properties); err != nil {
@@ -59,20 +59,20 @@ func (svc *messageService) Browse(ctx context.Context, by admin.Actor, ref admin
 	return page, nil
 }
 
-func (svc *messageService) RemoveMessage(ctx context.Context, by admin.Actor, ref admin.Ref, id queue.MessageID) error {
+func (svc *messageService) RemoveMessage(ctx context.Context, by admin.Actor, ref admin.Ref, id wire.MessageID) error {
 	q, err := readableQueue(svc.core, by, ref)
 	if err != nil {
 		return err
 	}
-	reply, err := callQueue(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.Remove(r, q.ID, id) })
+	reply, err := callQueue(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.Remove(r, q.ID, id) })
 	switch {
 	case err != nil:
 		return err
-	case reply.Status == queue.InUse:
+	case reply.Status == wire.InUse:
 		return admin.ErrHeld
-	case reply.Status == queue.Unsupported:
+	case reply.Status == wire.Unsupported:
 		return errStreamKeeps(q)
-	case reply.Status != queue.OK:
+	case reply.Status != wire.OK:
 		return admin.ErrNotFound
 	}
 	svc.log.Info("A message was deleted", "vhost", q.VHost, "queue", q.Name, "id", id, "user", by.User)

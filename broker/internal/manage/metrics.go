@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // metricsService gives the numbers that Prometheus scrapes.
@@ -85,12 +86,12 @@ type agedRow struct {
 }
 
 type ledShard struct {
-	queues map[queue.ID]*agedRow
+	queues map[wire.ID]*agedRow
 	groups []admin.GroupMetrics
 }
 
 func (svc *metricsService) readLedShard(t *queueTracker) (*ledShard, error) {
-	part := &ledShard{queues: map[queue.ID]*agedRow{}}
+	part := &ledShard{queues: map[wire.ID]*agedRow{}}
 	state, now := svc.cluster.State(), svc.settings.Clock.Now()
 	var scratch queueRow
 	for id := range t.queues.Keys() {
@@ -141,7 +142,7 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 func protocolMetrics(totals *clients.Totals) (protocols []admin.ProtocolMetrics) {
 	for _, protocol := range slices.Sorted(maps.Keys(totals.Protocols)) {
 		t, deliveries := totals.Protocols[protocol], map[string]admin.DeliveryMetrics{}
-		for name, kind := range map[string]queue.Kind{topology.Classic: queue.Classic, topology.Quorum: queue.Quorum, topology.Stream: queue.Stream} {
+		for name, kind := range map[string]wire.Kind{topology.Classic: wire.Classic, topology.Quorum: wire.Quorum, topology.Stream: wire.Stream} {
 			n := t.Deliveries[kind]
 			deliveries[name] = admin.DeliveryMetrics{
 				ConsumeManualAck: int64(n.Delivered), ConsumeAutoAck: int64(n.DeliveredNoAck), GetManualAck: int64(n.Got), GetAutoAck: int64(n.GotNoAck),

@@ -13,8 +13,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func (svc *backupService) ImportMigration(ctx context.Context, file []byte, o admin.MigrationOptions) (report admin.MigrationReport, err error) {
@@ -78,7 +78,7 @@ func (svc *backupService) ImportMessages(ctx context.Context, ref admin.Ref, bat
 	if receipt.Err != nil {
 		return admin.Imported{}, receipt.Err
 	}
-	r, err := queue.ParseReceipt(receipt.Data)
+	r, err := wire.ParseReceipt(receipt.Data)
 	return admin.Imported{
 		Stored: r.Stored, Room: r.Room, RoomBytes: r.RoomBytes,
 		NextOffset: r.Next, Last: admin.Mark(r.Last), Displaced: r.Displaced, Unplaced: r.Unplaced,

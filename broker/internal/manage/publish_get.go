@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func (svc *messageService) Publish(ctx context.Context, by admin.Actor, exchange admin.Ref, key string, properties amqp.Properties, body []byte) (bool, error) {
@@ -40,14 +40,14 @@ func (svc *messageService) Get(ctx context.Context, by admin.Actor, ref admin.Re
 	return messages, err
 }
 
-func outcomeOf(request admin.GetRequest) queue.Outcome {
+func outcomeOf(request admin.GetRequest) wire.Outcome {
 	switch {
 	case request.Requeue && request.Reject:
-		return queue.RequeueFailed
+		return wire.RequeueFailed
 	case request.Requeue:
-		return queue.Requeue
+		return wire.Requeue
 	case request.Reject:
-		return queue.Discard
+		return wire.Discard
 	}
-	return queue.Ack
+	return wire.Ack
 }

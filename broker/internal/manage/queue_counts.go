@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/stats"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // viewStride is how many queues are read at a time. The shard applies nothing meanwhile.
@@ -19,7 +20,7 @@ const viewStride = 128
 
 // queueCounter fetches the counts of queues from the nodes that speak for their shards.
 type queueCounter struct {
-	rows   peers.Question[rowsRequest, map[queue.ID]queueCounts]
+	rows   peers.Question[rowsRequest, map[wire.ID]queueCounts]
 	column peers.Question[columnRequest, []int64]
 }
 
@@ -36,13 +37,13 @@ type queueCounts struct {
 }
 
 type rowsRequest struct {
-	Queues map[shard.ID][]queue.ID `json:"queues"`
-	Times  sampleTimes             `json:"times"`
+	Queues map[shard.ID][]wire.ID `json:"queues"`
+	Times  sampleTimes            `json:"times"`
 }
 
 // localQueueRows leaves out the queues of a shard that cannot be read.
-func (ts *queueTrackers) localQueueRows(ctx context.Context, request rowsRequest) map[queue.ID]queueCounts {
-	rows := map[queue.ID]queueCounts{}
+func (ts *queueTrackers) localQueueRows(ctx context.Context, request rowsRequest) map[wire.ID]queueCounts {
+	rows := map[wire.ID]queueCounts{}
 	for id, queues := range request.Queues {
 		_ = ts.withTracker(ctx, id, func(t *queueTracker) error {
 			for some := range slices.Chunk(queues, viewStride) {
@@ -56,7 +57,7 @@ func (ts *queueTrackers) localQueueRows(ctx context.Context, request rowsRequest
 	return rows
 }
 
-func (ts *queueTrackers) readRows(t *queueTracker, queues []queue.ID, times sampleTimes, rows map[queue.ID]queueCounts) error {
+func (ts *queueTrackers) readRows(t *queueTracker, queues []wire.ID, times sampleTimes, rows map[wire.ID]queueCounts) error {
 	counts := make([]queueCounts, len(queues))
 	err := t.replica.View(func(machine *queue.Machine) error {
 		for i, id := range queues {
@@ -79,7 +80,7 @@ func (ts *queueTrackers) readRows(t *queueTracker, queues []queue.ID, times samp
 }
 
 // count asks each queue's shard. A queue whose shard gives no answer is absent.
-func (c *queueCounter) count(ctx context.Context, s *peers.Survey, queues []*topology.Queue, times sampleTimes) map[queue.ID]queueCounts {
+func (c *queueCounter) count(ctx context.Context, s *peers.Survey, queues []*topology.Queue, times sampleTimes) map[wire.ID]queueCounts {
 	requests := map[string]rowsRequest{}
 	for _, q := range queues {
 		node := s.Place(q.Shard).Source
@@ -87,12 +88,12 @@ func (c *queueCounter) count(ctx context.Context, s *peers.Survey, queues []*top
 			continue
 		}
 		if requests[node].Queues == nil {
-			requests[node] = rowsRequest{map[shard.ID][]queue.ID{}, times}
+			requests[node] = rowsRequest{map[shard.ID][]wire.ID{}, times}
 		}
 		id := shard.ID(q.Shard)
 		requests[node].Queues[id] = append(requests[node].Queues[id], q.ID)
 	}
-	counts := make(map[queue.ID]queueCounts, len(queues))
+	counts := make(map[wire.ID]queueCounts, len(queues))
 	answers := c.rows.Ask(ctx, requests)
 	for node := range requests {
 		if answers[node] == nil {
@@ -204,7 +205,7 @@ func (ts *queueTrackers) localQueueColumn(ctx context.Context, request columnReq
 	return pairs
 }
 
-func (c *queueCounter) measure(ctx context.Context, s *peers.Survey, by measure) map[queue.ID]int64 {
+func (c *queueCounter) measure(ctx context.Context, s *peers.Survey, by measure) map[wire.ID]int64 {
 	requests := map[string]columnRequest{}
 	for node, shards := range s.Sources() {
 		requests[node] = columnRequest{shards, by}
@@ -213,10 +214,10 @@ func (c *queueCounter) measure(ctx context.Context, s *peers.Survey, by measure)
 	for _, pairs := range answers {
 		total += len(pairs) / 2
 	}
-	numbers := make(map[queue.ID]int64, total)
+	numbers := make(map[wire.ID]int64, total)
 	for _, pairs := range answers {
 		for i := 0; i+1 < len(pairs); i += 2 {
-			numbers[queue.ID(pairs[i])] = pairs[i+1]
+			numbers[wire.ID(pairs[i])] = pairs[i+1]
 		}
 	}
 	return numbers

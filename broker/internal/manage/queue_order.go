@@ -10,7 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/manage/peers"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // queueOrder keeps all visible queues sorted by vhost and name while someone
@@ -35,7 +35,7 @@ func (o *queueOrder) of(current func() *topology.State) []*topology.Queue {
 	defer o.mu.Unlock()
 	state := current()
 	var added []*topology.Queue
-	gone := map[queue.ID]bool{}
+	gone := map[wire.ID]bool{}
 	state.QueueChanges(cmp.Or(o.state, topology.New()), func(old, now *topology.Queue) {
 		if old != nil {
 			gone[old.ID] = true

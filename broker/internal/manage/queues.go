@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/settings"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -68,7 +68,7 @@ func (svc *queueService) Queues(ctx context.Context, query admin.QueueQuery) (pa
 	ctx = context.WithoutCancel(ctx)
 	page.Items = func(yield func(admin.Queue) bool) {
 		for some := range slices.Chunk(chosen, max(1, min(queuesAtOnce, samplesAtOnce/(times.count()+1)))) {
-			var counts map[queue.ID]queueCounts
+			var counts map[wire.ID]queueCounts
 			if !query.NoStats {
 				counts = svc.counter.count(ctx, s, some, times)
 			}
@@ -83,7 +83,7 @@ func (svc *queueService) Queues(ctx context.Context, query admin.QueueQuery) (pa
 }
 
 // showQueue takes nil for counts that were not asked for.
-func showQueue(q *topology.Queue, s *peers.Survey, counts map[queue.ID]queueCounts, times sampleTimes) admin.Queue {
+func showQueue(q *topology.Queue, s *peers.Survey, counts map[wire.ID]queueCounts, times sampleTimes) admin.Queue {
 	p := s.Place(q.Shard)
 	shown := admin.Queue{
 		Ref: admin.Ref{Name: q.Name, VHost: q.VHost}, Type: q.Type,

@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // streamService implements admin.Streams.
@@ -25,15 +25,15 @@ func (svc *streamService) StreamGroups(ctx context.Context, stream admin.Ref) ([
 	if err != nil {
 		return nil, err
 	}
-	reply, err := callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.DescribeStream(r, q.ID) })
+	reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.DescribeStream(r, q.ID) })
 	if err != nil {
 		return nil, err
 	}
-	info, err := queue.ParseStreamInfo(reply.Data)
+	info, err := wire.ParseStreamInfo(reply.Data)
 	return groupsOf(info), err
 }
 
-func groupsOf(info queue.StreamInfo) (groups []admin.StreamGroup) {
+func groupsOf(info wire.StreamInfo) (groups []admin.StreamGroup) {
 	for _, g := range info.Groups {
 		groups = append(groups, admin.StreamGroup{
 			Name: g.Name, Offset: g.Offset, Lag: g.Lag, LagSeconds: float64(g.LagMillis) / 1000, Unacked: g.Unacked, Parked: g.Parked,
@@ -43,10 +43,10 @@ func groupsOf(info queue.StreamInfo) (groups []admin.StreamGroup) {
 	return groups
 }
 
-func (svc *streamService) ResetStreamGroup(ctx context.Context, by admin.Actor, stream admin.Ref, group string, to queue.Start) error {
+func (svc *streamService) ResetStreamGroup(ctx context.Context, by admin.Actor, stream admin.Ref, group string, to wire.Start) error {
 	q, err := readableQueue(svc.core, by, stream)
 	if err == nil {
-		_, err = callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.ResetGroup(r, q.ID, group, to) })
+		_, err = callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.ResetGroup(r, q.ID, group, to) })
 	}
 	return err
 }
@@ -54,21 +54,21 @@ func (svc *streamService) ResetStreamGroup(ctx context.Context, by admin.Actor, 
 func (svc *streamService) DeleteStreamGroup(ctx context.Context, by admin.Actor, stream admin.Ref, group string) error {
 	q, err := readableQueue(svc.core, by, stream)
 	if err == nil {
-		_, err = callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { b.DeleteGroup(r, q.ID, group) })
+		_, err = callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.DeleteGroup(r, q.ID, group) })
 	}
 	return err
 }
 
-func (svc *streamService) SettleParked(ctx context.Context, by admin.Actor, stream admin.Ref, group string, within queue.Span, redrive bool) (uint64, error) {
+func (svc *streamService) SettleParked(ctx context.Context, by admin.Actor, stream admin.Ref, group string, within wire.Span, redrive bool) (uint64, error) {
 	q, err := readableQueue(svc.core, by, stream)
 	if err = cmp.Or(err, svc.core.Require(feature.Safekeeping, "parking")); err != nil {
 		return 0, err
 	}
-	command, event := (*queue.Batch).DiscardParked, "A group's parked messages were deleted"
+	command, event := (*wire.Batch).DiscardParked, "A group's parked messages were deleted"
 	if redrive {
-		command, event = (*queue.Batch).RedriveParked, "A group's parked messages were redriven"
+		command, event = (*wire.Batch).RedriveParked, "A group's parked messages were redriven"
 	}
-	reply, err := callStream(ctx, svc.core, q, func(b *queue.Batch, r queue.RequestID) { command(b, r, q.ID, group, within) })
+	reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { command(b, r, q.ID, group, within) })
 	if err == nil {
 		svc.log.Info(event, "vhost", q.VHost, "queue", q.Name, "group", group, "count", reply.Count, "user", by.User)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -66,14 +67,14 @@ type queueTracker struct {
 	replica *replica.Replica
 	led     *ledCounters
 
-	queues *stats.Table[queue.ID]
+	queues *stats.Table[wire.ID]
 	vhosts *stats.Table[string]
 	total  *stats.Table[struct{}]
 	// arrivals caches when each queue's oldest message came, which costs a read.
-	arrivals map[queue.ID]int64
+	arrivals map[wire.ID]int64
 	// homes caches each queue's virtual host. Looking it up in a large topology
 	// would be half the cost of a reading.
-	homes map[queue.ID]string
+	homes map[wire.ID]string
 	// Both caches hold only queues that exist in topology.
 	topology *topology.State
 
@@ -97,9 +98,9 @@ func (ts *queueTrackers) withTracker(ctx context.Context, id shard.ID, use func(
 	t := ts.byShard[id]
 	if t == nil {
 		t = &queueTracker{
-			turn: make(chan struct{}, 1), led: &ts.led, arrivals: map[queue.ID]int64{},
-			homes: map[queue.ID]string{}, topology: ts.cluster.State(),
-			queues: stats.NewTable[queue.ID](ts.history, queueWidth, stats.Budgeted),
+			turn: make(chan struct{}, 1), led: &ts.led, arrivals: map[wire.ID]int64{},
+			homes: map[wire.ID]string{}, topology: ts.cluster.State(),
+			queues: stats.NewTable[wire.ID](ts.history, queueWidth, stats.Budgeted),
 			vhosts: stats.NewTable[string](ts.history, colPublish, stats.Budgeted),
 			total:  stats.NewTable[struct{}](ts.history, colPublish, stats.Always),
 		}
@@ -124,7 +125,7 @@ func (t *queueTracker) follow(state *topology.State) {
 }
 
 // home returns the virtual host of a queue that users can see.
-func (t *queueTracker) home(id queue.ID) (vhost string, visible bool) {
+func (t *queueTracker) home(id wire.ID) (vhost string, visible bool) {
 	if vhost, known := t.homes[id]; known {
 		return vhost, true
 	}
@@ -263,7 +264,7 @@ func (t *queueTracker) note(info *queue.Info) queueRow {
 }
 
 // oldestAge is the age of a queue's oldest message in milliseconds, given its last noted row.
-func (t *queueTracker) oldestAge(id queue.ID, row []int64, now time.Time) (int64, error) {
+func (t *queueTracker) oldestAge(id wire.ID, row []int64, now time.Time) (int64, error) {
 	if row[colReady]+row[colUnacked] == 0 {
 		return 0, nil
 	}

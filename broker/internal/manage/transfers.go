@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/broker/internal/transfer"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // transferService implements admin.Transfers. A transfer runs on the node that was asked to start it.
@@ -24,7 +24,7 @@ type transferService struct {
 	alarms *alarm.Monitor
 	board  *transfer.Board
 
-	contents peers.ShardRead[queue.ID, browse.Contents]
+	contents peers.ShardRead[wire.ID, browse.Contents]
 	ready    peers.ShardRead[browse.ListQuery, browse.List]
 	list     peers.Question[admin.Ref, []admin.Transfer]
 	cancel   peers.Question[cancellation, bool]

@@ -7,13 +7,13 @@ import (
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/refusal"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Offer is messages on their way to one queue.
 type Offer struct {
 	Target *topology.Queue
-	Terms  queue.Terms
+	Terms  wire.Terms
 
 	window   *Window
 	bytes    int
@@ -35,28 +35,28 @@ type Receipt struct {
 }
 
 // Verdict returns what became of the i-th message. One that the target never came to has NoRoom.
-func (r *Receipt) Verdict(i int) queue.Verdict {
+func (r *Receipt) Verdict(i int) wire.Verdict {
 	if i >= len(r.Data) {
-		return queue.NoRoom
+		return wire.NoRoom
 	}
 	return r.Data[i]
 }
 
-func (o *Offer) answer(reply queue.Reply, err error) {
+func (o *Offer) answer(reply wire.Reply, err error) {
 	q, r := o.Target, &o.receipt
 	// A shard learns of a deletion after the topology, and may have stored the messages in
 	// between. Those that are sent at most once count as delivered, or they could be repeated.
-	deleted := o.Terms != queue.AsPublished && o.window.node.State().Deleted(q.ID)
+	deleted := o.Terms != wire.AsPublished && o.window.node.State().Deleted(q.ID)
 	switch {
 	case err != nil:
 		r.Err = unavailable(q, err)
-	case reply.Status == queue.Unsupported:
+	case reply.Status == wire.Unsupported:
 		r.Err = refusal.Errorf(refusal.Invalid, "%s is of type %s, and the messages are for another type", q, q.Type)
-	case reply.Status == queue.TooMany:
+	case reply.Status == wire.TooMany:
 		r.Err = refusal.Errorf(refusal.Invalid, "%s remembers too many publishers or readers to take more", q)
-	case reply.Status == queue.InUse:
+	case reply.Status == wire.InUse:
 		r.Err = refusal.Errorf(refusal.Invalid, "another run is copying to %s", q)
-	case reply.Status != queue.OK || deleted:
+	case reply.Status != wire.OK || deleted:
 		r.Err, r.Gone = topology.NoQueue(q.VHost, q.Name), true
 	default:
 		r.Count, r.Data = reply.Count, reply.Data

@@ -14,17 +14,18 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const stopGrace = 2 * time.Second
 
 // Held is a copy of a message that its source still has.
 type Held struct {
-	queue.Message
-	ID queue.MessageID
+	message.Message
+	ID wire.MessageID
 	// Outcome is how it is to be settled.
-	Outcome queue.Outcome
+	Outcome wire.Outcome
 	// Delivery is its number at the Source that took it, or 0 if it was read in another way.
 	Delivery uint64
 	cost     int64
@@ -34,7 +35,7 @@ type Held struct {
 func (m *Held) Size() int { return len(m.Properties) + len(m.Body) }
 
 // FindTarget returns the queue of that name in a virtual host, or nil. The host may be nil.
-func FindTarget(state *topology.State, v *topology.VHost, target queue.Target) *topology.Queue {
+func FindTarget(state *topology.State, v *topology.VHost, target wire.Target) *topology.Queue {
 	switch {
 	case v == nil:
 	case !target.DelayQueue:

@@ -17,7 +17,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 
@@ -75,19 +76,19 @@ func (n *node) declare(name string, arguments amqp.Table, bodies ...string) *top
 	n.t.Helper()
 	n.apply(&topology.DeclareQueue{VHost: "/", Name: name, Durable: true, Arguments: arguments, Origin: 1, DefaultType: topology.Classic})
 	q := n.State().VHost("/").Queue(name)
-	must(n.t, relay.NewWindow(n).Offer(q, queue.InOrder, held(bodies...)).Await(n.t.Context()).Err)
+	must(n.t, relay.NewWindow(n).Offer(q, wire.InOrder, held(bodies...)).Await(n.t.Context()).Err)
 	return q
 }
 
 func (n *node) deleteAtShard(q *topology.Queue) {
 	n.t.Helper()
-	_, err := n.Link(q).Call(n.t.Context(), core.Ref(q), func(b *queue.Batch, r queue.RequestID) { b.Delete(r, q.ID) })
+	_, err := n.Link(q).Call(n.t.Context(), core.Ref(q), func(b *wire.Batch, r wire.RequestID) { b.Delete(r, q.ID) })
 	must(n.t, err)
 }
 
 func (n *node) subscribe(q *topology.Queue, credit int64) *relay.Source {
 	s := relay.NewSource(n.Link(q), core.Ref(q))
-	s.Subscribe(queue.Subscription{Credit: credit})
+	s.Subscribe(wire.Subscription{Credit: credit})
 	return s
 }
 
@@ -109,7 +110,7 @@ func (n *node) want(s *relay.Source, bodies ...string) (messages []*relay.Held) 
 	}
 	var got []string
 	for _, m := range messages {
-		m.Outcome, got = queue.Ack, append(got, string(m.Body))
+		m.Outcome, got = wire.Ack, append(got, string(m.Body))
 	}
 	if !slices.Equal(got, bodies) {
 		n.t.Fatalf("got %.20q, want %.20q", got, bodies)
@@ -119,7 +120,7 @@ func (n *node) want(s *relay.Source, bodies ...string) (messages []*relay.Held) 
 
 func held(bodies ...string) (messages []*relay.Held) {
 	for _, body := range bodies {
-		messages = append(messages, &relay.Held{Message: queue.Message{Properties: []byte{0, 0}, Body: []byte(body), Persistent: true}})
+		messages = append(messages, &relay.Held{Message: message.Message{Properties: []byte{0, 0}, Body: []byte(body), Persistent: true}})
 	}
 	return messages
 }
@@ -133,8 +134,8 @@ func TestWhatATargetRefusesStaysAtItsSourceInOrder(t *testing.T) {
 		source := n.subscribe(from, ampleCredit)
 		messages := n.want(source, "a", "b", "c", "d")
 
-		receipt := relay.NewWindow(n).Offer(to, queue.InOrder, messages).Await(t.Context())
-		for i, want := range []queue.Verdict{queue.Accepted, queue.Accepted, queue.NoRoom, queue.NoRoom} {
+		receipt := relay.NewWindow(n).Offer(to, wire.InOrder, messages).Await(t.Context())
+		for i, want := range []wire.Verdict{wire.Accepted, wire.Accepted, wire.NoRoom, wire.NoRoom} {
 			if receipt.Err != nil || receipt.Verdict(i) != want {
 				t.Fatalf("got %+v, want verdict %d for message %d", receipt, want, i)
 			}
@@ -162,10 +163,10 @@ func TestASourceTellsADeletedQueueFromALostLink(t *testing.T) {
 	atBothLevels(t, func(t *testing.T, n *node) {
 		deleted, kept := n.declare("deleted", nil, "m"), n.declare("kept", nil, "m")
 		ofDeleted, ofKept := n.subscribe(deleted, ampleCredit), n.subscribe(kept, ampleCredit)
-		ids := []queue.MessageID{n.want(ofDeleted, "m")[0].ID}
+		ids := []wire.MessageID{n.want(ofDeleted, "m")[0].ID}
 
 		n.deleteAtShard(deleted)
-		_, taking := relay.NewSource(n.Link(deleted), core.Ref(deleted)).Take(t.Context(), queue.Ready, ids)
+		_, taking := relay.NewSource(n.Link(deleted), core.Ref(deleted)).Take(t.Context(), wire.Ready, ids)
 		if _, err := ofDeleted.Collect(); !errors.Is(err, relay.ErrDeleted) || !errors.Is(taking, relay.ErrDeleted) {
 			t.Fatalf("a subscription ended with %v, and a take with %v", err, taking)
 		}
@@ -175,7 +176,7 @@ func TestASourceTellsADeletedQueueFromALostLink(t *testing.T) {
 		if _, err := ofKept.Collect(); !errors.Is(err, shard.ErrClosed) {
 			t.Fatalf("a subscription ended with %v", err)
 		}
-		if r := relay.NewWindow(n).Offer(kept, queue.InOrder, held("m")).Await(t.Context()); !errors.Is(r.Err, shard.ErrClosed) || r.Gone || r.Late {
+		if r := relay.NewWindow(n).Offer(kept, wire.InOrder, held("m")).Await(t.Context()); !errors.Is(r.Err, shard.ErrClosed) || r.Gone || r.Late {
 			t.Fatalf("an offer ended with %+v", r)
 		}
 	})
@@ -188,17 +189,17 @@ func TestATargetThatOnlyItsShardOrOnlyTheTopologyHasDeletedIsGone(t *testing.T) 
 		n.apply(&topology.DeleteQueue{ID: inTopology.ID})
 
 		for _, q := range []*topology.Queue{atShard, inTopology} {
-			offers := []*relay.Offer{window.Offer(q, queue.InOrder, held("m")), window.Offer(q, queue.NoEviction, held("m"))}
+			offers := []*relay.Offer{window.Offer(q, wire.InOrder, held("m")), window.Offer(q, wire.NoEviction, held("m"))}
 			if n.State().FeatureLevel() >= feature.Safekeeping {
-				offers = append(offers, window.Import(q, new(queue.ExportBatch).Bytes()))
+				offers = append(offers, window.Import(q, new(wire.ExportBatch).Bytes()))
 			}
 			for i, o := range offers {
-				if r := o.Await(t.Context()); !r.Gone || r.Err == nil || r.Verdict(0) == queue.Accepted {
+				if r := o.Await(t.Context()); !r.Gone || r.Err == nil || r.Verdict(0) == wire.Accepted {
 					t.Fatalf("offer %d to %s got %+v", i, q, r)
 				}
 			}
 		}
-		if r := window.Offer(inTopology, queue.AsPublished, held("m")).Await(t.Context()); r.Verdict(0) != queue.Accepted {
+		if r := window.Offer(inTopology, wire.AsPublished, held("m")).Await(t.Context()); r.Verdict(0) != wire.Accepted {
 			t.Fatalf("a message that was stored at most once would be sent again: %+v", r)
 		}
 	})
@@ -209,7 +210,7 @@ func TestASlowTargetFillsTheWindowAndIsAwaitedForAsLongAsItTakes(t *testing.T) {
 		q, window, body := n.declare("q", nil), relay.NewWindow(n), strings.Repeat("x", 4<<20)
 		resume := n.disk.Stall()
 		defer resume()
-		o := window.Offer(q, queue.InOrder, held(body))
+		o := window.Offer(q, wire.InOrder, held(body))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -217,7 +218,7 @@ func TestASlowTargetFillsTheWindowAndIsAwaitedForAsLongAsItTakes(t *testing.T) {
 			t.Fatalf("got %+v, and the window is full: %v", r, window.Full())
 		}
 		time.AfterFunc(4*time.Minute, resume)
-		if r := o.Await(t.Context()); r.Verdict(0) != queue.Accepted || window.Full() {
+		if r := o.Await(t.Context()); r.Verdict(0) != wire.Accepted || window.Full() {
 			t.Fatalf("got %+v, and the window is full: %v", r, window.Full())
 		}
 		n.want(n.subscribe(q, ampleCredit), body)
@@ -228,7 +229,7 @@ func TestAWindowHoldsOnlySoManySmallExportBatches(t *testing.T) {
 	atLevel(t, feature.Newest, func(t *testing.T, n *node) {
 		q, window, sent := n.declare("q", nil), relay.NewWindow(n), 0
 		for ; !window.Full(); sent++ {
-			window.Import(q, new(queue.ExportBatch).Bytes())
+			window.Import(q, new(wire.ExportBatch).Bytes())
 		}
 		if sent != 1024 {
 			t.Fatalf("the window took %d", sent)

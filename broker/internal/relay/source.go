@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // ErrDeleted says that the queue of a Source is gone.
@@ -30,8 +30,8 @@ func NewSource(link *shard.Link, q shard.Queue) *Source {
 }
 
 // Subscribe takes messages as they come, within the subscription's prefetch and credit.
-func (s *Source) Subscribe(subscription queue.Subscription) {
-	s.consumer.Consume(s.queue, &subscription, func(reply queue.Reply, err error) { s.inbox.report(startError(reply, err)) })
+func (s *Source) Subscribe(subscription wire.Subscription) {
+	s.consumer.Consume(s.queue, &subscription, func(reply wire.Reply, err error) { s.inbox.report(startError(reply, err)) })
 }
 
 // Changed yields once the subscription has started, and whenever Collect has something new.
@@ -50,9 +50,9 @@ func (s *Source) Collect() (messages []*Held, err error) {
 }
 
 // Take returns those of the named messages that are in a state.
-func (s *Source) Take(ctx context.Context, state queue.State, ids []queue.MessageID) ([]*Held, error) {
+func (s *Source) Take(ctx context.Context, state wire.State, ids []wire.MessageID) ([]*Held, error) {
 	replied := make(chan error, 1)
-	s.consumer.Take(s.queue, state, ids, func(reply queue.Reply, err error) { replied <- startError(reply, err) })
+	s.consumer.Take(s.queue, state, ids, func(reply wire.Reply, err error) { replied <- startError(reply, err) })
 	if err := await(ctx, replied); err != nil {
 		return nil, err
 	}
@@ -61,20 +61,20 @@ func (s *Source) Take(ctx context.Context, state queue.State, ids []queue.Messag
 
 // Settle gives each message that the source has delivered its Outcome, and does not wait.
 func (s *Source) Settle(messages []*Held) {
-	s.consumer.Link().Request(shard.Queue{}, func(b *queue.Batch, _ queue.RequestID) { s.addSettles(b, messages) }, nil)
+	s.consumer.Link().Request(shard.Queue{}, func(b *wire.Batch, _ wire.RequestID) { s.addSettles(b, messages) }, nil)
 }
 
 // SettleBehind sends a request and the settles in one batch, so that no crash can come between
 // them, and waits for the reply.
-func (s *Source) SettleBehind(ctx context.Context, request func(*queue.Batch, queue.RequestID), messages []*Held) error {
-	_, err := s.consumer.Link().Call(ctx, shard.Queue{}, func(b *queue.Batch, id queue.RequestID) {
+func (s *Source) SettleBehind(ctx context.Context, request func(*wire.Batch, wire.RequestID), messages []*Held) error {
+	_, err := s.consumer.Link().Call(ctx, shard.Queue{}, func(b *wire.Batch, id wire.RequestID) {
 		request(b, id)
 		s.addSettles(b, messages)
 	})
 	return err
 }
 
-func (s *Source) addSettles(b *queue.Batch, messages []*Held) {
+func (s *Source) addSettles(b *wire.Batch, messages []*Held) {
 	var credit int64
 	for _, m := range messages {
 		if credit += m.cost; m.Delivery != 0 {
@@ -86,7 +86,7 @@ func (s *Source) addSettles(b *queue.Batch, messages []*Held) {
 
 // Close puts the messages that were not settled back as they were.
 func (s *Source) Close() {
-	s.consumer.Close(0, queue.Untouched, nil)
+	s.consumer.Close(0, wire.Untouched, nil)
 	s.consumer.Link().Flush()
 }
 
@@ -106,8 +106,8 @@ func await(ctx context.Context, result <-chan error) error {
 	}
 }
 
-func startError(reply queue.Reply, err error) error {
-	if err == nil && reply.Status != queue.OK && reply.Status != queue.Empty {
+func startError(reply wire.Reply, err error) error {
+	if err == nil && reply.Status != wire.OK && reply.Status != wire.Empty {
 		return ErrDeleted
 	}
 	return err
@@ -122,7 +122,7 @@ type inbox struct {
 	err     error
 }
 
-func (in *inbox) Deliver(e *queue.Event) {
+func (in *inbox) Deliver(e *wire.Event) {
 	m := &Held{Message: e.Message.Clone(), ID: e.ID, Delivery: e.Delivery, cost: e.Cost}
 	in.mu.Lock()
 	defer in.mu.Unlock()

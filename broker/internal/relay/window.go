@@ -7,7 +7,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -41,8 +42,8 @@ func (w *Window) Full() bool { return w.bytes >= windowBytes }
 func (w *Window) Answered() <-chan struct{} { return w.answered }
 
 // Offer gives a queue messages on the given terms.
-func (w *Window) Offer(q *topology.Queue, terms queue.Terms, messages []*Held) *Offer {
-	list, size := make([]*queue.Message, len(messages)), 0
+func (w *Window) Offer(q *topology.Queue, terms wire.Terms, messages []*Held) *Offer {
+	list, size := make([]*message.Message, len(messages)), 0
 	for i, m := range messages {
 		list[i], size = &m.Message, size+m.Size()
 	}
@@ -50,35 +51,35 @@ func (w *Window) Offer(q *topology.Queue, terms queue.Terms, messages []*Held) *
 	if w.node.State().FeatureLevel() < feature.Safekeeping {
 		return o.publish(list)
 	}
-	return o.request(func(b *queue.Batch, r queue.RequestID) { b.Offer(r, q.ID, terms, list) })
+	return o.request(func(b *wire.Batch, r wire.RequestID) { b.Offer(r, q.ID, terms, list) })
 }
 
 // AskForRoom gets the verdict that a message of that size would, without sending one.
 // It needs feature.Safekeeping.
 func (w *Window) AskForRoom(q *topology.Queue, size int) *Offer {
-	return w.newOffer(q, queue.InOrder, 0).request(func(b *queue.Batch, r queue.RequestID) { b.AskForRoom(r, q.ID, size) })
+	return w.newOffer(q, wire.InOrder, 0).request(func(b *wire.Batch, r wire.RequestID) { b.AskForRoom(r, q.ID, size) })
 }
 
-// Import gives a queue an export batch. See queue.Batch.Import for what the receipt holds.
+// Import gives a queue an export batch. See wire.Batch.Import for what the receipt holds.
 func (w *Window) Import(q *topology.Queue, batch []byte) *Offer {
-	o := w.newOffer(q, queue.NoEviction, max(len(batch), minImportBytes))
-	return o.request(func(b *queue.Batch, r queue.RequestID) { b.Import(r, q.ID, batch) })
+	o := w.newOffer(q, wire.NoEviction, max(len(batch), minImportBytes))
+	return o.request(func(b *wire.Batch, r wire.RequestID) { b.Import(r, q.ID, batch) })
 }
 
-func (w *Window) newOffer(q *topology.Queue, terms queue.Terms, size int) *Offer {
+func (w *Window) newOffer(q *topology.Queue, terms wire.Terms, size int) *Offer {
 	w.bytes += size
 	return &Offer{Target: q, Terms: terms, window: w, bytes: size, answered: make(chan struct{})}
 }
 
-func (o *Offer) request(build func(*queue.Batch, queue.RequestID)) *Offer {
+func (o *Offer) request(build func(*wire.Batch, wire.RequestID)) *Offer {
 	o.window.node.Link(o.Target).Request(core.Ref(o.Target), build, o.answer)
 	return o
 }
 
 // publish stands in for an offer in a cluster of the first feature level. A shard confirms a
 // publish even to a deleted queue, so a request follows that shows the queue to be still there.
-func (o *Offer) publish(messages []*queue.Message) *Offer {
-	result := queue.Reply{Data: bytes.Repeat([]byte{queue.NoRoom}, len(messages))}
+func (o *Offer) publish(messages []*message.Message) *Offer {
+	result := wire.Reply{Data: bytes.Repeat([]byte{wire.NoRoom}, len(messages))}
 	var failure error
 	unanswered := len(messages) + 1 // The link runs its callbacks one at a time.
 	answered := func(count int) {
@@ -89,7 +90,7 @@ func (o *Offer) publish(messages []*queue.Message) *Offer {
 	publisher := &shard.Publisher{Confirm: func(runs []shard.Run) {
 		for _, run := range runs {
 			for tag := run.First; tag <= run.Last && run.OK; tag++ {
-				result.Data[tag-1] = queue.Accepted
+				result.Data[tag-1] = wire.Accepted
 			}
 			if !run.OK && !run.Refused {
 				failure = shard.ErrLinkReset
@@ -101,7 +102,7 @@ func (o *Offer) publish(messages []*queue.Message) *Offer {
 	for i, m := range messages {
 		link.Publish(publisher, uint64(i+1), []shard.Queue{ref}, m)
 	}
-	link.Request(ref, func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, ref.ID, false) }, func(reply queue.Reply, err error) {
+	link.Request(ref, func(b *wire.Batch, r wire.RequestID) { b.Inspect(r, ref.ID, false) }, func(reply wire.Reply, err error) {
 		if result.Status = reply.Status; err != nil {
 			failure = err
 		}

@@ -10,13 +10,14 @@ import (
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // carry takes messages, offers each target its share, and acks those that arrived. The others
 // go back as they were.
-func (j *job) carry(ctx context.Context, state queue.State, ids []queue.MessageID, targets map[queue.MessageID]*topology.Queue) error {
+func (j *job) carry(ctx context.Context, state wire.State, ids []wire.MessageID, targets map[wire.MessageID]*topology.Queue) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -36,7 +37,7 @@ func (j *job) carry(ctx context.Context, state queue.State, ids []queue.MessageI
 	var offers []*relay.Offer
 	window, moved := relay.NewWindow(j.core), 0
 	for target, share := range shares {
-		offers = append(offers, window.Offer(target, queue.NoEviction, share))
+		offers = append(offers, window.Offer(target, wire.NoEviction, share))
 	}
 	for _, o := range offers {
 		arrived := j.arrivals(o.Target, shares[o.Target], o.Await(ctx))
@@ -63,14 +64,14 @@ func (j *job) arrivals(target *topology.Queue, share []*relay.Held, r relay.Rece
 		j.closed[target.ID] = reasonSilent(target)
 		j.skip(fmt.Sprintf("queue '%s' did not confirm, and may have a copy", target.Name), int64(len(share)))
 		return nil
-	} else if n := len(r.Data); n > 0 && r.Verdict(n-1) == queue.NeverFits {
+	} else if n := len(r.Data); n > 0 && r.Verdict(n-1) == wire.NeverFits {
 		refusal = fmt.Sprintf("they come after a message that is too large for queue '%s', whose groups are ordered", target.Name)
 	}
 	for i, m := range share {
 		switch r.Verdict(i) {
-		case queue.Accepted:
-			m.Outcome, arrived = queue.Ack, append(arrived, m)
-		case queue.NeverFits:
+		case wire.Accepted:
+			m.Outcome, arrived = wire.Ack, append(arrived, m)
+		case wire.NeverFits:
 			if target.Config().MessageGroups {
 				j.closed[target.ID] = refusal
 			}
@@ -95,12 +96,12 @@ func (j *job) refusalOf(ctx context.Context, target *topology.Queue) string {
 		return refusal
 	}
 	config := target.Config()
-	if config.Overflow == queue.DropHead && config.HasLengthLimit() || j.Source.Config().MessageGroups {
+	if config.Overflow == wire.DropHead && config.HasLengthLimit() || j.Source.Config().MessageGroups {
 		if err := j.core.Require(feature.Safekeeping, "moving ordered groups, or into a queue that evicts,"); err != nil {
 			refusal = err.Error()
 		}
 	}
-	if _, err := j.core.Link(target).Call(ctx, core.Ref(target), func(b *queue.Batch, r queue.RequestID) { b.Inspect(r, target.ID, false) }); err != nil {
+	if _, err := j.core.Link(target).Call(ctx, core.Ref(target), func(b *wire.Batch, r wire.RequestID) { b.Inspect(r, target.ID, false) }); err != nil {
 		refusal = reasonSilent(target)
 	}
 	j.closed[target.ID] = refusal
@@ -108,8 +109,8 @@ func (j *job) refusalOf(ctx context.Context, target *topology.Queue) string {
 }
 
 // prepare lets a message start afresh in its target.
-func (j *job) prepare(m *queue.Message, state queue.State, target *topology.Queue) {
-	m.MarkMoved(state == queue.Parked)
+func (j *job) prepare(m *message.Message, state wire.State, target *topology.Queue) {
+	m.MarkMoved(state == wire.Parked)
 	core.RestoreTTL(m)
 	// A classic target must not forget at a restart what a quorum queue would have kept.
 	m.Persistent = m.Persistent || j.Source.Type == topology.Quorum

@@ -15,7 +15,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/relay"
 	"github.com/warrenmq/warren/internal/clock"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -71,7 +71,7 @@ func (b *Board) start(user string, plan Plan) (*job, error) {
 		return nil, fmt.Errorf("%w: this node is running %d moves and redrives, which is the most that it may", admin.ErrUnavailable, maxRunning)
 	}
 	ctx, cancel := context.WithCancelCause(b.life)
-	j := &job{Plan: plan, core: b.core, cancel: cancel, ended: make(chan struct{}), closed: map[queue.ID]string{}, progress: admin.Transfer{
+	j := &job{Plan: plan, core: b.core, cancel: cancel, ended: make(chan struct{}), closed: map[wire.ID]string{}, progress: admin.Transfer{
 		ID: strings.ToLower(rand.Text()[:idLength]), Kind: "move", VHost: plan.Source.VHost, Queue: plan.Source.Name, Destination: plan.Destination,
 		User: user, Node: b.node, State: admin.TransferRunning, Total: total, StartedAt: b.clock.Now().UnixMilli(),
 	}}

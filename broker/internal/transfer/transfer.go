@@ -21,7 +21,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/browse"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -51,7 +51,7 @@ type job struct {
 	cancel context.CancelCauseFunc
 	ended  chan struct{}
 	// closed says why a target gets no more messages, or holds "" for one that has been checked and may get them.
-	closed map[queue.ID]string
+	closed map[wire.ID]string
 
 	mu       sync.Mutex
 	progress admin.Transfer
@@ -76,30 +76,30 @@ func (j *job) await(ctx context.Context) {
 }
 
 // scope returns the spans to go through, and how many messages to expect in them.
-func (p *Plan) scope() (spans []queue.Span, total int64) {
+func (p *Plan) scope() (spans []wire.Span, total int64) {
 	if p.IDs == nil {
-		if p.States&queue.Ready != 0 {
+		if p.States&wire.Ready != 0 {
 			total += p.Contents.Ready
 		}
-		if p.States&queue.Parked != 0 {
+		if p.States&wire.Parked != 0 {
 			total += p.Contents.Parked
 		}
 		return p.Contents.Spans, min(total, cmp.Or(p.Count, total))
 	}
 	ids := slices.Compact(slices.Sorted(slices.Values(p.IDs)))
 	for _, id := range ids {
-		existed := slices.ContainsFunc(p.Contents.Spans, func(s queue.Span) bool { return s.From <= id && id < s.To })
+		existed := slices.ContainsFunc(p.Contents.Spans, func(s wire.Span) bool { return s.From <= id && id < s.To })
 		if n := len(spans); existed && n > 0 && spans[n-1].To == id {
 			spans[n-1].To++
 		} else if existed {
-			spans = append(spans, queue.Span{From: id, To: id + 1})
+			spans = append(spans, wire.Span{From: id, To: id + 1})
 		}
 	}
 	return spans, int64(len(ids))
 }
 
 // run goes on until ctx ends, and gives up a batch half done only if lingering ends too.
-func (j *job) run(ctx, lingering context.Context, spans []queue.Span) error {
+func (j *job) run(ctx, lingering context.Context, spans []wire.Span) error {
 	for seen := int64(0); len(spans) > 0 && (j.Count == 0 || seen < j.Count); {
 		if err := cmp.Or(context.Cause(ctx), j.Permit()); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (j *job) run(ctx, lingering context.Context, spans []queue.Span) error {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		ids, targets := j.address(lingering, list.Messages)
-		for _, state := range [...]queue.State{queue.Parked, queue.Ready} {
+		for _, state := range [...]wire.State{wire.Parked, wire.Ready} {
 			if err := j.carry(lingering, state, ids[state], targets); err != nil {
 				return err
 			}
@@ -126,13 +126,13 @@ func (j *job) run(ctx, lingering context.Context, spans []queue.Span) error {
 }
 
 // address finds each message's target. One that has none is skipped, and stays in its source.
-func (j *job) address(ctx context.Context, messages []browse.Listed) (map[queue.State][]queue.MessageID, map[queue.MessageID]*topology.Queue) {
-	ids, targets := map[queue.State][]queue.MessageID{}, make(map[queue.MessageID]*topology.Queue, len(messages))
+func (j *job) address(ctx context.Context, messages []browse.Listed) (map[wire.State][]wire.MessageID, map[wire.MessageID]*topology.Queue) {
+	ids, targets := map[wire.State][]wire.MessageID{}, make(map[wire.MessageID]*topology.Queue, len(messages))
 	vhost := j.core.State().VHost(j.Source.VHost)
 	for _, m := range messages {
-		state, origin := queue.Ready, string(m.DiedIn)
+		state, origin := wire.Ready, string(m.DiedIn)
 		if m.Parked {
-			state, origin = queue.Parked, j.Source.Name
+			state, origin = wire.Parked, j.Source.Name
 		}
 		switch name := cmp.Or(j.Destination, origin); {
 		case name == "":

@@ -8,8 +8,9 @@ import (
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -82,34 +83,34 @@ func (a arguments) readForStream(o *core.ConsumerOptions, sharesPrefetch bool) (
 }
 
 // fromAMQP10 returns the conversion of the messages that the stream protocol put in a stream.
-func fromAMQP10(stream string) func(*queue.Message) {
+func fromAMQP10(stream string) func(*message.Message) {
 	var decoder amqp10.Decoder
-	return func(m *queue.Message) {
+	return func(m *message.Message) {
 		decoded := decoder.Decode(m.Body, stream)
-		*m = queue.Message{Exchange: decoded.Exchange, RoutingKey: decoded.Key, Properties: decoded.Properties, Body: decoded.Body}
+		*m = message.Message{Exchange: decoded.Exchange, RoutingKey: decoded.Key, Properties: decoded.Properties, Body: decoded.Body}
 	}
 }
 
-func (a arguments) start() (queue.Start, error) {
+func (a arguments) start() (wire.Start, error) {
 	v, present := a.Get(core.OffsetHeader)
 	if seconds, ok := v.Timestamp(); ok {
-		return queue.Start{From: queue.FromTime, Value: min(max(seconds, 0), math.MaxInt64/1000) * 1000}, nil
+		return wire.Start{From: wire.FromTime, Value: min(max(seconds, 0), math.MaxInt64/1000) * 1000}, nil
 	}
 	if offset, ok := v.Int(); ok {
-		return queue.Start{From: queue.FromOffset, Value: offset}, nil
+		return wire.Start{From: wire.FromOffset, Value: offset}, nil
 	}
 	text, _ := v.Text()
 	switch age, isAge := topology.ParseAge(text); {
 	case !present || text == "next":
-		return queue.Start{From: queue.FromNext}, nil
+		return wire.Start{From: wire.FromNext}, nil
 	case text == "first":
-		return queue.Start{From: queue.FromFirst}, nil
+		return wire.Start{From: wire.FromFirst}, nil
 	case text == "last":
-		return queue.Start{From: queue.FromLast}, nil
+		return wire.Start{From: wire.FromLast}, nil
 	case isAge:
-		return queue.Start{From: queue.FromAge, Value: age}, nil
+		return wire.Start{From: wire.FromAge, Value: age}, nil
 	}
-	return queue.Start{}, a.invalid(core.OffsetHeader, "expected first, last, next, an integer, a timestamp or an interval such as 1h")
+	return wire.Start{}, a.invalid(core.OffsetHeader, "expected first, last, next, an integer, a timestamp or an interval such as 1h")
 }
 
 // filter returns nil for a consumer that wants every message.

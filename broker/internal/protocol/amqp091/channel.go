@@ -6,7 +6,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // channel is one AMQP channel. It passes each method to the part that deals with it, and
@@ -106,7 +106,7 @@ func (ch *channel) logFailure(e *amqp.Error) {
 func (ch *channel) handleWhileClosing(f amqp.Frame) {
 	id := amqp.PeekMethod(f.Payload)
 	if f.Type == amqp.FrameMethod && (id == amqp.ChannelCloseID || id == amqp.ChannelCloseOKID) {
-		ch.detach(queue.RequeueFailed) // The goroutine that fails the channel may not have got that far.
+		ch.detach(wire.RequeueFailed) // The goroutine that fails the channel may not have got that far.
 		ch.remove(id == amqp.ChannelCloseID)
 	}
 }
@@ -134,7 +134,7 @@ func (ch *channel) fail(e *amqp.Error) {
 	if !ch.refuseRequests() {
 		return
 	}
-	ch.detach(queue.RequeueFailed)
+	ch.detach(wire.RequeueFailed)
 	c := ch.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -154,7 +154,7 @@ func (ch *channel) refuseRequests() (first bool) {
 }
 
 // detach ends the channel's confirms and consumers, and gives back what those hold.
-func (ch *channel) detach(outcome queue.Outcome) core.Departure {
+func (ch *channel) detach(outcome wire.Outcome) core.Departure {
 	ch.refuseRequests()
 	ch.publishing.publisher.Close()
 	return ch.consuming.subscriber.Close(outcome)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -95,12 +95,12 @@ func (c *conn) finish(reason error) {
 // release gives back the connection's deliveries, consumers and exclusive queues.
 func (c *conn) release(reason error) {
 	c.flushChannels()
-	patience, outcome := drainTimeout, queue.RequeueFailed
+	patience, outcome := drainTimeout, wire.RequeueFailed
 	e, refused := errors.AsType[*amqp.Error](reason)
 	if refused {
 		patience = closeTimeout
 		if e.Code == amqp.ConnectionForced {
-			outcome = queue.Requeue // The message is not to blame.
+			outcome = wire.Requeue // The message is not to blame.
 		}
 	}
 	// Frames that came before the end are still carried out.
@@ -133,7 +133,7 @@ func (c *conn) release(reason error) {
 	}
 }
 
-func (c *conn) detachChannels(outcome queue.Outcome, clientGone bool) (departures []core.Departure) {
+func (c *conn) detachChannels(outcome wire.Outcome, clientGone bool) (departures []core.Departure) {
 	c.mu.Lock()
 	c.out.broken = c.out.broken || clientGone
 	c.mu.Unlock()

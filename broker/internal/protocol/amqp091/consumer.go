@@ -7,7 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // consumer writes the deliveries of a subscription, or of one basic.get. It is a core.Sink.
@@ -45,13 +45,13 @@ func (s *consumer) Started(started *core.Consumer, ready uint64) {
 
 // Fits implements core.Sink. A content header cannot be split over frames, and a client
 // drops its connection when it meets a frame that is too large.
-func (s *consumer) Fits(e *queue.Event) bool {
+func (s *consumer) Fits(e *wire.Event) bool {
 	room := amqp.PropertiesRoom(s.channel.conn.client.frameMax)
 	return len(e.Message.Properties)+core.AddedHeaderRoom <= room || len(core.DeliveredProperties(e, s.stream, new([]byte))) <= room
 }
 
 // Deliver implements core.Sink.
-func (s *consumer) Deliver(tag uint64, e *queue.Event) {
+func (s *consumer) Deliver(tag uint64, e *wire.Event) {
 	ch, c, m := s.channel, s.channel.conn, &e.Message
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -3,7 +3,7 @@ package amqp091
 import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 func (ch *channel) method(id amqp.MethodID, payload []byte) error {
@@ -15,7 +15,7 @@ func (ch *channel) method(id amqp.MethodID, payload []byte) error {
 		if err := m.Decode(payload); err != nil {
 			return err
 		}
-		return ch.settle(m.DeliveryTag, m.Multiple, queue.Ack)
+		return ch.settle(m.DeliveryTag, m.Multiple, wire.Ack)
 	default:
 	}
 	m, err := amqp.DecodeMethod(payload)
@@ -23,22 +23,22 @@ func (ch *channel) method(id amqp.MethodID, payload []byte) error {
 	case nil:
 		return err
 	case *amqp.BasicNack:
-		return ch.settle(m.DeliveryTag, m.Multiple, requeueOrDiscard(m.Requeue, queue.Requeue))
+		return ch.settle(m.DeliveryTag, m.Multiple, requeueOrDiscard(m.Requeue, wire.Requeue))
 	case *amqp.BasicReject:
-		return ch.settle(m.DeliveryTag, false, requeueOrDiscard(m.Requeue, queue.RequeueFailed))
+		return ch.settle(m.DeliveryTag, false, requeueOrDiscard(m.Requeue, wire.RequeueFailed))
 	}
 	ch.flush()
 	return ch.request(m)
 }
 
-func requeueOrDiscard(requeue bool, how queue.Outcome) queue.Outcome {
+func requeueOrDiscard(requeue bool, how wire.Outcome) wire.Outcome {
 	if requeue {
 		return how
 	}
-	return queue.Discard
+	return wire.Discard
 }
 
-func (ch *channel) settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+func (ch *channel) settle(tag uint64, multiple bool, outcome wire.Outcome) error {
 	if ch.tx != nil {
 		return ch.tx.Settle(tag, multiple, outcome)
 	}
@@ -51,7 +51,7 @@ func (ch *channel) request(m amqp.Method) error {
 	case *amqp.ChannelOpen:
 		return amqp.Errorf(amqp.ChannelError, "second 'channel.open' seen")
 	case *amqp.ChannelClose:
-		ch.detach(queue.RequeueFailed).Await(ch.conn.ctx)
+		ch.detach(wire.RequeueFailed).Await(ch.conn.ctx)
 		ch.remove(true)
 		return nil
 	case *amqp.ChannelCloseOK:

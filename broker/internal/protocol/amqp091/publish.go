@@ -3,7 +3,7 @@ package amqp091
 import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // largestKeptHead keeps an idle channel from holding one message's large headers.
@@ -37,7 +37,7 @@ type publishing struct {
 type envelope struct {
 	head       []byte
 	properties amqp.Properties
-	message    queue.Message
+	message    message.Message
 }
 
 func (p *publishing) unexpected(got string) error {
@@ -169,7 +169,7 @@ func (p *publishing) Confirm(runs []core.Run) {
 }
 
 // Return implements core.PublisherSink.
-func (p *publishing) Return(m *queue.Message) {
+func (p *publishing) Return(m *message.Message) {
 	ch, c := p.channel, p.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -2,7 +2,7 @@ package amqp091
 
 import (
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -49,7 +49,7 @@ func (r *replyConsumer) address(p *amqp.Properties) error {
 }
 
 // deliver is a core.ReplySink.
-func (r *replyConsumer) deliver(tag uint64, m *queue.Message) bool {
+func (r *replyConsumer) deliver(tag uint64, m *message.Message) bool {
 	ch, c := r.channel, r.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()

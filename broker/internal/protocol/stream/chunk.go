@@ -44,7 +44,7 @@ type framer struct {
 	arrived            int64
 	crc                uint32
 	hasCRC             bool
-	message            queue.Message
+	message            message.Message
 }
 
 // frame makes at most credit chunks, and returns the records that are left.
@@ -58,7 +58,7 @@ func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, erro
 		if !f.filter.PicksAny(m) {
 			continue
 		}
-		native := queue.NativeChunk{Entries: 1}
+		native := message.NativeChunk{Entries: 1}
 		if m.Format == message.StreamEntries {
 			var err error
 			if native, err = m.NativeChunk(); err != nil {
@@ -97,7 +97,7 @@ func (f *framer) openChunk(record *queue.Chunk) {
 	f.entriesAt = len(f.out)
 }
 
-func (f *framer) add(m *queue.Message) {
+func (f *framer) add(m *message.Message) {
 	if m.Format == message.StreamEntries {
 		f.out = append(f.out, m.Body...)
 		return

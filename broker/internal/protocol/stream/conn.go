@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // partingTime is how long a client has to take the last frames and hang up.
@@ -280,7 +280,7 @@ func (c *conn) closeByClient(r *request) error {
 
 // dropStreamLocked ends the connection's publishers and subscriptions of a stream.
 // Clients then look the stream up again, and send again what is unconfirmed.
-func (c *conn) dropStreamLocked(id queue.ID) {
+func (c *conn) dropStreamLocked(id wire.ID) {
 	var name string
 	for _, p := range c.publishers {
 		if p.stream.ID == id {

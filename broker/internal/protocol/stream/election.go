@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // updateTimeout is how long a client may take over a ConsumerUpdate, while the
@@ -22,11 +22,11 @@ type election struct {
 	latest      context.Context
 	deactivate  context.CancelFunc
 	asked       uint32 // The correlation id of the unanswered update, or 0.
-	answers     chan queue.Start
+	answers     chan wire.Start
 }
 
 func newElection() election {
-	return election{activations: make(chan context.Context, 1), answers: make(chan queue.Start, 1)}
+	return election{activations: make(chan context.Context, 1), answers: make(chan wire.Start, 1)}
 }
 
 func (e *election) active() bool { return e.latest != nil && e.latest.Err() == nil }
@@ -76,7 +76,7 @@ func (s *subscription) serveActivation(active context.Context) error {
 }
 
 // update tells the client whether it is active, and returns where it wants to start.
-func (s *subscription) update(active bool) (start queue.Start, err error) {
+func (s *subscription) update(active bool) (start wire.Start, err error) {
 	c := s.conn
 	c.mu.Lock()
 	if s.ctx.Err() == nil {

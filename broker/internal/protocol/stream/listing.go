@@ -7,7 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/clients"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // counts are of messages. A sub-entry batch is one when published, as it has one
@@ -34,7 +34,7 @@ func (c *conn) Count(t *clients.Tally) {
 	defer c.mu.Unlock()
 	n := c.counts
 	t.PublishCounts.Add(&clients.PublishCounts{Published: n.published, Confirmable: n.published, Routed: n.published - n.errored, Confirmed: n.confirmed})
-	t.Deliveries[queue.Stream].DeliveredNoAck += n.delivered
+	t.Deliveries[wire.Stream].DeliveredNoAck += n.delivered
 	t.Publishers += len(c.publishers)
 	t.Consumers += len(c.subscriptions)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const (
@@ -45,7 +45,7 @@ type publisher struct {
 // openChunk gathers one publisher's entries until the socket runs dry.
 type openChunk struct {
 	publisher *publisher
-	builder   *queue.ChunkBuilder
+	builder   *message.ChunkBuilder
 	ids       []byte
 }
 
@@ -226,7 +226,7 @@ func (c *conn) flushChunk() error {
 }
 
 // Return implements core.PublisherSink. A chunk passes through no exchange, so none comes back.
-func (p *publisher) Return(*queue.Message) {}
+func (p *publisher) Return(*message.Message) {}
 
 // BeforeWaiting implements core.PublisherSink. Each chunk is flushed as it is published.
 func (p *publisher) BeforeWaiting() {}

@@ -18,7 +18,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/settings"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // Options is what a Server needs from its node.
@@ -37,7 +37,7 @@ type Server struct {
 
 	// Connections borrow these while they are busy, so idle ones hold little.
 	readBuffers pool[[largeReadSize]byte]
-	builders    pool[queue.ChunkBuilder]
+	builders    pool[message.ChunkBuilder]
 	framers     pool[framer]
 }
 

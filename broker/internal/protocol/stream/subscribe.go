@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // maxPropertyBytes bounds a subscription's properties, which hold its filter values.
@@ -21,7 +21,7 @@ type subscription struct {
 	id         uint8
 	stream     *topology.Queue
 	properties map[string]string
-	start      queue.Start
+	start      wire.Start
 	filter     *format.Filter
 	single     bool
 	attachment *core.Attachment
@@ -39,20 +39,20 @@ type subscription struct {
 }
 
 // start reads an offset specification, and reports whether it names a place.
-func (r *request) start() (queue.Start, bool) {
+func (r *request) start() (wire.Start, bool) {
 	switch r.U16() {
 	case streamwire.OffsetFirst:
-		return queue.Start{From: queue.FromFirst}, true
+		return wire.Start{From: wire.FromFirst}, true
 	case streamwire.OffsetLast:
-		return queue.Start{From: queue.FromLast}, true
+		return wire.Start{From: wire.FromLast}, true
 	case streamwire.OffsetNext:
-		return queue.Start{From: queue.FromNext}, true
+		return wire.Start{From: wire.FromNext}, true
 	case streamwire.OffsetAbsolute:
-		return queue.Start{From: queue.FromOffset, Value: int64(min(r.U64(), math.MaxInt64))}, true
+		return wire.Start{From: wire.FromOffset, Value: int64(min(r.U64(), math.MaxInt64))}, true
 	case streamwire.OffsetTime:
-		return queue.Start{From: queue.FromTime, Value: int64(r.U64())}, true
+		return wire.Start{From: wire.FromTime, Value: int64(r.U64())}, true
 	default:
-		return queue.Start{}, false
+		return wire.Start{}, false
 	}
 }
 
@@ -142,7 +142,7 @@ func (s *subscription) readProperties() error {
 	return nil
 }
 
-func (s *subscription) seek(start queue.Start) (uint64, error) {
+func (s *subscription) seek(start wire.Start) (uint64, error) {
 	if s.conn.client.wantsCommitted.Load() {
 		s.refreshCommitted() // Its answer comes before that of the seek, and so before the first chunk.
 	}

@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 	bt "github.com/warrenmq/warren/test/brokertest"
 )
 
@@ -36,12 +36,12 @@ func (f fixture) fillSinceVersion2() {
 
 func (f fixture) checkSinceVersion2() {
 	operator := admin.Actor{Local: true}
-	redrive := admin.TransferSpec{Queue: queueRef(f.prefix + "poisoned"), States: queue.Parked}
+	redrive := admin.TransferSpec{Queue: queueRef(f.prefix + "poisoned"), States: wire.Parked}
 	_, err := f.Admin().StartTransfer(f.t.Context(), operator, redrive, time.Minute)
 	bt.Must(f.t, err)
 	f.want("poisoned", "poison")
 
-	count, err := f.Admin().SettleParked(f.t.Context(), operator, queueRef(f.prefix+"poisoned log"), "audit", queue.Span{To: math.MaxUint64}, true)
+	count, err := f.Admin().SettleParked(f.t.Context(), operator, queueRef(f.prefix+"poisoned log"), "audit", wire.Span{To: math.MaxUint64}, true)
 	bt.Must(f.t, err)
 	f.same("the group's parked messages", count, uint64(1))
 

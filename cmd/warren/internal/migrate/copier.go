@@ -9,7 +9,8 @@ import (
 	"hash/crc32"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // offsetsAtOnce bounds the stored offsets that wait for an export batch.
@@ -24,17 +25,17 @@ type copier struct {
 	queue  *sourceQueue
 	origin string
 
-	batch   *queue.ExportBatch
-	step    queue.Step // Its Through is the offset that is to be read next.
-	records int64      // In the batch.
+	batch   *wire.ExportBatch
+	step    wire.Step // Its Through is the offset that is to be read next.
+	records int64     // In the batch.
 
 	displaced, unplaced, missed uint64
 }
 
 // markOf identifies a message by its body, which both protocols give alike. Only the stream
 // protocol gives a time. The bit above the checksum tells a mark from none.
-func markOf(offset uint64, time int64, body []byte) queue.Mark {
-	return queue.Mark{Offset: offset, Time: uint64(time), Checksum: 1<<32 | uint64(crc32.ChecksumIEEE(body))}
+func markOf(offset uint64, time int64, body []byte) wire.Mark {
+	return wire.Mark{Offset: offset, Time: uint64(time), Checksum: 1<<32 | uint64(crc32.ChecksumIEEE(body))}
 }
 
 // findOrigin returns the name under which Warren's stream knows the source, and how far it has
@@ -43,7 +44,7 @@ func markOf(offset uint64, time int64, body []byte) queue.Mark {
 func (m *migration) findOrigin(ctx context.Context, q *sourceQueue) (origin string, receipt admin.Imported, err error) {
 	for _, name := range []string{m.overview.Cluster, cmp.Or(m.clusterID, m.overview.Cluster)} {
 		origin = fmt.Sprintf("warren-migrate-%.8x", sha256.Sum256([]byte(name)))
-		if receipt, err = m.store(ctx, q.queueName, &queue.ExportBatch{Origin: origin}); err != nil || receipt.NextOffset > 0 {
+		if receipt, err = m.store(ctx, q.queueName, &wire.ExportBatch{Origin: origin}); err != nil || receipt.NextOffset > 0 {
 			break
 		}
 	}
@@ -55,8 +56,8 @@ func (m *migration) copyStream(ctx context.Context, s *source, q *sourceQueue) e
 	if err != nil {
 		return err
 	}
-	c := &copier{migration: m, queue: q, origin: origin, batch: &queue.ExportBatch{Origin: origin}}
-	c.step = queue.Step{From: receipt.NextOffset, Through: receipt.NextOffset, Last: queue.Mark(receipt.Last)}
+	c := &copier{migration: m, queue: q, origin: origin, batch: &wire.ExportBatch{Origin: origin}}
+	c.step = wire.Step{From: receipt.NextOffset, Through: receipt.NextOffset, Last: wire.Mark(receipt.Last)}
 	m.total -= min(q.Ready, int64(receipt.NextOffset)) // An earlier run copied them.
 	if m.stream != nil {
 		err = c.readChunks(ctx)
@@ -81,22 +82,22 @@ func (m *migration) copyStream(ctx context.Context, s *source, q *sourceQueue) e
 // lastCopied returns the offset at which the source must still have what was copied last.
 // A copy by the first release has no mark.
 func (c *copier) lastCopied() uint64 {
-	if c.step.Last == (queue.Mark{}) {
+	if c.step.Last == (wire.Mark{}) {
 		return c.step.From - 1
 	}
 	return c.step.Last.Offset
 }
 
 // recognises reports whether the source's message at lastCopied is the one that was copied.
-func (c *copier) recognises(found queue.Mark) bool {
+func (c *copier) recognises(found wire.Mark) bool {
 	last := c.step.Last
-	return last == queue.Mark{} || last.Checksum == found.Checksum && (last.Time == found.Time || last.Time == 0 || found.Time == 0)
+	return last == wire.Mark{} || last.Checksum == found.Checksum && (last.Time == found.Time || last.Time == 0 || found.Time == 0)
 }
 
 // restart copies the source from its start, behind what Warren has.
 func (c *copier) restart() {
 	c.say("Note: %s at the source is another stream than the one that was copied before. Warren keeps the old messages, and the new ones go after them.", c.queue)
-	c.step.Restart, c.step.Through, c.step.Last = true, 0, queue.Mark{}
+	c.step.Restart, c.step.Through, c.step.Last = true, 0, wire.Mark{}
 }
 
 // startAt is told the source's oldest offset. Those before it are missed only if an earlier
@@ -109,7 +110,7 @@ func (c *copier) startAt(first uint64) {
 }
 
 // add takes the next message, or native chunk. last describes its last message.
-func (c *copier) add(ctx context.Context, m *queue.Message, records uint32, last queue.Mark) error {
+func (c *copier) add(ctx context.Context, m *message.Message, records uint32, last wire.Mark) error {
 	c.batch.AddAt(m, c.step.Through, records, int64(last.Time))
 	c.step.Through, c.step.Last, c.records = c.step.Through+uint64(records), last, c.records+int64(records)
 	if c.batch.Full() {
@@ -131,7 +132,7 @@ func (c *copier) flush(ctx context.Context) error {
 	}
 	c.countCarried(c.queue, c.records)
 	c.displaced, c.unplaced = c.displaced+receipt.Displaced, c.unplaced+receipt.Unplaced
-	c.step = queue.Step{From: c.step.Through, Through: c.step.Through, Last: c.step.Last}
-	c.batch, c.records = &queue.ExportBatch{Origin: c.origin}, 0
+	c.step = wire.Step{From: c.step.Through, Through: c.step.Through, Last: c.step.Last}
+	c.batch, c.records = &wire.ExportBatch{Origin: c.origin}, 0
 	return nil
 }

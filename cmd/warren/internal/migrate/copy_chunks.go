@@ -12,8 +12,9 @@ import (
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // recordBytes is where a chunk is split, as Warren splits what a publisher sends.
@@ -24,7 +25,7 @@ var errMalformedChunk = errors.New("the source sent a chunk whose entries are no
 // chunkCopier reads a stream over the stream protocol, and keeps its entries as they are.
 type chunkCopier struct {
 	*copier
-	builder queue.ChunkBuilder
+	builder message.ChunkBuilder
 	decoder amqp10.Decoder
 	// hidden says that the source has kept offsets back, as one does that sends no tracking.
 	hidden bool
@@ -92,7 +93,7 @@ func (k *chunkCopier) peek(ctx context.Context, s subscription) (*streamwire.Chu
 }
 
 func (k *chunkCopier) isSameStream(ctx context.Context, span streamSpan) (bool, error) {
-	offset, marked := k.lastCopied(), k.step.Last != queue.Mark{}
+	offset, marked := k.lastCopied(), k.step.Last != wire.Mark{}
 	switch {
 	case span.empty:
 		return false, nil
@@ -122,7 +123,7 @@ func (k *chunkCopier) isSameStream(ctx context.Context, span streamSpan) (bool, 
 }
 
 // markIn describes the message at an index of an entry.
-func (k *chunkCopier) markIn(entry streamentry.Entry, index int, offset uint64, time int64) queue.Mark {
+func (k *chunkCopier) markIn(entry streamentry.Entry, index int, offset uint64, time int64) wire.Mark {
 	var message []byte
 	if !entry.Batch() {
 		message = entry.Message()

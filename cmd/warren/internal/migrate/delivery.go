@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 const deathHeader = "x-death"
@@ -27,14 +27,14 @@ func (d *delivery) number(header string) int64 {
 }
 
 // message keeps the delivery's first exchange and key, and its history of deaths.
-func (d *delivery) message() *queue.Message {
+func (d *delivery) message() *message.Message {
 	p := &d.properties
-	m := &queue.Message{
+	m := &message.Message{
 		Exchange: []byte(d.exchange), RoutingKey: []byte(d.key), Properties: p.Raw(), Body: d.body,
 		Persistent: p.Persistent(), HasPriority: p.Has(amqp.Priority), Priority: p.Priority(),
 	}
 	if ttl, err := strconv.ParseUint(string(p.Text(amqp.Expiration)), 10, 48); err == nil {
-		m.TTL = queue.Limit{Value: int64(ttl), Set: true}
+		m.TTL = message.Limit{Value: int64(ttl), Set: true}
 	}
 	_, m.DeadLettered = p.Headers().Get(deathHeader)
 	return m
@@ -65,7 +65,7 @@ func (d *delivery) revive() (overLimit bool, err error) {
 		value, _ := table.Get(name)
 		return value
 	}
-	if reason, _ := field(0, "reason").Text(); reason != queue.DeliveryLimit.String() {
+	if reason, _ := field(0, "reason").Text(); reason != message.DeliveryLimit.String() {
 		return false, nil
 	}
 	d.redelivered = true

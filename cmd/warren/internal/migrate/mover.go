@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // A round takes one message at first, so that a fault which every run meets touches no
@@ -36,7 +36,7 @@ type mover struct {
 	outdated               bool // The rescue queue is older than the user's policies.
 
 	// Of the current round.
-	batch     *queue.ExportBatch
+	batch     *wire.ExportBatch
 	tags      []uint64 // For each message of the batch.
 	storedTag uint64
 	stopped   bool // Nothing more is stored.
@@ -65,7 +65,7 @@ func (v *mover) prepare(ctx context.Context) (err error) {
 	if err := v.prepareTarget(ctx, v.queue); err != nil {
 		return err
 	}
-	if v.receipt, err = v.store(ctx, v.queue.queueName, new(queue.ExportBatch)); err != nil || v.receipt.RoomBytes == math.MaxInt64 {
+	if v.receipt, err = v.store(ctx, v.queue.queueName, new(wire.ExportBatch)); err != nil || v.receipt.RoomBytes == math.MaxInt64 {
 		return err
 	}
 	stats, err := v.readySize(ctx)
@@ -124,7 +124,7 @@ func (v *mover) drain(ctx context.Context, from *sourceQueue) error {
 type taker func(name string, wanted int64, visit func(*delivery)) error
 
 func (v *mover) round(ctx context.Context, from *sourceQueue, take taker, wanted int64) (taken int64, err error) {
-	v.batch, v.tags, v.storedTag, v.stopped, v.failure = new(queue.ExportBatch), nil, 0, false, nil
+	v.batch, v.tags, v.storedTag, v.stopped, v.failure = new(wire.ExportBatch), nil, 0, false, nil
 	if from.isQuorum() {
 		defer func() { v.touched = time.Now() }()
 	}
@@ -187,7 +187,7 @@ func (v *mover) flush(ctx context.Context) {
 	}
 	v.stopped = receipt.Stored < uint64(v.batch.Len())
 	v.queue.full = v.stopped
-	v.receipt, v.batch, v.tags = receipt, new(queue.ExportBatch), nil
+	v.receipt, v.batch, v.tags = receipt, new(wire.ExportBatch), nil
 }
 
 // get is a taker that sends all its gets at once.

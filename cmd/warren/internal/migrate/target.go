@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // renewAtMost bounds how often a queue with x-expires is used, however soon it expires.
@@ -18,7 +18,7 @@ const renewAtMost = 100 * time.Millisecond
 var errNoQueue = errors.New("there is no such queue in Warren; declare it, and run again")
 
 // store sends an export batch. An interrupt does not cut it short, which would repeat its messages.
-func (m *migration) store(ctx context.Context, q queueName, batch *queue.ExportBatch) (receipt admin.Imported, err error) {
+func (m *migration) store(ctx context.Context, q queueName, batch *wire.ExportBatch) (receipt admin.Imported, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	switch err := m.target.Upload(ctx, q.path()+"/import", bytes.NewReader(batch.Bytes()), &receipt); {
@@ -76,7 +76,7 @@ func (m *migration) renew(ctx context.Context, q queueName, every time.Duration)
 		}
 		renewing, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		// A failure is made up for at the next tick.
-		_ = m.target.Upload(renewing, q.path()+"/import", bytes.NewReader(new(queue.ExportBatch).Bytes()), new(admin.Imported))
+		_ = m.target.Upload(renewing, q.path()+"/import", bytes.NewReader(new(wire.ExportBatch).Bytes()), new(admin.Imported))
 		cancel()
 	}
 }
