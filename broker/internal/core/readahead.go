@@ -26,7 +26,7 @@ type readAhead struct {
 	consumer *Consumer
 	allowed  bool
 	size     int
-	held     *wire.Deliveries // Set from the first grant until the recall.
+	held     *readAheadBuffer // Set from the first grant until the recall.
 	// recalls counts those under way. Deliveries that arrive meanwhile have gone back
 	// already, and refund sums their cost.
 	recalls int
@@ -41,6 +41,11 @@ type readAhead struct {
 	// unreported counts those that were left to share a later command's fsync.
 	unhurried  bool
 	unreported int
+}
+
+type readAheadBuffer struct {
+	wire.Deliveries
+	popped wire.Event // It is kept here because a sink's argument cannot live on the stack.
 }
 
 // intercept reports whether it has taken a delivery, or knows it to be void.
@@ -77,18 +82,14 @@ func (r *readAhead) noteSettle(outcome wire.Outcome) {
 
 // drawOnReadAhead delivers what the acks since the last flush have made room for.
 func (s *Subscriber) drawOnReadAhead() {
-	if len(s.drawing) == 0 {
-		return
-	}
-	e := &s.drawn
 	for _, r := range s.drawing {
 		for r.drawing = false; r.held != nil && r.held.Len() > 0 && !r.consumer.full(); {
-			r.held.Pop(e)
-			r.consumer.deliver(e)
+			r.held.Pop(&r.held.popped)
+			r.consumer.deliver(&r.held.popped)
 		}
 	}
 	clear(s.drawing)
-	*e, s.drawing = wire.Event{}, s.drawing[:0]
+	s.drawing = s.drawing[:0]
 }
 
 func (r *readAhead) measureLater() {
@@ -109,7 +110,7 @@ func (r *readAhead) measure() {
 		r.recall()
 	case pace >= leastPace && s.shared.limit == 0:
 		if r.held == nil {
-			r.held = new(wire.Deliveries)
+			r.held = new(readAheadBuffer)
 		}
 		r.size, r.rested = min(pace, max(mostReadAhead, 2*int(c.options.Prefetch))), 0
 		c.remote.ReadAhead(uint32(r.size))

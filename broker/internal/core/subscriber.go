@@ -15,9 +15,8 @@ import (
 type consuming struct {
 	// mu guards the subscribers and their consumers too. Nothing waits while holding it.
 	mu    sync.Mutex
-	links linkSet    // Those with settles or credit to flush.
-	grown int64      // The credit that consumers have beyond their first.
-	drawn wire.Event // Scratch space for a delivery that was read ahead.
+	links linkSet // Those with settles or credit to flush.
+	grown int64   // The credit that consumers have beyond their first.
 }
 
 // Subscriber is a set of consumers and gets, such as a channel's, whose deliveries are
