@@ -119,6 +119,7 @@ func (b *Ballast) wrap(f File, err error) (File, error) {
 	return ballastedFile{f, b}, nil
 }
 
+// ballastedFile does not rescue WriteParts, since logs write only where they have preallocated.
 type ballastedFile struct {
 	File
 	ballast *Ballast
@@ -139,10 +140,3 @@ func (f ballastedFile) Preallocate(size int64) error {
 	}
 	return err
 }
-
-// gather needs no rescue: logs write only where they have preallocated.
-func (f ballastedFile) gather(parts [][]byte, offset int64) (int, error) {
-	return gatherThrough(f.File, parts, offset)
-}
-
-func (f ballastedFile) startWriteBack() { StartWriteBack(f.File) }

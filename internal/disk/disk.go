@@ -47,6 +47,12 @@ type File interface {
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
+	// WriteParts writes the parts one after another from offset, in one system call
+	// where there is one for it, which saves copying them together.
+	WriteParts(parts [][]byte, offset int64) error
+	// StartWriteBack hints that the whole file will be synced, so the disk may as well
+	// begin. It returns at once, and makes nothing durable.
+	StartWriteBack()
 	// Sync makes the file's bytes and size durable. After a failure nothing
 	// is known about the unsynced bytes, even if a later Sync succeeds.
 	Sync() error
@@ -70,25 +76,19 @@ const LockName = "LOCK"
 var (
 	// ErrLocked means that another broker has the directory.
 	ErrLocked = errors.New("in use by another Warren process")
-	// ErrCorrupt matches every CorruptError.
+	// ErrCorrupt matches every error from Corrupt.
 	ErrCorrupt = errors.New("damaged data")
 )
 
-// CorruptError reports a file that does not hold what was durably written to it.
-type CorruptError struct {
-	Path   string
-	Reason string
-}
-
-// Corrupt returns a CorruptError with a formatted reason.
+// Corrupt reports a file that does not hold what was durably written to it.
 func Corrupt(path, format string, args ...any) error {
-	return &CorruptError{Path: path, Reason: fmt.Sprintf(format, args...)}
+	return corruptError(path + " is damaged: " + fmt.Sprintf(format, args...))
 }
 
-func (e *CorruptError) Error() string { return e.Path + " is damaged: " + e.Reason }
+type corruptError string
 
-// Is makes the error match ErrCorrupt.
-func (e *CorruptError) Is(target error) bool { return target == ErrCorrupt }
+func (e corruptError) Error() string        { return string(e) }
+func (e corruptError) Is(target error) bool { return target == ErrCorrupt }
 
 // IsFull reports whether err comes from a full volume or an exhausted quota.
 func IsFull(err error) bool { return isFull(err) }

@@ -73,18 +73,9 @@ func RemoveAll(fsys FS, dir string) error {
 	return fsys.Remove(dir)
 }
 
-// WriteParts writes the parts one after another from offset, in one system call
-// where there is one for it, which saves copying them together.
-func WriteParts(f File, parts [][]byte, offset int64) error {
-	written := 0
-	if gatherer, ok := f.(interface {
-		gather(parts [][]byte, offset int64) (int, error)
-	}); ok {
-		var err error
-		if written, err = gatherer.gather(parts, offset); err != nil {
-			return err
-		}
-	}
+// FinishParts does the work of File.WriteParts with one write for each part, and skips
+// the bytes that are written already.
+func FinishParts(f io.WriterAt, parts [][]byte, offset int64, written int) error {
 	for _, part := range parts {
 		done := min(written, len(part))
 		written -= done

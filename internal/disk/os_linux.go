@@ -25,13 +25,24 @@ func (f osFile) Preallocate(size int64) error {
 // maxParts is IOV_MAX.
 const maxParts = 1024
 
-// gather may write less than all the parts; WriteParts does the rest.
-func (f osFile) gather(parts [][]byte, offset int64) (written int, err error) {
-	err = withDescriptor(f.File, func(fd int) (err error) {
+func (f osFile) WriteParts(parts [][]byte, offset int64) error {
+	var written int
+	err := withDescriptor(f.File, func(fd int) (err error) {
 		written, err = unix.Pwritev(fd, parts[:min(len(parts), maxParts)], offset)
 		return err
 	})
-	return written, pathError("write", f.Name(), err)
+	if err != nil {
+		return pathError("write", f.Name(), err)
+	}
+	return FinishParts(f, parts, offset, written)
+}
+
+// StartWriteBack can block on a busy device, hence the goroutine. Without the flags
+// that wait, it leaves any write error for Sync to report.
+func (f osFile) StartWriteBack() {
+	go func() {
+		_ = withDescriptor(f.File, func(fd int) error { return unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
+	}()
 }
 
 // availableBytes uses Frsize, the unit that blocks are counted in. Bsize is the best

@@ -31,17 +31,3 @@ func (t timedFile) Sync() error {
 	t.observe(time.Since(start))
 	return err
 }
-
-func (t timedFile) gather(parts [][]byte, offset int64) (int, error) {
-	return gatherThrough(t.File, parts, offset)
-}
-
-// gatherThrough lets a wrapper keep WriteParts to one system call, which embedding
-// alone would hide.
-func gatherThrough(f File, parts [][]byte, offset int64) (int, error) {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
-	return size, WriteParts(f, parts, offset)
-}

@@ -12,9 +12,9 @@ type gatheringFile struct {
 	gathers int
 }
 
-func (f *gatheringFile) gather([][]byte, int64) (int, error) {
+func (f *gatheringFile) WriteParts(parts [][]byte, offset int64) error {
 	f.gathers++
-	return 0, nil
+	return f.File.WriteParts(parts, offset)
 }
 
 func TestATimedFileReportsSyncsAndStillGathersWrites(t *testing.T) {
@@ -25,7 +25,7 @@ func TestATimedFileReportsSyncsAndStillGathersWrites(t *testing.T) {
 	}
 	inner, syncs := &gatheringFile{File: file}, 0
 	timed := timedFile{inner, func(time.Duration) { syncs++ }}
-	for _, err := range []error{WriteParts(timed, [][]byte{[]byte("ab"), []byte("c")}, 0), timed.Sync(), timed.Close()} {
+	for _, err := range []error{timed.WriteParts([][]byte{[]byte("ab"), []byte("c")}, 0), timed.Sync(), timed.Close()} {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -26,7 +26,7 @@ func TestFileIsWrittenResizedRenamedAndRemoved(t *testing.T) {
 		f, err := fsys.Create(filepath.Join(dir, "old"))
 		must(t, err)
 		parts := slices.Repeat([][]byte{[]byte("ab"), nil, []byte("c")}, 1000)
-		must(t, disk.WriteParts(f, parts, 1))
+		must(t, f.WriteParts(parts, 1))
 		must(t, errors.Join(f.Truncate(3000), f.Preallocate(3002), f.Preallocate(10), f.Sync()))
 		must(t, errors.Join(fsys.Rename(filepath.Join(dir, "old"), filepath.Join(dir, "new")), fsys.SyncDir(dir)))
 		if list, err := fsys.List(dir); err != nil || !slices.Equal(list, []disk.Entry{{Name: "new", Size: 3002}}) {

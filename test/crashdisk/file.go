@@ -58,6 +58,12 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
+func (f *file) WriteParts(parts [][]byte, offset int64) error {
+	return disk.FinishParts(f, parts, offset, 0)
+}
+
+func (*file) StartWriteBack() {}
+
 func (f *file) Truncate(size int64) error {
 	return f.disk.call(OpTruncate, f.path, func() error { return f.resize(size) })
 }

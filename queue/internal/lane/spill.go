@@ -75,7 +75,7 @@ func (s *Store) spill(lanes []*Lane) error {
 // until then they would reach the disk in one burst, which holds up the log's syncs.
 func (s *Store) writeBack(f *file) {
 	_ = s.files.use(f, func(handle disk.File) error { // It is only a hint.
-		disk.StartWriteBack(handle)
+		handle.StartWriteBack()
 		return nil
 	})
 }

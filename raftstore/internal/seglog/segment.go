@@ -66,7 +66,7 @@ func (s *segment) format() error {
 	}
 	mark := markFormat().Encode(uint64(s.salt), 0)
 	header := headerFormat().Encode(s.number, s.previous, s.base, uint64(s.size), uint64(s.salt))
-	return disk.WriteParts(s.file, [][]byte{header, mark, mark}, 0)
+	return s.file.WriteParts([][]byte{header, mark, mark}, 0)
 }
 
 func (s *segment) write(parts [][]byte, bytes int64) error {
@@ -80,7 +80,7 @@ func (s *segment) write(parts [][]byte, bytes int64) error {
 		s.touched = end + int64(len(zeros))
 	}
 	s.touched = max(s.touched, end)
-	return disk.WriteParts(s.file, parts, start)
+	return s.file.WriteParts(parts, start)
 }
 
 // mark notes that the entries up to index have been synced. On a full
