@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/raftlog"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
@@ -103,18 +104,6 @@ type instance struct {
 	feeding sync.WaitGroup
 }
 
-// signal wakes a goroutine that then looks for itself what has changed.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 func openGroup(h *Host, config GroupConfig) (*Group, error) {
 	if config.Machine == nil {
 		return nil, errors.New("it has no state machine")
@@ -131,8 +120,8 @@ func openGroup(h *Host, config GroupConfig) (*Group, error) {
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.applier.group = g
-	g.leadership.review, g.leadership.slots = newSignal(), make(chan struct{}, maxPendingProposals)
-	g.failover.review, g.checkpointer.due = newSignal(), newSignal()
+	g.leadership.review, g.leadership.slots = wake.NewSignal(), make(chan struct{}, maxPendingProposals)
+	g.failover.review, g.checkpointer.due = wake.NewSignal(), wake.NewSignal()
 	if err := g.openStorage(); err != nil {
 		g.cancel()
 		return nil, err
@@ -197,7 +186,7 @@ func (g *Group) startInstance() error {
 		if change, ok := o.Data.(raft.PeerObservation); ok && change.Removed {
 			in.net.Forget(string(change.Peer.ID))
 		}
-		g.leadership.review.raise()
+		g.leadership.review.Raise()
 		return false
 	}))
 	g.failover.restart()
@@ -205,8 +194,8 @@ func (g *Group) startInstance() error {
 	g.instance.Store(in)
 	in.net.Listen()
 	in.feeding.Go(in.net.Run)
-	g.leadership.review.raise()
-	g.failover.review.raise()
+	g.leadership.review.Raise()
+	g.failover.review.Raise()
 	return nil
 }
 

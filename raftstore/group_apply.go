@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // loggedEntryOverhead makes many tiny entries count toward a checkpoint.
@@ -22,38 +24,13 @@ type applier struct {
 	group    *Group
 	index    atomic.Uint64 // Moves once the machine has returned.
 	applying stopwatch
-	advanced broadcast
+	advanced wake.Broadcast
 
 	mu           sync.Mutex // Held around every call of the machine.
 	term         uint64
 	members      raft.Configuration
 	membersIndex uint64
 	batch        []Entry
-}
-
-// broadcast wakes all who wait for a change, and costs little when nobody does.
-type broadcast struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
-
-// next is closed at the next change. Take it before looking.
-func (b *broadcast) next() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.waiting == nil {
-		b.waiting = make(chan struct{})
-	}
-	return b.waiting
-}
-
-func (b *broadcast) notify() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.waiting != nil {
-		close(b.waiting)
-		b.waiting = nil
-	}
 }
 
 func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
@@ -64,7 +41,7 @@ func (a *applier) ApplyBatch(entries []*raft.Log) []any {
 		g.fail(err)
 	} else {
 		g.leadership.complete(a.batch, barrierTerm)
-		a.advanced.notify()
+		a.advanced.Raise()
 	}
 	clear(a.batch)
 	a.batch = a.batch[:0]
@@ -114,7 +91,7 @@ func (a *applier) restore(meta *raft.SnapshotMeta, data io.Reader) error {
 	}
 	a.term, a.members, a.membersIndex = meta.Term, meta.Configuration, meta.ConfigurationIndex
 	a.index.Store(meta.Index)
-	a.advanced.notify()
+	a.advanced.Raise()
 	return nil
 }
 
@@ -149,9 +126,9 @@ func (g *Group) WaitApplied(ctx context.Context, index uint64) error {
 	return g.await(ctx, &g.applier.advanced, func() bool { return g.Applied() >= index })
 }
 
-func (g *Group) await(ctx context.Context, changes *broadcast, reached func() bool) error {
+func (g *Group) await(ctx context.Context, changes *wake.Broadcast, reached func() bool) error {
 	for {
-		changed := changes.next()
+		changed := changes.Next()
 		if reached() {
 			return nil
 		}

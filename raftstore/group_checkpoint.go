@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -25,18 +26,18 @@ const (
 )
 
 type checkpointer struct {
-	due      signal
-	index    atomic.Uint64 // Of the newest snapshot.
-	size     atomic.Int64  // Of the newest snapshot.
-	applied  atomic.Int64  // Bytes of log since then.
-	awkward  atomic.Bool   // The last entry was a large one, and the first such in a row.
-	needRoom atomic.Bool   // The disk is full, so nothing is held back for followers.
+	due        wake.Signal
+	index      atomic.Uint64 // Of the newest snapshot.
+	size       atomic.Int64  // Of the newest snapshot.
+	applied    atomic.Int64  // Bytes of log since then.
+	afterLarge atomic.Bool   // The last entry was a large one, and the first such in a row.
+	needRoom   atomic.Bool   // The disk is full, so nothing is held back for followers.
 }
 
 func (g *Group) noteApplied(bytes, lastBytes int) {
-	g.checkpointer.awkward.Store(g.config.Bolt && lastBytes > largeBoltEntry && !g.checkpointer.awkward.Load())
+	g.checkpointer.afterLarge.Store(g.config.Bolt && lastBytes > largeBoltEntry && !g.checkpointer.afterLarge.Load())
 	if g.checkpointer.applied.Add(int64(bytes)); g.checkpointIsDue() {
-		g.checkpointer.due.raise()
+		g.checkpointer.due.Raise()
 	}
 }
 
@@ -44,7 +45,7 @@ func (g *Group) noteApplied(bytes, lastBytes int) {
 // written over and over.
 func (g *Group) checkpointIsDue() bool {
 	c := &g.checkpointer
-	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) && !c.awkward.Load() || c.needRoom.Load()
+	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) && !c.afterLarge.Load() || c.needRoom.Load()
 }
 
 func (g *Group) takeCheckpoints() {
@@ -102,31 +103,12 @@ func (g *Group) checkpoint() error {
 	return nil
 }
 
-type countedWriter struct {
-	io.Writer
-	bytes int64
-}
-
-func (w *countedWriter) Write(p []byte) (int, error) {
-	w.bytes += int64(len(p))
-	return w.Writer.Write(p)
-}
-
 func (g *Group) saveSnapshot(meta raft.SnapshotMeta, write func(io.Writer) error) error {
-	sink, err := g.snapshots.Create(raft.SnapshotVersionMax, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, g.instance.Load().net)
-	if err != nil {
-		return err
-	}
-	counted := &countedWriter{Writer: sink}
-	if err := write(counted); err != nil {
-		_ = sink.Cancel() // The first error is the cause.
-		return err
-	}
-	if err := sink.Close(); err != nil {
+	if err := g.snapshots.save(meta, write); err != nil {
 		return err
 	}
 	g.checkpointer.index.Store(meta.Index)
-	g.checkpointer.size.Store(counted.bytes)
+	g.checkpointer.size.Store(g.snapshots.files.Current().StateBytes())
 	return nil
 }
 

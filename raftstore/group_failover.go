@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
@@ -33,7 +34,7 @@ const (
 
 // failover is what a replica knows about its leader's health, and its right to vote.
 type failover struct {
-	review     signal
+	review     wake.Signal
 	abstaining atomic.Bool
 	abstention sync.Mutex // Held to end it, and while an instance is made that depends on it.
 
@@ -98,7 +99,7 @@ func (f *failover) connectionChanged(name string, connected bool) {
 		f.lostAt = time.Now()
 		f.calmUntil = f.lostAt
 	}
-	f.review.raise()
+	f.review.Raise()
 }
 
 // times returns for how long the leader has been missed, which is negative while
@@ -239,9 +240,10 @@ func (g *Group) poll(in *instance, voters []string) (opinions map[string]transpo
 	return opinions, answered == len(voters)
 }
 
-// vote lets Raft decide, unless the replica abstains. Then it only helps to found
+// Vote lets Raft decide, unless the replica abstains. Then it only helps to found
 // the group, at the request of a blank replica that has polled the others.
-func (g *Group) vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
+func (p replicaPort) Vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
+	g := p.g
 	if g.failover.abstaining.Load() {
 		if !forced || candidateLast != foundingEntry() || g.store.lastPosition() != foundingEntry() {
 			return false

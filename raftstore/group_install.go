@@ -58,7 +58,7 @@ func (g *Group) replaceInstance(s transport.Snapshot) error {
 		return ErrClosed
 	}
 	g.instance.Load().stop()
-	g.leadership.review.raise()
+	g.leadership.review.Raise()
 
 	var saveErr, fatal error
 	if !g.covers(s.Last) {

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/lists"
 )
 
 const (
@@ -32,7 +33,7 @@ func (g *Group) AddVoter(ctx context.Context, name string) error {
 		return err
 	}
 	id, addr := raft.ServerID(name), raft.ServerAddress(name)
-	if !slices.ContainsFunc(in.net.Members(), func(s raft.Server) bool { return s.ID == id }) {
+	if !in.net.HasMember(name) {
 		if err := g.reconfigure(ctx, func(in *instance) (raft.Future, error) { return in.AddNonvoter(id, addr, 0, 0), nil }); err != nil {
 			return err
 		}
@@ -55,16 +56,11 @@ func (g *Group) AddVoter(ctx context.Context, name string) error {
 // would remain are up. A leader that removes itself steps down.
 func (g *Group) RemoveMember(ctx context.Context, name string) error {
 	return g.reconfigure(ctx, func(in *instance) (raft.Future, error) {
-		if !slices.ContainsFunc(in.net.Members(), func(s raft.Server) bool { return string(s.ID) == name }) {
+		if !in.net.HasMember(name) {
 			return nil, nil
 		}
 		remaining := slices.DeleteFunc(in.net.Voters(), func(voter string) bool { return voter == name })
-		up := 0
-		for _, voter := range remaining {
-			if voter == g.self || in.net.Progress(voter).Alive() {
-				up++
-			}
-		}
+		up := lists.Count(remaining, func(voter string) bool { return voter == g.self || in.net.Progress(voter).Alive() })
 		if up <= len(remaining)/2 {
 			return nil, fmt.Errorf("without %s, only %d of the %d voters of group %s would be up", name, up, len(remaining), g.config.Name)
 		}
@@ -175,7 +171,7 @@ func (g *Group) setTransferring(on bool) {
 	l.mu.Lock()
 	l.transferring, l.barrierTerm = on, 0
 	l.mu.Unlock()
-	l.review.raise()
+	l.review.Raise()
 }
 
 func (g *Group) takeTurn(ctx context.Context, turn chan struct{}) error {

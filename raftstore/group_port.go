@@ -16,7 +16,7 @@ type replicaPort struct{ g *Group }
 
 func (p replicaPort) Heard(leader string, term uint64) {
 	if p.g.failover.heard(State{Leader: leader, Term: term}) {
-		p.g.leadership.review.raise()
+		p.g.leadership.review.Raise()
 	}
 }
 
@@ -24,14 +24,10 @@ func (p replicaPort) CaughtUp() {
 	_ = p.g.endAbstention() // A failure has stopped the replica.
 }
 
-func (p replicaPort) Vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
-	return p.g.vote(candidateLast, forced, preVote, decide)
-}
-
 func (p replicaPort) Opinion() transport.Opinion { return p.g.opinion() }
 func (p replicaPort) Abstaining() bool           { return p.g.failover.abstaining.Load() }
 func (p replicaPort) Disk() (slow, stalled bool) { return p.g.diskHealth() }
-func (p replicaPort) Changed()                   { p.g.leadership.review.raise() }
+func (p replicaPort) Changed()                   { p.g.leadership.review.Raise() }
 func (p replicaPort) SnapshotIndex() uint64      { return p.g.checkpointer.index.Load() }
 func (p replicaPort) Floor() uint64              { return p.g.followersFloor() }
 
@@ -46,7 +42,7 @@ func (p replicaPort) AwaitRoom(ctx context.Context) {
 	_ = p.g.WaitApplied(ctx, queued-maxUnapplied)
 }
 
-func (p replicaPort) Lend(snapshot []byte) (transport.Loan, error) {
+func (p replicaPort) Offer(snapshot []byte) (Offer, error) {
 	if bulk, ok := p.g.config.Machine.(BulkMachine); ok {
 		return bulk.Offer(bytes.NewReader(snapshot))
 	}

@@ -37,12 +37,8 @@ func (g *Group) Propose(ctx context.Context, data []byte, done func(result any, 
 		return fmt.Errorf("a proposal of %d bytes is over the limit of %d", len(data), maxProposalBytes)
 	}
 	l := &g.leadership
-	select {
-	case l.slots <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-g.ctx.Done():
-		return ErrClosed
+	if err := g.takeTurn(ctx, l.slots); err != nil {
+		return err
 	}
 	l.order.Lock()
 	defer l.order.Unlock()
@@ -104,7 +100,7 @@ func (l *leadership) complete(entries []Entry, barrierTerm uint64) {
 		l.mu.Lock()
 		l.barrierTerm = barrierTerm
 		l.mu.Unlock()
-		l.review.raise()
+		l.review.Raise()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
 
@@ -26,9 +27,7 @@ type State struct {
 // Status describes a replica.
 type Status struct {
 	State
-	Commit, Applied, LastIndex, SnapshotIndex uint64
-	// Elections counts the terms with a leader that this replica has seen since it was opened.
-	Elections uint64
+	LastIndex uint64
 	LogBytes  int64
 	// Abstaining means that the replica started blank and has yet to catch up. It
 	// neither votes nor campaigns, so the group tolerates one failure less.
@@ -40,16 +39,16 @@ type Status struct {
 type Member struct {
 	Name  string
 	Voter bool
-	// Match is its last durable entry, and Lag how many of the leader's follow that.
-	Match, Lag  uint64
+	// Lag is how many of the leader's entries follow its last durable one.
+	Lag         uint64
 	LastContact time.Time
 	Abstaining  bool
 }
 
 // leadership is the published State, and the proposals that depend on it.
 type leadership struct {
-	review  signal
-	changed broadcast
+	review  wake.Signal
+	changed wake.Broadcast
 	slots   chan struct{} // One per pending proposal.
 	order   sync.Mutex    // Keeps pending in the order of Raft's queue.
 
@@ -60,7 +59,6 @@ type leadership struct {
 	barrierTerm  uint64 // Of the last barrier applied since the replica was last unable to serve.
 	transferring bool
 	electedTerm  uint64
-	elections    uint64
 }
 
 // State returns the replica's current view.
@@ -85,15 +83,8 @@ func (g *Group) VerifyLeader(ctx context.Context) error {
 
 // Status describes the replica.
 func (g *Group) Status() Status {
-	in, l := g.instance.Load(), &g.leadership
-	status := Status{
-		Applied: g.Applied(), Commit: in.CommitIndex(), LastIndex: in.LastIndex(), SnapshotIndex: g.checkpointer.index.Load(),
-		LogBytes: g.store.BytesAfter(0), Abstaining: g.failover.abstaining.Load(),
-	}
-	status.Commit = max(status.Commit, status.Applied) // Raft forgets it at a restart.
-	l.mu.Lock()
-	status.State, status.Elections = l.state, l.elections
-	l.mu.Unlock()
+	in := g.instance.Load()
+	status := Status{LastIndex: in.LastIndex(), LogBytes: g.store.BytesAfter(0), Abstaining: g.failover.abstaining.Load(), State: g.State()}
 	for _, server := range in.net.Members() {
 		member := Member{Name: string(server.ID), Voter: server.Suffrage == raft.Voter}
 		if status.Leader == g.self {
@@ -101,7 +92,7 @@ func (g *Group) Status() Status {
 			if member.Name == g.self {
 				p.Match, p.Contact = status.LastIndex, time.Now()
 			}
-			member.Match, member.LastContact, member.Abstaining = p.Match, p.Contact, p.Abstaining
+			member.LastContact, member.Abstaining = p.Contact, p.Abstaining
 			member.Lag = status.LastIndex - min(p.Match, status.LastIndex)
 		}
 		status.Members = append(status.Members, member)
@@ -194,7 +185,7 @@ func (g *Group) publish(in *instance) (state State, needBarrier bool) {
 	needBarrier = leads && !state.Ready && !l.transferring
 	elected := state.Leader != "" && state.Term > l.electedTerm
 	if elected {
-		l.electedTerm, l.elections = state.Term, l.elections+1
+		l.electedTerm = state.Term
 	}
 	l.state, l.instance = state, in
 	l.mu.Unlock()
@@ -215,10 +206,10 @@ func (g *Group) publish(in *instance) (state State, needBarrier bool) {
 	if old.Leader == g.self && !leads && in.net.Muted() {
 		g.log.Warn("giving up leadership: the disk has stalled", "for", g.host.config.StallTimeout)
 	}
-	g.failover.review.raise()
+	g.failover.review.Raise()
 	if g.config.OnChange != nil {
 		g.config.OnChange(state)
 	}
-	l.changed.notify()
+	l.changed.Raise()
 	return state, needBarrier
 }

@@ -26,10 +26,7 @@ type entryStore interface {
 // stopwatch shows how long the operation in progress has been running.
 type stopwatch struct{ started atomic.Pointer[time.Time] }
 
-func (s *stopwatch) start() {
-	now := time.Now()
-	s.started.Store(&now)
-}
+func (s *stopwatch) start() { s.started.Store(new(time.Now())) }
 
 func (s *stopwatch) stop() { s.started.Store(nil) }
 
@@ -104,7 +101,7 @@ func (s *guardedLog) persist(write func() error) error {
 		if !waited {
 			g.log.Warn("the disk is full: the replica waits for room", "error", err)
 			g.checkpointer.needRoom.Store(true)
-			g.checkpointer.due.raise()
+			g.checkpointer.due.Raise()
 		}
 		clock.Sleep(g.ctx, fullDiskRetry)
 	}

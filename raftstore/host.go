@@ -64,9 +64,7 @@ func OpenHost(config HostConfig) (*Host, error) {
 	if config.Mesh != nil && config.Mesh.Name() != config.Name {
 		return nil, fmt.Errorf("the Raft host %q is called %q on its mesh", config.Name, config.Mesh.Name())
 	}
-	if config.FS == nil {
-		config.FS = disk.OS{}
-	}
+	config.FS = cmp.Or[disk.FS](config.FS, disk.OS{})
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	config.StallTimeout = cmp.Or(config.StallTimeout, defaultStallTimeout)
 	votes, err := boltstore.OpenVotes(config.FS, filepath.Join(config.Dir, votesFileName))

@@ -18,10 +18,7 @@ import (
 // sync that fails stops the log for good, and Err reports it.
 type Log struct{ entries *seglog.Log }
 
-var (
-	_ raft.LogStore          = (*Log)(nil)
-	_ raft.MonotonicLogStore = (*Log)(nil)
-)
+var _ raft.LogStore = (*Log)(nil)
 
 // OpenLog opens the log that has dir to itself, or makes one. It cuts off a torn
 // tail. Damage to anything that was synced is an error that names the file, and
@@ -77,9 +74,6 @@ func (l *Log) StoreLogs(batch []*raft.Log) error {
 
 // DeleteRange atomically drops a prefix of the log, a suffix, or all of it.
 func (l *Log) DeleteRange(low, high uint64) error { return l.entries.Delete(low, high) }
-
-// IsMonotonic tells Raft that the log can have no gaps.
-func (l *Log) IsMonotonic() bool { return true }
 
 // Append writes an entry without syncing it. The caller may reuse data at once.
 func (l *Log) Append(index uint64, data []byte) error {

@@ -3,6 +3,8 @@ package raftstore
 import (
 	"context"
 	"io"
+
+	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
 
 // Entry is a committed proposal.
@@ -47,7 +49,4 @@ type BulkMachine interface {
 }
 
 // Offer answers the requests of one Fetch, one at a time.
-type Offer interface {
-	Serve(request []byte) ([]byte, error)
-	Close()
-}
+type Offer = transport.Offer

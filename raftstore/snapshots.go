@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 
 	"github.com/hashicorp/raft"
 
@@ -45,7 +44,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	if err != nil {
 		return nil, err
 	}
-	return snapshotFileSink{writer}, nil
+	return writer, nil
 }
 
 // List returns the current snapshot, if there is one.
@@ -81,7 +80,11 @@ func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 
 // Save durably stores what write produces, as the state after the entry at index.
 func (s *Snapshots) Save(index uint64, write func(io.Writer) error) error {
-	sink, err := s.Create(raft.SnapshotVersionMax, index, 0, raft.Configuration{}, 0, nil)
+	return s.save(raft.SnapshotMeta{Index: index}, write)
+}
+
+func (s *Snapshots) save(meta raft.SnapshotMeta, write func(io.Writer) error) error {
+	sink, err := s.Create(raft.SnapshotVersionMax, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, nil)
 	if err != nil {
 		return err
 	}
@@ -97,24 +100,11 @@ func (s *Snapshots) Load() (index uint64, state io.ReadCloser, err error) {
 	return current.Index, state, err
 }
 
-type snapshotFileSink struct{ *snapfile.Writer }
-
-func (s snapshotFileSink) ID() string   { return strconv.FormatUint(s.Number(), 10) }
-func (s snapshotFileSink) Close() error { return s.Commit() }
-
-func (s snapshotFileSink) Cancel() error {
-	s.Writer.Cancel()
-	return nil
-}
-
 // encodeSnapshotMeta gives a snapshot file's description, in varints:
 //
 //	| Raft's snapshot version | term | index of the members | count | suffrage, id, address | ...
 func encodeSnapshotMeta(meta *raft.SnapshotMeta) []byte {
-	b := codec.AppendUint(nil, uint64(meta.Version))
-	b = codec.AppendUint(b, meta.Term)
-	b = codec.AppendUint(b, meta.ConfigurationIndex)
-	b = codec.AppendUint(b, uint64(len(meta.Configuration.Servers)))
+	b := codec.AppendUints(nil, uint64(meta.Version), meta.Term, meta.ConfigurationIndex, uint64(len(meta.Configuration.Servers)))
 	for _, server := range meta.Configuration.Servers {
 		b = codec.AppendUint(b, uint64(server.Suffrage))
 		b = codec.AppendBytes(codec.AppendBytes(b, server.ID), server.Address)
@@ -125,7 +115,7 @@ func encodeSnapshotMeta(meta *raft.SnapshotMeta) []byte {
 func decodeSnapshotMeta(file snapfile.Snapshot) (*raft.SnapshotMeta, error) {
 	r := codec.NewReader(file.Description)
 	meta := &raft.SnapshotMeta{
-		ID: strconv.FormatUint(file.Number, 10), Index: file.Index, Size: file.StateBytes(),
+		ID: file.ID(), Index: file.Index, Size: file.StateBytes(),
 		Version: raft.SnapshotVersion(r.Uint()), Term: r.Uint(), ConfigurationIndex: r.Uint(),
 	}
 	for range r.Count() {

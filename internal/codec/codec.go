@@ -24,6 +24,14 @@ func (e *NewerError) Error() string {
 // AppendUint appends an unsigned varint.
 func AppendUint(b []byte, v uint64) []byte { return binary.AppendUvarint(b, v) }
 
+// AppendUints appends an unsigned varint for each value.
+func AppendUints(b []byte, values ...uint64) []byte {
+	for _, v := range values {
+		b = AppendUint(b, v)
+	}
+	return b
+}
+
 // AppendInt appends a signed varint.
 func AppendInt(b []byte, v int64) []byte { return binary.AppendVarint(b, v) }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -52,7 +54,7 @@ type conn struct {
 	ctx      context.Context // Its cause is why the connection ended.
 	cancel   context.CancelCauseFunc
 	finished chan struct{} // Closed once no handler will be called again.
-	wake     chan struct{}
+	wake     wake.Signal
 	running  atomic.Int32
 
 	mu        sync.Mutex
@@ -100,10 +102,7 @@ func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...
 	}
 	c.out.size += headerBytes + size
 	c.idleTicks = 0
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	c.wake.Raise()
 	return f.call, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // refusal is a handshake that failed for a reason which retrying will not mend.
@@ -45,7 +46,7 @@ func (m *Mesh) dial(ctx context.Context, name, addr string, class Class, heard *
 func (m *Mesh) handshake(ctx context.Context, raw net.Conn, opening *hello) (*conn, error) {
 	c := &conn{
 		mesh: m, socket: newSocket(raw), heard: new(atomic.Int64),
-		finished: make(chan struct{}), wake: make(chan struct{}, 1), calls: map[uint64]func([]byte, error){},
+		finished: make(chan struct{}), wake: wake.NewSignal(), calls: map[uint64]func([]byte, error){},
 	}
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	err := m.greet(c, opening)

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -25,7 +27,7 @@ type link struct {
 	mesh   *Mesh
 	name   string
 	cancel context.CancelFunc
-	hurry  chan struct{} // Cuts the delay before the next dial short.
+	hurry  wake.Signal // Cuts the delay before the next dial short.
 	done   chan struct{}
 	conns  atomic.Pointer[connections] // Nil while disconnected.
 	heard  atomic.Int64
@@ -60,7 +62,7 @@ func (l *link) setAddr(addr string) {
 	if l.abandonDial != nil {
 		l.abandonDial()
 	}
-	l.redialNow()
+	l.hurry.Raise()
 }
 
 // dialledUs notes that the peer is up.
@@ -68,14 +70,7 @@ func (l *link) dialledUs(advertised string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advertised = advertised
-	l.redialNow()
-}
-
-func (l *link) redialNow() {
-	select {
-	case l.hurry <- struct{}{}:
-	default:
-	}
+	l.hurry.Raise()
 }
 
 func (l *link) run(ctx context.Context) {
@@ -126,11 +121,9 @@ func (l *link) connect(ctx context.Context, failures int) (conns *connections, a
 		dials.Go(func() { conns[class], errs[class] = l.mesh.dial(ctx, l.name, addr, class, &l.heard) })
 	}
 	dials.Wait()
-	for _, err := range errs {
-		if err != nil {
-			conns.close(err)
-			return nil, addr, err
-		}
+	if err := cmp.Or(errs[:]...); err != nil {
+		conns.close(err)
+		return nil, addr, err
 	}
 	return conns, addr, nil
 }

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -70,11 +72,8 @@ func New(options Options) (*Mesh, error) {
 		}
 	}
 	m := &Mesh{
-		options: options, log: options.Log, tls: config,
+		options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), tls: config,
 		conns: map[*conn]struct{}{}, inbound: map[inboundKey]*conn{}, warned: map[string]time.Time{},
-	}
-	if m.log == nil {
-		m.log = slog.New(slog.DiscardHandler)
 	}
 	m.cluster.Store(&options.Cluster)
 	m.required.Store(uint64(options.RequiredLevel))
@@ -140,7 +139,7 @@ func (m *Mesh) SetPeer(name, addr string) {
 		return
 	}
 	ctx, cancel := context.WithCancel(m.ctx)
-	l := &link{mesh: m, name: name, addr: addr, cancel: cancel, hurry: make(chan struct{}, 1), done: make(chan struct{})}
+	l := &link{mesh: m, name: name, addr: addr, cancel: cancel, hurry: wake.NewSignal(), done: make(chan struct{})}
 	links := maps.Clone(*m.links.Load())
 	links[name] = l
 	m.links.Store(&links)
@@ -197,11 +196,10 @@ func (m *Mesh) Watch(changed func(name string, connected bool)) (stop func()) {
 
 // WaitConnected returns once the peer is connected.
 func (m *Mesh) WaitConnected(ctx context.Context, name string) error {
-	up := make(chan struct{})
-	signal := sync.OnceFunc(func() { close(up) })
+	up := wake.NewSignal()
 	defer m.Watch(func(peer string, connected bool) {
 		if peer == name && connected {
-			signal()
+			up.Raise()
 		}
 	})()
 	if name == m.options.Name || m.Peer(name).Connected {

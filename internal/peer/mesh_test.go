@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/peer"
-	"github.com/warrenmq/warren/internal/peer/peertest"
+	"github.com/warrenmq/warren/test/peertest"
 )
 
 const (

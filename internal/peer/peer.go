@@ -41,7 +41,7 @@ const (
 type Class uint8
 
 const (
-	// Control is for tiny messages that must not be late: heartbeats, votes, leases.
+	// Control is for tiny messages that must not be late: heartbeats, votes, freshness grants.
 	Control Class = iota
 	// Calls is for requests and their answers.
 	Calls

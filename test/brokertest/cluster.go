@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/manualclock"
+	"github.com/warrenmq/warren/test/peertest"
 )
 
 // Cluster is nodes n0, n1 and so on, on one clock and a network that can be cut.

@@ -22,9 +22,9 @@ import (
 //	renew     (empty)         index from which the freshness grant holds
 //	release   (empty)         (empty)
 //	report    (empty)         nodeReport as JSON
-//	pledge    feature level   (empty, once it is on disk)
+//	mark      feature level   (empty, once the data directory bears it)
 //
-// A pledge is asked only of a node that has announced its level.
+// A node is asked to mark its data directory only with a level that it has announced.
 const callVersion = 1
 
 type call byte
@@ -36,7 +36,7 @@ const (
 	callRenew
 	callRelease
 	callReport
-	callPledge
+	callMarkDirectory
 )
 
 var errNoLeader = errors.New("the topology has no leader")
@@ -106,8 +106,8 @@ func (c *Cluster) answer(ctx context.Context, from string, what call, body []byt
 		return nil, nil
 	case callReport:
 		return marshal(c.report()), nil
-	case callPledge:
-		return nil, c.answerPledge(body)
+	case callMarkDirectory:
+		return nil, c.markDirectory(body)
 	}
 	return nil, fmt.Errorf("unknown request %d: upgrade Warren on node %s", what, c.name)
 }

@@ -7,7 +7,7 @@
 // until its Raft group has let go of it.
 //
 // The topology's Layout says what should be; nothing else is shared. One
-// goroutine makes this node's replicas follow it, and one steward per Raft
+// goroutine makes this node's replicas follow it, and one reconciler per Raft
 // group does the same for members and leadership wherever that group is led.
 package cluster
 
@@ -31,6 +31,7 @@ import (
 	"github.com/warrenmq/warren/internal/founding"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -65,10 +66,10 @@ type Cluster struct {
 	pending    sequencer
 	freshness  freshness
 	grants     grants
-	damage     damageReports
+	damage     sync.Map // The error of each halted replica, by topology.ShardID, until it is dealt with.
 
-	raftChanged   signal // The topology's leader.
-	layoutChanged signal // Nodes, members, or which shards are led here.
+	raftChanged   wake.Broadcast // The topology's leader.
+	layoutChanged wake.Broadcast // Nodes, members, or which shards are led here.
 
 	ctx          context.Context // Ends when the node stops or fails.
 	stop         context.CancelCauseFunc
@@ -91,7 +92,7 @@ type leadership struct {
 func Start(ctx context.Context, s *settings.Settings) (*Cluster, error) {
 	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), stopRenewals: func() {}}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	c.machine = newMachine(c.layoutChanged.raise)
+	c.machine = newMachine(c.layoutChanged.Raise)
 	c.freshness.origin = time.Now()
 	c.leadership.Store(&leadership{end: func() {}})
 
@@ -153,7 +154,7 @@ func (c *Cluster) join(ctx context.Context) error {
 		c.mesh.SetCluster(c.State().Layout.ClusterID)
 		c.startRenewals()
 	}
-	// With other members, the topology's steward does this when they are ready.
+	// With other members, the topology's reconciler does this when they are ready.
 	if len(c.State().Layout.Starts()) == 1 {
 		if err := c.raiseLevel(ctx); err != nil && c.mesh == nil {
 			return err
@@ -180,7 +181,7 @@ func (c *Cluster) join(ctx context.Context) error {
 	c.joined.Store(true)
 	if c.mesh != nil {
 		c.workers.Go(func() { c.watchSilence(c.ctx) })
-		c.workers.Go(func() { c.stewardTopology(c.ctx) })
+		c.workers.Go(func() { c.reconcileTopology(c.ctx) })
 	}
 	return context.Cause(ctx)
 }
@@ -206,8 +207,8 @@ func (c *Cluster) noteLeader(state raftstore.State) {
 			c.settings.Meter.Elections.Add(1)
 		}
 	}
-	c.raftChanged.raise()
-	c.layoutChanged.raise()
+	c.raftChanged.Raise()
+	c.layoutChanged.Raise()
 }
 
 // Self returns this node's id.
@@ -224,7 +225,7 @@ func (c *Cluster) State() *topology.State { return c.machine.state.Load() }
 
 // Changed returns a channel that the next change of State closes. Take it
 // before reading State.
-func (c *Cluster) Changed() <-chan struct{} { return c.machine.changed.wait() }
+func (c *Cluster) Changed() <-chan struct{} { return c.machine.changed.Next() }
 
 // Mesh returns the connections to the other nodes, or nil on a node on its own.
 func (c *Cluster) Mesh() *peer.Mesh { return c.mesh }

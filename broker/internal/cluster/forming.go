@@ -18,9 +18,9 @@ import (
 
 const (
 	helloTimeout = time.Second
-	// complaintInterval spaces the log lines of a node that cannot start yet.
-	complaintInterval = 5 * time.Second
-	awaitingMajority  = "Waiting for a majority of the cluster"
+	// waitLogInterval spaces the log lines of a node that cannot start yet.
+	waitLogInterval  = 5 * time.Second
+	awaitingMajority = "Waiting for a majority of the cluster"
 )
 
 // ErrRemoved stops a node that is no longer a member.
@@ -142,12 +142,12 @@ func (c *Cluster) greetUntil(ctx context.Context, interval time.Duration, done f
 	}
 }
 
-// complainer returns what logs why the node cannot start yet, for the first time after a delay.
-func (c *Cluster) complainer(delay time.Duration) func(message string, s survey) {
+// waitLogger returns what logs why the node cannot start yet, for the first time after a delay.
+func (c *Cluster) waitLogger(delay time.Duration) func(message string, s survey) {
 	due := time.Now().Add(delay)
 	return func(message string, s survey) {
 		if time.Now().After(due) {
-			due = time.Now().Add(complaintInterval)
+			due = time.Now().Add(waitLogInterval)
 			c.log.Warn(message, "problems", s.problems)
 		}
 	}
@@ -189,9 +189,9 @@ func (c *Cluster) openTopology(ctx context.Context, founders []string) error {
 	group, err := c.host.Open(config)
 	if errors.Is(err, disk.ErrCorrupt) && len(id.Peers) >= 2 {
 		c.log.Error("The topology is damaged here, and will be copied again once the other nodes serve", "error", err)
-		complain := c.complainer(complaintInterval)
+		logWait := c.waitLogger(waitLogInterval)
 		if waitErr := c.greetUntil(ctx, renewalInterval, func(s survey) bool {
-			complain(awaitingMajority, s)
+			logWait(awaitingMajority, s)
 			return s.serving
 		}); waitErr != nil {
 			return errors.Join(err, waitErr)
@@ -214,16 +214,16 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 	defer greeter.Wait()
 	defer cancel(nil)
 	if c.mesh != nil {
-		complain := c.complainer(complaintInterval)
+		logWait := c.waitLogger(waitLogInterval)
 		greeter.Go(func() {
 			cancel(c.greetUntil(ctx, renewalInterval/2, func(s survey) bool {
-				complain(awaitingMajority, s)
+				logWait(awaitingMajority, s)
 				return false
 			}))
 		})
 	}
 	for {
-		changed := c.raftChanged.wait()
+		changed := c.raftChanged.Next()
 		if c.group.Load().State().Ready && c.State().Layout.ClusterID == "" {
 			c.found(ctx)
 		}

@@ -37,7 +37,7 @@ func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err er
 	} else if c.mesh == nil {
 		return founders, nil
 	}
-	began, complain := time.Now(), c.complainer(listeningGrace)
+	began, logWait := time.Now(), c.waitLogger(listeningGrace)
 	err = c.greetUntil(ctx, retryDelay, func(s survey) bool {
 		empty := s.empty + 1
 		allEmpty, permitted := empty == len(founders) && empty > 1, s.permitted || c.mayFound()
@@ -48,7 +48,7 @@ func (c *Cluster) chooseFounders(ctx context.Context) (founders []string, err er
 		case allEmpty || empty > len(founders)/2 && permitted:
 			return time.Since(began) > listeningGrace
 		}
-		complain(c.foundingAdvice(len(founders), permitted), s)
+		logWait(c.foundingAdvice(len(founders), permitted), s)
 		return false
 	})
 	return founders, err

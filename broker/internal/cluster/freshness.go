@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // All of these count from the moment that a node asked for its last freshness grant.
@@ -31,7 +32,7 @@ type freshness struct {
 	expiry atomic.Int64
 	// cutOff is set from isolationLimit until the cluster has taken the node back.
 	cutOff  atomic.Bool
-	changed signal
+	changed wake.Broadcast
 
 	mu         sync.Mutex
 	onIsolated []func(reason string)
@@ -50,7 +51,7 @@ func (c *Cluster) Current() bool {
 // AwaitCurrent waits until Current, or fails once the node is cut off.
 func (c *Cluster) AwaitCurrent(ctx context.Context) error {
 	for {
-		changed := c.freshness.changed.wait()
+		changed := c.freshness.changed.Next()
 		if c.Current() {
 			return nil
 		} else if c.freshness.cutOff.Load() {
@@ -101,7 +102,7 @@ func (c *Cluster) dismissClients(reason string) {
 
 func (c *Cluster) cutOff() {
 	if c.freshness.cutOff.CompareAndSwap(false, true) {
-		c.freshness.changed.raise()
+		c.freshness.changed.Raise()
 		c.dismissClients(ErrUnavailable.Error())
 	}
 }
@@ -125,7 +126,7 @@ func (c *Cluster) askForGrant(ctx context.Context) (asked time.Time, err error) 
 
 func (c *Cluster) extendGrant(asked time.Time) {
 	c.freshness.expiry.Store(int64(asked.Sub(c.freshness.origin) + grantTime))
-	c.freshness.changed.raise()
+	c.freshness.changed.Raise()
 }
 
 // stayCurrent renews the grant until ctx ends.
@@ -133,7 +134,7 @@ func (c *Cluster) stayCurrent(ctx context.Context) {
 	alarm := time.AfterFunc(isolationLimit, c.cutOff)
 	defer alarm.Stop()
 	for {
-		changed := c.raftChanged.wait()
+		changed := c.raftChanged.Next()
 		delay := retryDelay
 		if asked, err := c.askForGrant(ctx); err == nil {
 			delay = clock.UntilBeat(renewalInterval)
@@ -167,7 +168,7 @@ func (c *Cluster) rejoin(ctx context.Context) {
 	)
 	if err == nil && c.freshness.left() > 0 {
 		c.freshness.cutOff.Store(false)
-		c.freshness.changed.raise()
+		c.freshness.changed.Raise()
 		c.log.Info("Back in touch with a majority of the cluster")
 	}
 }

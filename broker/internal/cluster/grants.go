@@ -79,13 +79,12 @@ func (c *Cluster) grantFreshness(ctx context.Context, to string) ([]byte, error)
 	if group.State() != state {
 		return nil, raftstore.ErrNotLeader
 	}
-	index := group.Applied()
-	return codec.AppendUint(nil, index), nil
+	return codec.AppendUint(nil, group.Applied()), nil
 }
 
-// spread runs on the leader. It returns once every other node has applied
+// awaitGrantHolders runs on the leader. It returns once every other node has applied
 // index or has no grant from before it. The proposer waits for itself.
-func (c *Cluster) spread(ctx context.Context, index uint64, proposer string) error {
+func (c *Cluster) awaitGrantHolders(ctx context.Context, index uint64, proposer string) error {
 	if c.mesh == nil {
 		return nil
 	}

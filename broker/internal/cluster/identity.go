@@ -27,8 +27,8 @@ import (
 //
 //	CRC-32 of the rest (4 bytes, big-endian) | format version (varint) | JSON
 //
-// The version is that of the whole data directory: the feature level that the node has
-// pledged. A release that does not support it stops here, before it has changed anything.
+// The version is that of the whole data directory: the feature level that it has been
+// marked with. A release that does not support it stops here, before it has changed anything.
 const (
 	identityName = "node.db"
 	identityKey  = "identity"
@@ -50,10 +50,10 @@ type identity struct {
 	Replicas map[topology.ShardID]uint64 `json:"replicas,omitempty"`
 	// Classic is set once the classic queues have files here.
 	Classic bool `json:"classic,omitempty"`
-	// Pledged is stored as the format version. Level is the cluster's feature level, once
-	// that is above the first. It is never above Pledged.
-	Pledged feature.Level `json:"-"`
-	Level   feature.Level `json:"feature_level,omitempty"`
+	// FormatVersion is stored before the JSON. Level is the cluster's feature level, once
+	// that is above the first. It is never above FormatVersion.
+	FormatVersion feature.Level `json:"-"`
+	Level         feature.Level `json:"feature_level,omitempty"`
 }
 
 // identityFile keeps an identity on disk.
@@ -190,7 +190,7 @@ func putIdentity(db *bbolt.DB, record []byte) error {
 }
 
 func encodeIdentity(id identity) []byte {
-	rest := append(codec.AppendUint(nil, uint64(max(id.Pledged, feature.First))), marshal(id)...)
+	rest := append(codec.AppendUint(nil, uint64(max(id.FormatVersion, feature.First))), marshal(id)...)
 	return append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(rest)), rest...)
 }
 
@@ -200,7 +200,7 @@ func decodeIdentity(record []byte) (identity, error) {
 		return id, errors.New("the node's identity fails its checksum")
 	}
 	r := codec.NewReader(record[crc32.Size:])
-	if id.Pledged = feature.Level(r.Version("the data directory", uint64(feature.Newest))); r.Err() != nil {
+	if id.FormatVersion = feature.Level(r.Version("the data directory", uint64(feature.Newest))); r.Err() != nil {
 		return id, r.Err()
 	}
 	err := json.Unmarshal(r.Rest(), &id)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -30,14 +31,14 @@ func (c *Cluster) HandOver() {
 		cancel()
 	})
 
-	// Being down keeps the stewards from handing anything back.
+	// Being down keeps the reconcilers from handing anything back.
 	if c.change(ctx, topology.LayoutChange{Event: topology.NodeSilent, Node: c.self, Incarnation: c.incarnation}) != nil {
 		return
 	}
 	_, _ = c.callLeader(ctx, callRelease, nil) // Otherwise the freshness grant runs out.
 	var transfers sync.WaitGroup
 	for _, group := range c.groups() {
-		transfers.Go(func() { c.passOn(ctx, group) })
+		transfers.Go(func() { c.handOverGroup(ctx, group) })
 	}
 	transfers.Wait()
 	for _, group := range c.groups() {
@@ -48,18 +49,16 @@ func (c *Cluster) HandOver() {
 	c.log.Info("Handed over leadership")
 }
 
-// passOn returns once another node leads the group, or none can.
-func (c *Cluster) passOn(ctx context.Context, group *raftstore.Group) {
+// handOverGroup returns once another node leads the group, or none can.
+func (c *Cluster) handOverGroup(ctx context.Context, group *raftstore.Group) {
 	for {
 		status, layout := group.Status(), c.State().Layout
-		heirs := 0
-		for _, m := range status.Members {
-			if n, ok := layout.NodeNamed(m.Name); ok && n.Serving() && m.Voter && c.connected(m.Name) {
-				heirs++
-			}
-		}
+		successors := lists.Count(status.Members, func(m raftstore.Member) bool {
+			n, ok := layout.NodeNamed(m.Name)
+			return ok && n.Serving() && m.Voter && c.connected(m.Name)
+		})
 		// Without this node the others may be too few to keep a leader.
-		if status.Leader != c.name && status.Leader != "" || heirs <= len(status.Members)/2 {
+		if status.Leader != c.name && status.Leader != "" || successors <= len(status.Members)/2 {
 			return
 		}
 		if status.Ready {
@@ -72,16 +71,8 @@ func (c *Cluster) passOn(ctx context.Context, group *raftstore.Group) {
 }
 
 func (c *Cluster) seesMajority() bool {
-	nodes, seen := 0, 0
-	for _, n := range c.State().Layout.Nodes() {
-		if !n.Awaited {
-			nodes++
-			if c.connected(n.Name) {
-				seen++
-			}
-		}
-	}
-	return seen > nodes/2
+	started := lists.Filter(c.State().Layout.Nodes(), func(n *topology.Node) bool { return !n.Awaited })
+	return lists.Count(started, func(n *topology.Node) bool { return c.connected(n.Name) }) > len(started)/2
 }
 
 // groups returns the Raft groups on this node by shard, the topology's under 0.

@@ -14,9 +14,9 @@ import (
 //
 //  1. Each node announces the newest level that it supports whenever it connects. That
 //     binds it to nothing, and it may still go back to an earlier release.
-//  2. Once all members announce a level at the same time, each is asked to pledge it. It
-//     marks its data directory, which no earlier release opens from then on.
-//  3. Once all have pledged, the topology commits the level. From then on the mesh refuses
+//  2. Once all members announce a level at the same time, each is asked to mark its data
+//     directory with it. No earlier release opens the directory from then on.
+//  3. Once all have done so, the topology commits the level. From then on the mesh refuses
 //     a node that does not support it.
 
 // Supported returns the level that a node announces, or 0 if it is not connected.
@@ -67,9 +67,9 @@ func (c *Cluster) raiseLevel(ctx context.Context) error {
 	}
 	starts := state.Layout.Starts()
 	for _, start := range starts {
-		name := names(state.Layout, start.Node)[0]
-		if _, err := c.call(ctx, name, callPledge, codec.AppendUint(nil, uint64(level))); err != nil {
-			return fmt.Errorf("node %s has not pledged feature level %d: %w", name, level, err)
+		name := nameOf(state.Layout, start.Node)
+		if _, err := c.call(ctx, name, callMarkDirectory, codec.AppendUint(nil, uint64(level))); err != nil {
+			return fmt.Errorf("node %s has not marked its data directory with feature level %d: %w", name, level, err)
 		}
 	}
 	result, err := c.propose(ctx, &topology.RaiseLevel{Level: level, Starts: starts})
@@ -97,13 +97,13 @@ func (c *Cluster) foundingLevel(founders []topology.Node) feature.Level {
 	return level
 }
 
-func (c *Cluster) answerPledge(body []byte) error {
+func (c *Cluster) markDirectory(body []byte) error {
 	r := codec.NewReader(body)
 	level := feature.Level(r.Version("the feature level", uint64(feature.Newest)))
 	if r.Err() != nil {
 		return r.Err()
 	}
-	return c.identity.update(func(id *identity) { id.Pledged = max(id.Pledged, level) })
+	return c.identity.update(func(id *identity) { id.FormatVersion = max(id.FormatVersion, level) })
 }
 
 // followLevel keeps earlier releases away from this node and its files, once the cluster
@@ -116,5 +116,5 @@ func (c *Cluster) followLevel() error {
 	if c.mesh != nil {
 		c.mesh.RequireLevel(level)
 	}
-	return c.identity.update(func(id *identity) { id.Level, id.Pledged = level, max(id.Pledged, level) })
+	return c.identity.update(func(id *identity) { id.Level, id.FormatVersion = level, max(id.FormatVersion, level) })
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -37,11 +38,7 @@ type proposal struct {
 }
 
 func (p proposal) encode() []byte {
-	var b []byte
-	for _, n := range []uint64{machineVersion, uint64(p.node), p.incarnation, p.sequence, p.floor} {
-		b = codec.AppendUint(b, n)
-	}
-	return append(b, p.commands...)
+	return append(codec.AppendUints(nil, machineVersion, uint64(p.node), p.incarnation, p.sequence, p.floor), p.commands...)
 }
 
 func decodeProposal(data []byte) (proposal, []topology.Command, error) {
@@ -72,7 +69,7 @@ type applied struct {
 // machine is the topology group's state machine.
 type machine struct {
 	state   atomic.Pointer[topology.State]
-	changed signal
+	changed wake.Broadcast
 	// onLayout hears of each change to the nodes, the shards or the feature level.
 	// It must not block.
 	onLayout func()
@@ -136,7 +133,7 @@ func (m *machine) publish(state *topology.State) {
 	if old == state {
 		return
 	}
-	m.changed.raise()
+	m.changed.Raise()
 	if !state.Layout.SameMembers(old.Layout) || state.FeatureLevel() != old.FeatureLevel() {
 		m.onLayout()
 	}
@@ -156,12 +153,10 @@ func (m *machine) lastIncarnation(node topology.NodeID) uint64 {
 func (m *machine) Snapshot() (raftstore.Snapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	b := codec.AppendUint(codec.AppendUint(nil, machineVersion), uint64(len(m.proposers)))
+	b := codec.AppendUints(nil, machineVersion, uint64(len(m.proposers)))
 	for _, node := range slices.Sorted(maps.Keys(m.proposers)) {
 		from := m.proposers[node]
-		for _, n := range []uint64{uint64(node), from.incarnation, from.floor, uint64(len(from.results))} {
-			b = codec.AppendUint(b, n)
-		}
+		b = codec.AppendUints(b, uint64(node), from.incarnation, from.floor, uint64(len(from.results)))
 		for _, sequence := range slices.Sorted(maps.Keys(from.results)) {
 			b = codec.AppendBytes(codec.AppendUint(b, sequence), from.results[sequence])
 		}

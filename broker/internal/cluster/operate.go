@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -20,8 +21,8 @@ func refuse(format string, args ...any) error {
 	return refusal.Errorf(refusal.Invalid, format, args...)
 }
 
-// order makes a change on an operator's behalf.
-func (c *Cluster) order(ctx context.Context, change topology.LayoutChange) error {
+// changeForOperator is change, with the error that the management API knows.
+func (c *Cluster) changeForOperator(ctx context.Context, change topology.LayoutChange) error {
 	err := c.change(ctx, change)
 	if errors.Is(err, ErrUnavailable) {
 		return fmt.Errorf("%w: %w", admin.ErrUnavailable, err)
@@ -38,7 +39,7 @@ func (c *Cluster) AddNode(ctx context.Context, name, address string) error {
 	if c.mesh == nil {
 		return refuse("this node does not listen for peers: restart it with --cluster and --cluster-secret")
 	}
-	return c.order(ctx, topology.LayoutChange{Event: topology.NodeAdded, Name: name, Address: address})
+	return c.changeForOperator(ctx, topology.LayoutChange{Event: topology.NodeAdded, Name: name, Address: address})
 }
 
 // RemoveNode moves a node's replicas to the others and then forgets it. Unless
@@ -52,7 +53,7 @@ func (c *Cluster) RemoveNode(ctx context.Context, name string, force bool) error
 	if err := c.checkRemoval(layout, node, force); err != nil {
 		return err
 	}
-	return c.order(ctx, topology.LayoutChange{Event: topology.NodeLeaving, Node: node.ID, Force: force})
+	return c.changeForOperator(ctx, topology.LayoutChange{Event: topology.NodeLeaving, Node: node.ID, Force: force})
 }
 
 func (c *Cluster) checkRemoval(layout topology.Layout, node *topology.Node, force bool) error {
@@ -60,17 +61,10 @@ func (c *Cluster) checkRemoval(layout topology.Layout, node *topology.Node, forc
 		n, ok := layout.Node(id)
 		return ok && id != node.ID && !n.Down && c.connected(n.Name)
 	}
-	voters, votes := 0, 0
-	for _, n := range layout.Nodes() {
-		if n.ID != node.ID && !n.Awaited && !n.Leaving {
-			voters++
-			if remains(n.ID) {
-				votes++
-			}
-		}
-	}
-	if voters > 0 && votes <= voters/2 {
-		return refuse("without %s, only %d of %d nodes would be running: remove those that are down first", node.Name, votes, voters)
+	voters := lists.Filter(layout.Nodes(), func(n *topology.Node) bool { return n.ID != node.ID && !n.Awaited && !n.Leaving })
+	votes := lists.Count(voters, func(n *topology.Node) bool { return remains(n.ID) })
+	if len(voters) > 0 && votes <= len(voters)/2 {
+		return refuse("without %s, only %d of %d nodes would be running: remove those that are down first", node.Name, votes, len(voters))
 	}
 	for _, s := range layout.Shards() {
 		if _, member := s.Member(node.ID); !member || !node.Down || s.Queues == 0 || s.MajorityOf(remains) {
@@ -109,10 +103,10 @@ func (c *Cluster) DrainNode(ctx context.Context, name string, on bool) error {
 	if on {
 		event = topology.NodeDrained
 	}
-	return c.order(ctx, topology.LayoutChange{Event: event, Node: node.ID})
+	return c.changeForOperator(ctx, topology.LayoutChange{Event: event, Node: node.ID})
 }
 
 // Rebalance spreads replicas and leaders evenly over the serving nodes.
 func (c *Cluster) Rebalance(ctx context.Context) error {
-	return c.order(ctx, topology.LayoutChange{Event: topology.Rebalanced})
+	return c.changeForOperator(ctx, topology.LayoutChange{Event: topology.Rebalanced})
 }

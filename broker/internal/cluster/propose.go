@@ -49,7 +49,7 @@ func (c *Cluster) propose(caller context.Context, commands ...topology.Command) 
 	defer c.pending.end(p.sequence)
 	entry := p.encode()
 	for {
-		changed := c.raftChanged.wait()
+		changed := c.raftChanged.Next()
 		answer, err := c.callLeader(ctx, callPropose, entry)
 		if err == nil {
 			r := codec.NewReader(answer)
@@ -66,7 +66,7 @@ func (c *Cluster) propose(caller context.Context, commands ...topology.Command) 
 	}
 }
 
-// change proposes changes to the layout. A refusal is an *amqp.Error.
+// change proposes changes to the layout. A refusal is a *refusal.Error.
 func (c *Cluster) change(ctx context.Context, changes ...topology.LayoutChange) error {
 	var commands []topology.Command
 	for _, change := range changes {
@@ -100,7 +100,7 @@ func (c *Cluster) answerProposal(ctx context.Context, from string, entry []byte)
 	if len(entry) > largeEntry {
 		_ = group.Propose(ctx, proposal{commands: topology.Encode()}.encode(), nil) // A new leader adds its own.
 	}
-	if err := c.spread(ctx, outcome.index, from); err != nil {
+	if err := c.awaitGrantHolders(ctx, outcome.index, from); err != nil {
 		return nil, err
 	}
 	return append(codec.AppendUint(nil, outcome.index), outcome.result...), nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
@@ -20,30 +19,9 @@ import (
 // follower makes this node follow the layout. One goroutine owns it.
 type follower struct {
 	*Cluster
-	// running holds, for each replica that has been opened, what stops its steward.
+	// running holds, for each replica that has been opened, what stops its reconciler.
 	running   map[topology.ShardID]func()
 	inService bool
-}
-
-// damageReports holds the errors of halted replicas until they are dealt with.
-type damageReports struct {
-	mu     sync.Mutex
-	shards map[topology.ShardID]error
-}
-
-func (d *damageReports) set(id topology.ShardID, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.shards == nil {
-		d.shards = map[topology.ShardID]error{}
-	}
-	d.shards[id] = err
-}
-
-func (d *damageReports) get(id topology.ShardID) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.shards[id]
 }
 
 func (c *Cluster) startReplicas() (err error) {
@@ -68,9 +46,9 @@ func (c *Cluster) startReplicas() (err error) {
 	if err := c.identity.update(func(id *identity) { id.Classic = true }); err != nil {
 		return err
 	}
-	c.replicas.Subscribe(replica.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.raise() }})
+	c.replicas.Subscribe(replica.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.Raise() }})
 	f := &follower{Cluster: c, running: map[topology.ShardID]func(){}, inService: true}
-	changed := c.layoutChanged.wait()
+	changed := c.layoutChanged.Next()
 	if err := f.follow(); err != nil {
 		return err
 	}
@@ -81,7 +59,7 @@ func (c *Cluster) startReplicas() (err error) {
 				return
 			case <-changed:
 			}
-			changed = c.layoutChanged.wait()
+			changed = c.layoutChanged.Next()
 			if err := f.follow(); err != nil {
 				c.Fail(err)
 			}
@@ -111,6 +89,9 @@ func names(layout topology.Layout, ids ...topology.NodeID) []string {
 	return list
 }
 
+// nameOf names a node that the layout has.
+func nameOf(layout topology.Layout, id topology.NodeID) string { return names(layout, id)[0] }
+
 // noteFault hears that a replica has halted. Damage can be mended from other
 // members; a disk that fails, or a classic queue, cannot.
 func (c *Cluster) noteFault(id shard.ID, err error) {
@@ -119,8 +100,8 @@ func (c *Cluster) noteFault(id shard.ID, err error) {
 	} else if !errors.Is(err, disk.ErrCorrupt) {
 		c.Fail(fmt.Errorf("%s: %w", id, err))
 	} else {
-		c.damage.set(topology.ShardID(id), err)
-		c.layoutChanged.raise()
+		c.damage.Store(topology.ShardID(id), err)
+		c.layoutChanged.Raise()
 	}
 }
 
@@ -160,8 +141,8 @@ func (f *follower) follow() error {
 				return err
 			}
 		}
-		if damage := f.damage.get(s.ID); damage != nil {
-			if err := f.giveUp(s.ID, m, damage); err != nil {
+		if damage, damaged := f.damage.Load(s.ID); damaged {
+			if err := f.requestRebuild(s.ID, m, damage.(error)); err != nil {
 				return err
 			}
 		}
@@ -209,43 +190,43 @@ func (f *follower) open(layout topology.Layout, s *topology.Shard, m topology.Me
 		err = f.checkPresent(raftDirName, id.String())
 	}
 	if err == nil {
-		err = f.replicas.Open(id, founders, names(layout, s.Preferred)[0])
+		err = f.replicas.Open(id, founders, nameOf(layout, s.Preferred))
 	}
-	stopSteward := func() {}
+	stopReconciler := func() {}
 	if errors.Is(err, disk.ErrCorrupt) {
-		f.damage.set(s.ID, err)
+		f.damage.Store(s.ID, err)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", id, err)
 	} else if group := f.replicas.Group(id); f.mesh != nil && group != nil {
 		ctx, cancel := context.WithCancel(f.ctx)
-		stopSteward = cancel
-		f.workers.Go(func() { f.stewardShard(ctx, s.ID, group) })
+		stopReconciler = cancel
+		f.workers.Go(func() { f.reconcileShard(ctx, s.ID, group) })
 	}
-	f.running[s.ID] = stopSteward
+	f.running[s.ID] = stopReconciler
 	return f.identity.update(func(id *identity) { id.Replicas[s.ID] = m.Generation })
 }
 
 func (f *follower) drop(id topology.ShardID) error {
 	// A crash part-way leaves the record, so the next start finishes the job.
-	if stopSteward, running := f.running[id]; running {
-		stopSteward()
+	if stopReconciler, running := f.running[id]; running {
+		stopReconciler()
 		delete(f.running, id)
 	}
 	if err := f.replicas.Drop(shard.ID(id)); err != nil {
 		return fmt.Errorf("deleting this node's replica of %s: %w", shard.ID(id), err)
 	}
-	f.damage.set(id, nil)
+	f.damage.Delete(id)
 	return f.identity.update(func(identity *identity) { delete(identity.Replicas, id) })
 }
 
-// giveUp asks for a damaged replica to be rebuilt. The files stay as they are
+// requestRebuild asks for a damaged replica to be rebuilt. The files stay as they are
 // unless the cluster agrees that the other members can do without them.
-func (f *follower) giveUp(id topology.ShardID, m topology.Member, damage error) error {
+func (f *follower) requestRebuild(id topology.ShardID, m topology.Member, damage error) error {
 	err := f.change(f.ctx, topology.LayoutChange{Event: topology.ReplicaDamaged, Shard: id, Node: f.self, Generation: m.Generation})
 	if why, refused := errors.AsType[*refusal.Error](err); refused {
 		return fmt.Errorf("%s: %w (%s)", shard.ID(id), damage, why.Text)
 	} else if err != nil {
-		time.AfterFunc(time.Second, f.layoutChanged.raise)
+		time.AfterFunc(time.Second, f.layoutChanged.Raise)
 		return nil
 	}
 	f.log.Error("A replica is damaged, and will be copied again from the other members", "shard", id, "error", damage)

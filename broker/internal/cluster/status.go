@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -106,22 +107,17 @@ func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 	status.Topology.Name = topologyGroup
 	for _, s := range layout.Shards() {
 		group := describeGroup(layout, reports, s.ID, s.Members)
-		group.Name, group.Queues, group.Preferred = shard.ID(s.ID).String(), s.Queues, names(layout, s.Preferred)[0]
+		group.Name, group.Queues, group.Preferred = shard.ID(s.ID).String(), s.Queues, nameOf(layout, s.Preferred)
 		status.Shards = append(status.Shards, group)
 	}
 	for _, n := range layout.Nodes() {
 		_, answered := reports[n.ID]
-		node := admin.MemberStatus{
+		status.Nodes = append(status.Nodes, admin.MemberStatus{
 			Name: n.Name, Address: n.Address, State: nodeState(n, answered),
 			Replicas: layout.Replicas(n.ID), ClassicQueues: n.ClassicQueues, SupportedLevel: c.Supported(n.Name),
 			ClassicFeatureLevel: reports[n.ID][topology.LocalShard(n.ID)].Level,
-		}
-		for _, group := range status.Shards {
-			if group.Leader == n.Name {
-				node.Leads++
-			}
-		}
-		status.Nodes = append(status.Nodes, node)
+			Leads:               lists.Count(status.Shards, func(g admin.GroupStatus) bool { return g.Leader == n.Name }),
+		})
 	}
 	return status
 }
@@ -149,20 +145,18 @@ func describeGroup(layout topology.Layout, reports map[topology.NodeID]nodeRepor
 	)
 	for _, m := range members {
 		if r := reports[m.Node][id]; r.Leading && r.Term > leader.Term {
-			leader, group.Leader, group.Term = r, names(layout, m.Node)[0], r.Term
+			leader, group.Leader, group.Term = r, nameOf(layout, m.Node), r.Term
 		}
 	}
 	for _, m := range members {
 		r, online := reports[m.Node][id]
-		replica := admin.ReplicaStatus{Node: names(layout, m.Node)[0], Role: string(m.Role), Online: online}
+		replica := admin.ReplicaStatus{Node: nameOf(layout, m.Node), Role: string(m.Role), Online: online}
 		if m.Role == topology.Voter && (r.Rebuilding || leader.Leading && !slices.Contains(leader.Voters, replica.Node)) {
 			replica.Role = string(topology.Joining)
 		}
 		if online {
 			replica.FeatureLevel = max(r.Level, feature.First)
-		}
-		if online && leader.LastIndex > r.LastIndex {
-			replica.Lag = leader.LastIndex - r.LastIndex
+			replica.Lag = leader.LastIndex - min(r.LastIndex, leader.LastIndex)
 		}
 		group.Members = append(group.Members, replica)
 	}

@@ -17,12 +17,12 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
-	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/manualclock"
+	"github.com/warrenmq/warren/test/peertest"
 )
 
 const (

@@ -52,8 +52,8 @@ type Link struct {
 }
 
 func newLink(m *Manager, shard ID) *Link {
-	l := &Link{manager: m, shard: shard, route: route{classic: shard.Classic()}, epoch: epoch{clusterLevel: m.level}}
-	l.reports = reportHandler{link: l, served: map[wire.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.meter}}
+	l := &Link{manager: m, shard: shard, route: route{classic: shard.Classic()}, epoch: epoch{clusterLevel: m.options.Level}}
+	l.reports = reportHandler{link: l, served: map[wire.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.options.Meter}}
 	l.sender = sender{transport: m.transport, shard: shard, write: l.sender.item.appendTo}
 	l.lazy.ring = func() {
 		l.mu.Lock()
@@ -142,12 +142,10 @@ func (l *Link) Call(ctx context.Context, q Queue, build func(*wire.Batch, wire.R
 	}
 	answered := make(chan answer, 1)
 	l.Request(q, build, func(reply wire.Reply, err error) { answered <- answer{reply, err} })
-	timeout := time.NewTimer(callTimeout)
-	defer timeout.Stop()
 	select {
 	case a := <-answered:
 		return a.reply, a.err
-	case <-timeout.C:
+	case <-time.After(callTimeout):
 		return wire.Reply{}, l.unavailable()
 	case <-ctx.Done():
 		return wire.Reply{}, ctx.Err()

@@ -34,10 +34,7 @@ type Options struct {
 // Manager owns a node's links.
 type Manager struct {
 	transport *Transport
-	members   func(ID) []string
-	level     func() feature.Level
-	log       *slog.Logger
-	meter     *meter.Node
+	options   Options
 
 	links  registry.Map[ID, *Link]
 	closed atomic.Bool
@@ -45,17 +42,16 @@ type Manager struct {
 
 // NewManager returns a manager whose links work once its Transport has been started.
 func NewManager(o Options) *Manager {
-	m := &Manager{
-		members: o.Members, level: o.Level,
-		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), meter: cmp.Or(o.Meter, meter.New()),
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Meter = cmp.Or(o.Meter, meter.New())
+	if o.Members == nil {
+		o.Members = func(ID) []string { return nil }
 	}
+	if o.Level == nil {
+		o.Level = func() feature.Level { return feature.First }
+	}
+	m := &Manager{options: o}
 	m.transport = &Transport{manager: m, node: o.Node, name: o.Name, mesh: o.Mesh}
-	if m.members == nil {
-		m.members = func(ID) []string { return nil }
-	}
-	if m.level == nil {
-		m.level = func() feature.Level { return feature.First }
-	}
 	return m
 }
 
@@ -64,7 +60,7 @@ func NewManager(o Options) *Manager {
 func (m *Manager) Transport() *Transport { return m.transport }
 
 // Members returns the names of the nodes that host a shard, or nil if it is unknown.
-func (m *Manager) Members(id ID) []string { return m.members(id) }
+func (m *Manager) Members(id ID) []string { return m.options.Members(id) }
 
 // Link returns this node's link to a shard, which need not exist yet.
 func (m *Manager) Link(id ID) *Link {

@@ -37,7 +37,7 @@ func (h *reportHandler) handle(data []byte) {
 	l := h.link
 	report, err := wire.ParseReport(data)
 	if err != nil {
-		l.manager.log.Error("ignoring a report", "shard", l.shard, "error", err)
+		l.manager.options.Log.Error("ignoring a report", "shard", l.shard, "error", err)
 		return
 	}
 	seen, usable := h.admit(&report)
@@ -62,7 +62,7 @@ func (h *reportHandler) admit(report *wire.Report) (seen uint64, usable bool) {
 	switch {
 	case report.Epoch != e.id || l.route.closed:
 	case report.LinkState == wire.Reset && e.established:
-		l.manager.log.Warn("the shard ended this node's epoch", "shard", l.shard, "consumers", len(e.consumers))
+		l.manager.options.Log.Warn("the shard ended this node's epoch", "shard", l.shard, "consumers", len(e.consumers))
 		h.abandonAndUnlock(ErrLinkReset, report.Applied)
 		return 0, false
 	case report.LinkState == wire.Reset:

@@ -130,14 +130,14 @@ func (l *Link) giveUp() {
 func (l *Link) markUnavailable(cause error) {
 	if l.route.err == nil {
 		l.route.err = cause
-		l.manager.log.Warn("a shard is unavailable", "shard", l.shard, "error", cause)
+		l.manager.options.Log.Warn("a shard is unavailable", "shard", l.shard, "error", cause)
 		l.failSoon()
 	}
 }
 
 func (l *Link) unavailable() error {
 	err := &UnavailableError{Shard: l.shard}
-	if members := l.manager.members(l.shard); l.shard.Classic() && len(members) > 0 {
+	if members := l.manager.options.Members(l.shard); l.shard.Classic() && len(members) > 0 {
 		err.Node = members[0]
 	}
 	return err

@@ -151,7 +151,7 @@ func (t *Transport) send(to string, e envelope, payload []byte) bool {
 		return true
 	}
 	head := append(codec.AppendUint(make([]byte, 0, 24), envelopeVersion), e.kind)
-	head = codec.AppendUint(codec.AppendUint(head, uint64(e.shard)), e.number)
+	head = codec.AppendUints(head, uint64(e.shard), e.number)
 	err := t.mesh.Send(to, peer.Data, peer.ServiceShard, head, payload)
 	return err == nil || errors.Is(err, peer.ErrUnreachable)
 }
@@ -181,7 +181,7 @@ func (t *Transport) sayIfLeading(to string, kind byte, id ID) {
 }
 
 func (t *Transport) askWhoLeads(id ID) {
-	for _, name := range t.manager.members(id) {
+	for _, name := range t.manager.options.Members(id) {
 		if name != t.name {
 			t.send(name, envelope{kind: kindAsk, shard: id}, nil)
 		}
@@ -193,7 +193,7 @@ func (t *Transport) handle(from string, message []byte) {
 	in.Version("a message about a shard", envelopeVersion)
 	e, payload := envelope{in.Byte(), ID(in.Uint()), in.Uint()}, in.Rest()
 	if err := in.Err(); err != nil {
-		t.manager.log.Error("ignoring a peer's message", "peer", from, "error", err)
+		t.manager.options.Log.Error("ignoring a peer's message", "peer", from, "error", err)
 		return
 	}
 	switch e.kind {

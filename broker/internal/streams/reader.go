@@ -92,7 +92,7 @@ func (r *Reader) noteOvertaken(floor uint64) {
 	r.service.overtaken.Add(1)
 	if time.Since(r.warned) > warnEvery {
 		r.warned = time.Now()
-		r.service.log.Warn("Retention overtook a stream reader, which goes on from the oldest message",
+		r.service.options.Log.Warn("Retention overtook a stream reader, which goes on from the oldest message",
 			"vhost", r.stream.VHost, "stream", r.stream.Name, "offset", r.next, "oldest", floor)
 	}
 }
@@ -113,7 +113,7 @@ type replicaReader struct {
 }
 
 func (s *Service) openReplica(home shard.ID, id wire.ID) (*replicaReader, error) {
-	r := &replicaReader{replica: s.replicas.Get(home)}
+	r := &replicaReader{replica: s.options.Replicas.Get(home)}
 	if r.replica == nil {
 		return nil, errNotHere
 	}

@@ -75,7 +75,7 @@ func (s *Service) serve(ctx context.Context, _ string, request []byte) ([]byte, 
 	// If retention moves meanwhile, the next response says so.
 	for len(chunks) > 0 && r.Floor() == floor {
 		for _, c := range chunks {
-			response = codec.AppendUint(codec.AppendUint(response, c.Seq), uint64(c.Span))
+			response = codec.AppendUints(response, c.Seq, uint64(c.Span))
 			response = codec.AppendBytes(codec.AppendInt(response, c.At), c.Data)
 		}
 		if len(response) >= responseBytes {
@@ -94,17 +94,14 @@ type remoteReader struct {
 }
 
 func (r *remoteReader) read(ctx context.Context, s *Service, stream *topology.Queue, from uint64) ([]queue.Chunk, uint64, error) {
-	if s.mesh == nil {
+	if s.options.Mesh == nil {
 		return nil, 0, errNotHere
 	}
-	request := codec.AppendUint(nil, protocolVersion)
-	for _, v := range [...]uint64{uint64(stream.Shard), uint64(stream.ID), from} {
-		request = codec.AppendUint(request, v)
-	}
-	members := s.shards.Members(shard.ID(stream.Shard))
+	request := codec.AppendUints(nil, protocolVersion, uint64(stream.Shard), uint64(stream.ID), from)
+	members := s.options.Shards.Members(shard.ID(stream.Shard))
 	for range members {
-		if name := members[r.member%len(members)]; name != s.mesh.Name() {
-			if floor, err := r.ask(ctx, s.mesh, name, request); err == nil {
+		if name := members[r.member%len(members)]; name != s.options.Mesh.Name() {
+			if floor, err := r.ask(ctx, s.options.Mesh, name, request); err == nil {
 				return r.chunks, floor, nil
 			} else if errors.Is(err, ErrDeleted) {
 				return nil, 0, err

@@ -34,10 +34,7 @@ type Options struct {
 
 // Service opens readers, and serves those of other nodes.
 type Service struct {
-	shards      *shard.Manager
-	replicas    *replica.Set
-	mesh        *peer.Mesh
-	log         *slog.Logger
+	options     Options
 	unsubscribe func()
 	overtaken   atomic.Uint64
 
@@ -48,7 +45,7 @@ type Service struct {
 
 // New starts a service.
 func New(o Options) *Service {
-	s := &Service{shards: o.Shards, replicas: o.Replicas, mesh: o.Mesh, log: o.Log}
+	s := &Service{options: o}
 	s.unsubscribe = o.Replicas.Subscribe(replica.Observer{Notice: s.notice})
 	if o.Mesh != nil {
 		o.Mesh.HandleCall(service, s.serve)
@@ -75,6 +72,6 @@ func (s *Service) notice(_ shard.ID, n queue.Notice) {
 	}
 	if !s.warned[n.Queue] {
 		s.warned[n.Queue] = true
-		s.log.Warn("Retention overtook a consumer group, which goes on from the oldest message", "vhost", n.VHost, "stream", n.Name)
+		s.options.Log.Warn("Retention overtook a consumer group, which goes on from the oldest message", "vhost", n.VHost, "stream", n.Name)
 	}
 }

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"time"
 	"unicode/utf8"
 
@@ -27,8 +28,8 @@ const (
 )
 
 // Command is one change. Applying it a second time changes nothing more.
+// Each type of command has a number in kinds.
 type Command interface {
-	kind() kind
 	fields(*codec.Coder)
 	apply(*txn) *refusal.Error
 }
@@ -52,6 +53,10 @@ type txn struct {
 	tooSlow    *refusal.Error // Only ever set in a Check.
 }
 
+func newTxn(s State) *txn {
+	return &txn{State: s, draft: new(pmap.Draft), private: map[string]*VHost{}, stalePolicies: map[string]bool{}}
+}
+
 // Apply runs the commands as one batch, all or nothing. It returns s itself if
 // the batch is refused or changes nothing.
 func (s *State) Apply(commands ...Command) (*State, Result) {
@@ -67,15 +72,14 @@ func (s *State) Check(commands ...Command) (changes bool, result Result) {
 }
 
 func (s *State) run(commands []Command, checkUntil time.Time) (*State, Result) {
-	t := &txn{State: *s, draft: new(pmap.Draft), checkUntil: checkUntil}
+	t := newTxn(*s)
+	t.checkUntil = checkUntil
 	t.Version++
 	for i, c := range commands {
 		t.created = false
-		if err := c.apply(t); err != nil {
+		err := c.apply(t)
+		if err = cmp.Or(err, t.tooSlow); err != nil {
 			return s, Result{Err: err, Failed: i}
-		}
-		if t.tooSlow != nil {
-			return s, Result{Err: t.tooSlow, Failed: i}
 		}
 	}
 	for name := range t.stalePolicies {
@@ -87,8 +91,7 @@ func (s *State) run(commands []Command, checkUntil time.Time) (*State, Result) {
 	if !t.changed {
 		return s, Result{}
 	}
-	next := t.State
-	return &next, Result{Created: t.created}
+	return new(t.State), Result{Created: t.created}
 }
 
 // edit returns a writable copy of a virtual host that exists.
@@ -96,9 +99,6 @@ func (t *txn) edit(name string) *VHost {
 	v := t.VHost(name)
 	if t.private[name] == v {
 		return v
-	}
-	if t.private == nil {
-		t.private = map[string]*VHost{}
 	}
 	private := *v
 	t.private[name], t.vhosts, t.changed = &private, t.vhosts.Set(name, &private), true

@@ -12,139 +12,74 @@ const (
 	resultVersion = 1
 )
 
-// kind numbers the commands in the log: add to the end, never reorder.
-type kind uint8
-
-const (
-	kindChangeLayout kind = iota + 1
-	kindSeed
-	kindPutVHost
-	kindDeleteVHost
-	kindProtectVHost
-	kindSetVHostLimit
-	kindPutUser
-	kindDeleteUser
-	kindSetUserLimit
-	kindSetPermission
-	kindClearPermission
-	kindSetTopicPermission
-	kindClearTopicPermission
-	kindSetPolicy
-	kindClearPolicy
-	kindSetParameter
-	kindClearParameter
-	kindSetGlobal
-	kindClearGlobal
-	kindDeclareExchange
-	kindDeleteExchange
-	kindDeclareQueue
-	kindDeleteQueue
-	kindPauseQueue
-	kindReleaseOwner
-	kindBind
-	kindUnbind
+// kinds holds each type of command under its number in the log. Never change a number.
+var kinds = [...]kind{
+	1:  kindOf[ChangeLayout](),
+	2:  kindOf[Seed](),
+	3:  kindOf[PutVHost](),
+	4:  kindOf[DeleteVHost](),
+	5:  kindOf[ProtectVHost](),
+	6:  kindOf[SetVHostLimit](),
+	7:  kindOf[PutUser](),
+	8:  kindOf[DeleteUser](),
+	9:  kindOf[SetUserLimit](),
+	10: kindOf[SetPermission](),
+	11: kindOf[ClearPermission](),
+	12: kindOf[SetTopicPermission](),
+	13: kindOf[ClearTopicPermission](),
+	14: kindOf[SetPolicy](),
+	15: kindOf[ClearPolicy](),
+	16: kindOf[SetParameter](),
+	17: kindOf[ClearParameter](),
+	18: kindOf[SetGlobal](),
+	19: kindOf[ClearGlobal](),
+	20: kindOf[DeclareExchange](),
+	21: kindOf[DeleteExchange](),
+	22: kindOf[DeclareQueue](),
+	23: kindOf[DeleteQueue](),
+	24: kindOf[PauseQueue](),
+	25: kindOf[ReleaseOwner](),
+	26: kindOf[Bind](),
+	27: kindOf[Unbind](),
 	// From feature.Safekeeping on.
-	kindRaiseLevel
-)
-
-func newCommand(k kind) Command {
-	switch k {
-	case kindChangeLayout:
-		return new(ChangeLayout)
-	case kindSeed:
-		return new(Seed)
-	case kindPutVHost:
-		return new(PutVHost)
-	case kindDeleteVHost:
-		return new(DeleteVHost)
-	case kindProtectVHost:
-		return new(ProtectVHost)
-	case kindSetVHostLimit:
-		return new(SetVHostLimit)
-	case kindPutUser:
-		return new(PutUser)
-	case kindDeleteUser:
-		return new(DeleteUser)
-	case kindSetUserLimit:
-		return new(SetUserLimit)
-	case kindSetPermission:
-		return new(SetPermission)
-	case kindClearPermission:
-		return new(ClearPermission)
-	case kindSetTopicPermission:
-		return new(SetTopicPermission)
-	case kindClearTopicPermission:
-		return new(ClearTopicPermission)
-	case kindSetPolicy:
-		return new(SetPolicy)
-	case kindClearPolicy:
-		return new(ClearPolicy)
-	case kindSetParameter:
-		return new(SetParameter)
-	case kindClearParameter:
-		return new(ClearParameter)
-	case kindSetGlobal:
-		return new(SetGlobal)
-	case kindClearGlobal:
-		return new(ClearGlobal)
-	case kindDeclareExchange:
-		return new(DeclareExchange)
-	case kindDeleteExchange:
-		return new(DeleteExchange)
-	case kindDeclareQueue:
-		return new(DeclareQueue)
-	case kindDeleteQueue:
-		return new(DeleteQueue)
-	case kindPauseQueue:
-		return new(PauseQueue)
-	case kindReleaseOwner:
-		return new(ReleaseOwner)
-	case kindBind:
-		return new(Bind)
-	case kindUnbind:
-		return new(Unbind)
-	case kindRaiseLevel:
-		return new(RaiseLevel)
-	}
-	return nil
+	28: kindOf[RaiseLevel](),
 }
 
-func (*ChangeLayout) kind() kind         { return kindChangeLayout }
-func (*Seed) kind() kind                 { return kindSeed }
-func (*PutVHost) kind() kind             { return kindPutVHost }
-func (*DeleteVHost) kind() kind          { return kindDeleteVHost }
-func (*ProtectVHost) kind() kind         { return kindProtectVHost }
-func (*SetVHostLimit) kind() kind        { return kindSetVHostLimit }
-func (*PutUser) kind() kind              { return kindPutUser }
-func (*DeleteUser) kind() kind           { return kindDeleteUser }
-func (*SetUserLimit) kind() kind         { return kindSetUserLimit }
-func (*SetPermission) kind() kind        { return kindSetPermission }
-func (*ClearPermission) kind() kind      { return kindClearPermission }
-func (*SetTopicPermission) kind() kind   { return kindSetTopicPermission }
-func (*ClearTopicPermission) kind() kind { return kindClearTopicPermission }
-func (*SetPolicy) kind() kind            { return kindSetPolicy }
-func (*ClearPolicy) kind() kind          { return kindClearPolicy }
-func (*SetParameter) kind() kind         { return kindSetParameter }
-func (*ClearParameter) kind() kind       { return kindClearParameter }
-func (*SetGlobal) kind() kind            { return kindSetGlobal }
-func (*ClearGlobal) kind() kind          { return kindClearGlobal }
-func (*DeclareExchange) kind() kind      { return kindDeclareExchange }
-func (*DeleteExchange) kind() kind       { return kindDeleteExchange }
-func (*DeclareQueue) kind() kind         { return kindDeclareQueue }
-func (*DeleteQueue) kind() kind          { return kindDeleteQueue }
-func (*PauseQueue) kind() kind           { return kindPauseQueue }
-func (*ReleaseOwner) kind() kind         { return kindReleaseOwner }
-func (*Bind) kind() kind                 { return kindBind }
-func (*Unbind) kind() kind               { return kindUnbind }
-func (*RaiseLevel) kind() kind           { return kindRaiseLevel }
+// kind makes and recognises the commands of one type.
+type kind struct {
+	create  func() Command
+	matches func(Command) bool
+}
+
+func kindOf[T any, P interface {
+	*T
+	Command
+}]() kind {
+	return kind{
+		create: func() Command { return P(new(T)) },
+		matches: func(c Command) bool {
+			_, ok := c.(P)
+			return ok
+		},
+	}
+}
+
+func numberOf(c Command) byte {
+	for number, k := range kinds {
+		if k.matches != nil && k.matches(c) {
+			return byte(number)
+		}
+	}
+	panic(fmt.Sprintf("topology command %T has no number", c))
+}
 
 // Encode returns a batch as the log holds it:
 //
 //	version | count | ( kind: 1 | the command's fields )*
 func Encode(commands ...Command) []byte {
-	c := codec.Coder{Out: codec.AppendUint(codec.AppendUint(nil, batchVersion), uint64(len(commands)))}
+	c := codec.Coder{Out: codec.AppendUints(nil, batchVersion, uint64(len(commands)))}
 	for _, command := range commands {
-		c.Out = append(c.Out, byte(command.kind()))
+		c.Out = append(c.Out, numberOf(command))
 		command.fields(&c)
 	}
 	return c.Out
@@ -157,12 +92,12 @@ func Decode(data []byte) ([]Command, error) {
 	c.In.Version("topology change", batchVersion)
 	var commands []Command
 	for n := c.In.Count(); n > 0 && !c.Failed(); n-- {
-		k := kind(c.In.Byte())
-		command := newCommand(k)
-		if command == nil {
-			c.In.Fail(fmt.Errorf("topology command %d is unknown to this release: %w", k, codec.ErrMalformed))
+		number := int(c.In.Byte())
+		if number == 0 || number >= len(kinds) {
+			c.In.Fail(fmt.Errorf("topology command %d is unknown to this release: %w", number, codec.ErrMalformed))
 			break
 		}
+		command := kinds[number].create()
 		command.fields(c)
 		commands = append(commands, command)
 	}
@@ -191,8 +126,8 @@ func DecodeResult(data []byte) (result Result, err error) {
 }
 
 func (r *Result) fields(c *codec.Coder) {
-	refused := r.Err != nil
-	if c.Bools(&r.Created, &refused); !refused {
+	c.Bools(&r.Created)
+	if !c.Present(r.Err != nil) {
 		return
 	}
 	if r.Err == nil {

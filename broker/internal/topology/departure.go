@@ -32,9 +32,9 @@ type ChangeLayout struct{ Change LayoutChange }
 
 func (l *ChangeLayout) fields(c *codec.Coder) {
 	if c.Reading() {
-		l.Change = ReadLayoutChange(&c.In)
+		readLayoutJSON(&c.In, "a change of the cluster layout", &l.Change)
 	} else {
-		c.Out = l.Change.Append(c.Out)
+		c.Out = appendLayoutJSON(c.Out, l.Change)
 	}
 }
 
@@ -44,16 +44,16 @@ func (l *ChangeLayout) apply(t *txn) *refusal.Error {
 		return refuse("%s", err)
 	}
 	t.Layout, t.changed = next, true
-	if gone.Node == 0 {
+	if gone == 0 {
 		return nil
 	}
 	for q := range t.Queues() {
-		if q.Home == gone.Node && q.goesWith(gone.Scope) {
+		if q.Home == l.Change.Node && q.goesWith(gone) {
 			t.deleteQueue(q)
 		}
 	}
 	// A transient exchange lasts for as long as any node does.
-	if gone.Scope == ScopeTransient && len(t.Layout.Nodes()) == 1 {
+	if gone == ScopeTransient && len(t.Layout.Nodes()) == 1 {
 		t.deleteTransientExchanges()
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/lists"
 )
 
 // NodeID names a node for good. Ids start at 1 and are never reused, but a node
@@ -98,10 +99,7 @@ type Shard struct {
 
 // Member returns a node's part in the shard.
 func (s *Shard) Member(n NodeID) (Member, bool) {
-	if m := s.member(n); m != nil {
-		return *m, true
-	}
-	return Member{}, false
+	return lists.Find(s.Members, func(m Member) bool { return m.Node == n })
 }
 
 func (s *Shard) member(n NodeID) *Member {
@@ -125,24 +123,13 @@ func (s *Shard) Nodes() []NodeID {
 // MajorityOf reports whether the members that satisfy able, and have their
 // files, are enough to elect a leader.
 func (s *Shard) MajorityOf(able func(NodeID) bool) bool {
-	votes := 0
-	for _, m := range s.Members {
-		if m.Role != Joining && m.Role != Lost && able(m.Node) {
-			votes++
-		}
-	}
+	votes := lists.Count(s.Members, func(m Member) bool { return m.Role != Joining && m.Role != Lost && able(m.Node) })
 	return votes > s.Voters()/2
 }
 
 // Voters counts the members that the Raft group takes its majority from.
 func (s *Shard) Voters() int {
-	voters := 0
-	for _, m := range s.Members {
-		if m.Role != Joining {
-			voters++
-		}
-	}
-	return voters
+	return lists.Count(s.Members, func(m Member) bool { return m.Role != Joining })
 }
 
 // Layout says which nodes and shards exist and where each shard's replicas
@@ -167,12 +154,12 @@ func (l Layout) Nodes() []*Node { return l.nodes }
 
 // Node returns the node with the given id.
 func (l Layout) Node(id NodeID) (*Node, bool) {
-	return first(l.nodes, func(n *Node) bool { return n.ID == id })
+	return lists.Find(l.nodes, func(n *Node) bool { return n.ID == id })
 }
 
 // NodeNamed returns the node with the given name.
 func (l Layout) NodeNamed(name string) (*Node, bool) {
-	return first(l.nodes, func(n *Node) bool { return n.Name == name })
+	return lists.Find(l.nodes, func(n *Node) bool { return n.Name == name })
 }
 
 // Retired reports whether an operator has removed the node of that name.
@@ -183,18 +170,12 @@ func (l Layout) Shards() []*Shard { return l.shards }
 
 // Shard returns the replicated shard with the given id.
 func (l Layout) Shard(id ShardID) (*Shard, bool) {
-	return first(l.shards, func(s *Shard) bool { return s.ID == id })
+	return lists.Find(l.shards, func(s *Shard) bool { return s.ID == id })
 }
 
 // Replicas counts the shards that a node is a member of.
 func (l Layout) Replicas(n NodeID) int {
-	count := 0
-	for _, s := range l.shards {
-		if s.member(n) != nil {
-			count++
-		}
-	}
-	return count
+	return lists.Count(l.shards, func(s *Shard) bool { return s.member(n) != nil })
 }
 
 // SameMembers reports whether two layouts differ in nothing but queue counts.
@@ -209,13 +190,6 @@ func (l Layout) SameMembers(other Layout) bool {
 	}
 	return l.Rebalances == other.Rebalances &&
 		slices.EqualFunc(l.nodes, other.nodes, sameNode) && slices.EqualFunc(l.shards, other.shards, sameShard)
-}
-
-func first[T any](list []*T, match func(*T) bool) (*T, bool) {
-	if i := slices.IndexFunc(list, match); i >= 0 {
-		return list[i], true
-	}
-	return nil, false
 }
 
 // draft returns a deep copy, which the caller may change until it hands it out.

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/warrenmq/warren/internal/codec"
 )
 
 // MaxNodes bounds a cluster. Every node votes on the topology and keeps a
@@ -63,17 +61,8 @@ type LayoutChange struct {
 	Founders    []Node  `json:"founders,omitempty"`
 }
 
-// Append appends the change's stored form.
-func (c LayoutChange) Append(b []byte) []byte { return appendLayoutJSON(b, c) }
-
-// ReadLayoutChange reads what LayoutChange.Append wrote.
-func ReadLayoutChange(r *codec.Reader) LayoutChange {
-	var c LayoutChange
-	readLayoutJSON(r, "a change of the cluster layout", &c)
-	return c
-}
-
-// Scope says which of a node's queues go with it. Each includes the one before.
+// Scope says which of a node's queues go with it. Each includes the one before,
+// and 0 is none.
 type Scope uint8
 
 const (
@@ -85,14 +74,9 @@ const (
 	ScopeAll
 )
 
-// Departure names the queues that a change ends. The zero one names none.
-type Departure struct {
-	Node  NodeID
-	Scope Scope
-}
-
-// Change applies c. A report that has been overtaken by events changes nothing.
-func (l Layout) Change(c LayoutChange) (next Layout, gone Departure, err error) {
+// Change applies c, and says which queues of c.Node it ends. A report that has been
+// overtaken by events changes nothing.
+func (l Layout) Change(c LayoutChange) (next Layout, gone Scope, err error) {
 	d := l.draft()
 	switch c.Event {
 	case ClusterFounded:
@@ -107,7 +91,7 @@ func (l Layout) Change(c LayoutChange) (next Layout, gone Departure, err error) 
 		gone, err = d.changeNode(c)
 	}
 	if err != nil {
-		return l, Departure{}, err
+		return l, 0, err
 	}
 	d.mend()
 	return *d, gone, nil
@@ -144,14 +128,14 @@ func (l *Layout) addNode(c LayoutChange) error {
 	return nil
 }
 
-func (l *Layout) changeNode(c LayoutChange) (Departure, error) {
+func (l *Layout) changeNode(c LayoutChange) (Scope, error) {
 	n, ok := l.Node(c.Node)
 	if !ok {
-		return Departure{}, fmt.Errorf("node %d is not a member of this cluster", c.Node)
+		return 0, fmt.Errorf("node %d is not a member of this cluster", c.Node)
 	}
 	switch c.Event {
 	case NodeStarted:
-		return Departure{n.ID, ScopeTransient}, l.startNode(n, c)
+		return ScopeTransient, l.startNode(n, c)
 	case NodeWiped:
 		if n.Disk != c.Disk {
 			n.Disk, n.Address = c.Disk, c.Address
@@ -163,24 +147,24 @@ func (l *Layout) changeNode(c LayoutChange) (Departure, error) {
 			if n.Leaving {
 				l.release(n, false)
 			}
-			return Departure{n.ID, ScopeExclusive}, nil
+			return ScopeExclusive, nil
 		}
 	case NodeBack:
 		n.Down = n.Down && n.Incarnation != c.Incarnation
 	case NodeDrained, NodeRevived:
 		n.Draining = c.Event == NodeDrained
 	case NodeLeaving:
-		return Departure{}, l.dismiss(n, c.Force)
+		return 0, l.dismiss(n, c.Force)
 	case NodeLeft:
 		if n.Leaving && l.Replicas(n.ID) == 0 {
 			l.nodes = slices.DeleteFunc(l.nodes, func(other *Node) bool { return other == n })
 			l.retired = append(l.retired, n.Name)
-			return Departure{n.ID, ScopeAll}, nil
+			return ScopeAll, nil
 		}
 	default:
-		return Departure{}, fmt.Errorf("unknown change of the cluster layout %q", c.Event)
+		return 0, fmt.Errorf("unknown change of the cluster layout %q", c.Event)
 	}
-	return Departure{}, nil
+	return 0, nil
 }
 
 func (l *Layout) startNode(n *Node, c LayoutChange) error {

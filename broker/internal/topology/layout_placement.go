@@ -3,6 +3,8 @@ package topology
 import (
 	"cmp"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/lists"
 )
 
 const (
@@ -109,12 +111,7 @@ func (l *Layout) up(id NodeID) bool {
 // shardFor returns a working shard of the given size, led by leader unless
 // that would take more replicas than the nodes have room for.
 func (l *Layout) shardFor(size int, leader NodeID) *Shard {
-	var working []*Shard
-	for _, s := range l.shards {
-		if s.MajorityOf(l.up) {
-			working = append(working, s)
-		}
-	}
+	working := lists.Filter(l.shards, func(s *Shard) bool { return s.MajorityOf(l.up) })
 	// Too many members are better than too few.
 	misfit := func(s *Shard) int {
 		if s.Size < size {
@@ -125,7 +122,7 @@ func (l *Layout) shardFor(size int, leader NodeID) *Shard {
 	slices.SortStableFunc(working, func(a, b *Shard) int {
 		return cmp.Or(cmp.Compare(misfit(a), misfit(b)), cmp.Compare(a.Queues, b.Queues))
 	})
-	if s, ok := first(working, func(s *Shard) bool { return s.Size == size && s.Preferred == leader }); ok {
+	if s, ok := lists.Find(working, func(s *Shard) bool { return s.Size == size && s.Preferred == leader }); ok {
 		return s
 	}
 	room := MaxReplicas
@@ -169,12 +166,7 @@ func (l *Layout) nextGeneration() uint64 {
 // candidates lists the nodes that may take a replica, best first: running ones,
 // then those with few replicas, then round the ring from after.
 func (l *Layout) candidates(after NodeID) []*Node {
-	var nodes []*Node
-	for _, n := range l.nodes {
-		if n.holdsReplicas() {
-			nodes = append(nodes, n)
-		}
-	}
+	nodes := lists.Filter(l.nodes, (*Node).holdsReplicas)
 	unfit := func(n *Node) int {
 		switch {
 		case n.Down:
@@ -223,7 +215,7 @@ func (l *Layout) mend() {
 				s.Members = append(s.Members, Member{Node: n.ID, Role: Joining, Generation: l.nextGeneration()})
 			}
 		}
-		if staying := l.staying(s); len(staying) > 0 && !slices.Contains(staying, s.Preferred) {
+		if staying := l.staying(s); !slices.Contains(staying, s.Preferred) {
 			s.Preferred = l.lightestLeader(staying, s.Preferred)
 		}
 	}
@@ -236,17 +228,17 @@ func (l *Layout) dropStrandedShards() {
 	})
 }
 
-// lightestLeader picks the node that leads the least; current wins a tie.
+// lightestLeader picks the node that leads the least; current wins a tie, and stays if
+// there is no choice.
 func (l *Layout) lightestLeader(among []NodeID, current NodeID) NodeID {
+	if len(among) == 0 {
+		return current
+	}
 	cost := func(id NodeID) []int {
-		cost := []int{0, 0, l.queuesLed(id), 0}
+		led := lists.Count(l.shards, func(s *Shard) bool { return s.Preferred == id })
+		cost := []int{0, led, l.queuesLed(id), 0}
 		if n, ok := l.Node(id); !ok || !n.Serving() {
 			cost[0] = 1
-		}
-		for _, s := range l.shards {
-			if s.Preferred == id {
-				cost[1]++
-			}
 		}
 		if id != current {
 			cost[3] = 1
@@ -267,11 +259,7 @@ func (l *Layout) rebalance() {
 	}
 	busiestFirst := slices.SortedStableFunc(slices.Values(l.shards), func(a, b *Shard) int { return b.Queues - a.Queues })
 	for _, s := range busiestFirst {
-		s.Preferred = previous[s.ID]
-		if staying := l.staying(s); len(staying) > 0 {
-			s.Preferred = 0
-			s.Preferred = l.lightestLeader(staying, previous[s.ID])
-		}
+		s.Preferred = l.lightestLeader(l.staying(s), previous[s.ID])
 	}
 	l.Rebalances++
 }
@@ -283,13 +271,10 @@ func (l *Layout) moveOneReplica(s *Shard) {
 		return
 	}
 	load := func(id NodeID) int {
-		count := 0
-		for _, s := range l.shards {
-			if m := s.member(id); m != nil && m.Role != Leaving {
-				count++
-			}
-		}
-		return count
+		return lists.Count(l.shards, func(s *Shard) bool {
+			m := s.member(id)
+			return m != nil && m.Role != Leaving
+		})
 	}
 	from := slices.MaxFunc(s.Nodes(), func(a, b NodeID) int { return load(a) - load(b) })
 	for _, to := range l.candidates(from) {

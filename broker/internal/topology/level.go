@@ -54,14 +54,13 @@ func (l Layout) Starts() (starts []Start) {
 func (r *RaiseLevel) fields(c *codec.Coder) {
 	if c.Reading() {
 		r.Level = readLevel(&c.In, "the cluster's feature level")
-		r.Starts = make([]Start, c.In.Count())
 	} else {
-		c.Out = codec.AppendUint(codec.AppendUint(c.Out, uint64(r.Level)), uint64(len(r.Starts)))
+		c.Out = codec.AppendUint(c.Out, uint64(r.Level))
 	}
-	for i := range r.Starts {
-		codec.Ints(c, &r.Starts[i].Node)
-		codec.Ints(c, &r.Starts[i].Incarnation)
-	}
+	codec.List(c, &r.Starts, func(s *Start) {
+		codec.Ints(c, &s.Node)
+		codec.Ints(c, &s.Incarnation)
+	})
 }
 
 func readLevel(r *codec.Reader, what string) feature.Level {

@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/pattern"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
@@ -83,7 +84,7 @@ func (v *VHost) Policies(operator bool) []*Policy { return *v.policyList(operato
 
 // Policy returns a policy or an operator policy, or nil.
 func (v *VHost) Policy(name string, operator bool) *Policy {
-	p, _ := first(v.Policies(operator), func(p *Policy) bool { return p.Name == name })
+	p, _ := lists.Find(v.Policies(operator), func(p *Policy) bool { return p.Name == name })
 	return p
 }
 
@@ -148,9 +149,6 @@ func (p *ClearPolicy) apply(t *txn) *refusal.Error {
 
 // editPolicies is edit, and has everything matched again once, when the batch ends.
 func (t *txn) editPolicies(vhost string) *VHost {
-	if t.stalePolicies == nil {
-		t.stalePolicies = map[string]bool{}
-	}
 	t.stalePolicies[vhost] = true
 	return t.edit(vhost)
 }
@@ -187,7 +185,7 @@ func (q *Queue) follow(policy, operator *Policy) {
 }
 
 func (t *txn) policyFor(list []*Policy, name string, target types) *Policy {
-	p, _ := first(list, func(p *Policy) bool { return p.targets&target != 0 && t.matches(p, name) })
+	p, _ := lists.Find(list, func(p *Policy) bool { return p.targets&target != 0 && t.matches(p, name) })
 	return p
 }
 

@@ -26,8 +26,7 @@ type Owner struct {
 
 func (o *Owner) fields(c *codec.Coder) {
 	codec.Ints(c, &o.Node)
-	codec.Ints(c, &o.Boot)
-	codec.Ints(c, &o.Connection)
+	codec.Ints(c, &o.Boot, &o.Connection)
 }
 
 // Queue is a queue or stream: what was declared, and where it lives.
@@ -178,10 +177,7 @@ func compareQueues(declared, q *Queue) *refusal.Error {
 }
 
 func (q *Queue) placement(origin NodeID) Placement {
-	locator := q.text("x-queue-leader-locator")
-	if locator == "" {
-		locator = q.text("x-queue-master-locator")
-	}
+	locator := cmp.Or(q.text("x-queue-leader-locator"), q.text("x-queue-master-locator"))
 	members := cmp.Or(q.number("x-quorum-initial-group-size"), q.number("x-initial-cluster-size"), q.number("x-target-group-size"))
 	return Placement{
 		Replicated:  q.Type != Classic,
@@ -268,10 +264,7 @@ func (p *PauseQueue) apply(t *txn) *refusal.Error {
 		return refusal.Errorf(refusal.NotFound, "the queue has been deleted")
 	}
 	if old.Paused != p.Paused {
-		q := *old
-		q.Paused = p.Paused
-		q.ConfigVersion++
-		t.putQueue(&q)
+		t.reconfigure(old, func(q *Queue) { q.Paused = p.Paused })
 	}
 	return nil
 }

@@ -41,8 +41,7 @@ func (s *State) Snapshot() []byte {
 }
 
 func (s *State) fields(c *codec.Coder) {
-	codec.Ints(c, &s.Version)
-	codec.Ints(c, &s.Revocations)
+	codec.Ints(c, &s.Version, &s.Revocations)
 	codec.Ints(c, &s.lastQueueID)
 	c.Bools(&s.Seeded)
 }
@@ -85,7 +84,7 @@ func readAll[T any](c *codec.Coder, fields func(*T, *codec.Coder), add func(*T) 
 // Restore decodes a snapshot, and keeps no reference to it.
 func Restore(snapshot []byte) (*State, error) {
 	c := codec.Decoder(snapshot)
-	t := &txn{draft: new(pmap.Draft)}
+	t := newTxn(State{})
 	t.level = readLevel(&c.In, "the topology snapshot")
 	t.Layout = ReadLayout(&c.In)
 	t.fields(c)

@@ -8,7 +8,6 @@ package boltstore
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,8 +23,6 @@ import (
 )
 
 const lockTimeout = 100 * time.Millisecond
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // file is one bbolt database.
 type file struct {

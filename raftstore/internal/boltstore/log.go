@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
 // An entry's Extensions field holds
@@ -80,7 +80,7 @@ func (l *Log) load() error {
 func seal(entry *raft.Log) []byte {
 	head := binary.BigEndian.AppendUint64(make([]byte, 0, 17), entry.Index)
 	head = append(binary.BigEndian.AppendUint64(head, entry.Term), byte(entry.Type))
-	sum := crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, entry.Data)
+	sum := block.Checksum(block.Checksum(0, head), entry.Data)
 	return binary.BigEndian.AppendUint32([]byte{logVersion}, sum)
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
 // All ballots are one value, so that damage cannot pass for a missing group:
@@ -53,7 +53,7 @@ func OpenVotes(fsys disk.FS, path string) (*Votes, error) {
 
 func (v *Votes) load() error {
 	value, err := v.file.store.Get([]byte(votesKey))
-	if err != nil || len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.Checksum(value[4:], castagnoli) {
+	if err != nil || len(value) < 4 || binary.BigEndian.Uint32(value) != block.Checksum(0, value[4:]) {
 		return disk.Corrupt(v.file.path, "its terms and votes fail their checksum")
 	}
 	r := codec.NewReader(value[4:])
@@ -69,15 +69,13 @@ func (v *Votes) load() error {
 }
 
 func encodeBallots(ballots map[string]Ballot) []byte {
-	b := codec.AppendUint(make([]byte, 4), votesVersion)
-	b = codec.AppendUint(b, uint64(len(ballots)))
+	b := codec.AppendUints(make([]byte, 4), votesVersion, uint64(len(ballots)))
 	for _, group := range slices.Sorted(maps.Keys(ballots)) {
 		ballot := ballots[group]
-		b = codec.AppendBytes(b, group)
-		b = codec.AppendUint(codec.AppendUint(b, ballot.Term), ballot.VoteTerm)
+		b = codec.AppendUints(codec.AppendBytes(b, group), ballot.Term, ballot.VoteTerm)
 		b = codec.AppendBool(codec.AppendBytes(b, ballot.Candidate), ballot.Abstaining)
 	}
-	binary.BigEndian.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
+	binary.BigEndian.PutUint32(b, block.Checksum(0, b[4:]))
 	return b
 }
 

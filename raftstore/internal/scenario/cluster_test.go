@@ -16,9 +16,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/peer"
-	"github.com/warrenmq/warren/internal/peer/peertest"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/test/crashdisk"
+	"github.com/warrenmq/warren/test/peertest"
 )
 
 const (

@@ -51,12 +51,8 @@ func (l *Log) recover(numbers []uint64) error {
 	if err := l.commit(l.manifest); err != nil {
 		return err
 	}
-	live := map[uint64]bool{}
-	for _, s := range l.segments {
-		live[s.number] = true
-	}
 	for _, number := range numbers {
-		if !live[number] {
+		if !slices.ContainsFunc(l.segments, func(s *segment) bool { return s.number == number }) {
 			l.dir.Discard(number)
 		}
 	}

@@ -1,6 +1,6 @@
 // Package snapfile keeps the newest snapshot of one log in a directory.
 //
-// Invariant: once Commit has returned, every later Open finds that snapshot or
+// Invariant: once a Writer's Close has returned, every later Open finds that snapshot or
 // a newer one, or fails naming a damaged file. It never falls back.
 //
 // A snapshot file:
@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"strconv"
 	"sync"
 
 	"github.com/warrenmq/warren/internal/disk"
@@ -41,6 +42,9 @@ type Snapshot struct {
 
 	fileBytes, checksum uint64
 }
+
+// ID is the Number as Raft wants it.
+func (s Snapshot) ID() string { return strconv.FormatUint(s.Number, 10) }
 
 // StateBytes returns how much was written to the snapshot.
 func (s Snapshot) StateBytes() int64 { return int64(s.fileBytes) - s.stateAt() }

@@ -3,22 +3,20 @@ package snapfile
 import (
 	"bufio"
 	"errors"
-	"hash"
-	"hash/crc32"
 	"io"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
 var errCancelled = errors.New("the snapshot was cancelled")
 
-// Writer takes the state of a new snapshot.
+// Writer takes the state of a new snapshot. It is a raft.SnapshotSink.
 type Writer struct {
 	store    *Store
 	snapshot Snapshot
 	file     disk.File
 	buffer   *bufio.Writer // It repeats its first failure, so none is missed.
-	sum      hash.Hash32
 	finished bool
 	outcome  error
 }
@@ -32,23 +30,21 @@ func (s *Store) Create(index uint64, description []byte) (*Writer, error) {
 	w := &Writer{
 		store:    s,
 		snapshot: Snapshot{Number: number, Index: index, Description: description, Path: s.dir.Path(number)},
-		sum:      crc32.New(crc32.MakeTable(crc32.Castagnoli)),
 	}
 	var err error
 	if w.file, err = s.dir.FS.Create(w.snapshot.Path); err != nil {
 		return nil, err
 	}
-	w.buffer = bufio.NewWriterSize(io.MultiWriter(io.NewOffsetWriter(w.file, 0), w.sum), bufferBytes)
+	w.buffer = bufio.NewWriterSize(io.NewOffsetWriter(w.file, 0), bufferBytes)
 	header := headerFormat().Encode(number, index, uint64(len(description)))
 	if _, err := w.Write(append(header, description...)); err != nil {
-		w.Cancel()
-		return nil, err
+		return nil, errors.Join(err, w.Cancel())
 	}
 	return w, nil
 }
 
-// Number returns what the snapshot will be known by.
-func (w *Writer) Number() uint64 { return w.snapshot.Number }
+// ID returns what the snapshot will be known by.
+func (w *Writer) ID() string { return w.snapshot.ID() }
 
 func (w *Writer) Write(p []byte) (int, error) {
 	if w.finished {
@@ -56,13 +52,14 @@ func (w *Writer) Write(p []byte) (int, error) {
 	}
 	n, err := w.buffer.Write(p)
 	w.snapshot.fileBytes += uint64(n)
+	w.snapshot.checksum = uint64(block.Checksum(uint32(w.snapshot.checksum), p[:n]))
 	return n, err
 }
 
-// Commit makes the snapshot durable and current, unless the current one is at a
+// Close makes the snapshot durable and current, unless the current one is at a
 // later index. After a failure a restart may find either. A second call returns
 // what the first did.
-func (w *Writer) Commit() error {
+func (w *Writer) Close() error {
 	if w.finished {
 		return w.outcome
 	}
@@ -75,7 +72,6 @@ func (w *Writer) Commit() error {
 		err = dir.FS.SyncDir(dir.Dir)
 	}
 	if err == nil {
-		w.snapshot.checksum = uint64(w.sum.Sum32())
 		err = w.store.install(w.snapshot)
 	} else {
 		dir.Discard(w.snapshot.Number)
@@ -84,11 +80,12 @@ func (w *Writer) Commit() error {
 	return err
 }
 
-// Cancel abandons the snapshot, unless Commit came first.
-func (w *Writer) Cancel() {
+// Cancel abandons the snapshot, unless Close came first. It never fails.
+func (w *Writer) Cancel() error {
 	if !w.finished {
 		w.finished, w.outcome = true, errCancelled
 		_ = w.file.Close() // Nothing in it matters now.
 		w.store.dir.Discard(w.snapshot.Number)
 	}
+	return nil
 }

@@ -12,14 +12,15 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/internal/peer"
 )
 
 const (
 	callTimeout = time.Second
 	retryDelay  = 25 * time.Millisecond
-	// FreshContact is how recently a follower must have answered to count as alive.
-	FreshContact = time.Second
+	// freshContact is how recently a follower must have answered to count as alive.
+	freshContact = time.Second
 )
 
 // ErrDeposed means that the replica does not lead, or no longer in that term.
@@ -144,7 +145,12 @@ func (e *Endpoint) leads(term uint64) bool {
 
 // replicatesTo reports whether a request of term is still worth sending to name.
 func (e *Endpoint) replicatesTo(name string, term uint64) bool {
-	return e.leads(term) && slices.ContainsFunc(e.Members(), func(s raft.Server) bool { return string(s.ID) == name })
+	return e.leads(term) && e.HasMember(name)
+}
+
+// HasMember reports whether the latest configuration names a node.
+func (e *Endpoint) HasMember(name string) bool {
+	return slices.ContainsFunc(e.Members(), func(s raft.Server) bool { return string(s.ID) == name })
 }
 
 // Members returns the latest configuration, which must not be changed.
@@ -177,12 +183,11 @@ func (e *Endpoint) Muted() bool {
 func (e *Endpoint) reviewMute() {
 	_, mute := e.replica.Disk()
 	if mute && !e.muted.Load() {
-		voters, healthy := e.Voters(), 0
-		for _, name := range voters {
-			if p := e.Progress(name); p.Alive() && !p.Slow && !p.Abstaining {
-				healthy++
-			}
-		}
+		voters := e.Voters()
+		healthy := lists.Count(voters, func(name string) bool {
+			p := e.Progress(name)
+			return p.Alive() && !p.Slow && !p.Abstaining
+		})
 		mute = healthy > len(voters)/2
 	}
 	if e.muted.Swap(mute) != mute {
@@ -206,7 +211,7 @@ func (e *Endpoint) sendHeartbeat(ctx context.Context, to string, term uint64) (r
 	if e.reviewMute(); e.Muted() {
 		return reply{}, ErrDeposed
 	}
-	a, err := e.request(ctx, to, appendUints(e.head(opHeartbeat), term, e.replica.Floor()))
+	a, err := e.request(ctx, to, codec.AppendUints(e.head(opHeartbeat), term, e.replica.Floor()))
 	if err == nil && a.ok {
 		f := e.follower(to, term)
 		f.mu.Lock()

@@ -67,7 +67,7 @@ func (e *Endpoint) receive(from string, op operation, r *codec.Reader, answer fu
 		work = func() ([]byte, error) { return nil, e.replica.Install(from, snapshot) }
 	case opAsk:
 		request := r.Rest()
-		work = func() ([]byte, error) { return e.serveLoan(from, request) }
+		work = func() ([]byte, error) { return e.serveOffer(from, request) }
 	case opVerify:
 		term := r.Uint()
 		work = func() ([]byte, error) { return e.reply(term, e.Verify(e.ctx, term) == nil) }

@@ -136,7 +136,7 @@ func FuzzRequests(f *testing.F) {
 	members := raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{{ID: "a", Address: "a"}}})
 	request := appendRequest{term: 3, entries: append(entriesOf(1, 1, 2), &raft.Log{Term: 2, Type: raft.LogConfiguration, Data: members})}
 	f.Add(bytes.Join(request.parts(nil), nil))
-	f.Add(codec.AppendBytes(appendUints(nil, 9, 2, 1), members))
+	f.Add(codec.AppendBytes(codec.AppendUints(nil, 9, 2, 1), members))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		r := codec.NewReader(body)
 		if s := readSnapshot(&r); r.Err() == nil && !bytes.HasSuffix(body, s.Data) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // Raft counts entries, not bytes, so these bound what is on the way to a follower.
@@ -28,18 +29,18 @@ type Progress struct {
 }
 
 // Alive reports whether the follower has answered lately.
-func (p Progress) Alive() bool { return time.Since(p.Contact) < FreshContact }
+func (p Progress) Alive() bool { return time.Since(p.Contact) < freshContact }
 
 // follower is the leader's side of one follower for one term.
 type follower struct {
 	name string
 	term uint64
-	wake chan struct{} // For Raft's replication goroutine.
+	wake wake.Signal // For Raft's replication goroutine.
 
 	mu sync.Mutex
 	Progress
 	stream *stream // Nil after any failure, until Raft says where to go on.
-	loan   *loan
+	offer  *openOffer
 	// settled is its commit index as of the last heartbeat, if that was also its last index.
 	settled uint64
 }
@@ -70,7 +71,7 @@ func (e *Endpoint) follower(name string, term uint64) *follower {
 			return f
 		}
 	}
-	f := &follower{name: name, term: term, wake: make(chan struct{}, 1)}
+	f := &follower{name: name, term: term, wake: wake.NewSignal()}
 	if term == e.term {
 		e.followers = append(e.followers, f)
 	}
@@ -194,10 +195,7 @@ func (f *follower) frameAnswered(s *stream, last uint64, size int, a reply, err 
 	default:
 		s.rejection, f.stream, f.Match = &a, nil, min(f.Match, a.lastIndex)
 	}
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	f.wake.Raise()
 }
 
 // AppendEntries implements raft.Transport. It outlasts any outage of the

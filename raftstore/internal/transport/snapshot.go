@@ -5,27 +5,27 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
 )
 
-var errNoLoan = errors.New("the leader no longer offers that snapshot")
+var errNoOffer = errors.New("the leader no longer offers that snapshot")
 
-// loan lets one request at a time use a Loan, and none after its end.
-type loan struct {
-	mu   sync.Mutex
-	lent Loan
+// openOffer lets one request at a time use an Offer, and none after its end.
+type openOffer struct {
+	mu    sync.Mutex
+	offer Offer
 }
 
-func (l *loan) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lent.Close()
-	l.lent = nil
+func (o *openOffer) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.offer.Close()
+	o.offer = nil
 }
 
 // InstallSnapshot implements raft.Transport. The follower installs the snapshot
@@ -37,10 +37,7 @@ func (e *Endpoint) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *
 	go func() {
 		defer cancel()
 		for ctx.Err() == nil && e.replicatesTo(f.name, f.term) {
-			select {
-			case <-time.After(callTimeout):
-			case <-ctx.Done():
-			}
+			clock.Sleep(ctx, callTimeout)
 		}
 	}()
 	// Pin nothing for a follower that is away, and give Raft no error to back off from.
@@ -75,38 +72,38 @@ func (e *Endpoint) sendSnapshot(ctx context.Context, f *follower, req *raft.Inst
 	if _, err := io.ReadFull(from, data); err != nil {
 		return err
 	}
-	lent, err := e.replica.Lend(data)
+	offer, err := e.replica.Offer(data)
 	if err != nil {
 		return err
 	}
-	if lent != nil {
-		l := &loan{lent: lent}
-		defer l.close()
+	if offer != nil {
+		o := &openOffer{offer: offer}
+		defer o.close()
 		f.mu.Lock()
-		f.loan = l
+		f.offer = o
 		f.mu.Unlock()
 	}
-	head := appendUints(e.head(opInstall), req.LastLogIndex, req.LastLogTerm, req.ConfigurationIndex)
+	head := codec.AppendUints(e.head(opInstall), req.LastLogIndex, req.LastLogTerm, req.ConfigurationIndex)
 	_, err = e.call(ctx, f.name, peer.Bulk, codec.AppendBytes(head, req.Configuration), data)
 	return err
 }
 
-func (e *Endpoint) serveLoan(to string, request []byte) ([]byte, error) {
-	var l *loan
+func (e *Endpoint) serveOffer(to string, request []byte) ([]byte, error) {
+	var o *openOffer
 	for _, f := range e.currentFollowers() {
 		if f.name == to {
 			f.mu.Lock()
-			l = f.loan
+			o = f.offer
 			f.mu.Unlock()
 		}
 	}
-	if l == nil {
-		return nil, errNoLoan
+	if o == nil {
+		return nil, errNoOffer
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lent == nil {
-		return nil, errNoLoan
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.offer == nil {
+		return nil, errNoOffer
 	}
-	return l.lent.Serve(request)
+	return o.offer.Serve(request)
 }

@@ -20,6 +20,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
 )
@@ -52,14 +53,14 @@ type Replica interface {
 	Floor() uint64
 	// AwaitRoom blocks while too many committed entries wait to be applied.
 	AwaitRoom(ctx context.Context)
-	// Lend makes available what a follower needs beside a snapshot. It may block.
-	Lend(snapshot []byte) (Loan, error)
+	// Offer makes available what a follower needs beside a snapshot. It may block.
+	Offer(snapshot []byte) (Offer, error)
 	// Install blocks until the replica holds the leader's snapshot or an equal log.
 	Install(leader string, s Snapshot) error
 }
 
-// Loan answers the requests of a follower that installs a snapshot.
-type Loan interface {
+// Offer answers the requests of a follower that installs a snapshot.
+type Offer interface {
 	Serve(request []byte) ([]byte, error)
 	Close()
 }
@@ -136,7 +137,7 @@ func (p *Port) Poll(ctx context.Context, voter string) (Opinion, error) {
 	return readOpinion(&r), r.Err()
 }
 
-// Ask sends a request to the Loan that the leader holds for this replica.
+// Ask sends a request to the Offer that the leader holds for this replica.
 func (p *Port) Ask(ctx context.Context, leader string, request []byte) ([]byte, error) {
 	answer, err := p.call(ctx, leader, peer.Bulk, p.head(opAsk), request)
 	if err != nil {
@@ -169,7 +170,5 @@ func (p *Port) awaitPeer(ctx context.Context, to string, err error) {
 			return
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, retryDelay)
-	defer cancel()
-	<-ctx.Done()
+	clock.Sleep(ctx, retryDelay)
 }

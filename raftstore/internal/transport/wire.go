@@ -28,13 +28,6 @@ const (
 	opVerify // The body is the term that the receiver claims to lead.
 )
 
-func appendUints(b []byte, values ...uint64) []byte {
-	for _, v := range values {
-		b = codec.AppendUint(b, v)
-	}
-	return b
-}
-
 // Position names a log entry.
 type Position struct{ Index, Term uint64 }
 
@@ -43,7 +36,7 @@ func (p Position) After(q Position) bool {
 	return p.Term > q.Term || p.Term == q.Term && p.Index > q.Index
 }
 
-func (p Position) append(b []byte) []byte { return appendUints(b, p.Index, p.Term) }
+func (p Position) append(b []byte) []byte { return codec.AppendUints(b, p.Index, p.Term) }
 
 func readPosition(r *codec.Reader) Position { return Position{Index: r.Uint(), Term: r.Uint()} }
 
@@ -74,7 +67,7 @@ func (a *appendRequest) last() Position {
 
 // parts encodes the request after head, without copying the entries' data.
 func (a *appendRequest) parts(head []byte) [][]byte {
-	head = appendUints(head, a.term, a.previous.Index, a.previous.Term, a.commit, a.leaderLast, uint64(len(a.entries)))
+	head = codec.AppendUints(head, a.term, a.previous.Index, a.previous.Term, a.commit, a.leaderLast, uint64(len(a.entries)))
 	parts := make([][]byte, 1, 1+len(a.entries))
 	for _, entry := range a.entries {
 		head = codec.AppendUint(append(codec.AppendUint(head, entry.Term), byte(entry.Type)), uint64(len(entry.Data)))
@@ -145,7 +138,7 @@ type reply struct {
 }
 
 func (a reply) encode() []byte {
-	b := appendUints(make([]byte, 0, 24), a.term, a.lastIndex, a.commit)
+	b := codec.AppendUints(make([]byte, 0, 24), a.term, a.lastIndex, a.commit)
 	return codec.AppendBool(codec.AppendBool(codec.AppendBool(b, a.ok), a.abstaining), a.slow)
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
@@ -15,7 +16,7 @@ type gate struct {
 	replica *Replica
 	log     *raftstore.Log
 	spare   sync.Pool
-	wake    chan struct{}
+	wake    wake.Signal
 	stopped chan struct{}
 
 	mu   sync.Mutex
@@ -33,7 +34,7 @@ type heldResult struct {
 }
 
 func startGate(r *Replica, log *raftstore.Log) *gate {
-	g := &gate{replica: r, log: log, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	g := &gate{replica: r, log: log, wake: wake.NewSignal(), stopped: make(chan struct{})}
 	go g.run()
 	return g
 }
@@ -61,7 +62,7 @@ func (g *gate) pass(index uint64, result queue.Result, inline bool) error {
 	h.needs = g.needed
 	g.held = append(g.held, h)
 	g.mu.Unlock()
-	signal(g.wake)
+	g.wake.Raise()
 	return nil
 }
 
@@ -88,7 +89,7 @@ func (g *gate) syncSoon(index uint64) {
 	g.mu.Lock()
 	g.wanted = index
 	g.mu.Unlock()
-	signal(g.wake)
+	g.wake.Raise()
 }
 
 // sync makes the log durable up to an entry that has been appended.

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -27,7 +28,7 @@ const (
 // Raft keeps each entry for a while, so entries are cut one after another from a
 // slab and left to the collector. A plain log keeps none, and gives them back.
 type inbox struct {
-	ready    chan struct{} // Signalled when there may be something to take.
+	ready    wake.Signal // Raised when there may be something to take.
 	recycles bool
 
 	mu        sync.Mutex
@@ -39,13 +40,6 @@ type inbox struct {
 	rest      []byte // Of the newest slab.
 	slabBytes int
 	free      [][]byte
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // add lets write append an item with size bytes of commands, and reports whether
@@ -79,7 +73,7 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	} else if before > 0 {
 		return true // Whoever began the entry has signalled.
 	}
-	signal(in.ready)
+	in.ready.Raise()
 	return true
 }
 

@@ -185,7 +185,7 @@ func (j *localLog) commitNext() error {
 	}
 	r.inbox.recycle(taken)
 	if !r.inbox.empty() {
-		signal(r.inbox.ready)
+		r.inbox.ready.Raise()
 	}
 	j.limitLog()
 	return nil

@@ -96,7 +96,7 @@ func (j *raftLog) done(_ any, err error) {
 	}
 	j.inFlight.Add(-1)
 	if !in.empty() {
-		signal(in.ready)
+		in.ready.Raise()
 	}
 }
 
@@ -120,13 +120,7 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 }
 
 // Snapshot implements raftstore.Machine.
-func (j *raftLog) Snapshot() (raftstore.Snapshot, error) {
-	c, err := j.replica.capture()
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
-}
+func (j *raftLog) Snapshot() (raftstore.Snapshot, error) { return j.replica.capture() }
 
 // Restore implements raftstore.Machine.
 func (j *raftLog) Restore(_ uint64, from io.Reader) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/raftstore"
@@ -59,7 +60,7 @@ func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
 		return nil, err
 	}
 	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store, format.Reader{})}
-	r.inbox.ready, r.inbox.recycles = make(chan struct{}, 1), id.Classic()
+	r.inbox.ready, r.inbox.recycles = wake.NewSignal(), id.Classic()
 	r.alarm.clock, r.alarm.ring = s.options.Clock, r.inbox.poke
 	r.role.replica, r.upkeep.replica, r.checkpoints.replica = r, r, r
 	return r, nil
@@ -267,7 +268,6 @@ func (r *Replica) close() error {
 
 // retire stops the replica without a fault.
 func (r *Replica) retire() {
-	closed := shard.ErrClosed
-	r.stopped.CompareAndSwap(nil, &closed)
+	r.stopped.CompareAndSwap(nil, new(shard.ErrClosed))
 	r.role.set(false, 0)
 }

@@ -1,10 +1,6 @@
 package replica
 
 import (
-	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/broker/internal/shard/internal/registry"
-	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
-
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,6 +10,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/shard/internal/registry"
+	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/meter"

@@ -22,7 +22,7 @@ type image struct {
 }
 
 func (i image) writeTo(w io.Writer) error {
-	head := codec.AppendUint(codec.AppendUint(nil, snapshotVersion), i.index)
+	head := codec.AppendUints(nil, snapshotVersion, i.index)
 	if _, err := w.Write(codec.AppendBytes(head, i.store)); err != nil {
 		return err
 	}

@@ -1,10 +1,9 @@
 package replica
 
 import (
-	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
-
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
 )

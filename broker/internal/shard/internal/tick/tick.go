@@ -4,6 +4,7 @@ package tick
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
@@ -15,20 +16,14 @@ const PerSecond = 4
 // Start calls work at each tick, on one goroutine. Stop returns once the last call has ended.
 func Start(work func()) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-time.After(clock.UntilBeat(time.Second / PerSecond)):
-				work()
-			case <-ctx.Done():
-				return
-			}
+	var ticker sync.WaitGroup
+	ticker.Go(func() {
+		for clock.Sleep(ctx, clock.UntilBeat(time.Second/PerSecond)) {
+			work()
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		<-stopped
+		ticker.Wait()
 	}
 }

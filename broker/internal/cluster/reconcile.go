@@ -8,15 +8,16 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/raftstore"
 )
 
 const (
-	// stepTimeout bounds one step of a steward. A new member that needs longer
+	// stepTimeout bounds one step of a reconciler. A new member that needs longer
 	// to catch up goes on doing so, and the step is tried again.
 	stepTimeout = 2 * time.Second
-	// stewardInterval is how often a steward looks at work that has to wait.
-	stewardInterval = 250 * time.Millisecond
+	// reconcileInterval is how often a reconciler looks at work that has to wait.
+	reconcileInterval = 250 * time.Millisecond
 	// settleTime is how long a shard's preferred leader must have been healthy
 	// to get it back, so that a node that comes and goes disturbs nobody.
 	settleTime = 10 * time.Second
@@ -25,16 +26,16 @@ const (
 	healthyLag     = 256
 )
 
-// steward runs step whenever this node leads group and the layout may have
+// reconcile runs step whenever this node leads group and the layout may have
 // changed, and again shortly for as long as step reports unfinished work.
-func (c *Cluster) steward(ctx context.Context, group *raftstore.Group, step func(context.Context, raftstore.Status) (done bool)) {
+func (c *Cluster) reconcile(ctx context.Context, group *raftstore.Group, step func(context.Context, raftstore.Status) (done bool)) {
 	for {
-		changed := c.layoutChanged.wait()
+		changed := c.layoutChanged.Next()
 		delay := time.Minute
 		if status := group.Status(); status.Leader == c.name {
 			limited, cancel := context.WithTimeout(ctx, stepTimeout)
 			if !status.Ready || !step(limited, status) {
-				delay = stewardInterval
+				delay = reconcileInterval
 			}
 			cancel()
 		}
@@ -44,11 +45,10 @@ func (c *Cluster) steward(ctx context.Context, group *raftstore.Group, step func
 	}
 }
 
-func raftMember(status raftstore.Status, name string) (raftstore.Member, bool) {
-	if i := slices.IndexFunc(status.Members, func(m raftstore.Member) bool { return m.Name == name }); i >= 0 {
-		return status.Members[i], true
-	}
-	return raftstore.Member{}, false
+// raftMember returns the zero Member for a node that is not in the group.
+func raftMember(status raftstore.Status, name string) raftstore.Member {
+	m, _ := lists.Find(status.Members, func(m raftstore.Member) bool { return m.Name == name })
+	return m
 }
 
 // fitToLead reports whether a member of a group that this node leads could take over.
@@ -61,13 +61,13 @@ func (c *Cluster) fitToLead(layout topology.Layout, m raftstore.Member) bool {
 // stepAside hands a group to any fit member that accept allows, the first
 // choice before the others, and reports whether it did.
 func (c *Cluster) stepAside(ctx context.Context, group *raftstore.Group, firstChoice string, accept func(name string) bool) bool {
-	layout, heir := c.State().Layout, ""
+	layout, successor := c.State().Layout, ""
 	for _, m := range group.Status().Members {
-		if c.fitToLead(layout, m) && accept(m.Name) && (heir == "" || m.Name == firstChoice) {
-			heir = m.Name
+		if c.fitToLead(layout, m) && accept(m.Name) && (successor == "" || m.Name == firstChoice) {
+			successor = m.Name
 		}
 	}
-	return heir != "" && group.TransferLeadership(ctx, heir) == nil
+	return successor != "" && group.TransferLeadership(ctx, successor) == nil
 }
 
 func anyone(string) bool { return true }
@@ -77,11 +77,11 @@ func (c *Cluster) serving(layout topology.Layout) bool {
 	return ok && self.Serving()
 }
 
-// stewardTopology makes every node a voter of the topology, and nobody else. It also
+// reconcileTopology makes every node a voter of the topology, and nobody else. It also
 // raises the feature level.
-func (c *Cluster) stewardTopology(ctx context.Context) {
+func (c *Cluster) reconcileTopology(ctx context.Context) {
 	group := c.group.Load()
-	c.steward(ctx, group, func(ctx context.Context, status raftstore.Status) bool {
+	c.reconcile(ctx, group, func(ctx context.Context, status raftstore.Status) bool {
 		layout := c.State().Layout
 		done := c.serving(layout)
 		if !done && c.stepAside(ctx, group, "", anyone) {
@@ -93,7 +93,7 @@ func (c *Cluster) stewardTopology(ctx context.Context) {
 			}
 		}
 		for _, n := range layout.Nodes() {
-			switch m, _ := raftMember(status, n.Name); {
+			switch m := raftMember(status, n.Name); {
 			case n.Leaving && n.ID != c.self && layout.Replicas(n.ID) == 0:
 				done = c.change(ctx, topology.LayoutChange{Event: topology.NodeLeft, Node: n.ID}) == nil && done
 			case !m.Voter && !n.Leaving:
@@ -104,8 +104,8 @@ func (c *Cluster) stewardTopology(ctx context.Context) {
 	})
 }
 
-// shardSteward makes a shard's Raft group follow the layout.
-type shardSteward struct {
+// shardReconciler makes a shard's Raft group follow the layout.
+type shardReconciler struct {
 	*Cluster
 	id    topology.ShardID
 	group *raftstore.Group
@@ -117,9 +117,9 @@ type shardSteward struct {
 	fitSince time.Time
 }
 
-func (c *Cluster) stewardShard(ctx context.Context, id topology.ShardID, group *raftstore.Group) {
-	s := &shardSteward{Cluster: c, id: id, group: group}
-	c.steward(ctx, group, func(ctx context.Context, status raftstore.Status) bool {
+func (c *Cluster) reconcileShard(ctx context.Context, id topology.ShardID, group *raftstore.Group) {
+	s := &shardReconciler{Cluster: c, id: id, group: group}
+	c.reconcile(ctx, group, func(ctx context.Context, status raftstore.Status) bool {
 		layout := c.State().Layout
 		shard, ok := layout.Shard(id)
 		// A stale layout could undo what a later leader has done.
@@ -129,15 +129,12 @@ func (c *Cluster) stewardShard(ctx context.Context, id topology.ShardID, group *
 		if status.Term != s.term {
 			s.term, s.rebalances, s.fitSince = status.Term, layout.Rebalances, time.Time{}
 		}
-		if !s.steerLeader(ctx, layout, shard, status) {
-			_ = s.steerMembers(ctx, layout, shard, status) // There is more to do either way.
-			return false
-		}
-		return s.steerMembers(ctx, layout, shard, status)
+		leaderDone := s.reconcileLeader(ctx, layout, shard, status)
+		return s.reconcileMembers(ctx, layout, shard, status) && leaderDone
 	})
 }
 
-func (s *shardSteward) steerLeader(ctx context.Context, layout topology.Layout, shard *topology.Shard, status raftstore.Status) (done bool) {
+func (s *shardReconciler) reconcileLeader(ctx context.Context, layout topology.Layout, shard *topology.Shard, status raftstore.Status) (done bool) {
 	preferred, _ := layout.Node(shard.Preferred)
 	if own, _ := shard.Member(s.self); !s.serving(layout) || own.Role == topology.Leaving {
 		return s.stepAside(ctx, s.group, preferred.Name, func(name string) bool {
@@ -151,7 +148,7 @@ func (s *shardSteward) steerLeader(ctx context.Context, layout topology.Layout, 
 		s.rebalances, s.fitSince = layout.Rebalances, time.Time{}
 		return true
 	}
-	if m, _ := raftMember(status, preferred.Name); !s.fitToLead(layout, m) {
+	if !s.fitToLead(layout, raftMember(status, preferred.Name)) {
 		s.fitSince = time.Time{}
 		return false
 	} else if s.fitSince.IsZero() {
@@ -164,9 +161,9 @@ func (s *shardSteward) steerLeader(ctx context.Context, layout topology.Layout, 
 	return s.group.TransferLeadership(ctx, preferred.Name) == nil
 }
 
-// steerMembers takes lost members out first, then brings new ones in, and lets
+// reconcileMembers takes lost members out first, then brings new ones in, and lets
 // a leaving one go only when the others are as many as they will be.
-func (s *shardSteward) steerMembers(ctx context.Context, layout topology.Layout, shard *topology.Shard, status raftstore.Status) (done bool) {
+func (s *shardReconciler) reconcileMembers(ctx context.Context, layout topology.Layout, shard *topology.Shard, status raftstore.Status) (done bool) {
 	report := func(event topology.Event, m topology.Member) bool {
 		return s.change(ctx, topology.LayoutChange{Event: event, Shard: s.id, Node: m.Node, Generation: m.Generation}) == nil
 	}
@@ -175,7 +172,7 @@ func (s *shardSteward) steerMembers(ctx context.Context, layout topology.Layout,
 			if m.Role != role {
 				continue
 			}
-			if m.Node == s.self || s.group.RemoveMember(ctx, names(layout, m.Node)[0]) != nil || !report(topology.ReplicaEvicted, m) {
+			if m.Node == s.self || s.group.RemoveMember(ctx, nameOf(layout, m.Node)) != nil || !report(topology.ReplicaEvicted, m) {
 				return false
 			}
 		}
@@ -186,8 +183,8 @@ func (s *shardSteward) steerMembers(ctx context.Context, layout topology.Layout,
 	}
 	done = true
 	for _, m := range shard.Members {
-		name := names(layout, m.Node)[0]
-		if current, _ := raftMember(status, name); m.Role == topology.Joining || m.Role == topology.Voter && !current.Voter {
+		name := nameOf(layout, m.Node)
+		if m.Role == topology.Joining || m.Role == topology.Voter && !raftMember(status, name).Voter {
 			done = s.connected(name) && s.group.AddVoter(ctx, name) == nil && report(topology.ReplicaPromoted, m) && done
 		}
 	}
