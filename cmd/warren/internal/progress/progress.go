@@ -1,33 +1,79 @@
-// Package progress shows how far a long command has got.
+// Package progress shows how far a long command has got: as a bar on a terminal, and
+// elsewhere as a line now and then, which suits a log.
 package progress
 
 import (
+	"fmt"
 	"io"
+	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 )
 
+const (
+	logInterval = 5 * time.Second
+	logWidth    = 30
+)
+
 // Bar is for one goroutine. A failure to draw it is no reason to stop the work.
-type Bar struct{ bar *progressbar.ProgressBar }
+type Bar struct {
+	out    io.Writer
+	unit   string
+	logged time.Time
+	drawn  *progressbar.ProgressBar // Nil unless out is a terminal.
+}
 
 // New returns a bar that counts in a unit, such as "messages".
 func New(out io.Writer, unit string) *Bar {
-	bar := progressbar.NewOptions(-1,
-		progressbar.OptionSetWriter(out), progressbar.OptionSetDescription(unit), progressbar.OptionShowCount(),
-		progressbar.OptionThrottle(500*time.Millisecond), progressbar.OptionClearOnFinish(),
-		progressbar.OptionSetSpinnerChangeInterval(0)) // No goroutine may draw over other output.
-	bar.Reset() // This starts the throttle, so a command that ends quickly draws nothing.
-	return &Bar{bar}
+	b := &Bar{out: out, unit: unit, logged: time.Now()}
+	if isTerminal(out) {
+		b.drawn = progressbar.NewOptions(-1,
+			progressbar.OptionSetWriter(out), progressbar.OptionSetDescription(unit), progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(500*time.Millisecond), progressbar.OptionClearOnFinish(),
+			progressbar.OptionSetSpinnerChangeInterval(0)) // No goroutine may draw over other output.
+		b.drawn.Reset() // This starts the throttle, so a command that ends quickly draws nothing.
+	}
+	return b
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(fs.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&fs.ModeCharDevice != 0
 }
 
 // Show may be called at any rate. total is 0 if it is unknown.
 func (b *Bar) Show(done, total int64) {
-	if total > 0 && max(total, done) != b.bar.State().Max {
-		b.bar.ChangeMax64(max(total, done))
+	if total > 0 {
+		total = max(total, done)
 	}
-	_ = b.bar.Set64(done)
+	if b.drawn != nil {
+		if total > 0 && total != b.drawn.State().Max {
+			b.drawn.ChangeMax64(total)
+		}
+		_ = b.drawn.Set64(done)
+	} else if time.Since(b.logged) >= logInterval {
+		b.logged = time.Now()
+		_, _ = fmt.Fprintln(b.out, logLine(done, total), b.unit)
+	}
+}
+
+func logLine(done, total int64) string {
+	if total <= 0 {
+		return fmt.Sprint(done)
+	}
+	filled := int(done * logWidth / total)
+	return fmt.Sprintf("[%s%s] %3d%%  %d of %d", strings.Repeat("#", filled), strings.Repeat(".", logWidth-filled), done*100/total, done, total)
 }
 
 // Clear takes the bar off the terminal, so that something else can be printed.
-func (b *Bar) Clear() { _ = b.bar.Clear() }
+func (b *Bar) Clear() {
+	if b.drawn != nil {
+		_ = b.drawn.Clear()
+	}
+}
