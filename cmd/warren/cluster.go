@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,12 +41,8 @@ type clusterChange struct {
 }
 
 func (c clusterChange) send(cmd *cobra.Command, target *apiclient.Target) error {
-	client, err := target.Connect()
-	if err != nil {
-		return err
-	}
-	err = client.Do(cmd.Context(), c.method, c.path, c.body, nil)
-	if refusal, ok := errors.AsType[*apiclient.Refusal](err); ok && refusal.Status == http.StatusNotFound && c.node != "" {
+	err := target.Do(cmd.Context(), c.method, c.path, c.body, nil)
+	if apiclient.IsNotFound(err) && c.node != "" {
 		return fmt.Errorf("the cluster has no node named %q", c.node)
 	} else if err != nil {
 		return err
@@ -56,7 +51,7 @@ func (c clusterChange) send(cmd *cobra.Command, target *apiclient.Target) error 
 	return err
 }
 
-func nodePath(name string) string { return "cluster/nodes/" + url.PathEscape(name) }
+func nodePath(name string) string { return apiclient.Path("cluster/nodes", name) }
 
 func foundCommand(target *apiclient.Target) *cobra.Command {
 	return &cobra.Command{

@@ -23,18 +23,15 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 		Short: "Show the nodes and shards; fails if the node sees no majority",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := target.Connect()
-			if err != nil {
-				return err
-			}
 			var status admin.ClusterStatus
-			if err := client.Do(cmd.Context(), http.MethodGet, "cluster", nil, &status); err != nil {
+			err := target.Do(cmd.Context(), http.MethodGet, "cluster", nil, &status)
+			if err != nil {
 				return err
 			}
 			if asJSON {
 				err = json.NewEncoder(cmd.OutOrStdout()).Encode(status)
 			} else {
-				err = printClusterStatus(cmd.OutOrStdout(), status)
+				_, err = fmt.Fprint(cmd.OutOrStdout(), describeCluster(status))
 			}
 			if err == nil && status.Topology.Leader == "" {
 				err = fmt.Errorf("node %s is not in touch with a majority of the cluster", status.Node)
@@ -46,25 +43,30 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 	return cmd
 }
 
-func printClusterStatus(out io.Writer, status admin.ClusterStatus) error {
-	text := fmt.Appendf(nil, "Cluster %s, as %s sees it\n%s\n\n", status.ID, status.Node, describeLevel(status.FeatureStatus))
-	text = append(text, "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n"...)
+func describeCluster(status admin.ClusterStatus) string {
+	text := fmt.Sprintf("Cluster %s, as %s sees it\n%s\n\n", status.ID, status.Node, describeLevel(status.FeatureStatus))
+	text += "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n"
 	for _, n := range status.Nodes {
-		text = fmt.Appendf(text, "%s\t%s\t%s\t%d\t%d\t%d\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues)
+		text += fmt.Sprintf("%s\t%s\t%s\t%d\t%d\t%d\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues)
 	}
-	text = fmt.Appendf(text, "\nGROUP\tLEADER\tTERM\tQUEUES\tMEMBERS\n")
+	text += "\nGROUP\tLEADER\tTERM\tQUEUES\tMEMBERS\n"
 	for _, g := range append([]admin.GroupStatus{status.Topology}, status.Shards...) {
 		members := make([]string, len(g.Members))
 		for i, m := range g.Members {
 			members[i] = describeMember(m)
 		}
-		text = fmt.Appendf(text, "%s\t%s\t%d\t%d\t%s\n", g.Name, cmp.Or(g.Leader, "none"), g.Term, g.Queues, strings.Join(members, ", "))
+		text += fmt.Sprintf("%s\t%s\t%d\t%d\t%s\n", g.Name, cmp.Or(g.Leader, "none"), g.Term, g.Queues, strings.Join(members, ", "))
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := table.Write(text); err != nil {
-		return err
-	}
-	return table.Flush()
+	return aligned(text)
+}
+
+// aligned pads the cells of a table, which have tabs between them, into columns.
+func aligned(table string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = io.WriteString(columns, table) // Writing to a Builder cannot fail.
+	_ = columns.Flush()
+	return text.String()
 }
 
 func describeLevel(s admin.FeatureStatus) string {

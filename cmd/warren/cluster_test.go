@@ -21,10 +21,6 @@ func TestEmptyNodeWithAPeerPortFoundsAClusterOnceItIsTold(t *testing.T) {
 }
 
 func TestStatusNamesTheNodesThatAnUpgradeWaitsFor(t *testing.T) {
-	var out strings.Builder
 	status := admin.ClusterStatus{FeatureStatus: admin.FeatureStatus{FeatureLevel: 1, NewestFeatureLevel: 2, NodesBehind: []string{"n1", "n2"}}}
-	if err := printClusterStatus(&out, status); err != nil {
-		t.Fatal(err)
-	}
-	wantText(t, out.String(), "Feature level 1; level 2 waits for nodes that are older or unreachable: n1, n2")
+	wantText(t, describeCluster(status), "Feature level 1; level 2 waits for nodes that are older or unreachable: n1, n2")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
+	"github.com/warrenmq/warren/cmd/warren/internal/migrate"
 	"github.com/warrenmq/warren/cmd/warren/internal/perf"
 	"github.com/warrenmq/warren/cmd/warren/internal/shell"
 	"github.com/warrenmq/warren/internal/version"
@@ -60,7 +61,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(serveCommand(), clusterCommand(), versionCommand())
-	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrateCommand())
+	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrate.Command())
 	root.AddCommand(ctl.Command("ctl"), shell.PublishCommand(), shell.ConsumeCommand(), perf.Command())
 	return root
 }

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -34,7 +34,9 @@ func queueCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVarP(&tool.vhost, "vhost", "p", "/", "virtual `host`")
 	cmd.PersistentFlags().BoolVar(&tool.asJSON, "json", false, "print the API's answer in place of text")
 	cmd.AddCommand(
-		tool.browseCommand(), tool.deleteMessageCommand(), tool.redriveCommand(), tool.moveCommand(),
+		tool.browseCommand(), tool.deleteMessageCommand(),
+		tool.transferCommand("redrive", "QUEUE", "Send dead letters back to the queues that they died in, and parked messages to the back of their own", 1),
+		tool.transferCommand("move", "QUEUE DESTINATION", "Move messages to another queue", 2),
 		tool.pauseCommand("pause", "Stop deliveries, while publishing goes on", "Paused"),
 		tool.pauseCommand("resume", "Restart deliveries", "Resumed"),
 		tool.groupCommand("redrive-parked", "Offer a stream's consumer group its parked messages again", http.MethodPost, "/redrive", "Redrove"),
@@ -44,22 +46,14 @@ func queueCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *queueTool) path(kind, name string) string {
-	return kind + "/" + url.PathEscape(t.vhost) + "/" + url.PathEscape(name)
-}
-
 // call sends a request about a queue. rest follows the queue's own path.
 func (t *queueTool) call(cmd *cobra.Command, method, queue, rest string, body, reply any) error {
-	return t.request(cmd, method, t.path("queues", queue)+rest, fmt.Sprintf("queue %q", queue), body, reply)
+	return t.request(cmd, method, apiclient.Path("queues", t.vhost, queue)+rest, fmt.Sprintf("queue %q", queue), body, reply)
 }
 
 // request names what is missing, where the API says only that something is.
 func (t *queueTool) request(cmd *cobra.Command, method, path, subject string, body, reply any) error {
-	client, err := t.target.Connect()
-	if err != nil {
-		return err
-	}
-	err = client.Do(cmd.Context(), method, path, body, reply)
+	err := t.target.Do(cmd.Context(), method, path, body, reply)
 	if refusal, ok := errors.AsType[*apiclient.Refusal](err); ok && (refusal.Reason == "Not Found" || refusal.Reason == "vhost_not_found") {
 		return fmt.Errorf("there is no %s in vhost %q", subject, t.vhost)
 	}
@@ -95,7 +89,7 @@ func (t *queueTool) deleteMessageCommand() *cobra.Command {
 		Short: "Delete one ready, delayed or parked message",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			path := t.path("queues", args[0]) + "/messages/" + url.PathEscape(args[1])
+			path := apiclient.Path("queues", t.vhost, args[0], "messages", args[1])
 			if err := t.request(cmd, http.MethodDelete, path, fmt.Sprintf("message %s in a queue %q", args[1], args[0]), nil, nil); err != nil {
 				return err
 			}
@@ -108,7 +102,7 @@ func (t *queueTool) groupCommand(verb, summary, method, action, done string) *co
 	cmd := &cobra.Command{Use: verb + " STREAM GROUP", Short: summary, Args: cobra.ExactArgs(2)}
 	offset := cmd.Flags().Uint64("offset", 0, "only the message at this `offset`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		path := t.path("queues", args[0]) + "/groups/" + url.PathEscape(args[1]) + "/parked" + action
+		path := apiclient.Path("queues", t.vhost, args[0], "groups", args[1], "parked") + action
 		if cmd.Flags().Changed("offset") {
 			path += fmt.Sprint("?offset=", *offset)
 		}
@@ -165,12 +159,10 @@ func (t *queueTool) routeCommand() *cobra.Command {
 					table[name] = json.RawMessage(value)
 				}
 			}
-			if args[0] == "" {
-				args[0] = "amq.default"
-			}
+			exchange := cmp.Or(args[0], "amq.default")
 			var test admin.RouteTest
 			body := map[string]any{"routing_key": strings.Join(args[1:], ""), "headers": table}
-			if err := t.request(cmd, http.MethodPost, t.path("exchanges", args[0])+"/route", fmt.Sprintf("exchange %q", args[0]), body, &test); err != nil {
+			if err := t.request(cmd, http.MethodPost, apiclient.Path("exchanges", t.vhost, exchange, "route"), fmt.Sprintf("exchange %q", exchange), body, &test); err != nil {
 				return err
 			}
 			return t.print(cmd, test, describeRoute(test))

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -119,9 +118,5 @@ func describeMessages(page browsedPage) (string, error) {
 	if page.Next != nil {
 		rows = append(rows, "There are more: go on with --cursor "+*page.Next)
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))
-	err = errors.Join(err, table.Flush())
-	return text.String(), err
+	return aligned(strings.Join(rows, "\n") + "\n"), nil
 }

@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/migrate"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
 	"github.com/warrenmq/warren/test/brokertest"
@@ -45,7 +46,7 @@ func startManaged(t *testing.T, options ...brokertest.Option) managed {
 func (m managed) try(ctx context.Context, args ...string) (string, error) {
 	var out bytes.Buffer
 	root := &cobra.Command{SilenceUsage: true, SilenceErrors: true}
-	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrateCommand())
+	root.AddCommand(queueCommand(), backupCommand(), restoreCommand(), migrate.Command())
 	root.SetArgs(append(args, "--url", m.api))
 	root.SetOut(&out)
 	root.SetErr(&out)

@@ -9,18 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
 )
 
 const transferPoll = 200 * time.Millisecond
-
-func (t *queueTool) redriveCommand() *cobra.Command {
-	return t.transferCommand("redrive", "QUEUE", "Send dead letters back to the queues that they died in, and parked messages to the back of their own", 1)
-}
-
-func (t *queueTool) moveCommand() *cobra.Command {
-	return t.transferCommand("move", "QUEUE DESTINATION", "Move messages to another queue", 2)
-}
 
 func (t *queueTool) transferCommand(verb, arguments, summary string, count int) *cobra.Command {
 	cmd := &cobra.Command{
@@ -65,7 +58,7 @@ func (t *queueTool) follow(cmd *cobra.Command, queue, verb string, body any) (tr
 	err = t.call(cmd, http.MethodPost, queue, "/"+verb+"?wait=1", body, &transfer)
 	for err == nil && transfer.State == admin.TransferRunning {
 		bar.Show(transfer.Moved+transfer.Skipped, transfer.Total)
-		path, subject := t.path("queues", queue)+"/transfers/"+transfer.ID, fmt.Sprintf("word from node %s of the %s", transfer.Node, verb)
+		path, subject := apiclient.Path("queues", t.vhost, queue, "transfers", transfer.ID), fmt.Sprintf("word from node %s of the %s", transfer.Node, verb)
 		select {
 		case <-time.After(transferPoll):
 		case <-interrupted:

@@ -36,11 +36,7 @@ func ResidentMemory() int64 {
 			return pages * int64(os.Getpagesize())
 		}
 	}
-	return runtimeMemory()
-}
-
-// runtimeMemory is what the Go runtime holds of the system's memory.
-func runtimeMemory() int64 {
+	// The nearest figure is what the Go runtime holds of the system's memory.
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())

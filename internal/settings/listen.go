@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 )
 
 // Listener is an open socket of one protocol.
@@ -24,7 +25,7 @@ func (s *Settings) Listen(protocol string, l Listeners) ([]Listener, error) {
 		}
 	}
 	var open []Listener
-	for i, address := range append(l.Plain[:len(l.Plain):len(l.Plain)], l.Secure...) {
+	for i, address := range slices.Concat(l.Plain, l.Secure) {
 		socket, err := net.Listen("tcp", address)
 		if err != nil {
 			for _, other := range open {

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -40,12 +41,7 @@ type TLS struct {
 const certificateRecheck = time.Second
 
 // tlsFor returns the TLS settings that apply to a protocol.
-func (s *Settings) tlsFor(l Listeners) TLS {
-	if l.TLS != nil {
-		return *l.TLS
-	}
-	return s.TLS
-}
+func (s *Settings) tlsFor(l Listeners) TLS { return *cmp.Or(l.TLS, &s.TLS) }
 
 // TLSConfig returns the server configuration for a protocol's Secure addresses.
 // New connections use a replaced certificate, key or CA file within a second.

@@ -188,6 +188,9 @@ func (f Frame) Properties(pairs ...string) Frame {
 	return f
 }
 
+// Key returns the key that the frame was started with.
+func (f Frame) Key() Key { return Key(binary.BigEndian.Uint16(f[4:])) }
+
 // Sealed returns the frame, ready to be sent.
 func (f Frame) Sealed() Frame {
 	binary.BigEndian.PutUint32(f, uint32(len(f)-4))

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -75,6 +74,23 @@ func (t Target) Connect() (*Client, error) {
 	return &Client{http: new(http.Client), base: strings.TrimSuffix(u.String(), "/"), host: u.Hostname(), user: user}, nil
 }
 
+// Do connects for the sake of one request.
+func (t Target) Do(ctx context.Context, method, path string, body, reply any) error {
+	client, err := t.Connect()
+	if err != nil {
+		return err
+	}
+	return client.Do(ctx, method, path, body, reply)
+}
+
+// Path escapes names into a path of the API.
+func Path(collection string, names ...string) string {
+	for _, name := range names {
+		collection += "/" + url.PathEscape(name)
+	}
+	return collection
+}
+
 // Refusal is an answer other than success.
 type Refusal struct {
 	Status int
@@ -88,46 +104,36 @@ func (r *Refusal) Error() string {
 	return cmp.Or(r.Reason, fmt.Sprintf("the node answered %d %s", r.Status, http.StatusText(r.Status)))
 }
 
-// Do sends body as JSON to an escaped path below /api/, and decodes the answer
-// into reply. Either may be nil.
-func (c *Client) Do(ctx context.Context, method, path string, body, reply any) error {
-	return c.Send(ctx, Request{Method: method, Path: path, Body: body}, reply)
+// RefusedWith reports whether err is a Refusal with this status.
+func RefusedWith(err error, status int) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Status == status
 }
 
-// Request is Do's arguments, with headers.
-type Request struct {
-	Method, Path string
-	Header       map[string]string
-	// Body is sent as it is if it is a json.RawMessage, so that the node's errors fit the user's file.
-	Body any
-}
+// IsNotFound reports whether err is the node's answer that there is no such thing.
+func IsNotFound(err error) bool { return RefusedWith(err, http.StatusNotFound) }
 
-// Send is Do for a Request.
-func (c *Client) Send(ctx context.Context, r Request, reply any) (err error) {
+// Header is a header of a request.
+type Header struct{ Name, Value string }
+
+// Do sends body as JSON to an escaped path below /api/, and decodes the answer into reply.
+// Either may be nil. A json.RawMessage is sent as it is, so that the node's errors fit the
+// user's file.
+func (c *Client) Do(ctx context.Context, method, path string, body, reply any, headers ...Header) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, requestTimeout))
 	defer cancel()
-	content, raw := r.Body.(json.RawMessage)
-	if r.Body != nil && !raw {
-		if content, err = json.Marshal(r.Body); err != nil {
+	content, raw := body.(json.RawMessage)
+	if body != nil && !raw {
+		if content, err = json.Marshal(body); err != nil {
 			return err
 		}
 	}
-	header := map[string]string{"Content-Type": "application/json"}
-	maps.Copy(header, r.Header)
-	answer, err := c.open(ctx, r.Method, r.Path, header, bytes.NewReader(content))
-	if err != nil {
-		return err
-	}
-	return decode(answer, reply)
+	return c.send(ctx, method, path, bytes.NewReader(content), reply, append(headers, Header{"Content-Type", "application/json"}))
 }
 
 // Upload posts body as it is, and decodes the answer into reply. Only ctx bounds it.
 func (c *Client) Upload(ctx context.Context, path string, body io.Reader, reply any) error {
-	answer, err := c.open(ctx, http.MethodPost, path, nil, body)
-	if err != nil {
-		return err
-	}
-	return decode(answer, reply)
+	return c.send(ctx, http.MethodPost, path, body, reply, nil)
 }
 
 // Download returns the answer to a GET unread. Only ctx bounds it.
@@ -136,13 +142,13 @@ func (c *Client) Download(ctx context.Context, path string) (io.ReadCloser, erro
 }
 
 // open sends a request. It returns the body of a success, and any other answer as a *Refusal.
-func (c *Client) open(ctx context.Context, method, path string, header map[string]string, body io.Reader) (io.ReadCloser, error) {
+func (c *Client) open(ctx context.Context, method, path string, body io.Reader, headers []Header) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api/"+path, body)
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range header {
-		request.Header.Set(name, value)
+	for _, h := range headers {
+		request.Header.Set(h.Name, h.Value)
 	}
 	if c.user != nil {
 		password, _ := c.user.Password()
@@ -161,8 +167,12 @@ func (c *Client) open(ctx context.Context, method, path string, header map[strin
 	return nil, refusal
 }
 
-// decode reads an answer into reply, unless that is nil, and closes it.
-func decode(answer io.ReadCloser, reply any) error {
+// send sends a request, and decodes the answer into reply unless that is nil.
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader, reply any, headers []Header) error {
+	answer, err := c.open(ctx, method, path, body, headers)
+	if err != nil {
+		return err
+	}
 	defer func() { _ = answer.Close() }()
 	if reply == nil {
 		return nil

@@ -55,9 +55,7 @@ func (l *loader) settleCluster() {
 		if len(f.nodes) > 1 || c.Listen != "" {
 			c.Peers, c.Listen = f.nodes, cmp.Or(c.Listen, ":"+peerPort)
 		}
-		if c.Node == "" {
-			c.Node = "rabbit"
-		}
+		c.Node = cmp.Or(c.Node, "rabbit")
 		if !strings.Contains(c.Node, "@") {
 			host, _ := os.Hostname() // Without one, the name is refused below.
 			short, _, _ := strings.Cut(host, ".")

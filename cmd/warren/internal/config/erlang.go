@@ -29,14 +29,11 @@ func (l *loader) checkErlang(place, settings string) {
 	}
 }
 
-// keyPrefix returns what an application's settings start with in rabbitmq.conf.
-func keyPrefix(application string) (prefix string, known bool) {
-	prefix, known = map[string]string{
-		"rabbit": "", "kernel": "kernel.", "ssl": "ssl.",
-		"rabbitmq_management": "management.", "rabbitmq_prometheus": "prometheus.", "rabbitmq_stream": "stream.",
-		"rabbitmq_web_dispatch": "http_dispatch.", "rabbitmq_trust_store": "trust_store.",
-	}[application]
-	return prefix, known
+// keyPrefixes say what each application's settings start with in rabbitmq.conf.
+var keyPrefixes = map[string]string{
+	"rabbit": "", "kernel": "kernel.", "ssl": "ssl.",
+	"rabbitmq_management": "management.", "rabbitmq_prometheus": "prometheus.", "rabbitmq_stream": "stream.",
+	"rabbitmq_web_dispatch": "http_dispatch.", "rabbitmq_trust_store": "trust_store.",
 }
 
 // translation rewrites the terms of advanced.config as keys of rabbitmq.conf, so that
@@ -49,15 +46,11 @@ type translation struct {
 
 // addErlangFile adds a file's settings to entries, in place of those that it repeats.
 func (l *loader) addErlangFile(entries []entry, path string) []entry {
-	applications, err := parseList(path, l.readText(path))
-	if err != nil {
-		l.problems = append(l.problems, err)
-	}
 	t := translation{file: path, entries: entries}
-	for _, application := range applications {
+	for _, application := range l.readTerms(path) {
 		place := fmt.Sprintf("%s:%d", path, application.line)
 		name, values, _ := application.pair()
-		prefix, known := keyPrefix(name)
+		prefix, known := keyPrefixes[name]
 		switch {
 		case values.kind != list || !allPairs(values):
 			l.fail(place, errors.New("expected {application, [{key, value}, ...]}"))

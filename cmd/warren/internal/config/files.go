@@ -44,6 +44,15 @@ func (l *loader) readText(path string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
 }
 
+// readTerms returns the items of a file that holds one Erlang list.
+func (l *loader) readTerms(path string) []term {
+	items, err := parseList(path, l.readText(path))
+	if err != nil {
+		l.problems = append(l.problems, err)
+	}
+	return items
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)

@@ -59,11 +59,7 @@ func (l *loader) readPlugins() {
 }
 
 func (l *loader) readPluginsFile(path string) (names []string) {
-	items, err := parseList(path, l.readText(path))
-	if err != nil {
-		l.problems = append(l.problems, err)
-	}
-	for _, item := range items {
+	for _, item := range l.readTerms(path) {
 		if item.kind != scalar {
 			l.fail(fmt.Sprintf("%s:%d", path, item.line), errors.New("expected the name of a plugin"))
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -142,10 +143,4 @@ func (t *thresholdKeys) setAbsolute(value string) error {
 	return err
 }
 
-func (t *thresholdKeys) settle(to *settings.Threshold) {
-	if t.absolute != nil {
-		*to = *t.absolute
-	} else if t.relative != nil {
-		*to = *t.relative
-	}
-}
+func (t *thresholdKeys) settle(to *settings.Threshold) { *to = *cmp.Or(t.absolute, t.relative, to) }

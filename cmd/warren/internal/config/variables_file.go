@@ -129,15 +129,11 @@ func setsNoVariable(command *syntax.CallExpr) bool {
 }
 
 func expandValue(expansion *shell.Config, word *syntax.Word) (string, error) {
-	runsCommand := false
 	for node := range syntax.Preorder(cmp.Or(word, new(syntax.Word))) {
 		switch node.(type) {
 		case *syntax.CmdSubst, *syntax.ProcSubst:
-			runsCommand = true
+			return "", errors.New("Warren runs no commands: write the value out")
 		}
-	}
-	if runsCommand {
-		return "", errors.New("Warren runs no commands: write the value out")
 	}
 	value, err := shell.Literal(expansion, word)
 	if strings.ContainsRune(value, utf8.RuneError) {

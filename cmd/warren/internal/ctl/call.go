@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -29,14 +28,6 @@ type call struct {
 
 type object = map[string]any
 
-// path escapes names into a path of the API.
-func path(collection string, names ...string) string {
-	for _, name := range names {
-		collection += "/" + url.PathEscape(name)
-	}
-	return collection
-}
-
 func (c *call) connect(s scope) (err error) {
 	if c.client, err = c.target.Connect(); err != nil {
 		return fail(exitUnavailable, "%v", err)
@@ -46,8 +37,8 @@ func (c *call) connect(s scope) (err error) {
 		return nil
 	}
 	// A command meant for another broker must not act on this one.
-	cluster, err := c.cluster()
-	if err != nil {
+	var cluster admin.ClusterStatus
+	if err := c.get("cluster", &cluster); err != nil {
 		return err
 	}
 	names := func(m admin.MemberStatus) bool { return m.Name == c.node }
@@ -69,16 +60,11 @@ func isUsualName(node string) bool {
 	return slices.Contains([]string{"rabbit", "rabbit@localhost", "rabbit@" + host, "rabbit@" + short}, node)
 }
 
-func (c *call) cluster() (status admin.ClusterStatus, err error) {
-	err = c.get("cluster", &status)
-	return status, err
-}
-
 // nodeName returns the node that the command is about.
 func (c *call) nodeName() (string, error) {
 	if c.node == "" {
-		cluster, err := c.cluster()
-		if err != nil {
+		var cluster admin.ClusterStatus
+		if err := c.get("cluster", &cluster); err != nil {
 			return "", err
 		}
 		c.node = cluster.Node
@@ -86,51 +72,29 @@ func (c *call) nodeName() (string, error) {
 	return c.node, nil
 }
 
-// refusal is the node's answer as a Failure that still tells its status.
-type refusal struct {
-	*Failure
-	status int
-}
-
-func (r refusal) Unwrap() error { return r.Failure }
-
-func refusedWith(err error, status int) bool {
-	r, ok := errors.AsType[refusal](err)
-	return ok && r.status == status
-}
-
-func (c *call) send(r apiclient.Request, reply any) error {
-	err := c.client.Send(c.cmd.Context(), r, reply)
-	refused, answered := errors.AsType[*apiclient.Refusal](err)
-	switch {
+// send makes a request, and gives its error the exit code that rabbitmqctl would.
+func (c *call) send(method, path string, body, reply any, headers ...apiclient.Header) error {
+	err := c.client.Do(c.cmd.Context(), method, path, body, reply, headers...)
+	switch refusal, answered := errors.AsType[*apiclient.Refusal](err); {
 	case err == nil:
 		return nil
 	case errors.Is(err, context.DeadlineExceeded):
 		return fail(exitTimeout, "operation %s timed out", c.cmd.Name())
-	case !answered:
-		return fail(exitUnavailable, "%v", err)
+	case !answered, refusal.Status == http.StatusNotFound, refusal.Status == http.StatusServiceUnavailable:
+		return &Failure{exitUnavailable, err}
+	case refusal.Status == http.StatusBadRequest, refusal.Status == http.StatusRequestEntityTooLarge:
+		return &Failure{exitData, err}
 	}
-	code := exitOther
-	switch refused.Status {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
-		code = exitData
-	case http.StatusNotFound, http.StatusServiceUnavailable:
-		code = exitUnavailable
-	}
-	return refusal{&Failure{code, refused.Error()}, refused.Status}
+	return &Failure{exitOther, err}
 }
 
-func (c *call) do(method, path string, body any) error {
-	return c.send(apiclient.Request{Method: method, Path: path, Body: body}, nil)
-}
+func (c *call) do(method, path string, body any) error { return c.send(method, path, body, nil) }
 
-func (c *call) get(path string, reply any) error {
-	return c.send(apiclient.Request{Method: http.MethodGet, Path: path}, reply)
-}
+func (c *call) get(path string, reply any) error { return c.send(http.MethodGet, path, nil, reply) }
 
 // remove succeeds if the thing is gone already.
 func (c *call) remove(path string) error {
-	if err := c.do(http.MethodDelete, path, nil); !refusedWith(err, http.StatusNotFound) {
+	if err := c.do(http.MethodDelete, path, nil); !apiclient.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -138,7 +102,7 @@ func (c *call) remove(path string) error {
 
 // orMissing replaces the API's bare "Not Found".
 func orMissing(err error, code int, format string, args ...any) error {
-	if refusedWith(err, http.StatusNotFound) {
+	if apiclient.IsNotFound(err) {
 		return fail(code, format, args...)
 	}
 	return err
@@ -152,9 +116,11 @@ func noUser(err error, user string) error {
 	return orMissing(err, exitNoUser, "User \"%s\" does not exist", user)
 }
 
-func (c *call) needVHost() error { return c.noVHost(c.get(path("vhosts", c.vhost), nil)) }
+func (c *call) needVHost() error { return c.noVHost(c.get(apiclient.Path("vhosts", c.vhost), nil)) }
 
-func (c *call) needUser(user string) error { return noUser(c.get(path("users", user), nil), user) }
+func (c *call) needUser(user string) error {
+	return noUser(c.get(apiclient.Path("users", user), nil), user)
+}
 
 func (c *call) flag(name string) string { return c.cmd.Flags().Lookup(name).Value.String() }
 
@@ -188,12 +154,4 @@ func (c *call) succeed(format string, args ...any) error {
 		c.println(format, args...)
 	}
 	return nil
-}
-
-func parseJSON(text string) (json.RawMessage, error) {
-	var value json.RawMessage
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		return nil, fail(exitData, "Could not parse JSON: %v", err)
-	}
-	return value, nil
 }

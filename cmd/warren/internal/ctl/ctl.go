@@ -33,13 +33,13 @@ const (
 // Failure is an error with the exit code that it calls for.
 type Failure struct {
 	Code int
-	text string
+	error
 }
 
-func (f *Failure) Error() string { return f.text }
+func (f *Failure) Unwrap() error { return f.error }
 
 func fail(code int, format string, args ...any) error {
-	return &Failure{code, fmt.Sprintf(format, args...)}
+	return &Failure{code, fmt.Errorf(format, args...)}
 }
 
 // command is a subcommand.
@@ -160,13 +160,11 @@ func (c command) execute(call *call, args []string) error {
 	if err == nil {
 		err = c.run(call, args)
 	}
-	if err = cmp.Or(err, call.writeErr); err == nil {
-		return nil
-	}
-	if _, classified := errors.AsType[*Failure](err); classified {
+	err = cmp.Or(err, call.writeErr)
+	if _, classified := errors.AsType[*Failure](err); classified || err == nil {
 		return err
 	}
-	return fail(exitOther, "%v", err)
+	return &Failure{exitOther, err}
 }
 
 func (c *call) checkOptions() error {

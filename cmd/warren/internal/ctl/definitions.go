@@ -38,7 +38,7 @@ func (c *call) definitionsPath() (string, error) {
 		return "", fail(exitUsage, "definitions are JSON only")
 	}
 	if c.cmd.Flags().Changed("vhost") {
-		return path("definitions", c.vhost), c.needVHost()
+		return apiclient.Path("definitions", c.vhost), c.needVHost()
 	}
 	return "definitions", nil
 }
@@ -97,7 +97,7 @@ func importDefinitions(c *call, args []string) error {
 	}
 	var report admin.ImportReport
 	route += fmt.Sprintf("?report=true&dry_run=%t", c.switched("dry-run"))
-	if err := c.send(apiclient.Request{Method: http.MethodPost, Path: route, Body: json.RawMessage(content)}, &report); err != nil {
+	if err := c.send(http.MethodPost, route, json.RawMessage(content), &report); err != nil {
 		return err
 	}
 	if c.formatter == "json" {

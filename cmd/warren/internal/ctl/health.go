@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/internal/clock"
 )
 
@@ -81,7 +82,7 @@ func (k check) run(c *call, args []string) error {
 func (c *call) nodeDetails() (node admin.Node, err error) {
 	name, err := c.nodeName()
 	if err == nil {
-		err = c.get(path("nodes", name), &node)
+		err = c.get(apiclient.Path("nodes", name), &node)
 	}
 	return node, err
 }

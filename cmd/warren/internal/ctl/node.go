@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/version"
 )
@@ -57,7 +58,7 @@ func (c *call) atNode(banner, method, collection, part string, body any) error {
 		return err
 	}
 	c.banner("%s", strings.Replace(banner, "{node}", node, 1))
-	return c.do(method, path(collection, node, part), body)
+	return c.do(method, apiclient.Path(collection, node, part), body)
 }
 
 func stopApp(c *call, _ []string) error {

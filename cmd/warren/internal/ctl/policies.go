@@ -1,8 +1,11 @@
 package ctl
 
 import (
+	"encoding/json"
 	"net/http"
 	"strconv"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 )
 
 // policyKind is policies or operator policies.
@@ -30,12 +33,12 @@ func (k policyKind) set(c *call, args []string) error {
 		return fail(exitUsage, "--priority is a whole number")
 	}
 	c.banner(`Setting %s "%s" for pattern "%s" to "%s" with priority "%d" for vhost "%s" ...`, k.word, args[0], args[1], args[2], priority, c.vhost)
-	definition, err := parseJSON(args[2])
-	if err != nil {
-		return err
+	var definition json.RawMessage
+	if err := json.Unmarshal([]byte(args[2]), &definition); err != nil {
+		return fail(exitData, "Could not parse JSON: %v", err)
 	}
 	policy := object{"pattern": args[1], "definition": definition, "priority": priority, "apply-to": c.flag("apply-to")}
-	return c.noVHost(c.do(http.MethodPut, path(k.route, c.vhost, args[0]), policy))
+	return c.noVHost(c.do(http.MethodPut, apiclient.Path(k.route, c.vhost, args[0]), policy))
 }
 
 func (k policyKind) clear(c *call, args []string) error {
@@ -43,5 +46,5 @@ func (k policyKind) clear(c *call, args []string) error {
 	if err := c.needVHost(); err != nil {
 		return err
 	}
-	return c.remove(path(k.route, c.vhost, args[0]))
+	return c.remove(apiclient.Path(k.route, c.vhost, args[0]))
 }

@@ -18,7 +18,7 @@ func queueCommands() []command {
 }
 
 func (c *call) deleteAtQueue(queue, rest string) error {
-	err := c.do(http.MethodDelete, path("queues", c.vhost, queue)+rest, nil)
+	err := c.do(http.MethodDelete, apiclient.Path("queues", c.vhost, queue)+rest, nil)
 	return orMissing(err, exitUnavailable, "no queue '%s' in vhost '%s'", queue, c.vhost)
 }
 
@@ -33,15 +33,15 @@ func deleteQueue(c *call, args []string) error {
 }
 
 func (c *call) closeAt(path, reason string) error {
-	return c.send(apiclient.Request{Method: http.MethodDelete, Path: path, Header: map[string]string{"X-Reason": printable(reason)}}, nil)
+	return c.send(http.MethodDelete, path, nil, nil, apiclient.Header{Name: "X-Reason", Value: printable(reason)})
 }
 
 func closeConnection(c *call, args []string) error {
 	c.banner("Closing connection %s, reason: %s...", args[0], args[1])
-	return orMissing(c.closeAt(path("connections", args[0]), args[1]), exitUnavailable, "no connection named '%s'", args[0])
+	return orMissing(c.closeAt(apiclient.Path("connections", args[0]), args[1]), exitUnavailable, "no connection named '%s'", args[0])
 }
 
 func closeUserConnections(c *call, args []string) error {
 	c.banner("Closing connections of user %s, reason: %s...", args[0], args[1])
-	return noUser(c.closeAt(path("connections/username", args[0]), args[1]), args[0])
+	return noUser(c.closeAt(apiclient.Path("connections/username", args[0]), args[1]), args[0])
 }

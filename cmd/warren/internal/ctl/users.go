@@ -11,10 +11,10 @@ import (
 func userCommands() []command {
 	hashed := flag{"pre-hashed-password", "", "the password is a salted hash in base64"}
 	return []command{
-		{use: "add_user USER [PASSWORD]", summary: "Create a user; a password that is left out is read from standard input", run: addUser, flags: []flag{hashed}},
-		{use: "change_password USER [PASSWORD]", summary: "Change a user's password", run: changePassword},
+		{use: "add_user USER [PASSWORD]", summary: "Create a user; a password that is left out is read from standard input", run: withPassword(addUser), flags: []flag{hashed}},
+		{use: "change_password USER [PASSWORD]", summary: "Change a user's password", run: withPassword(changePassword)},
 		{use: "clear_password USER", summary: "Leave a user without a password", run: clearPassword},
-		{use: "authenticate_user USER [PASSWORD]", summary: "Check a user's password", run: authenticateUser},
+		{use: "authenticate_user USER [PASSWORD]", summary: "Check a user's password", run: withPassword(authenticateUser)},
 		{use: "delete_user USER", summary: "Delete a user and close their connections", run: deleteUser},
 		{use: "set_user_tags USER [TAG...]", summary: "Replace a user's tags", run: setUserTags},
 		{use: "set_permissions USER CONFIGURE WRITE READ", summary: "Set a user's permissions in a virtual host", run: setPermissions},
@@ -25,49 +25,42 @@ func userCommands() []command {
 	}
 }
 
-// password takes it from standard input if it is not an argument, which other users could see.
-func (c *call) password(args []string) (string, error) {
-	if len(args) > 1 {
-		return args[1], nil
+// withPassword reads the password from standard input unless it is an argument, which
+// other users could see.
+func withPassword(run func(c *call, user, password string) error) func(*call, []string) error {
+	return func(c *call, args []string) error {
+		if len(args) > 1 {
+			return run(c, args[0], args[1])
+		}
+		lines := bufio.NewScanner(c.cmd.InOrStdin())
+		if !lines.Scan() || lines.Text() == "" {
+			return fail(exitData, "Password is not provided via argument or stdin")
+		}
+		return run(c, args[0], lines.Text())
 	}
-	lines := bufio.NewScanner(c.cmd.InOrStdin())
-	if !lines.Scan() || lines.Text() == "" {
-		return "", fail(exitData, "Password is not provided via argument or stdin")
-	}
-	return lines.Text(), nil
 }
 
-func addUser(c *call, args []string) error {
-	password, err := c.password(args)
-	if err != nil {
-		return err
-	}
-	c.banner(`Adding user "%s" ...`, args[0])
+func addUser(c *call, user, password string) error {
+	c.banner(`Adding user "%s" ...`, user)
 	field := "password"
 	if c.switched("pre-hashed-password") {
 		field = "password_hash"
 	}
-	err = c.send(apiclient.Request{
-		Method: http.MethodPut, Path: path("users", args[0]),
-		Header: map[string]string{"If-None-Match": "*"}, Body: object{field: password, "tags": []string{}},
-	}, nil)
-	if err != nil && c.needUser(args[0]) == nil {
-		return fail(exitOther, `User "%s" already exists`, args[0])
+	onlyIfNew := apiclient.Header{Name: "If-None-Match", Value: "*"}
+	err := c.send(http.MethodPut, apiclient.Path("users", user), object{field: password, "tags": []string{}}, nil, onlyIfNew)
+	if err != nil && c.needUser(user) == nil {
+		return fail(exitOther, `User "%s" already exists`, user)
 	}
 	return err
 }
 
 func (c *call) changeUser(user string, change object) error {
-	return noUser(c.do(http.MethodPatch, path("users", user), change), user)
+	return noUser(c.do(http.MethodPatch, apiclient.Path("users", user), change), user)
 }
 
-func changePassword(c *call, args []string) error {
-	password, err := c.password(args)
-	if err != nil {
-		return err
-	}
-	c.banner(`Changing password for user "%s" ...`, args[0])
-	return c.changeUser(args[0], object{"password": password})
+func changePassword(c *call, user, password string) error {
+	c.banner(`Changing password for user "%s" ...`, user)
+	return c.changeUser(user, object{"password": password})
 }
 
 func clearPassword(c *call, args []string) error {
@@ -80,13 +73,9 @@ func setUserTags(c *call, args []string) error {
 	return c.changeUser(args[0], object{"tags": args[1:]})
 }
 
-func authenticateUser(c *call, args []string) error {
-	password, err := c.password(args)
-	if err != nil {
-		return err
-	}
-	c.banner(`Authenticating user "%s" ...`, args[0])
-	if err := c.do(http.MethodPost, path("users", args[0], "authenticate"), object{"password": password}); err != nil {
+func authenticateUser(c *call, user, password string) error {
+	c.banner(`Authenticating user "%s" ...`, user)
+	if err := c.do(http.MethodPost, apiclient.Path("users", user, "authenticate"), object{"password": password}); err != nil {
 		return err
 	}
 	return c.succeed("Success")
@@ -94,7 +83,7 @@ func authenticateUser(c *call, args []string) error {
 
 func deleteUser(c *call, args []string) error {
 	c.banner(`Deleting user "%s" ...`, args[0])
-	return c.remove(path("users", args[0]))
+	return c.remove(apiclient.Path("users", args[0]))
 }
 
 func (c *call) needUserAndVHost(user string) error {
@@ -108,7 +97,7 @@ func (c *call) permit(kind, user string, patterns object) error {
 	if err := c.needUserAndVHost(user); err != nil {
 		return err
 	}
-	return c.do(http.MethodPut, path(kind, c.vhost, user), patterns)
+	return c.do(http.MethodPut, apiclient.Path(kind, c.vhost, user), patterns)
 }
 
 func setPermissions(c *call, args []string) error {
@@ -141,7 +130,7 @@ func (c *call) clear(kind string, args []string) error {
 	if err := c.needUserAndVHost(args[0]); err != nil {
 		return err
 	}
-	return c.remove(path(path(kind, c.vhost), args...))
+	return c.remove(apiclient.Path(apiclient.Path(kind, c.vhost), args...))
 }
 
 func clearPermissions(c *call, args []string) error {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 )
 
 func vhostCommands() []command {
@@ -24,7 +26,7 @@ func vhostCommands() []command {
 
 func addVHost(c *call, args []string) error {
 	c.banner(`Adding vhost "%s" ...`, args[0])
-	if err := c.get(path("vhosts", args[0]), nil); !refusedWith(err, http.StatusNotFound) {
+	if err := c.get(apiclient.Path("vhosts", args[0]), nil); !apiclient.IsNotFound(err) {
 		return err
 	}
 	body := object{}
@@ -33,23 +35,23 @@ func addVHost(c *call, args []string) error {
 			body[strings.ReplaceAll(name, "-", "_")] = value
 		}
 	}
-	return c.do(http.MethodPut, path("vhosts", args[0]), body)
+	return c.do(http.MethodPut, apiclient.Path("vhosts", args[0]), body)
 }
 
 func deleteVHost(c *call, args []string) error {
 	c.vhost = args[0]
 	c.banner(`Deleting vhost "%s" ...`, c.vhost)
-	return c.noVHost(c.do(http.MethodDelete, path("vhosts", c.vhost), nil))
+	return c.noVHost(c.do(http.MethodDelete, apiclient.Path("vhosts", c.vhost), nil))
 }
 
 func setVHostLimits(c *call, args []string) error {
 	c.banner(`Setting vhost limits to "%s" for vhost "%s" ...`, args[0], c.vhost)
-	return c.noVHost(c.setLimits(path("vhost-limits", c.vhost), args[0]))
+	return c.noVHost(c.setLimits(apiclient.Path("vhost-limits", c.vhost), args[0]))
 }
 
 func setUserLimits(c *call, args []string) error {
 	c.banner(`Setting user limits to "%s" for user "%s" ...`, args[1], args[0])
-	return noUser(c.setLimits(path("user-limits", args[0]), args[1]), args[0])
+	return noUser(c.setLimits(apiclient.Path("user-limits", args[0]), args[1]), args[0])
 }
 
 func (c *call) setLimits(owner, text string) error {
@@ -58,7 +60,7 @@ func (c *call) setLimits(owner, text string) error {
 		return fail(exitData, `limits look like {"max-connections": 100}`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
-		if err := c.do(http.MethodPut, path(owner, name), object{"value": limits[name]}); err != nil {
+		if err := c.do(http.MethodPut, apiclient.Path(owner, name), object{"value": limits[name]}); err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,7 @@ func (c *copier) readOverAMQP(ctx context.Context, s *source) error {
 // boundsOverAMQP returns the first offset of a stream and the one after its last. AMQP has no
 // way to ask, so it reads both ends, and holds them against the source's count.
 func (c *copier) boundsOverAMQP(ctx context.Context, s *source) (first, end uint64, err error) {
-	if err := cmp.Or(c.awaitCounts(ctx), count(s, c.queue)); err != nil {
+	if err := cmp.Or(c.awaitCounts(ctx, c.touched), count(s, c.queue)); err != nil {
 		return 0, 0, err
 	}
 	wait := firstMessageTime

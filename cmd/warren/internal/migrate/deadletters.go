@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"time"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/exchange"
 )
 
@@ -99,7 +99,7 @@ func (r *route) queueKeeps(ctx context.Context, name string) (bool, error) {
 		return false, nil // RabbitMQ drops a dead letter that would return to its queue.
 	}
 	rules, err := r.rulesOf(ctx, queueName{Name: name, VHost: r.from.VHost})
-	if isNotFound(err) {
+	if apiclient.IsNotFound(err) {
 		return false, nil
 	}
 	brief := rules.below("message-ttl", shortestKeep.Milliseconds()) || rules.below("expires", shortestKeep.Milliseconds())
@@ -119,8 +119,8 @@ func (r *route) exchangeKeeps(ctx context.Context, name string) (bool, error) {
 		Arguments    settings
 	}
 	var bindings []sourceBinding
-	path := "exchanges/" + url.PathEscape(r.from.VHost) + "/" + url.PathEscape(name)
-	if err := r.fetch(ctx, path+"?disable_stats=true", &x); isNotFound(err) {
+	path := apiclient.Path("exchanges", r.from.VHost, name)
+	if err := r.fetch(ctx, path+"?disable_stats=true", &x); apiclient.IsNotFound(err) {
 		return false, nil
 	} else if err := cmp.Or(err, r.fetch(ctx, path+"/bindings/source", &bindings)); err != nil {
 		return false, err
@@ -146,7 +146,7 @@ func (r *route) exchangeKeeps(ctx context.Context, name string) (bool, error) {
 	}
 	var policy sourcePolicy
 	if x.Policy != "" {
-		if err := r.fetch(ctx, policyPath(r.from.VHost, x.Policy), &policy); err != nil {
+		if err := r.fetch(ctx, apiclient.Path("policies", r.from.VHost, x.Policy), &policy); err != nil {
 			return false, err
 		}
 	}

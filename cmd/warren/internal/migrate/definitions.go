@@ -50,7 +50,7 @@ func (x sourceExchange) String() string {
 // password of any user of Warren's who has a namesake there, such as guest.
 func (m *migration) checkLogin(ctx context.Context) error {
 	err := m.target.Do(ctx, http.MethodGet, "whoami", nil, nil)
-	if refused, ok := errors.AsType[*apiclient.Refusal](err); ok && refused.Status == http.StatusUnauthorized {
+	if apiclient.RefusedWith(err, http.StatusUnauthorized) {
 		if other := m.target.As(m.login); other.Do(ctx, http.MethodGet, "whoami", nil, nil) == nil {
 			m.say("Warren refuses the login that it was given, and takes the source's: going on as %q.", m.login.Username())
 			m.target, err = other, nil
@@ -78,8 +78,8 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	importing, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var report admin.MigrationReport
-	err = m.target.Upload(importing, fmt.Sprintf("migration?dry_run=%t&older_nack_rule=%t", m.DryRun, o.olderThan43()), bytes.NewReader(file), &report)
-	if isNotFound(err) {
+	err = m.target.Upload(importing, fmt.Sprintf("migration?dry_run=%t&older_nack_rule=%t", m.dryRun, o.olderThan43()), bytes.NewReader(file), &report)
+	if apiclient.IsNotFound(err) {
 		return errors.New("the target is not a Warren of this release; upgrade it first")
 	} else if err != nil {
 		return fmt.Errorf("importing the definitions: %w", err)
@@ -88,12 +88,16 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	for _, section := range slices.Sorted(maps.Keys(report.Counts)) {
 		counts = append(counts, fmt.Sprintf("%s %d", section, report.Counts[section]))
 	}
-	m.say("%s: %s.", m.tense("Copied the definitions", "Would copy the definitions"), strings.Join(counts, ", "))
+	verb := "Copied"
+	if m.dryRun {
+		verb = "Would copy"
+	}
+	m.say("%s the definitions: %s.", verb, strings.Join(counts, ", "))
 	for _, note := range report.Notes {
 		m.say("Note: %s.", printable(note))
 	}
 	m.warn(report.Warnings)
-	if m.DryRun || !m.Messages {
+	if m.dryRun || !m.withMessages {
 		return nil
 	}
 	return m.checkLogin(ctx)
@@ -149,7 +153,7 @@ func (m *migration) warn(unsupported []string) {
 	}
 	for _, x := range m.exchanges {
 		switch {
-		case x.Type == exchange.Delayed && m.Messages:
+		case x.Type == exchange.Delayed && m.withMessages:
 			unsupported = append(unsupported, fmt.Sprintf("messages waiting in %s cannot be read; run again once they are due", x))
 		case x.Type == exchange.ConsistentHash || x.Type == exchange.ModulusHash:
 			m.say("Warning: %s hashes in another way in Warren, so keys will change queue. Where their order matters, let its queues run empty before the publishers move.", x)

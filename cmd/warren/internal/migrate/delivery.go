@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp"
@@ -53,10 +54,7 @@ func (d *delivery) counts() (acquired, failed uint32) {
 // that was by the delivery limit. Any other was by a rule that drops the message anyway.
 func (d *delivery) revive() (overLimit bool, err error) {
 	header, _ := d.properties.Headers().Get(deathHeader)
-	var deaths []amqp.Value
-	for death := range header.Items() {
-		deaths = append(deaths, death)
-	}
+	deaths := slices.Collect(header.Items())
 	if len(deaths) == 0 {
 		return true, nil // Somebody has published it there.
 	}

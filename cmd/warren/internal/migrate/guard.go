@@ -26,7 +26,7 @@ func (v *mover) drainGuarded(ctx context.Context) error {
 		}
 	}
 	if q.Ready > 0 && q.isQuorum() && v.roundSize(1) > 0 {
-		if err := v.guard(ctx); err != nil && !v.Unguarded {
+		if err := v.guard(ctx); err != nil && !v.unguarded {
 			return unguarded(err)
 		}
 	}
@@ -34,12 +34,7 @@ func (v *mover) drainGuarded(ctx context.Context) error {
 	if err := v.drain(ctx, q); err != nil || q.rescue == nil || v.gaveBack {
 		return err
 	}
-	if inherited {
-		if err := v.awaitEarlierRun(ctx); err != nil {
-			return err
-		}
-	}
-	return v.endRescue(ctx)
+	return v.endRescue(ctx, inherited)
 }
 
 func unguarded(why error) error {
@@ -54,7 +49,7 @@ func (v *mover) guard(ctx context.Context) error {
 	case err != nil || !rules.hasDeliveryLimit() || rules.Policy == rescueOf(q.queueName).Name:
 		return err
 	case deadLetters:
-		if err := v.checkDeadLetters(ctx, q.queueName, &rules); err != nil || v.receipt.RoomBytes == math.MaxInt64 || v.Unguarded {
+		if err := v.checkDeadLetters(ctx, q.queueName, &rules); err != nil || v.receipt.RoomBytes == math.MaxInt64 || v.unguarded {
 			return err
 		}
 		return v.checkAllFit(ctx)
@@ -90,7 +85,7 @@ func (m *migration) foretellGuard(ctx context.Context, q *sourceQueue) {
 	if _, deadLetters := rules.text("dead-letter-exchange"); deadLetters && rules.hasDeliveryLimit() {
 		err = m.checkDeadLetters(ctx, q.queueName, &rules)
 	}
-	if err != nil && !m.Unguarded && ctx.Err() == nil {
+	if err != nil && !m.unguarded && ctx.Err() == nil {
 		m.say("Warning: %s would not be moved: %s.", q, printable(unguarded(err).Error()))
 	}
 }
@@ -102,19 +97,18 @@ func (v *mover) takeOverRescue(ctx context.Context) (err error) {
 	} else if !v.outdated {
 		return v.drain(ctx, v.queue.rescue)
 	}
-	if err := v.awaitEarlierRun(ctx); err != nil {
-		return err
+	return v.endRescue(ctx, true)
+}
+
+// endRescue empties and removes the rescue queue. If that is inherited from a killed run, the
+// source first gets time to take back what that run was holding. Its connection had ended
+// when this run got the lock.
+func (v *mover) endRescue(ctx context.Context, inherited bool) (err error) {
+	if inherited {
+		if err := v.awaitCounts(ctx, v.source.lockedAt); err != nil {
+			return err
+		}
 	}
-	return v.endRescue(ctx)
-}
-
-// awaitEarlierRun gives the source time to take back what a killed run was holding. That
-// run's connection had ended when this one got the lock.
-func (v *mover) awaitEarlierRun(ctx context.Context) error {
-	return v.awaitSource(ctx, v.source.lockedAt)
-}
-
-func (v *mover) endRescue(ctx context.Context) (err error) {
 	rescue := v.queue.rescue
 	if err := v.restorePolicy(ctx, rescue); err != nil {
 		return err

@@ -37,10 +37,8 @@ func (s *source) lock(ctx context.Context) error {
 			s.noLock = err
 		case time.Now().After(deadline):
 			return errOtherRun
-		default:
-			if !clock.Sleep(ctx, lockPoll) {
-				return ctx.Err()
-			}
+		case !clock.Sleep(ctx, lockPoll):
+			return ctx.Err()
 		}
 	}
 	return nil

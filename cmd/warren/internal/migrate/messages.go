@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 )
 
 // queueName names a queue, here or there.
@@ -18,9 +20,7 @@ type queueName struct{ Name, VHost string }
 
 func (q queueName) String() string { return fmt.Sprintf("%q in vhost %q", q.Name, q.VHost) }
 
-func (q queueName) path() string {
-	return "queues/" + url.PathEscape(q.VHost) + "/" + url.PathEscape(q.Name)
-}
+func (q queueName) path() string { return apiclient.Path("queues", q.VHost, q.Name) }
 
 // listedQueue is a queue as the source's API lists it. RabbitMQ's counts of a quorum queue
 // or a stream are up to countsAge old.
@@ -92,7 +92,7 @@ func (m *migration) carryMessages(ctx context.Context) error {
 		return err
 	}
 	var id struct{ Value string }
-	if err := m.fetch(ctx, "global-parameters/internal_cluster_id", &id); err != nil && !isNotFound(err) {
+	if err := m.fetch(ctx, "global-parameters/internal_cluster_id", &id); err != nil && !apiclient.IsNotFound(err) {
 		return err
 	}
 	m.clusterID = id.Value
@@ -101,7 +101,7 @@ func (m *migration) carryMessages(ctx context.Context) error {
 	for _, q := range queues {
 		m.total += q.Ready
 	}
-	if m.DryRun {
+	if m.dryRun {
 		m.visit(ctx, queues, func(_ *source, q *sourceQueue) error { return m.foretell(ctx, q) })
 		return cmp.Or(ctx.Err(), m.reportFailures(queues))
 	}
@@ -209,8 +209,8 @@ func (m *migration) foretell(ctx context.Context, q *sourceQueue) error {
 	case q.AutoDelete:
 		m.say("Warning: %s is auto-delete, so it goes with its messages when its last consumer stops. Move them before you stop its consumers.", q)
 	}
-	if held := q.unreachable(); held != "" {
-		m.say("Note: %s has messages that cannot be moved now: %s.", q, held)
+	if held := q.unreachable(); len(held) > 0 && !q.isStream() {
+		m.say("Note: %s has messages that cannot be moved now: %s.", q, strings.Join(held, ", "))
 	}
 	return nil
 }

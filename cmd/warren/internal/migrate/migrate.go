@@ -10,17 +10,20 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
+
+	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
@@ -31,16 +34,15 @@ const (
 	maxAnswerBytes = 256 << 20
 )
 
-// Options say what to migrate.
-type Options struct {
-	From, FromAMQP, FromStream  string
-	Messages, DryRun, Unguarded bool
-	To                          apiclient.Target
-	Out, Progress               io.Writer
+// options are the command's flags.
+type options struct {
+	fromAPI, fromAMQP, fromStream   string
+	withMessages, dryRun, unguarded bool
+	to                              apiclient.Target
 }
 
 type migration struct {
-	Options
+	options
 	from, target *apiclient.Client
 	amqp         *url.URL
 	stream       *url.URL      // Nil if streams are read over AMQP.
@@ -54,22 +56,50 @@ type migration struct {
 	touched  time.Time
 	renewing sync.WaitGroup
 
+	out            io.Writer
 	bar            *progress.Bar
 	carried, total int64
 	outErr         error
 }
 
-// Run does one migration, and says what it does on Out.
-func Run(ctx context.Context, o Options) (err error) {
-	m := &migration{Options: o, bar: progress.New(o.Progress, "messages"), touched: time.Now()}
+// Command returns `warren migrate`.
+func Command() *cobra.Command {
+	m := new(migration)
+	cmd := &cobra.Command{
+		Use:   "migrate --from URL [--from-amqp URL --messages]",
+		Short: "Copy a live RabbitMQ's definitions, and move its messages",
+		Long: "Copy a live RabbitMQ's definitions, users included, to a running Warren. With --messages,\n" +
+			"also move the messages of its queues, and copy those of its streams.\n\n" +
+			"A message is acked at the source only once Warren has stored it, so a run can be\n" +
+			"interrupted and repeated. It exits with 1 while the source still has messages.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			m.fromAPI, m.fromAMQP = cmp.Or(m.fromAPI, os.Getenv("WARREN_MIGRATE_FROM")), cmp.Or(m.fromAMQP, os.Getenv("WARREN_MIGRATE_FROM_AMQP"))
+			m.fromStream = cmp.Or(m.fromStream, os.Getenv("WARREN_MIGRATE_FROM_STREAM"))
+			m.out, m.bar, m.touched = cmd.OutOrStdout(), progress.New(cmd.ErrOrStderr(), "messages"), time.Now()
+			return m.run(cmd.Context())
+		},
+	}
+	m.to.AddFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&m.fromAPI, "from", "", "the source's management address, as `http://USER:PASSWORD@HOST:15672` (default $WARREN_MIGRATE_FROM)")
+	flags.StringVar(&m.fromAMQP, "from-amqp", "", "the source's AMQP address, as `amqp://[USER:PASSWORD@]HOST:5672` (default $WARREN_MIGRATE_FROM_AMQP)")
+	flags.StringVar(&m.fromStream, "from-stream", "", "the source's stream address, as `rabbitmq-stream://[USER:PASSWORD@]HOST:5552`, or off (default $WARREN_MIGRATE_FROM_STREAM, or the port that the source names, on the host of --from-amqp)")
+	flags.BoolVar(&m.withMessages, "messages", false, "move messages too, which takes them out of the source's queues")
+	flags.BoolVar(&m.unguarded, "unguarded", false, "also move a quorum queue that could drop a message for its delivery limit if this run is cut off")
+	flags.BoolVar(&m.dryRun, "dry-run", false, "change nothing, and list what Warren does not support")
+	return cmd
+}
+
+func (m *migration) run(ctx context.Context) (err error) {
 	defer m.bar.Clear()
 	if err := m.connect(); err != nil {
 		return err
 	}
-	if err = m.copyDefinitions(ctx); err == nil && o.Messages {
+	if err = m.copyDefinitions(ctx); err == nil && m.withMessages {
 		err = m.carryMessages(ctx)
 	}
-	if err == nil && o.DryRun {
+	if err == nil && m.dryRun {
 		m.say("This was a dry run: nothing was changed.")
 	}
 	return errors.Join(err, m.outErr)
@@ -77,31 +107,30 @@ func Run(ctx context.Context, o Options) (err error) {
 
 func (m *migration) say(format string, args ...any) {
 	m.bar.Clear()
-	if _, err := fmt.Fprintf(m.Out, format+"\n", args...); err != nil {
+	if _, err := fmt.Fprintf(m.out, format+"\n", args...); err != nil {
 		m.outErr = err
 	}
 }
 
 func (m *migration) connect() (err error) {
-	u, err := url.Parse(m.From)
-	if err == nil && m.From != "" {
+	u, err := url.Parse(m.fromAPI)
+	if err == nil && m.fromAPI != "" {
 		m.login = u.User
-		m.from, err = apiclient.Target{URL: m.From}.Connect()
+		m.from, err = apiclient.Target{URL: m.fromAPI}.Connect()
 	}
 	if err != nil || m.login == nil {
 		return errors.New("--from must look like http://USER:PASSWORD@HOST:15672")
 	}
-	if m.Messages {
-		if m.amqp, err = parseAMQP(m.FromAMQP); err != nil {
-			return err
-		} else if m.amqp.User == nil {
-			m.amqp.User = m.login
+	if m.withMessages {
+		if m.amqp = parseAddress(m.fromAMQP, m.login, "amqp", "amqps"); m.amqp == nil {
+			return errors.New("--from-amqp must look like amqp://USER:PASSWORD@HOST:5672")
 		}
-		if m.stream, err = parseStream(m.FromStream, m.amqp.User); err != nil {
-			return err
+		m.stream = parseAddress(m.fromStream, m.amqp.User, plainStreamScheme, secureStreamScheme)
+		if m.stream == nil && m.fromStream != "" && m.fromStream != "off" {
+			return errors.New("--from-stream must look like rabbitmq-stream://USER:PASSWORD@HOST:5552, or be off")
 		}
 	}
-	m.target, err = m.To.Connect()
+	m.target, err = m.to.Connect()
 	return err
 }
 
@@ -122,18 +151,6 @@ func (m *migration) fetch(ctx context.Context, path string, into any) error {
 // interrupted reports whether an error only says that the run was told to stop.
 func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
-}
-
-func isNotFound(err error) bool {
-	refused, ok := errors.AsType[*apiclient.Refusal](err)
-	return ok && refused.Status == http.StatusNotFound
-}
-
-func (m *migration) tense(done, would string) string {
-	if m.DryRun {
-		return would
-	}
-	return done
 }
 
 // printable keeps the control characters of a name from the terminal.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/clock"
 )
@@ -17,14 +17,11 @@ import (
 // default it does so every five seconds.
 const countsAge = 5500 * time.Millisecond
 
-// awaitCounts returns once the source's counts are newer than all that the run has done.
-func (m *migration) awaitCounts(ctx context.Context) error { return m.awaitSource(ctx, m.touched) }
-
-func (m *migration) awaitSource(ctx context.Context, since time.Time) error {
-	if m.overview.isWarren() {
-		return ctx.Err()
+// awaitCounts returns once the source's counts are newer than a moment. Warren's always are.
+func (m *migration) awaitCounts(ctx context.Context, since time.Time) error {
+	if !m.overview.isWarren() {
+		clock.Sleep(ctx, time.Until(since.Add(countsAge)))
 	}
-	clock.Sleep(ctx, time.Until(since.Add(countsAge)))
 	return ctx.Err()
 }
 
@@ -46,7 +43,7 @@ func (m *migration) reportFailures(queues []*sourceQueue) error {
 // has not. It also removes the rescue queues that are no longer needed.
 func (m *migration) reportRemainder(ctx context.Context, before []*sourceQueue) (err error) {
 	if slices.ContainsFunc(before, (*sourceQueue).isQuorum) {
-		err = m.awaitCounts(ctx)
+		err = m.awaitCounts(ctx, m.touched)
 	}
 	if err != nil || ctx.Err() != nil {
 		return err
@@ -78,7 +75,7 @@ func (m *migration) reportRemainder(ctx context.Context, before []*sourceQueue) 
 		var stats struct {
 			Delayed int64 `json:"messages_delayed"`
 		}
-		if err = errors.Join(err, m.fetch(ctx, "exchanges/"+url.PathEscape(x.VHost)+"/"+url.PathEscape(x.Name), &stats)); stats.Delayed > 0 {
+		if err = errors.Join(err, m.fetch(ctx, apiclient.Path("exchanges", x.VHost, x.Name), &stats)); stats.Delayed > 0 {
 			places++
 			m.say("Remaining: %s: %d not yet due.", x, stats.Delayed)
 		}
@@ -116,53 +113,47 @@ func (m *migration) removeRescues(ctx context.Context, queues []*sourceQueue, ea
 	return failures
 }
 
-// unreachable describes the messages of a queue that no consumer can get now, or returns "".
-func (q *sourceQueue) unreachable() string {
-	var parts []string
+// unreachable describes the messages of a queue that no consumer can get now.
+func (q *sourceQueue) unreachable() (parts []string) {
 	if q.Unacked > 0 {
 		parts = append(parts, fmt.Sprintf("%d held by consumers", q.Unacked))
 	}
 	if pending := max(q.Total-q.Ready-q.Unacked, q.DeadLetters); pending > 0 {
 		parts = append(parts, fmt.Sprintf("%d waiting to be dead-lettered or retried", pending))
 	}
-	if q.isStream() {
-		return ""
-	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 // remainder describes what a queue still has, or returns "". was is the same queue as the
 // run left it, or nil if it is new.
 func (q *sourceQueue) remainder(was *sourceQueue) string {
-	var parts []string
-	switch {
-	case q.isStream() && was == nil:
-		return "it was created during the run"
-	case q.isStream() && was.growing:
-		return "it is still being written to"
-	case q.isStream() && q.problem != nil:
-		return "its end cannot be read: " + q.problem.Error()
-	case was != nil && was.full:
-		parts = append(parts, "its limit in Warren leaves no room for more")
-	}
+	const noRoom = "its limit in Warren leaves no room for more"
 	if q.isStream() {
-		return strings.Join(parts, "")
+		switch {
+		case was == nil:
+			return "it was created during the run"
+		case was.growing:
+			return "it is still being written to"
+		case q.problem != nil:
+			return "its end cannot be read: " + q.problem.Error()
+		case was.full:
+			return noRoom
+		}
+		return ""
 	}
-	said := len(parts)
+	var parts []string
 	if q.problem != nil {
 		parts = append(parts, "it cannot be counted: "+q.problem.Error())
 	}
 	if q.Ready > 0 {
 		parts = append(parts, fmt.Sprintf("%d ready", q.Ready))
 	}
-	if unreachable := q.unreachable(); unreachable != "" {
-		parts = append(parts, unreachable)
-	}
+	parts = append(parts, q.unreachable()...)
 	if q.rescue != nil && q.rescue.Total > 0 {
 		parts = append(parts, fmt.Sprintf("%d in its rescue queue %q", q.rescue.Total, q.rescue.Name))
 	}
-	if len(parts) == said {
-		return ""
+	if len(parts) > 0 && was != nil && was.full {
+		parts = slices.Insert(parts, 0, noRoom)
 	}
 	return strings.Join(parts, ", ")
 }

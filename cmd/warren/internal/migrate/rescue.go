@@ -9,12 +9,12 @@ import (
 	"maps"
 	"math"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 )
 
 // A quorum queue counts every message that a killed run was holding as a failed delivery,
@@ -60,12 +60,8 @@ type sourcePolicy struct {
 	Definition settings `json:"definition"`
 }
 
-func policyPath(vhost, name string) string {
-	return "policies/" + url.PathEscape(vhost) + "/" + url.PathEscape(name)
-}
-
 func shieldPaths(rescue queueName) (user, operator string) {
-	user = policyPath(rescue.VHost, rescue.Name+shieldSuffix)
+	user = apiclient.Path("policies", rescue.VHost, rescue.Name+shieldSuffix)
 	return user, "operator-" + user
 }
 
@@ -74,7 +70,7 @@ func only(name string) string { return "^" + regexp.QuoteMeta(name) + `\z` }
 
 // userPolicies returns those of a virtual host that no run has made, and a digest of them.
 func (m *migration) userPolicies(ctx context.Context, vhost string) (policies []sourcePolicy, digest string, err error) {
-	if err := m.fetch(ctx, "policies/"+url.PathEscape(vhost), &policies); err != nil {
+	if err := m.fetch(ctx, apiclient.Path("policies", vhost), &policies); err != nil {
 		return nil, "", err
 	}
 	policies = slices.DeleteFunc(policies, func(p sourcePolicy) bool { return isRescue(p.Name) })
@@ -87,7 +83,7 @@ func (m *migration) userPolicies(ctx context.Context, vhost string) (policies []
 func (m *migration) findRescue(ctx context.Context, q *sourceQueue) error {
 	rescue := rescueOf(q.queueName)
 	rules, err := m.rulesOf(ctx, rescue)
-	if isNotFound(err) {
+	if apiclient.IsNotFound(err) {
 		q.rescue = nil
 		return nil
 	} else if err == nil {
@@ -137,7 +133,7 @@ func (m *migration) addRescue(ctx context.Context, q *sourceQueue, displaced str
 	// An expiry that the user has since lifted would delete messages without dead-lettering them.
 	delete(own.Definition, "expires")
 	own.Definition["dead-letter-exchange"], own.Definition["dead-letter-routing-key"] = []byte(`""`), fmt.Appendf(nil, "%q", rescue.Name)
-	if err := m.from.Do(ctx, http.MethodPut, policyPath(q.VHost, own.Name), own, nil); err != nil {
+	if err := m.from.Do(ctx, http.MethodPut, apiclient.Path("policies", q.VHost, own.Name), own, nil); err != nil {
 		return fmt.Errorf("setting its rescue policy: %w", err)
 	}
 	rules, err := m.rulesOf(ctx, q.queueName)
@@ -168,7 +164,7 @@ func (m *migration) shield(ctx context.Context, rescue queueName) error {
 
 func (m *migration) remove(ctx context.Context, paths ...string) error {
 	for _, path := range paths {
-		if err := m.from.Do(context.WithoutCancel(ctx), http.MethodDelete, path, nil, nil); err != nil && !isNotFound(err) {
+		if err := m.from.Do(context.WithoutCancel(ctx), http.MethodDelete, path, nil, nil); err != nil && !apiclient.IsNotFound(err) {
 			return fmt.Errorf("removing the source's %s: %w", path, err)
 		}
 	}
@@ -177,7 +173,7 @@ func (m *migration) remove(ctx context.Context, paths ...string) error {
 
 // restorePolicy gives a queue its own policy back, once no run holds messages of it.
 func (m *migration) restorePolicy(ctx context.Context, rescue *sourceQueue) error {
-	err := m.remove(ctx, policyPath(rescue.VHost, rescue.Name))
+	err := m.remove(ctx, apiclient.Path("policies", rescue.VHost, rescue.Name))
 	rescue.detached = err == nil
 	return err
 }
@@ -213,8 +209,8 @@ func (m *migration) removeShields(ctx context.Context, rescue queueName) error {
 func (m *migration) removeStrayPolicies(ctx context.Context) error {
 	for _, rescue := range m.leftovers {
 		_, err := m.rulesOf(ctx, rescue)
-		if isNotFound(err) {
-			err = cmp.Or(m.remove(ctx, policyPath(rescue.VHost, rescue.Name)), m.removeShields(ctx, rescue))
+		if apiclient.IsNotFound(err) {
+			err = cmp.Or(m.remove(ctx, apiclient.Path("policies", rescue.VHost, rescue.Name)), m.removeShields(ctx, rescue))
 		}
 		if err != nil {
 			return err

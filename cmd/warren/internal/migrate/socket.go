@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"slices"
 	"time"
 )
 
@@ -18,6 +19,17 @@ const (
 )
 
 var errSilent = errors.New("the source has stopped sending")
+
+// parseAddress returns nil unless the address has a host and one of the schemes. The parser's
+// own error would repeat the password. login stands in if the address has none.
+func parseAddress(address string, login *url.Userinfo, schemes ...string) *url.URL {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || !slices.Contains(schemes, u.Scheme) {
+		return nil
+	}
+	u.User = cmp.Or(u.User, login)
+	return u
+}
 
 // openSocket connects to an address, whose port is the usual one unless it gives its own.
 func openSocket(ctx context.Context, u *url.URL, secure bool, plainPort, securePort string) (net.Conn, error) {

@@ -38,15 +38,6 @@ type source struct {
 	beating     sync.WaitGroup
 }
 
-func parseAMQP(address string) (*url.URL, error) {
-	// The parser's own error would repeat the password.
-	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.Scheme != "amqp" && u.Scheme != "amqps" {
-		return nil, errors.New("--from-amqp must look like amqp://USER:PASSWORD@HOST:5672")
-	}
-	return u, nil
-}
-
 func dial(ctx context.Context, u *url.URL, vhost string) (*source, error) {
 	conn, err := openSocket(ctx, u, u.Scheme == "amqps", "5672", "5671")
 	if err != nil {

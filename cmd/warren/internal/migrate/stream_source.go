@@ -21,7 +21,6 @@ import (
 const (
 	plainStreamScheme  = "rabbitmq-stream"
 	secureStreamScheme = "rabbitmq-stream+tls"
-	streamOff          = "off"
 
 	// maxStreamFrame bounds a chunk, which RabbitMQ sends whole whatever was agreed.
 	maxStreamFrame = maxMessage + 1<<20
@@ -49,25 +48,12 @@ func (r streamRefusal) Error() string {
 	}[streamwire.Code(r)], fmt.Sprintf("code %#02x", uint16(r)))
 }
 
-// parseStream returns nil if no address is given.
-func parseStream(address string, login *url.Userinfo) (*url.URL, error) {
-	if address == "" || address == streamOff {
-		return nil, nil
-	}
-	u, err := url.Parse(address) // Its error would repeat the password.
-	if err != nil || u.Hostname() == "" || u.Scheme != plainStreamScheme && u.Scheme != secureStreamScheme {
-		return nil, errors.New("--from-stream must look like rabbitmq-stream://USER:PASSWORD@HOST:5552, or be off")
-	}
-	u.User = cmp.Or(u.User, login)
-	return u, nil
-}
-
 // findStreamPort takes the source's word for its stream port, unless one was given. It
 // never sends in plain text a password that goes to AMQP over TLS.
 func (m *migration) findStreamPort() {
 	for _, l := range m.overview.Listeners {
 		scheme := map[string]string{"stream": plainStreamScheme, "stream/ssl": secureStreamScheme}[l.Protocol]
-		if m.FromStream == "" && m.stream == nil && scheme != "" && (scheme == secureStreamScheme) == (m.amqp.Scheme == "amqps") {
+		if m.fromStream == "" && m.stream == nil && scheme != "" && (scheme == secureStreamScheme) == (m.amqp.Scheme == "amqps") {
 			m.stream = &url.URL{Scheme: scheme, User: m.amqp.User, Host: net.JoinHostPort(m.amqp.Hostname(), strconv.Itoa(l.Port))}
 		}
 	}
@@ -88,7 +74,7 @@ func (m *migration) dialStream(ctx context.Context, u *url.URL, vhost string) (*
 func request(key streamwire.Key) streamwire.Frame { return streamwire.NewFrame(key).U32(correlationID) }
 
 func (s *streamSource) handshake(user *url.Userinfo, vhost string, source *overview) error {
-	answer, err := s.call(streamwire.KeyPeerProperties, request(streamwire.KeyPeerProperties).Properties("connection_name", "warren migrate"))
+	answer, err := s.call(request(streamwire.KeyPeerProperties).Properties("connection_name", "warren migrate"))
 	if err != nil {
 		return err
 	}
@@ -96,12 +82,12 @@ func (s *streamSource) handshake(user *url.Userinfo, vhost string, source *overv
 	if isWarren := answer.Properties()["warren_version"] != ""; isWarren != source.isWarren() {
 		return errors.New("that is another broker than the source; name the source's stream port with --from-stream")
 	}
-	if _, err := s.call(streamwire.KeySaslHandshake, request(streamwire.KeySaslHandshake)); err != nil {
+	if _, err := s.call(request(streamwire.KeySaslHandshake)); err != nil {
 		return err
 	}
 	password, _ := user.Password()
 	plain := "\x00" + user.Username() + "\x00" + password
-	if _, err := s.call(streamwire.KeySaslAuthenticate, append(request(streamwire.KeySaslAuthenticate).Text("PLAIN").Count(len(plain)), plain...)); err != nil {
+	if _, err := s.call(append(request(streamwire.KeySaslAuthenticate).Text("PLAIN").Count(len(plain)), plain...)); err != nil {
 		return err
 	}
 	tune, err := s.expect(streamwire.KeyTune)
@@ -112,13 +98,13 @@ func (s *streamSource) handshake(user *url.Userinfo, vhost string, source *overv
 	if err := s.write(streamwire.NewFrame(streamwire.KeyTune | streamwire.ResponseBit).U32(tune.U32()).U32(0).Sealed()); err != nil {
 		return err
 	}
-	_, err = s.call(streamwire.KeyOpen, request(streamwire.KeyOpen).Text(vhost))
+	_, err = s.call(request(streamwire.KeyOpen).Text(vhost))
 	return err
 }
 
 func (s *streamSource) close() {
 	// Only a courtesy, which keeps a warning out of the source's log.
-	_, _ = s.call(streamwire.KeyClose, request(streamwire.KeyClose).Code(streamwire.CodeOK).Text("done"))
+	_, _ = s.call(request(streamwire.KeyClose).Code(streamwire.CodeOK).Text("done"))
 	_ = s.conn.Close()
 }
 
@@ -139,7 +125,7 @@ func (s *streamSource) idle(wait time.Duration) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// frame returns the next frame, in memory of its own.
+// frame returns the next frame, in memory of its own. It keeps a delivered chunk for nextChunk.
 func (s *streamSource) frame() (streamwire.Key, *streamwire.Fields, error) {
 	var content bytes.Buffer
 	// Memory grows with what arrives, and the deadline moves on with it.
@@ -170,44 +156,36 @@ func (s *streamSource) frame() (streamwire.Key, *streamwire.Fields, error) {
 		return 0, nil, errors.New("the source closed the connection: " + f.Text())
 	case streamwire.KeyMetadataUpdate:
 		return 0, nil, errors.New("the stream was deleted, or is no longer available on that node")
+	case streamwire.KeyDeliver:
+		f.U8() // The subscription.
+		chunk, err := f.Chunk()
+		if err != nil {
+			return 0, nil, err
+		}
+		s.chunks = append(s.chunks, chunk) // The credit bounds them.
 	}
 	return key, f, nil
 }
 
 func (s *streamSource) expect(wanted streamwire.Key) (*streamwire.Fields, error) {
 	for {
-		key, f, err := s.frame()
-		if err != nil || key == wanted {
+		if key, f, err := s.frame(); err != nil || key == wanted {
 			return f, err
 		}
-		if err := s.keepChunk(key, f); err != nil {
-			return nil, err
-		}
 	}
 }
 
-func (s *streamSource) keepChunk(key streamwire.Key, f *streamwire.Fields) error {
-	if key != streamwire.KeyDeliver {
-		return nil
-	}
-	f.U8()
-	chunk, err := f.Chunk()
-	if err == nil {
-		s.chunks = append(s.chunks, chunk) // The credit bounds them.
-	}
-	return err
-}
-
-// call returns what follows the code of a successful answer. That of Metadata has no code.
-func (s *streamSource) call(key streamwire.Key, f streamwire.Frame) (*streamwire.Fields, error) {
+// call sends a request, and returns what follows the code of a successful answer. The answer
+// to Metadata has no code.
+func (s *streamSource) call(f streamwire.Frame) (*streamwire.Fields, error) {
 	if err := s.write(f.Sealed()); err != nil {
 		return nil, err
 	}
-	answer, err := s.expect(key | streamwire.ResponseBit)
+	answer, err := s.expect(f.Key() | streamwire.ResponseBit)
 	if err != nil {
 		return nil, err
 	}
-	if answer.U32(); key == streamwire.KeyMetadata {
+	if answer.U32(); f.Key() == streamwire.KeyMetadata {
 		return answer, nil
 	}
 	if code := streamwire.Code(answer.U16()); code != streamwire.CodeOK {
@@ -223,7 +201,7 @@ type streamSpan struct {
 }
 
 func (s *streamSource) span(stream string) (streamSpan, error) {
-	answer, err := s.call(streamwire.KeyStreamStats, request(streamwire.KeyStreamStats).Text(stream))
+	answer, err := s.call(request(streamwire.KeyStreamStats).Text(stream))
 	if err != nil {
 		return streamSpan{}, err
 	}
@@ -241,7 +219,7 @@ func (s *streamSource) span(stream string) (streamSpan, error) {
 
 // members returns the addresses that the nodes with a replica of the stream advertise.
 func (s *streamSource) members(stream string) (addresses []string, err error) {
-	answer, err := s.call(streamwire.KeyMetadata, request(streamwire.KeyMetadata).Texts([]string{stream}))
+	answer, err := s.call(request(streamwire.KeyMetadata).Texts([]string{stream}))
 	if err != nil {
 		return nil, err
 	}
@@ -267,7 +245,7 @@ func (s *streamSource) subscribe(stream string, sub subscription) error {
 	if f = f.U16(sub.credit); sub.tracking {
 		f = f.Properties("chunk_selector", "all")
 	}
-	_, err := s.call(streamwire.KeySubscribe, f)
+	_, err := s.call(f)
 	return err
 }
 
@@ -297,8 +275,7 @@ func (s *streamSource) nextChunk(wait time.Duration) (*streamwire.Chunk, error) 
 		if s.idle(wait) {
 			return nil, nil
 		}
-		key, f, err := s.frame()
-		if err = cmp.Or(err, s.keepChunk(key, f)); err != nil {
+		if _, _, err := s.frame(); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -22,7 +23,7 @@ func (m *migration) store(ctx context.Context, q queueName, batch *wire.ExportBa
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	switch err := m.target.Upload(ctx, q.path()+"/import", bytes.NewReader(batch.Bytes()), &receipt); {
-	case isNotFound(err):
+	case apiclient.IsNotFound(err):
 		return receipt, errNoQueue
 	case err != nil:
 		return receipt, fmt.Errorf("storing in Warren: %w", err)
@@ -44,7 +45,7 @@ func (m *migration) prepareTarget(ctx context.Context, q *sourceQueue) error {
 		listedQueue
 		Settings []admin.Setting `json:"effective_settings"`
 	}
-	if err := m.target.Do(ctx, http.MethodGet, q.path(), nil, &target); isNotFound(err) {
+	if err := m.target.Do(ctx, http.MethodGet, q.path(), nil, &target); apiclient.IsNotFound(err) {
 		return errNoQueue
 	} else if err != nil {
 		return fmt.Errorf("asking Warren: %w", err)
@@ -65,13 +66,11 @@ func (m *migration) prepareTarget(ctx context.Context, q *sourceQueue) error {
 	return nil
 }
 
-// renew uses a queue until the run ends. Its consumers start only then.
+// renew keeps a queue with x-expires in use until the run ends, because its consumers start only then.
 func (m *migration) renew(ctx context.Context, q queueName, every time.Duration) {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
+	for tick := time.Tick(every); ctx.Err() == nil; {
 		select {
-		case <-ticker.C:
+		case <-tick:
 		case <-ctx.Done():
 		}
 		renewing, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)

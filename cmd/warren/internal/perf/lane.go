@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/clock"
 )
 
 // lane is one queue's publisher and consumer, and the account of its messages.
@@ -27,18 +29,13 @@ type lane struct {
 
 // publish sends up to limit messages, within the window and the rate, until ctx ends.
 func (l *lane) publish(ctx context.Context, r *run, limit uint64) error {
-	began, pause := r.now(), time.NewTimer(0)
-	defer pause.Stop()
+	began := r.now()
 	for sent := uint64(0); sent < limit && ctx.Err() == nil; {
 		now, most := r.now(), min(limit-sent, math.MaxInt32)
 		if r.rate > 0 {
 			due := began + time.Duration(float64(sent)/float64(r.rate)*float64(time.Second))
 			if now < due {
-				pause.Reset(due - now)
-				select {
-				case <-pause.C:
-				case <-ctx.Done():
-				}
+				clock.Sleep(ctx, due-now)
 				continue
 			}
 			most = min(most, 1+uint64((now-due).Seconds()*float64(r.rate)))

@@ -44,12 +44,7 @@ func dialLean(t amqpurl.Target, patience time.Duration) (client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", t.Address, err)
 	}
-	c := &lean{Conn: conn}
-	if err := c.call(&amqp.ChannelOpen{}); err != nil {
-		c.close()
-		return nil, err
-	}
-	return c, nil
+	return &lean{Conn: conn}, nil
 }
 
 func (c *lean) call(m amqp.Method) error {

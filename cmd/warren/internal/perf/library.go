@@ -30,12 +30,7 @@ func dialLibrary(url amqpurl.Flag, patience time.Duration) (client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &library{conn: conn, patience: patience}
-	if err := c.call(&amqp.ChannelOpen{}); err != nil {
-		c.close()
-		return nil, err
-	}
-	return c, nil
+	return &library{conn: conn, patience: patience}, nil
 }
 
 func (c *library) call(m amqp.Method) (err error) {

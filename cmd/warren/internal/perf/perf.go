@@ -116,15 +116,7 @@ func (o *options) measure(ctx context.Context, mode string, out, progress io.Wri
 	if r.before, err = readUsage(o.pids); err != nil {
 		return err
 	}
-	switch mode {
-	case "flow":
-		err = r.flow(ctx)
-	case "backlog":
-		err = r.backlog(ctx)
-	case "declare":
-		err = r.declare(ctx)
-	default:
-		err = r.connect(ctx)
-	}
+	modes := map[string]func(context.Context) error{"flow": r.flow, "backlog": r.backlog, "declare": r.declare, "connect": r.connect}
+	err = modes[mode](ctx)
 	return errors.Join(err, r.report.print(out, o.asJSON), r.cleanUp())
 }

@@ -34,16 +34,18 @@ type run struct {
 
 func (r *run) now() time.Duration { return time.Since(r.epoch) }
 
+// dial returns a client with an open channel, which closeClients closes.
 func (r *run) dial() (c client, err error) {
 	if r.client == "lean" {
 		c, err = dialLean(r.target, r.patience)
 	} else {
 		c, err = dialLibrary(r.url, r.patience)
 	}
-	if err == nil {
-		r.clients = append(r.clients, c)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	r.clients = append(r.clients, c)
+	return c, c.call(&amqp.ChannelOpen{})
 }
 
 func callAll(c client, methods ...amqp.Method) error {

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -85,10 +86,7 @@ func (c *consumer) subscribe(ch *channel, window int) (<-chan amqp.Delivery, err
 }
 
 func (c *consumer) run(ctx context.Context, ch *channel, out io.Writer) (err error) {
-	limit := c.count
-	if limit == 0 {
-		limit = math.MaxUint64
-	}
+	limit := cmp.Or(c.count, math.MaxUint64)
 	window := min(limit, prefetch)
 	deliveries, err := c.subscribe(ch, int(window))
 	if err != nil {

@@ -5,6 +5,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -44,8 +45,5 @@ func (c *channel) finish(ctx context.Context, err error) error {
 	if reason := <-c.closed; reason != nil && (reason.Server || errors.Is(err, amqp.ErrClosed)) {
 		return errors.New(reason.Reason)
 	}
-	if err != nil {
-		return err
-	}
-	return closeErr
+	return cmp.Or(err, closeErr)
 }
