@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// source is where a consumer's messages come from: a *shard.Consumer, or an offsetReader.
+// source is where a consumer's messages come from: a *shard.Consumer, a converter or an offsetReader.
 // Its methods are called under the subscriber's lock, so they neither block nor call back.
 type source interface {
 	Settle(first, last uint64, outcome wire.Outcome)
@@ -29,14 +29,13 @@ type Consumer struct {
 	options    ConsumerOptions
 	sink       Sink
 	source     source
-	remote     *shard.Consumer // The source, unless the consumer reads a stream by offset.
+	remote     *shard.Consumer // The shard's end of it, unless the consumer reads a stream by offset.
 	get        *get            // Nil for a subscription.
 
 	// The subscriber's lock guards the rest.
 	stopped, retired bool
 	pooled           bool // Its deliveries count against the shared prefetch.
 	takenBack        bool // Its queue has requeued some or all of what the client holds.
-	converting       bool // Deliveries of it are with a converter.
 	unsettled        int
 	// sent and written are delivery numbers: the last given to the sink, and the last
 	// that the client's socket has accepted.
@@ -126,7 +125,7 @@ func (c *Consumer) stop() {
 }
 
 func (c *Consumer) retireIfSpent() {
-	if c.stopped && !c.retired && c.unsettled == 0 && !c.converting && (!c.options.NoAck || c.written == c.sent) {
+	if c.stopped && !c.retired && c.unsettled == 0 && (!c.options.NoAck || c.written == c.sent) {
 		c.subscriber.settling.end()
 		c.source.Forget()
 		c.retire()
