@@ -58,7 +58,9 @@ func (r *Registry) Totals() *Totals {
 	defer r.mu.Unlock()
 	state, all := r.state(), history{}
 	for key, past := range r.history {
-		if key.vhost != "" && state.VHost(key.vhost) == nil {
+		// A deleted vhost is kept until its last client has left, or else the close would
+		// count against the next one of that name.
+		if key.vhost != "" && state.VHost(key.vhost) == nil && r.usage.toVHost[key.vhost] == 0 {
 			r.history.of(key.protocol, "").add(past)
 			delete(r.history, key)
 		}

@@ -26,6 +26,11 @@ func (c *Core) Connect(p auth.Principal, vhost string, client clients.Client) (*
 	if s.connection, err = c.clients.Admit(c.life, client, clients.Login{Principal: p, VHost: vhost, Revoked: s.gone}); err != nil {
 		return nil, err
 	}
+	// If the node closed its clients during the admission, it may have missed this one.
+	if outage := c.cluster.Outage(); outage != "" {
+		s.Close()
+		return nil, clients.Disconnect(outage)
+	}
 	s.owner = topology.Owner{Node: c.cluster.Self(), Boot: c.cluster.Incarnation(), Connection: s.connection.ID}
 	return s, nil
 }

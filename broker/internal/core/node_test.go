@@ -25,6 +25,7 @@ type node struct {
 	*core.Core
 	t        *testing.T
 	clock    *manualclock.Clock
+	cluster  *cluster.Cluster
 	registry *clients.Registry
 	client   *client
 	session  *core.Session // It is guest's, and client's.
@@ -40,7 +41,7 @@ func startNode(t *testing.T) *node {
 	t.Cleanup(func() { must(t, member.Close()) })
 	readers := streams.New(streams.Options{Shards: member.Shards(), Replicas: member.Replicas(), Log: s.Logger})
 	t.Cleanup(readers.Close)
-	n.registry = clients.NewRegistry("n1", &s, member.State, nil)
+	n.cluster, n.registry = member, clients.NewRegistry("n1", &s, member.State, nil)
 	n.Core, err = core.Start(t.Context(), core.Options{
 		Cluster: member, Clients: n.registry, Shards: member.Shards(), Replicas: member.Replicas(), Streams: readers, Settings: &s,
 	})
