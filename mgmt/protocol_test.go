@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"mime/multipart"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -177,6 +178,20 @@ func TestGetSettlesByItsAckMode(t *testing.T) {
 	get("reject_requeue_true").has("0.properties.headers.x-delivery-count", "absent")
 	equal(t, a.WantMessages("q", "kept")[0].Headers["x-delivery-count"], any(int64(1)))
 	a.WantMessages("dead", "rejected")
+}
+
+func TestGetIsRefusedInTheWordsOfBasicGet(t *testing.T) {
+	a := start(t)
+	a.Declare("stream", brokertest.Stream())
+	a.Declare("single", brokertest.Argument("x-single-active-consumer", true))
+	owner := must(a.Dial().Channel())(t)
+	must(owner.QueueDeclare("private", false, false, true, false, nil))(t)
+
+	for queue, code := range map[string]int{"stream": 540, "single": 405, "private": 405} {
+		_, _, err := must(a.Dial().Channel())(t).Get(queue, false)
+		reason := fmt.Sprintf("%d %s", code, brokertest.WantCode(t, err, code).Reason)
+		a.want(400, "POST queues/%2F/"+queue+"/get", peekAll).has("reason", strconv.Quote(reason))
+	}
 }
 
 func TestPublishTakesTheLargestMessageAndNoMore(t *testing.T) {

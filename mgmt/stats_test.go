@@ -36,6 +36,23 @@ func TestCountsAreExactAtOnceAndRatesFollowTheClock(t *testing.T) {
 	a.get("overview").has("queue_totals.messages", "0")
 }
 
+func TestPublishesAndGetsOverHTTPAreCounted(t *testing.T) {
+	a := start(t)
+	for _, queue := range []string{"a", "b"} {
+		a.Declare(queue)
+		brokertest.Must(t, a.Channel().QueueBind(queue, "k", "amq.direct", false, nil))
+	}
+	for _, key := range []string{"k", "k", "unbound"} {
+		a.want(200, "POST exchanges/%2F/amq.direct/publish", publishing(key, "m"))
+	}
+	a.want(200, "POST queues/%2F/a/get", `{"count":2,"ackmode":"ack_requeue_false","encoding":"auto"}`)
+
+	a.get("exchanges/%2F/amq.direct").has("message_stats.publish_in", "3", "message_stats.publish_out", "4")
+	for _, path := range []string{"overview", "vhosts/%2F"} {
+		a.get(path).has("message_stats.publish", "3", "message_stats.return_unroutable", "1", "message_stats.get", "2", "message_stats.ack", "2")
+	}
+}
+
 func TestABacklogFoundAtARestartIsNoRate(t *testing.T) {
 	a := start(t)
 	a.Declare("quorum")

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rabbitmq/amqp091-go"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"github.com/warrenmq/warren/broker/admin"
@@ -52,6 +53,21 @@ func TestARefusedLoginOrVHostIsAnsweredAndHungUpOn(t *testing.T) {
 	same(t, "renewal", r.authenticate("PLAIN", "\x00guest\x00guest"), ok)
 	same(t, "renewal as another", r.authenticate("PLAIN", "\x00app\x00app"), uint16(0x15))
 	r.wantHangUp()
+}
+
+func TestConnectionMaxCountsTheClientsOfBothProtocolsTogether(t *testing.T) {
+	t.Parallel()
+	b := start(t, func(s *settings.Settings) { s.Protocol.MaxConnections = 2 })
+	overAMQP := b.Dial()
+	opened(t, b)
+
+	dial(t, b).tuned("guest", 0, 0).expect(vhostRefused, open, "/")
+	if _, err := amqp091.Dial(b.URL()); err == nil {
+		t.Fatal("a third client was admitted over AMQP")
+	}
+
+	must(t, overAMQP.Close())
+	opened(t, b)
 }
 
 func TestPermissionsApplyToEachCommandAndToOpenConnections(t *testing.T) {
