@@ -17,7 +17,6 @@ type confirmJoin struct {
 	sink    PublisherSink
 
 	mu     sync.Mutex
-	closed bool
 	shared map[uint64]sharedPublish // Those that several shards have to answer.
 	joined []Run
 	counts clients.PublishCounts
@@ -42,9 +41,6 @@ func (j *confirmJoin) answer(runs []Run) {
 	defer j.session.surviveBug()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.closed {
-		return
-	}
 	if len(j.shared) > 0 {
 		runs = j.join(runs)
 	}

@@ -25,7 +25,7 @@ type PublisherSink interface {
 }
 
 // Publisher is one ordered source of messages, such as a channel. Its messages reach each
-// queue in order and once. It belongs to one goroutine at a time, but for Count and Close.
+// queue in order and once. It belongs to one goroutine at a time, but for Count.
 type Publisher struct {
 	session  *Session
 	sink     PublisherSink
@@ -33,6 +33,7 @@ type Publisher struct {
 	confirms confirmJoin
 	router   *Router // Nil until the first message is routed.
 	direct   Route   // Scratch space for PublishTo.
+	unqueued [1]Run  // Scratch space for the confirm of a message that goes to no shard.
 
 	// These hold what has happened since the last Flush.
 	admitted bool // No alarm was raised, and the node was current.
@@ -103,7 +104,8 @@ func (p *Publisher) Publish(ctx context.Context, m *message.Message, properties 
 	}
 	err = p.send(ctx, &p.source, route, m, mandatory, tag)
 	if len(route.Targets) == 0 {
-		p.confirms.answer([]Run{{First: tag, Last: tag, OK: true}})
+		p.unqueued[0] = Run{First: tag, Last: tag, OK: true}
+		p.confirms.answer(p.unqueued[:])
 	}
 	return err
 }
@@ -196,13 +198,6 @@ func (p *Publisher) Count(counts *clients.PublishCounts) {
 	p.confirms.mu.Lock()
 	defer p.confirms.mu.Unlock()
 	counts.Add(&p.confirms.counts)
-}
-
-// Close stops the confirms. What has been published is still stored.
-func (p *Publisher) Close() {
-	p.confirms.mu.Lock()
-	defer p.confirms.mu.Unlock()
-	p.confirms.closed = true
 }
 
 // linkSet is the links that hold unflushed commands. It is rarely above one or two.

@@ -151,3 +151,16 @@ func TestDirectReplyReachesOnlyASubscriberThatStillListens(t *testing.T) {
 		t.Errorf("got %q, and it was listening: %v", got, listened)
 	}
 }
+
+func TestConfirmOfAnUnroutableMessageAllocatesNothing(t *testing.T) {
+	n, sink := startNode(t), newOutcomes()
+	p, m, properties, tag := n.session.NewPublisher(sink), to("", "nowhere", "m"), new(amqp.Properties), uint64(0)
+	must(t, properties.Parse([]byte{0, 0}))
+	if allocations := testing.AllocsPerRun(1000, func() {
+		tag++
+		must(t, p.Publish(t.Context(), m, properties, false, tag))
+	}); allocations > 0 {
+		t.Errorf("each publish allocates %v times", allocations)
+	}
+	sink.want(t, slices.Repeat([]bool{true}, int(tag))...)
+}

@@ -157,13 +157,14 @@ func (p *Publisher) sendAndAwait(ctx context.Context, publishes []stagedPublish)
 			}
 		}
 	}}
-	for i := range publishes {
+	var err error
+	for i := 0; i < len(publishes) && err == nil; i++ {
 		staged := &publishes[i]
-		if err := p.send(ctx, source, &staged.route, &staged.message, staged.mandatory, uint64(i+1)); err != nil {
-			return err
-		}
+		err = p.send(ctx, source, &staged.route, &staged.message, staged.mandatory, uint64(i+1))
 	}
-	p.Flush()
+	if p.Flush(); err != nil {
+		return err
+	}
 	select {
 	case <-done:
 	case <-ctx.Done():

@@ -55,8 +55,7 @@ func (c *conn) addChannel(number uint16) error {
 	}
 	c.live.Add(1)
 	ch := &channel{conn: c, number: number}
-	ch.worker.channel, ch.declaring.channel = ch, ch
-	ch.publishing = publishing{channel: ch, publisher: c.session.NewPublisher(&ch.publishing)}
+	ch.worker.channel, ch.declaring.channel, ch.publishing.channel = ch, ch, ch
 	ch.consuming = consuming{channel: ch, subscriber: c.session.NewSubscriber()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -122,8 +121,11 @@ func (ch *channel) send(m amqp.Method) {
 
 // flush sends the shards what the channel's frames have gathered. It is the owner's.
 func (ch *channel) flush() {
-	ch.publishing.publisher.Flush()
+	// The acks go first, so that they share a batch, and its fsync, with the publishes.
 	ch.consuming.subscriber.Flush()
+	if p := ch.publishing.publisher; p != nil {
+		p.Flush()
+	}
 	if ch.worker.busy.Load() {
 		ch.conn.wakeWriter() // Otherwise this is the reader, which writes next.
 	}
@@ -156,7 +158,6 @@ func (ch *channel) refuseRequests() (first bool) {
 // detach ends the channel's confirms and consumers, and gives back what those hold.
 func (ch *channel) detach(outcome wire.Outcome) core.Departure {
 	ch.refuseRequests()
-	ch.publishing.publisher.Close()
 	return ch.consuming.subscriber.Close(outcome)
 }
 
@@ -182,6 +183,11 @@ func (ch *channel) remove(answer bool) {
 
 func (ch *channel) counts() clients.Counts {
 	counts := clients.Counts{Deliveries: ch.consuming.subscriber.State().Counts}
-	ch.publishing.publisher.Count(&counts.PublishCounts)
+	ch.conn.mu.Lock()
+	p := ch.publishing.publisher
+	ch.conn.mu.Unlock()
+	if p != nil {
+		p.Count(&counts.PublishCounts)
+	}
 	return counts
 }

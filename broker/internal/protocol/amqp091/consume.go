@@ -80,7 +80,7 @@ func (k *consuming) cancel(tag string) error {
 		k.subscriber.CancelReplies()
 		k.setReplyTo(nil)
 	} else if consumer, _ := k.tagged(tag); consumer != nil {
-		defer consumer.freeTag()
+		defer consumer.freeTag(false)
 		return consumer.waiting.Consumer.Cancel(k.channel.conn.ctx)
 	}
 	return nil

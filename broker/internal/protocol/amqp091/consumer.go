@@ -100,7 +100,7 @@ func (s *consumer) Reachable() uint64 {
 // Ended implements core.Sink.
 func (s *consumer) Ended(end core.End) {
 	ch, c := s.channel, s.channel.conn
-	s.freeTag()
+	tell := false
 	switch {
 	case end.TimedOut() && (s.request == nil || !c.client.wantsCancel):
 		e := amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
@@ -115,16 +115,23 @@ func (s *consumer) Ended(end core.End) {
 			reason += ": " + end.Err.Error()
 		}
 		c.Close(clients.Disconnect(reason))
-	case c.client.wantsCancel:
-		ch.send(&amqp.BasicCancel{ConsumerTag: s.request.ConsumerTag, NoWait: true})
+	default:
+		tell = c.client.wantsCancel
 	}
+	s.freeTag(tell)
 }
 
-func (s *consumer) freeTag() {
+// freeTag can tell the client, but only while the tag is still this consumer's. After the
+// client's own cancel, it may name the next one.
+func (s *consumer) freeTag(tell bool) {
 	ch := s.channel
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
-	if s.request != nil && ch.consuming.byTag[s.request.ConsumerTag] == s {
-		delete(ch.consuming.byTag, s.request.ConsumerTag)
+	if s.request == nil || ch.consuming.byTag[s.request.ConsumerTag] != s {
+		return
+	}
+	delete(ch.consuming.byTag, s.request.ConsumerTag)
+	if tell && !ch.closed.Load() {
+		ch.conn.out.method(ch.number, &amqp.BasicCancel{ConsumerTag: s.request.ConsumerTag, NoWait: true})
 	}
 }

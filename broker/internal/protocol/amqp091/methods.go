@@ -126,6 +126,7 @@ func (ch *channel) selectTransactions() error {
 	if ch.publishing.confirms != nil {
 		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
+	ch.publishing.prepare()
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
 	if ch.tx == nil {

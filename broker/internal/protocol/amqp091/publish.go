@@ -20,16 +20,16 @@ const (
 // publishing puts a channel's messages together from their frames, and gives them to the
 // core, whose PublisherSink it is. It belongs to the channel's owner.
 type publishing struct {
-	channel   *channel
-	publisher *core.Publisher
-	// confirms is nil outside confirm mode. The owner sets it, under the connection's lock.
-	confirms *confirmer
+	channel *channel
+	// The owner sets these two under the connection's lock.
+	publisher *core.Publisher // Nil until it is needed, which keeps other channels small.
+	confirms  *confirmer      // Nil outside confirm mode.
 
 	stage     stage
 	mandatory bool
 	size      int
 	pieces    *[]byte // A body of several frames, so far.
-	*envelope         // Nil until the first publish.
+	*envelope         // Nil until there is a publisher.
 }
 
 // envelope is what comes before a body. It is copied into head, because the read buffer may
@@ -51,6 +51,17 @@ func (p *publishing) unexpected(got string) error {
 	}
 }
 
+// prepare makes sure that there is a publisher.
+func (p *publishing) prepare() {
+	if p.publisher == nil {
+		c := p.channel.conn
+		publisher := c.session.NewPublisher(p)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		p.publisher, p.envelope = publisher, new(envelope)
+	}
+}
+
 func (p *publishing) begin(payload []byte) error {
 	var m amqp.BasicPublish
 	if err := m.Decode(payload); err != nil {
@@ -59,9 +70,7 @@ func (p *publishing) begin(payload []byte) error {
 	if m.Immediate {
 		return amqp.Errorf(amqp.NotImplemented, "immediate=true")
 	}
-	if p.envelope == nil {
-		p.envelope = new(envelope)
-	}
+	p.prepare()
 	p.head = append(append(p.head[:0], m.Exchange...), m.RoutingKey...)
 	p.message.Exchange, p.message.RoutingKey = p.head[:len(m.Exchange)], p.head[len(m.Exchange):]
 	p.stage, p.mandatory = wantHeader, m.Mandatory
@@ -161,6 +170,9 @@ func (p *publishing) Confirm(runs []core.Run) {
 	c := p.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if p.channel.closed.Load() {
+		return
+	}
 	b := c.out.buffer()
 	for _, run := range runs {
 		*b = p.confirms.appendAnswers(*b, p.channel.number, run)

@@ -208,3 +208,15 @@ func TestNoWaitMethodsAreCarriedOutInOrderAndInSilence(t *testing.T) {
 	)
 	equal(t, "the first answer", next[*amqp.ChannelClose](c).Text, "NOT_FOUND - no "+q("q"))
 }
+
+func TestNoConfirmFollowsTheCloseOfItsChannel(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		c := connect(t, b)
+		for sent := 1; sent <= 20; sent++ {
+			call[*amqp.ConfirmSelectOK](c, &amqp.ConfirmSelect{})
+			c.write(append(message{key: "q"}.frames(1, c.frameMax), frames(1, &amqp.BasicAck{DeliveryTag: 7})...))
+			c.wantClose(amqp.PreconditionFailed, amqp.BasicAckID, "unknown delivery tag 7")
+			c.wantDepth("q", sent)
+		}
+	})
+}
