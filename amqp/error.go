@@ -32,50 +32,30 @@ const (
 	InternalError      ReplyCode = 541
 )
 
-// String returns the name that starts a reply text, such as NOT_FOUND.
-func (c ReplyCode) String() string {
-	switch c {
-	case ReplySuccess:
-		return "REPLY_SUCCESS"
-	case ContentTooLarge:
-		return "CONTENT_TOO_LARGE"
-	case NoRoute:
-		return "NO_ROUTE"
-	case NoConsumers:
-		return "NO_CONSUMERS"
-	case ConnectionForced:
-		return "CONNECTION_FORCED"
-	case InvalidPath:
-		return "INVALID_PATH"
-	case AccessRefused:
-		return "ACCESS_REFUSED"
-	case NotFound:
-		return "NOT_FOUND"
-	case ResourceLocked:
-		return "RESOURCE_LOCKED"
-	case PreconditionFailed:
-		return "PRECONDITION_FAILED"
-	case FrameError:
-		return "FRAME_ERROR"
-	case SyntaxError:
-		return "SYNTAX_ERROR"
-	case CommandInvalid:
-		return "COMMAND_INVALID"
-	case ChannelError:
-		return "CHANNEL_ERROR"
-	case UnexpectedFrame:
-		return "UNEXPECTED_FRAME"
-	case ResourceError:
-		return "RESOURCE_ERROR"
-	case NotAllowed:
-		return "NOT_ALLOWED"
-	case NotImplemented:
-		return "NOT_IMPLEMENTED"
-	case InternalError:
-		return "INTERNAL_ERROR"
-	}
-	return strconv.Itoa(int(c))
+var replyNames = map[ReplyCode]string{
+	ReplySuccess: "REPLY_SUCCESS",
+	ContentTooLarge: "CONTENT_TOO_LARGE",
+	NoRoute: "NO_ROUTE",
+	NoConsumers: "NO_CONSUMERS",
+	ConnectionForced: "CONNECTION_FORCED",
+	InvalidPath: "INVALID_PATH",
+	AccessRefused: "ACCESS_REFUSED",
+	NotFound: "NOT_FOUND",
+	ResourceLocked: "RESOURCE_LOCKED",
+	PreconditionFailed: "PRECONDITION_FAILED",
+	FrameError: "FRAME_ERROR",
+	SyntaxError: "SYNTAX_ERROR",
+	CommandInvalid: "COMMAND_INVALID",
+	ChannelError: "CHANNEL_ERROR",
+	UnexpectedFrame: "UNEXPECTED_FRAME",
+	ResourceError: "RESOURCE_ERROR",
+	NotAllowed: "NOT_ALLOWED",
+	NotImplemented: "NOT_IMPLEMENTED",
+	InternalError: "INTERNAL_ERROR",
 }
+
+// String returns the name that starts a reply text, such as NOT_FOUND.
+func (c ReplyCode) String() string { return cmp.Or(replyNames[c], strconv.Itoa(int(c))) }
 
 // Error is a refusal that the client will see.
 type Error struct {

@@ -17,6 +17,11 @@ type Method interface {
 	walk(c *codec.Coder)
 }
 
+// noArguments is embedded by the methods that have none.
+type noArguments struct{}
+
+func (noArguments) walk(*codec.Coder) {}
+
 // PeekMethod returns the id in a method frame's payload, or 0 if it has none.
 func PeekMethod(payload []byte) MethodID {
 	if len(payload) < 4 {
@@ -29,11 +34,11 @@ func PeekMethod(payload []byte) MethodID {
 // borrows from it.
 func DecodeMethod(payload []byte) (Method, error) {
 	id := PeekMethod(payload)
-	_, m := id.describe()
-	if m == nil {
+	d, known := methods[id]
+	if !known {
 		return nil, &Error{FrameError, id, "unknown method " + id.String()}
 	}
-	c := codec.Decoder(payload[4:])
+	m, c := d.empty(), codec.Decoder(payload[4:])
 	m.walk(c)
 	if err := finishDecoding(c, id); err != nil {
 		return nil, err

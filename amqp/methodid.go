@@ -5,82 +5,190 @@ import "fmt"
 // MethodID is a method's class id (high half) and method id (low half).
 type MethodID uint32
 
-// The ids of all methods.
+// The ids that are needed without a Method at hand, such as for PeekMethod.
 const (
-	ConnectionStartID          MethodID = 10<<16 | 10
-	ConnectionStartOKID        MethodID = 10<<16 | 11
-	ConnectionSecureID         MethodID = 10<<16 | 20
-	ConnectionSecureOKID       MethodID = 10<<16 | 21
-	ConnectionTuneID           MethodID = 10<<16 | 30
-	ConnectionTuneOKID         MethodID = 10<<16 | 31
-	ConnectionOpenID           MethodID = 10<<16 | 40
-	ConnectionOpenOKID         MethodID = 10<<16 | 41
-	ConnectionCloseID          MethodID = 10<<16 | 50
-	ConnectionCloseOKID        MethodID = 10<<16 | 51
-	ConnectionBlockedID        MethodID = 10<<16 | 60
-	ConnectionUnblockedID      MethodID = 10<<16 | 61
-	ConnectionUpdateSecretID   MethodID = 10<<16 | 70
-	ConnectionUpdateSecretOKID MethodID = 10<<16 | 71
-
-	ChannelOpenID    MethodID = 20<<16 | 10
-	ChannelOpenOKID  MethodID = 20<<16 | 11
-	ChannelFlowID    MethodID = 20<<16 | 20
-	ChannelFlowOKID  MethodID = 20<<16 | 21
-	ChannelCloseID   MethodID = 20<<16 | 40
+	ConnectionOpenID MethodID = 10<<16 | 40
+	ConnectionCloseID MethodID = 10<<16 | 50
+	ConnectionCloseOKID MethodID = 10<<16 | 51
+	ChannelOpenID MethodID = 20<<16 | 10
+	ChannelCloseID MethodID = 20<<16 | 40
 	ChannelCloseOKID MethodID = 20<<16 | 41
-
-	AccessRequestID   MethodID = 30<<16 | 10
-	AccessRequestOKID MethodID = 30<<16 | 11
-
-	ExchangeDeclareID   MethodID = 40<<16 | 10
-	ExchangeDeclareOKID MethodID = 40<<16 | 11
-	ExchangeDeleteID    MethodID = 40<<16 | 20
-	ExchangeDeleteOKID  MethodID = 40<<16 | 21
-	ExchangeBindID      MethodID = 40<<16 | 30
-	ExchangeBindOKID    MethodID = 40<<16 | 31
-	ExchangeUnbindID    MethodID = 40<<16 | 40
-	ExchangeUnbindOKID  MethodID = 40<<16 | 51
-
-	QueueDeclareID   MethodID = 50<<16 | 10
-	QueueDeclareOKID MethodID = 50<<16 | 11
-	QueueBindID      MethodID = 50<<16 | 20
-	QueueBindOKID    MethodID = 50<<16 | 21
-	QueuePurgeID     MethodID = 50<<16 | 30
-	QueuePurgeOKID   MethodID = 50<<16 | 31
-	QueueDeleteID    MethodID = 50<<16 | 40
-	QueueDeleteOKID  MethodID = 50<<16 | 41
-	QueueUnbindID    MethodID = 50<<16 | 50
-	QueueUnbindOKID  MethodID = 50<<16 | 51
-
-	BasicQosID          MethodID = 60<<16 | 10
-	BasicQosOKID        MethodID = 60<<16 | 11
-	BasicConsumeID      MethodID = 60<<16 | 20
-	BasicConsumeOKID    MethodID = 60<<16 | 21
-	BasicCancelID       MethodID = 60<<16 | 30
-	BasicCancelOKID     MethodID = 60<<16 | 31
-	BasicPublishID      MethodID = 60<<16 | 40
-	BasicReturnID       MethodID = 60<<16 | 50
-	BasicDeliverID      MethodID = 60<<16 | 60
-	BasicGetID          MethodID = 60<<16 | 70
-	BasicGetOKID        MethodID = 60<<16 | 71
-	BasicGetEmptyID     MethodID = 60<<16 | 72
-	BasicAckID          MethodID = 60<<16 | 80
-	BasicRejectID       MethodID = 60<<16 | 90
-	BasicRecoverAsyncID MethodID = 60<<16 | 100
-	BasicRecoverID      MethodID = 60<<16 | 110
-	BasicRecoverOKID    MethodID = 60<<16 | 111
-	BasicNackID         MethodID = 60<<16 | 120
-
-	ConfirmSelectID   MethodID = 85<<16 | 10
-	ConfirmSelectOKID MethodID = 85<<16 | 11
-
-	TxSelectID     MethodID = 90<<16 | 10
-	TxSelectOKID   MethodID = 90<<16 | 11
-	TxCommitID     MethodID = 90<<16 | 20
-	TxCommitOKID   MethodID = 90<<16 | 21
-	TxRollbackID   MethodID = 90<<16 | 30
-	TxRollbackOKID MethodID = 90<<16 | 31
+	QueueDeclareID MethodID = 50<<16 | 10
+	BasicQosID MethodID = 60<<16 | 10
+	BasicConsumeID MethodID = 60<<16 | 20
+	BasicCancelID MethodID = 60<<16 | 30
+	BasicPublishID MethodID = 60<<16 | 40
+	BasicDeliverID MethodID = 60<<16 | 60
+	BasicAckID MethodID = 60<<16 | 80
+	BasicRejectID MethodID = 60<<16 | 90
+	BasicNackID MethodID = 60<<16 | 120
+	TxCommitID MethodID = 90<<16 | 20
 )
+
+func (*ConnectionStart) ID() MethodID { return 10<<16 | 10 }
+func (*ConnectionStartOK) ID() MethodID { return 10<<16 | 11 }
+func (*ConnectionSecure) ID() MethodID { return 10<<16 | 20 }
+func (*ConnectionSecureOK) ID() MethodID { return 10<<16 | 21 }
+func (*ConnectionTune) ID() MethodID { return 10<<16 | 30 }
+func (*ConnectionTuneOK) ID() MethodID { return 10<<16 | 31 }
+func (*ConnectionOpen) ID() MethodID { return ConnectionOpenID }
+func (*ConnectionOpenOK) ID() MethodID { return 10<<16 | 41 }
+func (*ConnectionClose) ID() MethodID { return ConnectionCloseID }
+func (*ConnectionCloseOK) ID() MethodID { return ConnectionCloseOKID }
+func (*ConnectionBlocked) ID() MethodID { return 10<<16 | 60 }
+func (*ConnectionUnblocked) ID() MethodID { return 10<<16 | 61 }
+func (*ConnectionUpdateSecret) ID() MethodID { return 10<<16 | 70 }
+func (*ConnectionUpdateSecretOK) ID() MethodID { return 10<<16 | 71 }
+
+func (*ChannelOpen) ID() MethodID { return ChannelOpenID }
+func (*ChannelOpenOK) ID() MethodID { return 20<<16 | 11 }
+func (*ChannelFlow) ID() MethodID { return 20<<16 | 20 }
+func (*ChannelFlowOK) ID() MethodID { return 20<<16 | 21 }
+func (*ChannelClose) ID() MethodID { return ChannelCloseID }
+func (*ChannelCloseOK) ID() MethodID { return ChannelCloseOKID }
+
+func (*AccessRequest) ID() MethodID { return 30<<16 | 10 }
+func (*AccessRequestOK) ID() MethodID { return 30<<16 | 11 }
+
+func (*ExchangeDeclare) ID() MethodID { return 40<<16 | 10 }
+func (*ExchangeDeclareOK) ID() MethodID { return 40<<16 | 11 }
+func (*ExchangeDelete) ID() MethodID { return 40<<16 | 20 }
+func (*ExchangeDeleteOK) ID() MethodID { return 40<<16 | 21 }
+func (*ExchangeBind) ID() MethodID { return 40<<16 | 30 }
+func (*ExchangeBindOK) ID() MethodID { return 40<<16 | 31 }
+func (*ExchangeUnbind) ID() MethodID { return 40<<16 | 40 }
+func (*ExchangeUnbindOK) ID() MethodID { return 40<<16 | 51 }
+
+func (*QueueDeclare) ID() MethodID { return QueueDeclareID }
+func (*QueueDeclareOK) ID() MethodID { return 50<<16 | 11 }
+func (*QueueBind) ID() MethodID { return 50<<16 | 20 }
+func (*QueueBindOK) ID() MethodID { return 50<<16 | 21 }
+func (*QueuePurge) ID() MethodID { return 50<<16 | 30 }
+func (*QueuePurgeOK) ID() MethodID { return 50<<16 | 31 }
+func (*QueueDelete) ID() MethodID { return 50<<16 | 40 }
+func (*QueueDeleteOK) ID() MethodID { return 50<<16 | 41 }
+func (*QueueUnbind) ID() MethodID { return 50<<16 | 50 }
+func (*QueueUnbindOK) ID() MethodID { return 50<<16 | 51 }
+
+func (*BasicQos) ID() MethodID { return BasicQosID }
+func (*BasicQosOK) ID() MethodID { return 60<<16 | 11 }
+func (*BasicConsume) ID() MethodID { return BasicConsumeID }
+func (*BasicConsumeOK) ID() MethodID { return 60<<16 | 21 }
+func (*BasicCancel) ID() MethodID { return BasicCancelID }
+func (*BasicCancelOK) ID() MethodID { return 60<<16 | 31 }
+func (*BasicPublish) ID() MethodID { return BasicPublishID }
+func (*BasicReturn) ID() MethodID { return 60<<16 | 50 }
+func (*BasicDeliver) ID() MethodID { return BasicDeliverID }
+func (*BasicGet) ID() MethodID { return 60<<16 | 70 }
+func (*BasicGetOK) ID() MethodID { return 60<<16 | 71 }
+func (*BasicGetEmpty) ID() MethodID { return 60<<16 | 72 }
+func (*BasicAck) ID() MethodID { return BasicAckID }
+func (*BasicReject) ID() MethodID { return BasicRejectID }
+func (*BasicRecoverAsync) ID() MethodID { return 60<<16 | 100 }
+func (*BasicRecover) ID() MethodID { return 60<<16 | 110 }
+func (*BasicRecoverOK) ID() MethodID { return 60<<16 | 111 }
+func (*BasicNack) ID() MethodID { return BasicNackID }
+
+func (*ConfirmSelect) ID() MethodID { return 85<<16 | 10 }
+func (*ConfirmSelectOK) ID() MethodID { return 85<<16 | 11 }
+
+func (*TxSelect) ID() MethodID { return 90<<16 | 10 }
+func (*TxSelectOK) ID() MethodID { return 90<<16 | 11 }
+func (*TxCommit) ID() MethodID { return TxCommitID }
+func (*TxCommitOK) ID() MethodID { return 90<<16 | 21 }
+func (*TxRollback) ID() MethodID { return 90<<16 | 30 }
+func (*TxRollbackOK) ID() MethodID { return 90<<16 | 31 }
+
+// methods lists every method that can be decoded.
+var methods = byID(
+	define[ConnectionStart]("connection.start"),
+	define[ConnectionStartOK]("connection.start-ok"),
+	define[ConnectionSecure]("connection.secure"),
+	define[ConnectionSecureOK]("connection.secure-ok"),
+	define[ConnectionTune]("connection.tune"),
+	define[ConnectionTuneOK]("connection.tune-ok"),
+	define[ConnectionOpen]("connection.open"),
+	define[ConnectionOpenOK]("connection.open-ok"),
+	define[ConnectionClose]("connection.close"),
+	define[ConnectionCloseOK]("connection.close-ok"),
+	define[ConnectionBlocked]("connection.blocked"),
+	define[ConnectionUnblocked]("connection.unblocked"),
+	define[ConnectionUpdateSecret]("connection.update-secret"),
+	define[ConnectionUpdateSecretOK]("connection.update-secret-ok"),
+	define[ChannelOpen]("channel.open"),
+	define[ChannelOpenOK]("channel.open-ok"),
+	define[ChannelFlow]("channel.flow"),
+	define[ChannelFlowOK]("channel.flow-ok"),
+	define[ChannelClose]("channel.close"),
+	define[ChannelCloseOK]("channel.close-ok"),
+	define[AccessRequest]("access.request"),
+	define[AccessRequestOK]("access.request-ok"),
+	define[ExchangeDeclare]("exchange.declare"),
+	define[ExchangeDeclareOK]("exchange.declare-ok"),
+	define[ExchangeDelete]("exchange.delete"),
+	define[ExchangeDeleteOK]("exchange.delete-ok"),
+	define[ExchangeBind]("exchange.bind"),
+	define[ExchangeBindOK]("exchange.bind-ok"),
+	define[ExchangeUnbind]("exchange.unbind"),
+	define[ExchangeUnbindOK]("exchange.unbind-ok"),
+	define[QueueDeclare]("queue.declare"),
+	define[QueueDeclareOK]("queue.declare-ok"),
+	define[QueueBind]("queue.bind"),
+	define[QueueBindOK]("queue.bind-ok"),
+	define[QueuePurge]("queue.purge"),
+	define[QueuePurgeOK]("queue.purge-ok"),
+	define[QueueDelete]("queue.delete"),
+	define[QueueDeleteOK]("queue.delete-ok"),
+	define[QueueUnbind]("queue.unbind"),
+	define[QueueUnbindOK]("queue.unbind-ok"),
+	define[BasicQos]("basic.qos"),
+	define[BasicQosOK]("basic.qos-ok"),
+	define[BasicConsume]("basic.consume"),
+	define[BasicConsumeOK]("basic.consume-ok"),
+	define[BasicCancel]("basic.cancel"),
+	define[BasicCancelOK]("basic.cancel-ok"),
+	define[BasicPublish]("basic.publish"),
+	define[BasicReturn]("basic.return"),
+	define[BasicDeliver]("basic.deliver"),
+	define[BasicGet]("basic.get"),
+	define[BasicGetOK]("basic.get-ok"),
+	define[BasicGetEmpty]("basic.get-empty"),
+	define[BasicAck]("basic.ack"),
+	define[BasicReject]("basic.reject"),
+	define[BasicRecoverAsync]("basic.recover-async"),
+	define[BasicRecover]("basic.recover"),
+	define[BasicRecoverOK]("basic.recover-ok"),
+	define[BasicNack]("basic.nack"),
+	define[ConfirmSelect]("confirm.select"),
+	define[ConfirmSelectOK]("confirm.select-ok"),
+	define[TxSelect]("tx.select"),
+	define[TxSelectOK]("tx.select-ok"),
+	define[TxCommit]("tx.commit"),
+	define[TxCommitOK]("tx.commit-ok"),
+	define[TxRollback]("tx.rollback"),
+	define[TxRollbackOK]("tx.rollback-ok"),
+)
+
+// definition is a method's name, and a way to make an empty one.
+type definition struct {
+	name  string
+	empty func() Method
+}
+
+func define[T any, M interface {
+	*T
+	Method
+}](name string) definition {
+	return definition{name, func() Method { return M(new(T)) }}
+}
+
+func byID(definitions ...definition) map[MethodID]definition {
+	index := map[MethodID]definition{}
+	for _, d := range definitions {
+		index[d.empty().ID()] = d
+	}
+	return index
+}
 
 // Class returns the class id.
 func (id MethodID) Class() uint16 { return uint16(id >> 16) }
@@ -90,147 +198,8 @@ func (id MethodID) Method() uint16 { return uint16(id) }
 
 // String returns a name such as basic.get-ok, or both ids if they are unknown.
 func (id MethodID) String() string {
-	if name, m := id.describe(); m != nil {
-		return name
+	if d, known := methods[id]; known {
+		return d.name
 	}
 	return fmt.Sprintf("%d/%d", id.Class(), id.Method())
-}
-
-// describe returns the method's name and an empty one, or nil if it is unknown.
-func (id MethodID) describe() (string, Method) {
-	switch id {
-	case ConnectionStartID:
-		return "connection.start", new(ConnectionStart)
-	case ConnectionStartOKID:
-		return "connection.start-ok", new(ConnectionStartOK)
-	case ConnectionSecureID:
-		return "connection.secure", new(ConnectionSecure)
-	case ConnectionSecureOKID:
-		return "connection.secure-ok", new(ConnectionSecureOK)
-	case ConnectionTuneID:
-		return "connection.tune", new(ConnectionTune)
-	case ConnectionTuneOKID:
-		return "connection.tune-ok", new(ConnectionTuneOK)
-	case ConnectionOpenID:
-		return "connection.open", new(ConnectionOpen)
-	case ConnectionOpenOKID:
-		return "connection.open-ok", new(ConnectionOpenOK)
-	case ConnectionCloseID:
-		return "connection.close", new(ConnectionClose)
-	case ConnectionCloseOKID:
-		return "connection.close-ok", new(ConnectionCloseOK)
-	case ConnectionBlockedID:
-		return "connection.blocked", new(ConnectionBlocked)
-	case ConnectionUnblockedID:
-		return "connection.unblocked", new(ConnectionUnblocked)
-	case ConnectionUpdateSecretID:
-		return "connection.update-secret", new(ConnectionUpdateSecret)
-	case ConnectionUpdateSecretOKID:
-		return "connection.update-secret-ok", new(ConnectionUpdateSecretOK)
-	case ChannelOpenID:
-		return "channel.open", new(ChannelOpen)
-	case ChannelOpenOKID:
-		return "channel.open-ok", new(ChannelOpenOK)
-	case ChannelFlowID:
-		return "channel.flow", new(ChannelFlow)
-	case ChannelFlowOKID:
-		return "channel.flow-ok", new(ChannelFlowOK)
-	case ChannelCloseID:
-		return "channel.close", new(ChannelClose)
-	case ChannelCloseOKID:
-		return "channel.close-ok", new(ChannelCloseOK)
-	case AccessRequestID:
-		return "access.request", new(AccessRequest)
-	case AccessRequestOKID:
-		return "access.request-ok", new(AccessRequestOK)
-	case ExchangeDeclareID:
-		return "exchange.declare", new(ExchangeDeclare)
-	case ExchangeDeclareOKID:
-		return "exchange.declare-ok", new(ExchangeDeclareOK)
-	case ExchangeDeleteID:
-		return "exchange.delete", new(ExchangeDelete)
-	case ExchangeDeleteOKID:
-		return "exchange.delete-ok", new(ExchangeDeleteOK)
-	case ExchangeBindID:
-		return "exchange.bind", new(ExchangeBind)
-	case ExchangeBindOKID:
-		return "exchange.bind-ok", new(ExchangeBindOK)
-	case ExchangeUnbindID:
-		return "exchange.unbind", new(ExchangeUnbind)
-	case ExchangeUnbindOKID:
-		return "exchange.unbind-ok", new(ExchangeUnbindOK)
-	case QueueDeclareID:
-		return "queue.declare", new(QueueDeclare)
-	case QueueDeclareOKID:
-		return "queue.declare-ok", new(QueueDeclareOK)
-	case QueueBindID:
-		return "queue.bind", new(QueueBind)
-	case QueueBindOKID:
-		return "queue.bind-ok", new(QueueBindOK)
-	case QueuePurgeID:
-		return "queue.purge", new(QueuePurge)
-	case QueuePurgeOKID:
-		return "queue.purge-ok", new(QueuePurgeOK)
-	case QueueDeleteID:
-		return "queue.delete", new(QueueDelete)
-	case QueueDeleteOKID:
-		return "queue.delete-ok", new(QueueDeleteOK)
-	case QueueUnbindID:
-		return "queue.unbind", new(QueueUnbind)
-	case QueueUnbindOKID:
-		return "queue.unbind-ok", new(QueueUnbindOK)
-	case BasicQosID:
-		return "basic.qos", new(BasicQos)
-	case BasicQosOKID:
-		return "basic.qos-ok", new(BasicQosOK)
-	case BasicConsumeID:
-		return "basic.consume", new(BasicConsume)
-	case BasicConsumeOKID:
-		return "basic.consume-ok", new(BasicConsumeOK)
-	case BasicCancelID:
-		return "basic.cancel", new(BasicCancel)
-	case BasicCancelOKID:
-		return "basic.cancel-ok", new(BasicCancelOK)
-	case BasicPublishID:
-		return "basic.publish", new(BasicPublish)
-	case BasicReturnID:
-		return "basic.return", new(BasicReturn)
-	case BasicDeliverID:
-		return "basic.deliver", new(BasicDeliver)
-	case BasicGetID:
-		return "basic.get", new(BasicGet)
-	case BasicGetOKID:
-		return "basic.get-ok", new(BasicGetOK)
-	case BasicGetEmptyID:
-		return "basic.get-empty", new(BasicGetEmpty)
-	case BasicAckID:
-		return "basic.ack", new(BasicAck)
-	case BasicRejectID:
-		return "basic.reject", new(BasicReject)
-	case BasicRecoverAsyncID:
-		return "basic.recover-async", new(BasicRecoverAsync)
-	case BasicRecoverID:
-		return "basic.recover", new(BasicRecover)
-	case BasicRecoverOKID:
-		return "basic.recover-ok", new(BasicRecoverOK)
-	case BasicNackID:
-		return "basic.nack", new(BasicNack)
-	case ConfirmSelectID:
-		return "confirm.select", new(ConfirmSelect)
-	case ConfirmSelectOKID:
-		return "confirm.select-ok", new(ConfirmSelectOK)
-	case TxSelectID:
-		return "tx.select", new(TxSelect)
-	case TxSelectOKID:
-		return "tx.select-ok", new(TxSelectOK)
-	case TxCommitID:
-		return "tx.commit", new(TxCommit)
-	case TxCommitOKID:
-		return "tx.commit-ok", new(TxCommitOK)
-	case TxRollbackID:
-		return "tx.rollback", new(TxRollback)
-	case TxRollbackOKID:
-		return "tx.rollback-ok", new(TxRollbackOK)
-	}
-	return "", nil
 }

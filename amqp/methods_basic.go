@@ -9,9 +9,6 @@ type BasicQos struct {
 	Global        bool
 }
 
-// ID implements Method.
-func (*BasicQos) ID() MethodID { return BasicQosID }
-
 func (m *BasicQos) walk(c *codec.Coder) {
 	codeLong(c, &m.PrefetchSize)
 	codeShort(c, &m.PrefetchCount)
@@ -19,12 +16,7 @@ func (m *BasicQos) walk(c *codec.Coder) {
 }
 
 // BasicQosOK answers a BasicQos.
-type BasicQosOK struct{}
-
-// ID implements Method.
-func (*BasicQosOK) ID() MethodID { return BasicQosOKID }
-
-func (*BasicQosOK) walk(*codec.Coder) {}
+type BasicQosOK struct{ noArguments }
 
 // BasicConsume starts a consumer.
 type BasicConsume struct {
@@ -33,9 +25,6 @@ type BasicConsume struct {
 	NoLocal, NoAck, Exclusive, NoWait bool
 	Arguments                         Table
 }
-
-// ID implements Method.
-func (*BasicConsume) ID() MethodID { return BasicConsumeID }
 
 func (m *BasicConsume) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -48,9 +37,6 @@ func (m *BasicConsume) walk(c *codec.Coder) {
 // BasicConsumeOK answers a BasicConsume.
 type BasicConsumeOK struct{ ConsumerTag string }
 
-// ID implements Method.
-func (*BasicConsumeOK) ID() MethodID { return BasicConsumeOKID }
-
 func (m *BasicConsumeOK) walk(c *codec.Coder) { codeShortString(c, &m.ConsumerTag) }
 
 // BasicCancel ends a consumer, from either side.
@@ -58,9 +44,6 @@ type BasicCancel struct {
 	ConsumerTag string
 	NoWait      bool
 }
-
-// ID implements Method.
-func (*BasicCancel) ID() MethodID { return BasicCancelID }
 
 func (m *BasicCancel) walk(c *codec.Coder) {
 	codeName(c, &m.ConsumerTag)
@@ -70,9 +53,6 @@ func (m *BasicCancel) walk(c *codec.Coder) {
 // BasicCancelOK answers a BasicCancel.
 type BasicCancelOK struct{ ConsumerTag string }
 
-// ID implements Method.
-func (*BasicCancelOK) ID() MethodID { return BasicCancelOKID }
-
 func (m *BasicCancelOK) walk(c *codec.Coder) { codeShortString(c, &m.ConsumerTag) }
 
 // BasicPublish precedes a message. Decoded, it borrows its payload.
@@ -81,9 +61,6 @@ type BasicPublish struct {
 	RoutingKey           []byte
 	Mandatory, Immediate bool
 }
-
-// ID implements Method.
-func (*BasicPublish) ID() MethodID { return BasicPublishID }
 
 func (m *BasicPublish) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -99,9 +76,6 @@ type BasicReturn struct {
 	Exchange   string
 	RoutingKey string
 }
-
-// ID implements Method.
-func (*BasicReturn) ID() MethodID { return BasicReturnID }
 
 func (m *BasicReturn) walk(c *codec.Coder) {
 	codeShort(c, &m.Code)
@@ -119,9 +93,6 @@ type BasicDeliver struct {
 	RoutingKey  string
 }
 
-// ID implements Method.
-func (*BasicDeliver) ID() MethodID { return BasicDeliverID }
-
 func (m *BasicDeliver) walk(c *codec.Coder) {
 	codeShortString(c, &m.ConsumerTag)
 	codeLongLong(c, &m.DeliveryTag)
@@ -135,9 +106,6 @@ type BasicGet struct {
 	Queue string
 	NoAck bool
 }
-
-// ID implements Method.
-func (*BasicGet) ID() MethodID { return BasicGetID }
 
 func (m *BasicGet) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -154,9 +122,6 @@ type BasicGetOK struct {
 	Messages    uint32
 }
 
-// ID implements Method.
-func (*BasicGetOK) ID() MethodID { return BasicGetOKID }
-
 func (m *BasicGetOK) walk(c *codec.Coder) {
 	codeLongLong(c, &m.DeliveryTag)
 	codeBits(c, &m.Redelivered)
@@ -168,9 +133,6 @@ func (m *BasicGetOK) walk(c *codec.Coder) {
 // BasicGetEmpty answers a BasicGet on an empty queue.
 type BasicGetEmpty struct{}
 
-// ID implements Method.
-func (*BasicGetEmpty) ID() MethodID { return BasicGetEmptyID }
-
 func (*BasicGetEmpty) walk(c *codec.Coder) { codeReservedShortString(c) }
 
 // BasicAck settles deliveries, or confirms publishes.
@@ -178,9 +140,6 @@ type BasicAck struct {
 	DeliveryTag uint64
 	Multiple    bool
 }
-
-// ID implements Method.
-func (*BasicAck) ID() MethodID { return BasicAckID }
 
 func (m *BasicAck) walk(c *codec.Coder) {
 	codeLongLong(c, &m.DeliveryTag)
@@ -193,9 +152,6 @@ type BasicReject struct {
 	Requeue     bool
 }
 
-// ID implements Method.
-func (*BasicReject) ID() MethodID { return BasicRejectID }
-
 func (m *BasicReject) walk(c *codec.Coder) {
 	codeLongLong(c, &m.DeliveryTag)
 	codeBits(c, &m.Requeue)
@@ -204,35 +160,21 @@ func (m *BasicReject) walk(c *codec.Coder) {
 // BasicRecoverAsync is a BasicRecover that gets no answer.
 type BasicRecoverAsync struct{ Requeue bool }
 
-// ID implements Method.
-func (*BasicRecoverAsync) ID() MethodID { return BasicRecoverAsyncID }
-
 func (m *BasicRecoverAsync) walk(c *codec.Coder) { codeBits(c, &m.Requeue) }
 
 // BasicRecover gives back all of a channel's unsettled deliveries.
 type BasicRecover struct{ Requeue bool }
 
-// ID implements Method.
-func (*BasicRecover) ID() MethodID { return BasicRecoverID }
-
 func (m *BasicRecover) walk(c *codec.Coder) { codeBits(c, &m.Requeue) }
 
 // BasicRecoverOK answers a BasicRecover.
-type BasicRecoverOK struct{}
-
-// ID implements Method.
-func (*BasicRecoverOK) ID() MethodID { return BasicRecoverOKID }
-
-func (*BasicRecoverOK) walk(*codec.Coder) {}
+type BasicRecoverOK struct{ noArguments }
 
 // BasicNack refuses deliveries, or publishes.
 type BasicNack struct {
 	DeliveryTag       uint64
 	Multiple, Requeue bool
 }
-
-// ID implements Method.
-func (*BasicNack) ID() MethodID { return BasicNackID }
 
 func (m *BasicNack) walk(c *codec.Coder) {
 	codeLongLong(c, &m.DeliveryTag)

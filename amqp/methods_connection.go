@@ -11,9 +11,6 @@ type ConnectionStart struct {
 	Locales      string
 }
 
-// ID implements Method.
-func (*ConnectionStart) ID() MethodID { return ConnectionStartID }
-
 func (m *ConnectionStart) walk(c *codec.Coder) {
 	codeOctet(c, &m.VersionMajor)
 	codeOctet(c, &m.VersionMinor)
@@ -30,9 +27,6 @@ type ConnectionStartOK struct {
 	Locale     string
 }
 
-// ID implements Method.
-func (*ConnectionStartOK) ID() MethodID { return ConnectionStartOKID }
-
 func (m *ConnectionStartOK) walk(c *codec.Coder) {
 	codeTable(c, &m.Properties)
 	codeShortString(c, &m.Mechanism)
@@ -43,16 +37,10 @@ func (m *ConnectionStartOK) walk(c *codec.Coder) {
 // ConnectionSecure asks for more credentials.
 type ConnectionSecure struct{ Challenge string }
 
-// ID implements Method.
-func (*ConnectionSecure) ID() MethodID { return ConnectionSecureID }
-
 func (m *ConnectionSecure) walk(c *codec.Coder) { codeLongString(c, &m.Challenge) }
 
 // ConnectionSecureOK answers a ConnectionSecure.
 type ConnectionSecureOK struct{ Response string }
-
-// ID implements Method.
-func (*ConnectionSecureOK) ID() MethodID { return ConnectionSecureOKID }
 
 func (m *ConnectionSecureOK) walk(c *codec.Coder) { codeLongString(c, &m.Response) }
 
@@ -63,9 +51,6 @@ type ConnectionTune struct {
 	Heartbeat  uint16
 }
 
-// ID implements Method.
-func (*ConnectionTune) ID() MethodID { return ConnectionTuneID }
-
 func (m *ConnectionTune) walk(c *codec.Coder) {
 	codeShort(c, &m.ChannelMax)
 	codeLong(c, &m.FrameMax)
@@ -73,26 +58,12 @@ func (m *ConnectionTune) walk(c *codec.Coder) {
 }
 
 // ConnectionTuneOK settles the connection's limits.
-type ConnectionTuneOK struct {
-	ChannelMax uint16
-	FrameMax   uint32
-	Heartbeat  uint16
-}
+type ConnectionTuneOK ConnectionTune
 
-// ID implements Method.
-func (*ConnectionTuneOK) ID() MethodID { return ConnectionTuneOKID }
-
-func (m *ConnectionTuneOK) walk(c *codec.Coder) {
-	codeShort(c, &m.ChannelMax)
-	codeLong(c, &m.FrameMax)
-	codeShort(c, &m.Heartbeat)
-}
+func (m *ConnectionTuneOK) walk(c *codec.Coder) { (*ConnectionTune)(m).walk(c) }
 
 // ConnectionOpen chooses a virtual host.
 type ConnectionOpen struct{ VHost string }
-
-// ID implements Method.
-func (*ConnectionOpen) ID() MethodID { return ConnectionOpenID }
 
 func (m *ConnectionOpen) walk(c *codec.Coder) {
 	codeName(c, &m.VHost)
@@ -103,9 +74,6 @@ func (m *ConnectionOpen) walk(c *codec.Coder) {
 // ConnectionOpenOK answers a ConnectionOpen.
 type ConnectionOpenOK struct{}
 
-// ID implements Method.
-func (*ConnectionOpenOK) ID() MethodID { return ConnectionOpenOKID }
-
 func (*ConnectionOpenOK) walk(c *codec.Coder) { codeReservedShortString(c) }
 
 // ConnectionClose ends a connection, from either side.
@@ -115,9 +83,6 @@ type ConnectionClose struct {
 	Cause MethodID
 }
 
-// ID implements Method.
-func (*ConnectionClose) ID() MethodID { return ConnectionCloseID }
-
 func (m *ConnectionClose) walk(c *codec.Coder) {
 	codeShort(c, &m.Code)
 	codeShortString(c, &m.Text)
@@ -125,28 +90,15 @@ func (m *ConnectionClose) walk(c *codec.Coder) {
 }
 
 // ConnectionCloseOK answers a ConnectionClose.
-type ConnectionCloseOK struct{}
-
-// ID implements Method.
-func (*ConnectionCloseOK) ID() MethodID { return ConnectionCloseOKID }
-
-func (*ConnectionCloseOK) walk(*codec.Coder) {}
+type ConnectionCloseOK struct{ noArguments }
 
 // ConnectionBlocked tells a publisher that it is no longer read.
 type ConnectionBlocked struct{ Reason string }
 
-// ID implements Method.
-func (*ConnectionBlocked) ID() MethodID { return ConnectionBlockedID }
-
 func (m *ConnectionBlocked) walk(c *codec.Coder) { codeShortString(c, &m.Reason) }
 
 // ConnectionUnblocked takes back a ConnectionBlocked.
-type ConnectionUnblocked struct{}
-
-// ID implements Method.
-func (*ConnectionUnblocked) ID() MethodID { return ConnectionUnblockedID }
-
-func (*ConnectionUnblocked) walk(*codec.Coder) {}
+type ConnectionUnblocked struct{ noArguments }
 
 // ConnectionUpdateSecret replaces credentials that expire.
 type ConnectionUpdateSecret struct {
@@ -154,18 +106,10 @@ type ConnectionUpdateSecret struct {
 	Reason string
 }
 
-// ID implements Method.
-func (*ConnectionUpdateSecret) ID() MethodID { return ConnectionUpdateSecretID }
-
 func (m *ConnectionUpdateSecret) walk(c *codec.Coder) {
 	codeLongString(c, &m.Secret)
 	codeShortString(c, &m.Reason)
 }
 
 // ConnectionUpdateSecretOK answers a ConnectionUpdateSecret.
-type ConnectionUpdateSecretOK struct{}
-
-// ID implements Method.
-func (*ConnectionUpdateSecretOK) ID() MethodID { return ConnectionUpdateSecretOKID }
-
-func (*ConnectionUpdateSecretOK) walk(*codec.Coder) {}
+type ConnectionUpdateSecretOK struct{ noArguments }

@@ -10,9 +10,6 @@ type ExchangeDeclare struct {
 	Arguments                                      Table
 }
 
-// ID implements Method.
-func (*ExchangeDeclare) ID() MethodID { return ExchangeDeclareID }
-
 func (m *ExchangeDeclare) walk(c *codec.Coder) {
 	codeReservedShort(c)
 	codeName(c, &m.Exchange)
@@ -22,21 +19,13 @@ func (m *ExchangeDeclare) walk(c *codec.Coder) {
 }
 
 // ExchangeDeclareOK answers an ExchangeDeclare.
-type ExchangeDeclareOK struct{}
-
-// ID implements Method.
-func (*ExchangeDeclareOK) ID() MethodID { return ExchangeDeclareOKID }
-
-func (*ExchangeDeclareOK) walk(*codec.Coder) {}
+type ExchangeDeclareOK struct{ noArguments }
 
 // ExchangeDelete deletes an exchange.
 type ExchangeDelete struct {
 	Exchange         string
 	IfUnused, NoWait bool
 }
-
-// ID implements Method.
-func (*ExchangeDelete) ID() MethodID { return ExchangeDeleteID }
 
 func (m *ExchangeDelete) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -45,12 +34,7 @@ func (m *ExchangeDelete) walk(c *codec.Coder) {
 }
 
 // ExchangeDeleteOK answers an ExchangeDelete.
-type ExchangeDeleteOK struct{}
-
-// ID implements Method.
-func (*ExchangeDeleteOK) ID() MethodID { return ExchangeDeleteOKID }
-
-func (*ExchangeDeleteOK) walk(*codec.Coder) {}
+type ExchangeDeleteOK struct{ noArguments }
 
 // ExchangeBind binds one exchange to another.
 type ExchangeBind struct {
@@ -60,9 +44,6 @@ type ExchangeBind struct {
 	NoWait      bool
 	Arguments   Table
 }
-
-// ID implements Method.
-func (*ExchangeBind) ID() MethodID { return ExchangeBindID }
 
 func (m *ExchangeBind) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -74,38 +55,12 @@ func (m *ExchangeBind) walk(c *codec.Coder) {
 }
 
 // ExchangeBindOK answers an ExchangeBind.
-type ExchangeBindOK struct{}
-
-// ID implements Method.
-func (*ExchangeBindOK) ID() MethodID { return ExchangeBindOKID }
-
-func (*ExchangeBindOK) walk(*codec.Coder) {}
+type ExchangeBindOK struct{ noArguments }
 
 // ExchangeUnbind takes back an ExchangeBind.
-type ExchangeUnbind struct {
-	Destination string
-	Source      string
-	RoutingKey  string
-	NoWait      bool
-	Arguments   Table
-}
+type ExchangeUnbind ExchangeBind
 
-// ID implements Method.
-func (*ExchangeUnbind) ID() MethodID { return ExchangeUnbindID }
-
-func (m *ExchangeUnbind) walk(c *codec.Coder) {
-	codeReservedShort(c)
-	codeName(c, &m.Destination)
-	codeName(c, &m.Source)
-	codeName(c, &m.RoutingKey)
-	codeBits(c, &m.NoWait)
-	codeTable(c, &m.Arguments)
-}
+func (m *ExchangeUnbind) walk(c *codec.Coder) { (*ExchangeBind)(m).walk(c) }
 
 // ExchangeUnbindOK answers an ExchangeUnbind.
-type ExchangeUnbindOK struct{}
-
-// ID implements Method.
-func (*ExchangeUnbindOK) ID() MethodID { return ExchangeUnbindOKID }
-
-func (*ExchangeUnbindOK) walk(*codec.Coder) {}
+type ExchangeUnbindOK struct{ noArguments }

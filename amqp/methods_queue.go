@@ -9,9 +9,6 @@ type QueueDeclare struct {
 	Arguments                                       Table
 }
 
-// ID implements Method.
-func (*QueueDeclare) ID() MethodID { return QueueDeclareID }
-
 func (m *QueueDeclare) walk(c *codec.Coder) {
 	codeReservedShort(c)
 	codeName(c, &m.Queue)
@@ -25,9 +22,6 @@ type QueueDeclareOK struct {
 	Messages  uint32
 	Consumers uint32
 }
-
-// ID implements Method.
-func (*QueueDeclareOK) ID() MethodID { return QueueDeclareOKID }
 
 func (m *QueueDeclareOK) walk(c *codec.Coder) {
 	codeShortString(c, &m.Queue)
@@ -44,9 +38,6 @@ type QueueBind struct {
 	Arguments  Table
 }
 
-// ID implements Method.
-func (*QueueBind) ID() MethodID { return QueueBindID }
-
 func (m *QueueBind) walk(c *codec.Coder) {
 	codeReservedShort(c)
 	codeName(c, &m.Queue)
@@ -57,21 +48,13 @@ func (m *QueueBind) walk(c *codec.Coder) {
 }
 
 // QueueBindOK answers a QueueBind.
-type QueueBindOK struct{}
-
-// ID implements Method.
-func (*QueueBindOK) ID() MethodID { return QueueBindOKID }
-
-func (*QueueBindOK) walk(*codec.Coder) {}
+type QueueBindOK struct{ noArguments }
 
 // QueuePurge drops a queue's ready messages.
 type QueuePurge struct {
 	Queue  string
 	NoWait bool
 }
-
-// ID implements Method.
-func (*QueuePurge) ID() MethodID { return QueuePurgeID }
 
 func (m *QueuePurge) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -82,9 +65,6 @@ func (m *QueuePurge) walk(c *codec.Coder) {
 // QueuePurgeOK answers a QueuePurge.
 type QueuePurgeOK struct{ Messages uint32 }
 
-// ID implements Method.
-func (*QueuePurgeOK) ID() MethodID { return QueuePurgeOKID }
-
 func (m *QueuePurgeOK) walk(c *codec.Coder) { codeLong(c, &m.Messages) }
 
 // QueueDelete deletes a queue.
@@ -92,9 +72,6 @@ type QueueDelete struct {
 	Queue                     string
 	IfUnused, IfEmpty, NoWait bool
 }
-
-// ID implements Method.
-func (*QueueDelete) ID() MethodID { return QueueDeleteID }
 
 func (m *QueueDelete) walk(c *codec.Coder) {
 	codeReservedShort(c)
@@ -104,9 +81,6 @@ func (m *QueueDelete) walk(c *codec.Coder) {
 
 // QueueDeleteOK answers a QueueDelete.
 type QueueDeleteOK struct{ Messages uint32 }
-
-// ID implements Method.
-func (*QueueDeleteOK) ID() MethodID { return QueueDeleteOKID }
 
 func (m *QueueDeleteOK) walk(c *codec.Coder) { codeLong(c, &m.Messages) }
 
@@ -118,9 +92,6 @@ type QueueUnbind struct {
 	Arguments  Table
 }
 
-// ID implements Method.
-func (*QueueUnbind) ID() MethodID { return QueueUnbindID }
-
 func (m *QueueUnbind) walk(c *codec.Coder) {
 	codeReservedShort(c)
 	codeName(c, &m.Queue)
@@ -130,9 +101,4 @@ func (m *QueueUnbind) walk(c *codec.Coder) {
 }
 
 // QueueUnbindOK answers a QueueUnbind.
-type QueueUnbindOK struct{}
-
-// ID implements Method.
-func (*QueueUnbindOK) ID() MethodID { return QueueUnbindOKID }
-
-func (*QueueUnbindOK) walk(*codec.Coder) {}
+type QueueUnbindOK struct{ noArguments }

@@ -135,10 +135,8 @@ func checkTable(b []byte, depth int) (err error) {
 func checkValue(b []byte, depth int) (rest []byte, err error) {
 	v, rest, ok := cutValue(b)
 	if !ok {
-		if len(b) > 0 {
-			if size, _ := Kind(b[0]).layout(); size == unknownKind {
-				return nil, Errorf(FrameError, "unknown field type %q", b[0])
-			}
+		if len(b) > 0 && !Kind(b[0]).known() {
+			return nil, Errorf(FrameError, "unknown field type %q", b[0])
 		}
 		return nil, Errorf(FrameError, "a field value runs past the end of its table or array")
 	}

@@ -22,11 +22,11 @@ const everyKind = "\x01tt\x01" + "\x01bb\xff" + "\x01BB\xff" + "\x01ss\xff\xfe" 
 func everyKindTable() amqp.Table {
 	var t amqp.Table
 	for _, v := range []amqp.Value{
-		amqp.Bool(true), amqp.Integer(amqp.KindInt8, -1), amqp.Integer(amqp.KindUint8, 255),
-		amqp.Integer(amqp.KindInt16, -2), amqp.Integer(amqp.KindUint16, 65534), amqp.Int32(-3),
-		amqp.Integer(amqp.KindUint32, 4294967293), amqp.Int64(-4), amqp.Float32(1.5), amqp.Float64(2.5),
-		amqp.Decimal(2, 125), amqp.String("hi"), amqp.Bytes([]byte("z")),
-		amqp.Array(amqp.Integer(amqp.KindInt8, 1), amqp.Void()),
+		amqp.Bool(true), amqptest.Integer(amqp.KindInt8, -1), amqptest.Integer(amqp.KindUint8, 255),
+		amqptest.Integer(amqp.KindInt16, -2), amqptest.Integer(amqp.KindUint16, 65534), amqptest.Int32(-3),
+		amqptest.Integer(amqp.KindUint32, 4294967293), amqp.Int64(-4), amqptest.Float32(1.5), amqp.Float64(2.5),
+		amqptest.Decimal(2, 125), amqp.String("hi"), amqp.Bytes([]byte("z")),
+		amqp.Array(amqptest.Integer(amqp.KindInt8, 1), amqp.Void()),
 		amqp.Nested(amqp.Table{{Name: "k", Value: amqp.Bool(false)}}), amqp.Timestamp(9), amqp.Void(),
 	} {
 		t = t.With(string(rune(v.Kind())), v)
@@ -82,7 +82,7 @@ func malformedTables() map[string]string {
 		"short length": "\x01aS\x00",
 		"short item":   "\x01aA\x00\x00\x00\x02I\x00",
 		"NaN":          string(amqp.Float64(math.NaN()).Append([]byte("\x01a"))),
-		"infinity":     string(amqp.Float32(float32(math.Inf(1))).Append([]byte("\x01a"))),
+		"infinity":     string(amqptest.Float32(float32(math.Inf(1))).Append([]byte("\x01a"))),
 		"too deep":     string(nested(amqp.MaxDepth + 1)),
 	}
 }

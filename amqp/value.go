@@ -33,57 +33,37 @@ const (
 	kindLongLong Kind = 'L'
 )
 
-const (
-	lengthPrefixed = -1
-	unknownKind    = -2
-)
+const lengthPrefixed = -1
 
-// layout returns the kind's size on the wire and RabbitMQ's name for it.
-func (k Kind) layout() (size int, name string) {
-	switch k {
-	case KindBool:
-		return 1, "bool"
-	case KindInt8:
-		return 1, "byte"
-	case KindUint8:
-		return 1, "unsignedbyte"
-	case KindInt16:
-		return 2, "short"
-	case KindUint16:
-		return 2, "unsignedshort"
-	case KindInt32:
-		return 4, "signedint"
-	case KindUint32:
-		return 4, "unsignedint"
-	case KindInt64, kindLongLong:
-		return 8, "long"
-	case KindFloat32:
-		return 4, "float"
-	case KindFloat64:
-		return 8, "double"
-	case KindDecimal:
-		return 5, "decimal"
-	case KindString:
-		return lengthPrefixed, "longstr"
-	case KindBytes:
-		return lengthPrefixed, "binary"
-	case KindArray:
-		return lengthPrefixed, "array"
-	case KindTable:
-		return lengthPrefixed, "table"
-	case KindTimestamp:
-		return 8, "timestamp"
-	case KindVoid:
-		return 0, "void"
-	}
-	return unknownKind, "unknown"
+// layouts gives each kind's size on the wire and RabbitMQ's name for it.
+var layouts = [256]struct {
+	size int
+	name string
+}{
+	KindBool: {1, "bool"},
+	KindInt8: {1, "byte"},
+	KindUint8: {1, "unsignedbyte"},
+	KindInt16: {2, "short"},
+	KindUint16: {2, "unsignedshort"},
+	KindInt32: {4, "signedint"},
+	KindUint32: {4, "unsignedint"},
+	KindInt64: {8, "long"},
+	kindLongLong: {8, "long"},
+	KindFloat32: {4, "float"},
+	KindFloat64: {8, "double"},
+	KindDecimal: {5, "decimal"},
+	KindString: {lengthPrefixed, "longstr"},
+	KindBytes: {lengthPrefixed, "binary"},
+	KindArray: {lengthPrefixed, "array"},
+	KindTable: {lengthPrefixed, "table"},
+	KindTimestamp: {8, "timestamp"},
+	KindVoid: {0, "void"},
 }
+
+func (k Kind) known() bool { return layouts[k].name != "" }
 
 // String returns the name that RabbitMQ's error texts use, such as signedint.
-func (k Kind) String() string {
-	_, name := k.layout()
-	return name
-}
+func (k Kind) String() string { return cmp.Or(layouts[k].name, "unknown") }
 
 // Value is a field value: its tag and its bytes as they are on the wire, so
 // that it passes through unchanged. It is immutable. The zero Value is void.
@@ -96,12 +76,7 @@ type Value struct {
 func Void() Value { return Value{kind: KindVoid} }
 
 // Bool returns a boolean value.
-func Bool(v bool) Value {
-	if v {
-		return Value{KindBool, []byte{1}}
-	}
-	return Value{KindBool, []byte{0}}
-}
+func Bool(v bool) Value { return Value{KindBool, []byte{bit(v)}} }
 
 // Int64 returns a value of KindInt64.
 func Int64(v int64) Value {
@@ -110,29 +85,14 @@ func Int64(v int64) Value {
 	return Value{KindInt64, data}
 }
 
-// Int32 returns a value of KindInt32.
-func Int32(v int32) Value { return Integer(KindInt32, int64(v)) }
 
-// Integer returns v cut to the width of kind, which must be an integer kind.
-func Integer(kind Kind, v int64) Value {
-	size, _ := kind.layout()
-	return Value{kind, binary.BigEndian.AppendUint64(nil, uint64(v))[8-size:]}
-}
 
-// Float32 returns a value of KindFloat32. Decoders refuse one that is not finite.
-func Float32(v float32) Value {
-	return Value{KindFloat32, binary.BigEndian.AppendUint32(nil, math.Float32bits(v))}
-}
 
 // Float64 returns a value of KindFloat64. Decoders refuse one that is not finite.
 func Float64(v float64) Value {
 	return Value{KindFloat64, binary.BigEndian.AppendUint64(nil, math.Float64bits(v))}
 }
 
-// Decimal returns digits divided by ten to the power of scale.
-func Decimal(scale uint8, digits int32) Value {
-	return Value{KindDecimal, binary.BigEndian.AppendUint32([]byte{scale}, uint32(digits))}
-}
 
 // Timestamp returns a time in Unix seconds.
 func Timestamp(seconds int64) Value {
@@ -259,7 +219,7 @@ func (v Value) Items() iter.Seq[Value] {
 // Append appends the tag and the value.
 func (v Value) Append(b []byte) []byte {
 	b = append(b, byte(v.Kind()))
-	if size, _ := v.Kind().layout(); size == lengthPrefixed {
+	if layouts[v.Kind()].size == lengthPrefixed {
 		b = binary.BigEndian.AppendUint32(b, uint32(len(v.data)))
 	}
 	return append(b, v.data...)
@@ -271,11 +231,11 @@ func cutValue(b []byte) (v Value, rest []byte, ok bool) {
 		return Value{}, nil, false
 	}
 	kind, b := Kind(b[0]), b[1:]
-	size, _ := kind.layout()
+	size := layouts[kind].size
 	if size == lengthPrefixed && len(b) >= 4 {
 		size, b = int(int32(binary.BigEndian.Uint32(b))), b[4:]
 	}
-	if size < 0 || size > len(b) {
+	if !kind.known() || size < 0 || size > len(b) {
 		return Value{}, nil, false
 	}
 	if kind == kindLongLong {

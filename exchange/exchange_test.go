@@ -116,7 +116,7 @@ func TestPatternFullOfHashesDoesNotBlowUp(t *testing.T) {
 
 func TestHeaderRules(t *testing.T) {
 	mode := func(m string) amqp.Field { return field("x-match", amqp.String(m)) }
-	one, two, x := field("a", amqp.Int32(1)), field("b", amqp.Int32(2)), field("x-a", amqp.Int32(1))
+	one, two, x := field("a", amqptest.Int32(1)), field("b", amqptest.Int32(2)), field("x-a", amqptest.Int32(1))
 	for name, c := range map[string]struct {
 		binding, message amqp.Table
 		want             bool
@@ -142,7 +142,7 @@ func TestHeaderRules(t *testing.T) {
 }
 
 func TestBindingIdentityIgnoresArgumentOrderButNotWidth(t *testing.T) {
-	a, b := field("a", amqp.Int32(1)), field("b", amqp.Int32(2))
+	a, b := field("a", amqptest.Int32(1)), field("b", amqptest.Int32(2))
 	table := build(t, exchange.Direct, to("q", "k", a, b), to("q", "k", b, a), to("q", "k", field("a", amqp.Int64(1)), b))
 	if rest := table.Unbind(to("q", "k", b, a)); table.Len() != 2 || rest.Len() != 1 {
 		t.Fatalf("%d bindings, then %d; want 2, then 1", table.Len(), rest.Len())

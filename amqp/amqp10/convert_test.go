@@ -28,11 +28,11 @@ func fullMessage() *amqp10.Message {
 		{Name: "long", Value: amqp.String(strings.Repeat("é", 200))},
 		{Name: "bytes", Value: amqp.Bytes([]byte{0xff})},
 		{Name: "when", Value: amqp.Timestamp(1_700_000_000)},
-		{Name: "float", Value: amqp.Float32(1.5)},
+		{Name: "float", Value: amqptest.Float32(1.5)},
 		{Name: "double", Value: amqp.Float64(-2.25)},
 	}
 	for _, kind := range []amqp.Kind{amqp.KindInt8, amqp.KindUint8, amqp.KindInt16, amqp.KindUint16, amqp.KindInt32, amqp.KindUint32, amqp.KindInt64} {
-		headers = append(headers, amqp.Field{Name: kind.String() + "!", Value: amqp.Integer(kind, -3)})
+		headers = append(headers, amqp.Field{Name: kind.String() + "!", Value: amqptest.Integer(kind, -3)})
 	}
 	return &amqp10.Message{Exchange: []byte("orders"), Key: []byte("eu.new"), Body: []byte("hello"), Properties: properties(headers,
 		amqp.Setting{Property: amqp.ContentType, Text: "text/plain"}, amqp.Setting{Property: amqp.ContentEncoding, Text: "identity"},
@@ -101,7 +101,7 @@ func TestTheStreamClientReadsAConvertedMessage(t *testing.T) {
 func TestValuesThatAMQP10ClientsCannotReadBecomeOnesThatTheyCan(t *testing.T) {
 	var m client.Message
 	err := m.UnmarshalBinary(amqp10.Append(nil, &amqp10.Message{Properties: properties(amqp.Table{
-		{Name: "price", Value: amqp.Decimal(2, 1999)}, {Name: "fee", Value: amqp.Decimal(3, -5)},
+		{Name: "price", Value: amqptest.Decimal(2, 1999)}, {Name: "fee", Value: amqptest.Decimal(3, -5)},
 		{Name: "latin\xe9", Value: amqp.String("caf\xe9")},
 	})}))
 	same(t, "error", err, nil)
@@ -124,7 +124,7 @@ func TestAStreamClientsMessageBecomesA091One(t *testing.T) {
 	want := amqp.Table{
 		{Name: "plain", Value: amqp.String("kept")}, {Name: "x-correlation-id", Value: amqp.String(long)},
 		{Name: "huge", Value: amqp.String("18446744073709551615")}, {Name: "nan", Value: amqp.String("NaN")},
-		{Name: "small", Value: amqp.Int64(-2)}, {Name: "array", Value: amqp.Array(amqp.Int32(1), amqp.Int32(2))},
+		{Name: "small", Value: amqp.Int64(-2)}, {Name: "array", Value: amqp.Array(amqptest.Int32(1), amqptest.Int32(2))},
 		{Name: "id", Value: amqp.String(uuidText)},
 	}
 	if err != nil || !got.Equal(want) {

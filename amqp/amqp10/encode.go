@@ -179,34 +179,21 @@ func appendValue(b []byte, v amqp.Value) []byte {
 		}
 		return closeCompound(b, start, count)
 	default:
-		return append(append(b, numberType(v.Kind())), v.Data()...)
+		return append(append(b, cmp.Or(numberTypes[v.Kind()], typeNull)), v.Data()...)
 	}
 }
 
-// numberType returns the AMQP 1.0 type that has the same bytes as kind.
-func numberType(kind amqp.Kind) byte {
-	switch kind {
-	case amqp.KindInt8:
-		return typeByte
-	case amqp.KindUint8:
-		return typeUbyte
-	case amqp.KindInt16:
-		return typeShort
-	case amqp.KindUint16:
-		return typeUshort
-	case amqp.KindInt32:
-		return typeInt
-	case amqp.KindUint32:
-		return typeUint
-	case amqp.KindInt64:
-		return typeLong
-	case amqp.KindFloat32:
-		return typeFloat
-	case amqp.KindFloat64:
-		return typeDouble
-	default:
-		return typeNull
-	}
+// numberTypes gives the AMQP 1.0 type that has the same bytes as a kind of number.
+var numberTypes = [256]byte{
+	amqp.KindInt8: typeByte,
+	amqp.KindUint8: typeUbyte,
+	amqp.KindInt16: typeShort,
+	amqp.KindUint16: typeUshort,
+	amqp.KindInt32: typeInt,
+	amqp.KindUint32: typeUint,
+	amqp.KindInt64: typeLong,
+	amqp.KindFloat32: typeFloat,
+	amqp.KindFloat64: typeDouble,
 }
 
 func decimalText(scale int, digits int64) string {

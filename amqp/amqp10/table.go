@@ -22,11 +22,7 @@ type tableWriter struct {
 
 func (w *tableWriter) reset() { w.out, w.err = w.out[:0], nil }
 
-func (w *tableWriter) fail(err error) {
-	if w.err == nil {
-		w.err = err
-	}
-}
+func (w *tableWriter) fail(err error) { w.err = cmp.Or(w.err, err) }
 
 // entries writes the entries of a map, but for those that take accepts.
 func (w *tableWriter) entries(m value, depth int, take func(name []byte, v value) bool) {

@@ -167,7 +167,7 @@ func TestNewLeaderMakesUpForWhatHappenedWithoutOne(t *testing.T) {
 	_, err := r.Link(sealed).Call(t.Context(), core.Ref(sealed), func(b *wire.Batch, id wire.RequestID) { b.Seal(id, sealed.ID, true, true) })
 	must(t, err)
 	_, err = r.cluster.Propose(t.Context(), &topology.DeleteQueue{ID: deleted.ID},
-		&topology.SetPolicy{Policy: topology.Policy{VHost: "/", Name: "p", Definition: amqp.Table{{Name: "max-length", Value: amqp.Int32(1)}}}})
+		&topology.SetPolicy{Policy: topology.Policy{VHost: "/", Name: "p", Definition: amqp.Table{{Name: "max-length", Value: amqptest.Int32(1)}}}})
 	must(t, err)
 	r.startCore()
 	r.eventually("the shard and the topology agree", func() bool {

@@ -130,7 +130,7 @@ const ampleCredit = 1 << 30
 func TestWhatATargetRefusesStaysAtItsSourceInOrder(t *testing.T) {
 	atBothLevels(t, func(t *testing.T, n *node) {
 		from := n.declare("from", nil, "a", "b", "c", "d")
-		to := n.declare("to", amqp.Table{{Name: "x-max-length", Value: amqp.Int32(2)}, {Name: "x-overflow", Value: amqp.String("reject-publish")}})
+		to := n.declare("to", amqp.Table{{Name: "x-max-length", Value: amqptest.Int32(2)}, {Name: "x-overflow", Value: amqp.String("reject-publish")}})
 		source := n.subscribe(from, ampleCredit)
 		messages := n.want(source, "a", "b", "c", "d")
 

@@ -59,12 +59,12 @@ func refusals() []refusal {
 
 		refused(failed, "inequivalent arg 'durable' for "+q("classic")+": received 'false' but current is 'true'", &amqp.QueueDeclare{Queue: "classic"}),
 		refused(failed, "inequivalent arg 'x-max-length' for "+q("classic")+": received the value '5' of type 'signedint' but current is none",
-			&amqp.QueueDeclare{Queue: "classic", Durable: true, Arguments: one("x-max-length", amqp.Int32(5))}),
+			&amqp.QueueDeclare{Queue: "classic", Durable: true, Arguments: one("x-max-length", amqptest.Int32(5))}),
 		refused(failed, "invalid arg 'x-message-ttl' for "+q("new")+": ...", &amqp.QueueDeclare{Queue: "new", Arguments: one("x-message-ttl", amqp.String("5"))}),
 		refused(failed, "invalid arg 'x-max-priority' for "+q("new")+" of queue type rabbit_quorum_queue",
-			&amqp.QueueDeclare{Queue: "new", Durable: true, Arguments: quorum.With("x-max-priority", amqp.Int32(5))}),
+			&amqp.QueueDeclare{Queue: "new", Durable: true, Arguments: quorum.With("x-max-priority", amqptest.Int32(5))}),
 		refused(failed, "invalid type 'signedint' for arg 'alternate-exchange' in "+x("new"),
-			&amqp.ExchangeDeclare{Exchange: "new", Type: "direct", Arguments: one("alternate-exchange", amqp.Int32(5))}),
+			&amqp.ExchangeDeclare{Exchange: "new", Type: "direct", Arguments: one("alternate-exchange", amqptest.Int32(5))}),
 		refused(failed, "invalid property 'non-durable' for "+q("new"), &amqp.QueueDeclare{Queue: "new", Arguments: quorum}),
 		refused(failed, "unknown exchange type 'x'", &amqp.ExchangeDeclare{Exchange: "new", Type: "x"}),
 		refused(failed, q("used")+" in use", &amqp.QueueDelete{Queue: "used", IfUnused: true}),
@@ -153,7 +153,7 @@ func TestRefusedPublishes(t *testing.T) {
 	c.publish(
 		message{key: "q", properties: with(amqp.Expiration, "+5000")},
 		message{key: "q", properties: with(amqp.UserID, "guest")},
-		message{key: "q", properties: withHeader("x-deliver-at", amqp.Int32(-1))},
+		message{key: "q", properties: withHeader("x-deliver-at", amqptest.Int32(-1))},
 		message{key: "q", body: strings.Repeat("b", 200_000)},
 	)
 	c.wantDepth("q", 4)

@@ -92,7 +92,7 @@ func TestFramesMayInterleaveAndArriveInPieces(t *testing.T) {
 func TestDamagedConversationsNeverFaultTheBroker(t *testing.T) {
 	b := start(t)
 	conversation := slices.Concat(
-		frames(1, &amqp.QueueDeclare{Queue: "q", Exclusive: true, Arguments: one("x-max-priority", amqp.Int32(3))}, &amqp.ConfirmSelect{}, &amqp.BasicQos{PrefetchCount: 1, Global: true}),
+		frames(1, &amqp.QueueDeclare{Queue: "q", Exclusive: true, Arguments: one("x-max-priority", amqptest.Int32(3))}, &amqp.ConfirmSelect{}, &amqp.BasicQos{PrefetchCount: 1, Global: true}),
 		message{key: "q", mandatory: true, properties: withHeader("BCC", amqp.Array(amqp.String("q"))), body: "one"}.frames(1, 10),
 		message{key: "q", properties: with(amqp.Expiration, "1000"), body: "two"}.frames(1, 100),
 		frames(1, &amqp.BasicGet{}, &amqp.BasicConsume{ConsumerTag: "c"}, &amqp.BasicNack{DeliveryTag: 1, Requeue: true},

@@ -103,7 +103,7 @@ func TestReturnComesWholeAndBeforeItsAck(t *testing.T) {
 	b.Declare("full", brokertest.Classic(), brokertest.MaxLength(0), rejectWhenFull())
 	c := connect(t, b)
 	c.send(&amqp.ConfirmSelect{NoWait: true})
-	m := message{exchange: "amq.direct", key: "\xffkey", mandatory: true, properties: withHeader("id", amqp.Int32(7)), body: strings.Repeat("b", 300_000)}
+	m := message{exchange: "amq.direct", key: "\xffkey", mandatory: true, properties: withHeader("id", amqptest.Int32(7)), body: strings.Repeat("b", 300_000)}
 	c.publish(m, message{key: "full", mandatory: true})
 	equal(t, "the return", *next[*amqp.BasicReturn](c), amqp.BasicReturn{Code: 312, Text: "NO_ROUTE", Exchange: m.exchange, RoutingKey: m.key})
 	if got := c.content(); got.body != m.body || !bytes.Equal(got.properties, m.properties) {
@@ -122,7 +122,7 @@ func TestPropertiesPassThroughByteForByte(t *testing.T) {
 			}
 		}
 		for _, v := range []amqp.Value{
-			amqp.Integer(amqp.KindUint16, 9), amqp.Integer(amqp.KindInt8, -9), amqp.Float32(1.5), amqp.Decimal(1, 5),
+			amqptest.Integer(amqp.KindUint16, 9), amqptest.Integer(amqp.KindInt8, -9), amqptest.Float32(1.5), amqptest.Decimal(1, 5),
 			amqp.Bytes([]byte{0xff}), amqp.Array(amqp.Nested(one("k", amqp.Timestamp(1)))), amqp.Void(),
 		} {
 			edit.SetHeaders = edit.SetHeaders.With(v.Kind().String(), v)
@@ -163,7 +163,7 @@ func TestCopiesGoToCCAndBCCWhichIsHidden(t *testing.T) {
 		b.Declare(name)
 	}
 	c := connect(t, b)
-	headers := one("CC", amqp.Array(amqp.String("cc"), amqp.Int32(1), amqp.String("to"))).With("BCC", amqp.Array(amqp.String("bcc")))
+	headers := one("CC", amqp.Array(amqp.String("cc"), amqptest.Int32(1), amqp.String("to"))).With("BCC", amqp.Array(amqp.String("bcc")))
 	c.publish(message{key: "to", body: "m", properties: new(amqp.Properties).AppendEdited(nil, amqp.Edit{SetHeaders: headers})})
 	for _, name := range []string{"to", "cc", "bcc"} {
 		got := b.WantMessages(name, "m")[0]
