@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"unicode/utf8"
@@ -33,25 +34,25 @@ const (
 )
 
 var replyNames = map[ReplyCode]string{
-	ReplySuccess: "REPLY_SUCCESS",
-	ContentTooLarge: "CONTENT_TOO_LARGE",
-	NoRoute: "NO_ROUTE",
-	NoConsumers: "NO_CONSUMERS",
-	ConnectionForced: "CONNECTION_FORCED",
-	InvalidPath: "INVALID_PATH",
-	AccessRefused: "ACCESS_REFUSED",
-	NotFound: "NOT_FOUND",
-	ResourceLocked: "RESOURCE_LOCKED",
+	ReplySuccess:       "REPLY_SUCCESS",
+	ContentTooLarge:    "CONTENT_TOO_LARGE",
+	NoRoute:            "NO_ROUTE",
+	NoConsumers:        "NO_CONSUMERS",
+	ConnectionForced:   "CONNECTION_FORCED",
+	InvalidPath:        "INVALID_PATH",
+	AccessRefused:      "ACCESS_REFUSED",
+	NotFound:           "NOT_FOUND",
+	ResourceLocked:     "RESOURCE_LOCKED",
 	PreconditionFailed: "PRECONDITION_FAILED",
-	FrameError: "FRAME_ERROR",
-	SyntaxError: "SYNTAX_ERROR",
-	CommandInvalid: "COMMAND_INVALID",
-	ChannelError: "CHANNEL_ERROR",
-	UnexpectedFrame: "UNEXPECTED_FRAME",
-	ResourceError: "RESOURCE_ERROR",
-	NotAllowed: "NOT_ALLOWED",
-	NotImplemented: "NOT_IMPLEMENTED",
-	InternalError: "INTERNAL_ERROR",
+	FrameError:         "FRAME_ERROR",
+	SyntaxError:        "SYNTAX_ERROR",
+	CommandInvalid:     "COMMAND_INVALID",
+	ChannelError:       "CHANNEL_ERROR",
+	UnexpectedFrame:    "UNEXPECTED_FRAME",
+	ResourceError:      "RESOURCE_ERROR",
+	NotAllowed:         "NOT_ALLOWED",
+	NotImplemented:     "NOT_IMPLEMENTED",
+	InternalError:      "INTERNAL_ERROR",
 }
 
 // String returns the name that starts a reply text, such as NOT_FOUND.

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/test/amqptest"
 )
 
 // everyKind is written out from the table of tags, not by the encoder.

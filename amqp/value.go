@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"math"
@@ -40,24 +41,24 @@ var layouts = [256]struct {
 	size int
 	name string
 }{
-	KindBool: {1, "bool"},
-	KindInt8: {1, "byte"},
-	KindUint8: {1, "unsignedbyte"},
-	KindInt16: {2, "short"},
-	KindUint16: {2, "unsignedshort"},
-	KindInt32: {4, "signedint"},
-	KindUint32: {4, "unsignedint"},
-	KindInt64: {8, "long"},
-	kindLongLong: {8, "long"},
-	KindFloat32: {4, "float"},
-	KindFloat64: {8, "double"},
-	KindDecimal: {5, "decimal"},
-	KindString: {lengthPrefixed, "longstr"},
-	KindBytes: {lengthPrefixed, "binary"},
-	KindArray: {lengthPrefixed, "array"},
-	KindTable: {lengthPrefixed, "table"},
+	KindBool:      {1, "bool"},
+	KindInt8:      {1, "byte"},
+	KindUint8:     {1, "unsignedbyte"},
+	KindInt16:     {2, "short"},
+	KindUint16:    {2, "unsignedshort"},
+	KindInt32:     {4, "signedint"},
+	KindUint32:    {4, "unsignedint"},
+	KindInt64:     {8, "long"},
+	kindLongLong:  {8, "long"},
+	KindFloat32:   {4, "float"},
+	KindFloat64:   {8, "double"},
+	KindDecimal:   {5, "decimal"},
+	KindString:    {lengthPrefixed, "longstr"},
+	KindBytes:     {lengthPrefixed, "binary"},
+	KindArray:     {lengthPrefixed, "array"},
+	KindTable:     {lengthPrefixed, "table"},
 	KindTimestamp: {8, "timestamp"},
-	KindVoid: {0, "void"},
+	KindVoid:      {0, "void"},
 }
 
 func (k Kind) known() bool { return layouts[k].name != "" }
@@ -85,14 +86,10 @@ func Int64(v int64) Value {
 	return Value{KindInt64, data}
 }
 
-
-
-
 // Float64 returns a value of KindFloat64. Decoders refuse one that is not finite.
 func Float64(v float64) Value {
 	return Value{KindFloat64, binary.BigEndian.AppendUint64(nil, math.Float64bits(v))}
 }
-
 
 // Timestamp returns a time in Unix seconds.
 func Timestamp(seconds int64) Value {

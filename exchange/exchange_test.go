@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/test/amqptest"
 )
 
 func to(queue, key string, arguments ...amqp.Field) exchange.Binding {

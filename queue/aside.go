@@ -1,10 +1,6 @@
 package queue
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -94,10 +90,6 @@ func (d *dispatcher) takeAside(a *asideMessage) ref {
 		d.delayed.remove(a.size)
 	}
 	return a.ref
-}
-
-func (d *dispatcher) sortedAside() []*asideMessage {
-	return slices.SortedFunc(maps.Values(d.aside), func(a, b *asideMessage) int { return cmp.Compare(a.id, b.id) })
 }
 
 // wakeAside ends the delays that are over, and expires what is overdue.

@@ -78,12 +78,9 @@ type candidate struct {
 }
 
 func (q *queue) fillIn(item *candidate) error {
-	record, err := item.source.Read(item.ID.Seq())
-	if err != nil {
-		return err
-	}
 	msg := &item.Message
-	if err := msg.Decode(record.Data); err != nil {
+	record, err := readMessage(item.source, item.ID.Seq(), msg)
+	if err != nil {
 		return err
 	}
 	q.machine.formats.Render(msg)

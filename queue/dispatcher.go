@@ -78,7 +78,8 @@ type tally struct{ count, bytes int64 }
 
 func (t *tally) add(size uint32)    { t.count++; t.bytes += int64(size) }
 func (t *tally) remove(size uint32) { t.count--; t.bytes -= int64(size) }
-func (t *tally) merge(other tally)  { t.count += other.count; t.bytes += other.bytes }
+
+func (t tally) plus(other tally) tally { return tally{t.count + other.count, t.bytes + other.bytes} }
 
 func (q *queue) newDispatcher() dispatcher { return dispatcher{queue: q, overdueAt: never} }
 
@@ -102,7 +103,7 @@ func (d *dispatcher) reconfigure(old *wire.Config) {
 	d.single = config.SingleActive
 	d.overdueAt = d.queue.machine.now
 	if old.MessageTTL != config.MessageTTL {
-		for _, a := range d.sortedAside() {
+		for _, a := range sortedValues(d.aside) {
 			d.retime(a)
 		}
 	}
@@ -179,10 +180,19 @@ func (d *dispatcher) describe(r *ref, id wire.MessageID, arrived int64, msg *mes
 	}
 }
 
+// readMessage decodes a stored message into msg.
+func readMessage(from source, seq uint64, msg *message.Message) (lane.Record, error) {
+	record, err := from.Read(seq)
+	if err == nil {
+		err = msg.Decode(record.Data)
+	}
+	return record, err
+}
+
 // read decodes a message into Machine.loaded. It fails only if the machine does.
 func (m *Machine) read(from source, seq uint64) (lane.Record, bool) {
-	record, err := from.Read(seq)
-	return record, m.check(err) && m.check(m.loaded.Decode(record.Data))
+	record, err := readMessage(from, seq, &m.loaded)
+	return record, m.check(err)
 }
 
 // load reads a message that has left its level, and returns its encoding.
@@ -268,7 +278,7 @@ func (d *dispatcher) purge() int64 {
 		}
 		l.waiting, l.transient, l.transientBytes = seqset.Set{}, seqset.Set{}, 0
 	}
-	for _, a := range d.sortedAside() {
+	for _, a := range sortedValues(d.aside) {
 		d.finish(d.takeAside(a))
 	}
 	d.ready, d.runs = tally{}, expiryRuns{}

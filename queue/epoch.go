@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -216,8 +215,7 @@ func (ep *epoch) end(why ending) {
 	}
 	ep.startReport()
 	ep.ended, ep.kept = true, nil
-	for _, id := range slices.Sorted(maps.Keys(ep.consumers)) {
-		c := ep.consumers[id]
+	for _, c := range sortedValues(ep.consumers) {
 		if timeout := c.dispatcher.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.dispatcher.isMain() && !c.borrower {
 			c.release(0, c.lastDelivery, func(r *ref) {
 				r.acquired++

@@ -1,51 +1,27 @@
 package queue
 
 import (
-	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// exporter gathers the messages of one export batch.
-type exporter struct {
-	messages codec.Coder
-	count    int
-	label    wire.ExportLabel
-	scratch  []byte
-}
-
-// add encodes a message at the lowest level that holds it, so that as many releases as
-// possible can restore the batch. It reports whether there is room for another.
-func (e *exporter) add(stored wire.Exported, msg *message.Message) bool {
-	level := msg.LowestLevel()
-	if level > feature.First || stored.State == wire.Parked || stored.OnWaitlist() {
-		e.label.Version = wire.ExportVersion
-	}
-	e.scratch = msg.Append(e.scratch[:0], level)
-	stored.Data = e.scratch
-	stored.Code(&e.messages)
-	e.count++
-	return e.count < wire.MaxExportMessages && len(e.messages.Out) < wire.MaxExportBytes
-}
-
 // Export returns an export batch of the first messages within a span, in whatever state they
 // are, or nil if there are none. The rest of the span starts at next. It changes nothing.
 func (m *Machine) Export(id wire.ID, span wire.Span) (batch []byte, next wire.MessageID, err error) {
-	var e exporter
+	var e wire.ExportWriter
 	if q := m.living(id); q != nil && q.stream != nil {
 		next, err = q.stream.export(&e, span)
 	} else {
 		next, err = m.exportQueue(&e, id, span)
 	}
-	if err != nil || e.count == 0 {
+	if err != nil || e.Len() == 0 {
 		return nil, next, err
 	}
-	return append(wire.StartExportBatch(e.label), e.messages.Out...), next, nil
+	return e.Labelled(wire.ExportLabel{}), next, nil
 }
 
-func (m *Machine) exportQueue(e *exporter, id wire.ID, span wire.Span) (wire.MessageID, error) {
+func (m *Machine) exportQueue(e *wire.ExportWriter, id wire.ID, span wire.Span) (wire.MessageID, error) {
 	query := BrowseQuery{States: wire.AnyState, From: span.From, Limit: int(min(span.To-span.From, wire.MaxExportMessages))}
 	next, more, err := m.Browse(id, query, func(b *Browsed) bool {
 		if b.ID >= span.To {
@@ -57,7 +33,8 @@ func (m *Machine) exportQueue(e *exporter, id wire.ID, span wire.Span) (wire.Mes
 		if w := m.queues[id].waitlists.inSlot(b.ID.Slot()); w != nil {
 			stored.Target, stored.Shared = w.target, w.shared.Has(b.ID.Seq())
 		}
-		return e.add(stored, &b.Message)
+		e.Put(stored, &b.Message)
+		return !e.Full()
 	})
 	if !more {
 		return span.To, err
@@ -66,21 +43,18 @@ func (m *Machine) exportQueue(e *exporter, id wire.ID, span wire.Span) (wire.Mes
 }
 
 // export keeps native chunks whole, as they were sent.
-func (s *stream) export(e *exporter, span wire.Span) (wire.MessageID, error) {
+func (s *stream) export(e *wire.ExportWriter, span wire.Span) (wire.MessageID, error) {
 	var msg message.Message
 	offset := max(uint64(span.From), s.floor)
-	for room := true; room; {
+	for !e.Full() {
 		if offset = s.lane.FirstFrom(offset); offset >= min(uint64(span.To), s.lane.Next()) {
 			return span.To, nil
 		}
-		record, err := s.lane.Read(offset)
-		if err == nil {
-			err = msg.Decode(record.Data)
-		}
+		record, err := readMessage(s.lane, offset, &msg)
 		if err != nil {
 			return 0, err
 		}
-		room = e.add(wire.Exported{ID: wire.MessageID(record.Seq), Span: record.Span, State: wire.Ready, Arrived: record.At}, &msg)
+		e.Put(wire.Exported{ID: wire.MessageID(record.Seq), Span: record.Span, State: wire.Ready, Arrived: record.At}, &msg)
 		offset = record.End()
 	}
 	return wire.MessageID(offset), nil

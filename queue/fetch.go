@@ -67,9 +67,7 @@ func (ep *epoch) take(id wire.ConsumerID, d *dispatcher, messages []wire.Message
 func (d *dispatcher) lend(r *ref, waited bool) {
 	d.lent++
 	if r.borrowed = waited; waited && d.isMain() && d.queue.config.MessageGroups {
-		if r.group = d.groupOfLoaded(); r.group != nil {
-			r.group.holders++
-		}
+		d.shareTurn(r)
 	}
 }
 

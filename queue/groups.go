@@ -56,6 +56,13 @@ func (d *dispatcher) groupOfLoaded() *group {
 	return g
 }
 
+// shareTurn makes the message last read a holder of its group's turn, whoever else holds it.
+func (d *dispatcher) shareTurn(r *ref) {
+	if r.group = d.groupOfLoaded(); r.group != nil {
+		r.group.holders++
+	}
+}
+
 // claimTurn reports whether the message just peeked may be delivered. If not, it is blocked.
 func (d *dispatcher) claimTurn(l *level, r *ref) bool {
 	l.scan = r.id.Seq() + 1
@@ -103,8 +110,6 @@ func (d *dispatcher) regroup() {
 		if _, ok := d.load(r.id); !ok {
 			return
 		}
-		if r.group = d.groupOfLoaded(); r.group != nil {
-			r.group.holders++
-		}
+		d.shareTurn(r)
 	}
 }

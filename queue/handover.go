@@ -22,9 +22,7 @@ func (im *importer) takeOver(batch []byte, l wire.ExportLabel) wire.Reply {
 		}
 	}
 	im.tick()
-	var c codec.Coder
-	receipt.Code(&c)
-	return wire.Reply{Data: c.Out}
+	return wire.Reply{Data: codec.Encode(receipt.Code)}
 }
 
 func (im *importer) fillQueue(batch []byte, receipt *wire.Receipt) {

@@ -129,9 +129,7 @@ func (im *importer) addToQueue(s *wire.Exported, msg *message.Message) {
 	}
 	r.acquired, r.failed = s.Acquired, s.Failed
 	if m.loaded = *msg; im.config.MessageGroups {
-		if r.group = d.groupOfLoaded(); r.group != nil {
-			r.group.holders++
-		}
+		d.shareTurn(&r)
 	}
 	d.setAside(r, s.Due)
 }

@@ -2,8 +2,6 @@ package queue
 
 import (
 	"iter"
-	"maps"
-	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/wire"
@@ -98,12 +96,8 @@ func (m *Machine) OldestArrival(id wire.ID) (int64, error) {
 	if q.stream != nil {
 		return q.stream.oldestArrival()
 	}
-	return q.main.oldestArrival()
-}
-
-func (d *dispatcher) oldestArrival() (int64, error) {
 	oldest := never
-	for _, l := range d.levels {
+	for _, l := range q.main.levels {
 		if seq, ok := l.waiting.Next(0); ok {
 			record, err := l.source.Read(seq)
 			if err != nil {
@@ -112,7 +106,7 @@ func (d *dispatcher) oldestArrival() (int64, error) {
 			oldest = min(oldest, record.At)
 		}
 	}
-	for r := range d.exceptions() {
+	for r := range q.main.exceptions() {
 		oldest = min(oldest, r.arrived)
 	}
 	if oldest == never {
@@ -139,8 +133,8 @@ func (m *Machine) ActiveConsumer(id wire.ID) (ConsumerKey, bool) {
 // Epochs lists the epochs that have not ended, by node.
 func (m *Machine) Epochs() []wire.Epoch {
 	var list []wire.Epoch
-	for _, node := range slices.Sorted(maps.Keys(m.epochs)) {
-		if ep := m.epochs[node]; !ep.ended {
+	for _, ep := range sortedValues(m.epochs) {
+		if !ep.ended {
 			list = append(list, ep.Epoch)
 		}
 	}

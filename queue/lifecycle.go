@@ -78,7 +78,7 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 		q.dropLane(scheduleSlot)
 	}
 	if q.stream != nil {
-		q.stream.drop()
+		q.dropLane(streamSlot)
 	}
 	q.main, q.schedule, q.parking, q.seen, q.stream = q.newDispatcher(), nil, nil, nil, nil
 	if q.deleting, q.deleted = true, true; m.safekeeping() {

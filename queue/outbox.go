@@ -24,11 +24,10 @@ func (q *queue) openOutbox() *dispatcher {
 // forwarding counts the messages that their targets lack.
 func (q *queue) forwarding() (total tally) {
 	if q.outbox != nil {
-		total = q.outbox.ready
-		total.merge(q.outbox.held)
+		total = q.outbox.ready.plus(q.outbox.held)
 	}
 	if q.waitlists != nil {
-		total.merge(q.waitlists.total)
+		total = total.plus(q.waitlists.total)
 	}
 	return total
 }
@@ -88,11 +87,7 @@ func (m *Machine) ReadWaitlist(id wire.ID, target wire.Target, from wire.Message
 	w := q.waitlists.byTarget[target]
 	var msg message.Message
 	for seq, ok := w.members.Next(from.Seq()); ok; seq, ok = w.members.Next(seq + 1) {
-		record, err := w.lane.Read(seq)
-		if err == nil {
-			err = msg.Decode(record.Data)
-		}
-		if err != nil {
+		if _, err := readMessage(w.lane, seq, &msg); err != nil {
 			return err
 		}
 		if m.formats.Render(&msg); !visit(wire.NewMessageID(w.slot, seq), &msg, w.shared.Has(seq)) {

@@ -6,19 +6,14 @@ import (
 )
 
 // backlog is what dropping the head keeps within the length limits.
-func (q *queue) backlog() tally {
-	total := q.main.ready
-	total.merge(q.main.delayed)
-	return total
-}
+func (q *queue) backlog() tally { return q.main.ready.plus(q.main.delayed) }
 
 // length is the backlog and the scheduled messages.
 func (q *queue) length() tally {
-	total := q.backlog()
-	if q.schedule != nil {
-		total.merge(q.schedule.waiting)
+	if q.schedule == nil {
+		return q.backlog()
 	}
-	return total
+	return q.backlog().plus(q.schedule.waiting)
 }
 
 func (q *queue) exceeds(total tally) bool {
@@ -27,19 +22,14 @@ func (q *queue) exceeds(total tally) bool {
 
 // occupied is the length, and the dead letters that the queue must hold until they have arrived.
 func (q *queue) occupied() tally {
-	total := q.length()
 	if q.config.AtLeastOnce {
-		total.merge(q.forwarding())
+		return q.length().plus(q.forwarding())
 	}
-	return total
+	return q.length()
 }
 
 // occupiedOnReturn also counts held messages, which push others out if they are given back.
-func (q *queue) occupiedOnReturn() tally {
-	total := q.occupied()
-	total.merge(q.main.held)
-	return total
-}
+func (q *queue) occupiedOnReturn() tally { return q.occupied().plus(q.main.held) }
 
 func (q *queue) exceedsWith(total tally, size int) bool {
 	total.add(uint32(size))

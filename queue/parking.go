@@ -88,12 +88,11 @@ func (p *parking) reason(id wire.MessageID) message.Reason {
 }
 
 // total counts what an operator has taken and may yet give back, too. p may be nil.
-func (p *parking) total() (total tally) {
-	if p != nil {
-		total = p.dispatcher.ready
-		total.merge(p.dispatcher.held)
+func (p *parking) total() tally {
+	if p == nil {
+		return tally{}
 	}
-	return total
+	return p.dispatcher.ready.plus(p.dispatcher.held)
 }
 
 // parkedLane is a lane as the parking sees it: a message that leaves takes its reason along.

@@ -86,11 +86,11 @@ func (m *Machine) configure(id wire.ID, version uint64, config *wire.Config) {
 }
 
 func (q *queue) lane(slot uint16) *lane.Lane {
-	return q.machine.store.lanes.Lane(lane.ID{Queue: uint64(q.id), Level: slot})
+	return q.machine.store.Lane(lane.ID{Queue: uint64(q.id), Level: slot})
 }
 
 func (q *queue) dropLane(slot uint16) {
-	q.machine.store.lanes.Drop(lane.ID{Queue: uint64(q.id), Level: slot})
+	q.machine.store.Drop(lane.ID{Queue: uint64(q.id), Level: slot})
 }
 
 // dispatchers yields the queue's dispatchers in a fixed order.
@@ -99,8 +99,8 @@ func (q *queue) dispatchers() iter.Seq[*dispatcher] {
 		if !yield(&q.main) || q.outbox != nil && !yield(q.outbox) || q.parking != nil && !yield(&q.parking.dispatcher) || q.stream == nil {
 			return
 		}
-		for _, d := range q.stream.dispatchers() {
-			if !yield(d) {
+		for _, g := range q.stream.groups {
+			if !yield(&g.dispatcher) {
 				return
 			}
 		}

@@ -1,9 +1,6 @@
 package queue
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
@@ -46,11 +43,10 @@ func (m *Machine) recover() {
 		}
 	}
 	m.clearMarks()
-	for _, node := range slices.Sorted(maps.Keys(m.epochs)) {
-		m.epochs[node].end(shardRestarted)
+	for _, ep := range sortedValues(m.epochs) {
+		ep.end(shardRestarted)
 	}
-	for _, id := range slices.Sorted(maps.Keys(m.queues)) {
-		q := m.queues[id]
+	for _, q := range sortedValues(m.queues) {
 		q.use() // Nobody could while the node was down.
 		if !q.config.Durable {
 			q.purge()
@@ -64,7 +60,7 @@ func (m *Machine) recover() {
 
 func (d *dispatcher) dropTransient() {
 	for _, l := range d.levels {
-		d.ready.merge(tally{-int64(l.transient.Len()), -l.transientBytes})
+		d.ready = d.ready.plus(tally{-int64(l.transient.Len()), -l.transientBytes})
 		for from, to := range l.transient.Ranges() {
 			l.source.ReleaseRange(from, to)
 			for seq := from; seq < to; seq++ {
@@ -73,7 +69,7 @@ func (d *dispatcher) dropTransient() {
 		}
 		l.transient, l.transientBytes = seqset.Set{}, 0
 	}
-	for _, a := range d.sortedAside() {
+	for _, a := range sortedValues(d.aside) {
 		if a.transient {
 			d.finish(d.takeAside(a))
 		}

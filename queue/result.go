@@ -33,6 +33,9 @@ const (
 	QueueCreated
 	// MessagesParked says that Count messages were parked for Reason.
 	MessagesParked
+	// GroupOvertaken says that retention removed messages which a consumer group had yet
+	// to get. Count says how many times.
+	GroupOvertaken
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"math/bits"
 
 	"github.com/warrenmq/warren/queue/message"
@@ -179,16 +180,9 @@ func (q *queue) retryDelay(r *ref, failed bool) int64 {
 		return 0
 	}
 	if !config.RetryExponential {
-		limit := config.RetryMax
-		if limit == 0 {
-			limit = config.RetryMin
-		}
-		return cappedProduct(config.RetryMin, uint64(max(1, r.failed)), limit)
+		return cappedProduct(config.RetryMin, uint64(max(1, r.failed)), cmp.Or(config.RetryMax, config.RetryMin))
 	}
-	limit := config.RetryMax
-	if limit == 0 {
-		limit = max(config.RetryMin, defaultBackoffLimit)
-	}
+	limit := cmp.Or(config.RetryMax, max(config.RetryMin, defaultBackoffLimit))
 	// Every return doubles it, since a client that only nacks needs to back off too.
 	delay := cappedProduct(config.RetryMin, 1<<min(r.acquired-1, 62), limit)
 	// The jitter is a hash, so replicas agree. It adds up to a quarter, or at the limit

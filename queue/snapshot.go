@@ -21,11 +21,7 @@ import (
 // The version is the machine's feature level, so every member can read what any writes.
 
 // Snapshot encodes the machine's state.
-func (m *Machine) Snapshot() []byte {
-	var c codec.Coder
-	m.code(&c)
-	return c.Out
-}
+func (m *Machine) Snapshot() []byte { return codec.Encode(m.code) }
 
 // RestoreMachine decodes a snapshot. The store must stand at the same log entry.
 func RestoreMachine(store *Store, formats Formats, snapshot []byte) (*Machine, error) {
@@ -103,10 +99,7 @@ func (q *queue) code(c *codec.Coder) {
 	q.wakeBy(wake)
 	q.main.code(c, nil)
 	if c.Present(q.outbox != nil) {
-		if c.Reading() {
-			q.outbox = new(q.newDispatcher())
-		}
-		q.outbox.code(c, nil)
+		q.openOutbox().code(c, nil)
 	}
 	if c.Present(q.schedule != nil) {
 		if c.Reading() {
@@ -197,9 +190,6 @@ func (d *dispatcher) code(c *codec.Coder, shared source) {
 	codec.Pointers(c, &d.levels, func(l *level) { l.code(c, d, shared) })
 	d.codeRuns(c)
 	groups := sortedValues(d.groups)
-	if c.Reading() {
-		d.groups = nil
-	}
 	codec.Pointers(c, &groups, func(g *group) {
 		c.Texts(&g.name)
 		codec.Ints(c, &g.holders)
@@ -209,7 +199,7 @@ func (d *dispatcher) code(c *codec.Coder, shared source) {
 		}
 		d.groups[g.name] = g
 	})
-	aside := d.sortedAside()
+	aside := sortedValues(d.aside)
 	codec.Pointers(c, &aside, func(a *asideMessage) {
 		a.code(c, d)
 		codec.Uints(c, &a.order)

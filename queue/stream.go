@@ -106,11 +106,10 @@ func setName(names *map[string]uint64, name string, value uint64) {
 
 func (s *stream) tick() {
 	s.retain()
-	s.compact()
+	s.removeDue(&s.compaction.superseded)
+	s.removeDue(&s.compaction.tombstones)
 	s.releaseSpared()
 }
-
-func (s *stream) drop() { s.queue.dropLane(streamSlot) }
 
 // first returns the oldest offset that readers can see, or the next if there is none.
 func (s *stream) first() uint64 { return s.lane.FirstFrom(s.floor) }

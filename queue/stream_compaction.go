@@ -116,11 +116,6 @@ func (c *compaction) forget(i int) {
 	c.latest = c.latest[:last]
 }
 
-func (s *stream) compact() {
-	s.removeDue(&s.compaction.superseded)
-	s.removeDue(&s.compaction.tombstones)
-}
-
 func (s *stream) removeDue(list *removals) {
 	for len(*list) > 0 && s.queue.due((*list)[0].due) {
 		offsets, held := &(*list)[0].offsets, s.held()

@@ -13,10 +13,6 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// GroupOvertaken is the Notice that retention removed messages which a consumer
-// group had yet to get. Count says how many times.
-const GroupOvertaken NoticeKind = 32
-
 // consumerGroup shares a stream's messages among its members. It is the source of
 // its own dispatcher, which therefore sees one message per offset and removes none.
 type consumerGroup struct {
@@ -39,14 +35,6 @@ func (s *stream) newGroup(name string) *consumerGroup {
 
 func (s *stream) findGroup(name string) (index int, found bool) {
 	return slices.BinarySearchFunc(s.groups, name, func(g *consumerGroup, name string) int { return cmp.Compare(g.name, name) })
-}
-
-func (s *stream) dispatchers() []*dispatcher {
-	dispatchers := make([]*dispatcher, len(s.groups))
-	for i, g := range s.groups {
-		dispatchers[i] = &g.dispatcher
-	}
-	return dispatchers
 }
 
 // join returns the dispatcher for a new consumer, making its group if need be.
@@ -95,11 +83,8 @@ func (d *dispatcher) consumerGroup() *consumerGroup { return d.levels[0].source.
 
 // Read implements source. Of a native chunk it returns the one message at offset.
 func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
-	record, err := g.stream.lane.Read(offset)
 	var msg message.Message
-	if err == nil {
-		err = msg.Decode(record.Data)
-	}
+	record, err := readMessage(g.stream.lane, offset, &msg)
 	if err != nil || msg.Format != message.StreamEntries {
 		return record, err
 	}
@@ -186,7 +171,7 @@ func (g *consumerGroup) overtake(floor uint64) {
 	d.ready.count -= int64(count)
 	parked := g.unpark(0, floor)
 	count += parked.Len()
-	for _, a := range d.sortedAside() {
+	for _, a := range sortedValues(d.aside) {
 		if a.id.Seq() < floor {
 			d.takeAside(a)
 			count++

@@ -5,15 +5,9 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-type (
-	// Chunk is one stored record of a stream: Span offsets from Seq on, which arrived
-	// At. Its Data is an encoded Message, either one published over AMQP or
-	// a batch of entries of the stream protocol.
-	Chunk = lane.Record
-	// StreamReader reads one replica's committed chunks, on any one goroutine and without
-	// holding up the machine. Its Floor is where retention had got to.
-	StreamReader = lane.Reader
-)
+// StreamReader reads one replica's committed records, on any one goroutine and without
+// holding up the machine. Its Floor is where retention had got to.
+type StreamReader = lane.Reader
 
 // OpenStream returns a reader that outlives the call. The status is NotFound if the
 // stream was deleted, and Empty if this replica has yet to hear of it.

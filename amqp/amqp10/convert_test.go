@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/amqp/amqp10"
+	"github.com/warrenmq/warren/test/amqptest"
 )
 
 const uuidText = "urn:uuid:00010203-0405-0607-0809-0a0b0c0d0e0f"

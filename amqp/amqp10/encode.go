@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"math"
@@ -185,13 +186,13 @@ func appendValue(b []byte, v amqp.Value) []byte {
 
 // numberTypes gives the AMQP 1.0 type that has the same bytes as a kind of number.
 var numberTypes = [256]byte{
-	amqp.KindInt8: typeByte,
-	amqp.KindUint8: typeUbyte,
-	amqp.KindInt16: typeShort,
-	amqp.KindUint16: typeUshort,
-	amqp.KindInt32: typeInt,
-	amqp.KindUint32: typeUint,
-	amqp.KindInt64: typeLong,
+	amqp.KindInt8:    typeByte,
+	amqp.KindUint8:   typeUbyte,
+	amqp.KindInt16:   typeShort,
+	amqp.KindUint16:  typeUshort,
+	amqp.KindInt32:   typeInt,
+	amqp.KindUint32:  typeUint,
+	amqp.KindInt64:   typeLong,
 	amqp.KindFloat32: typeFloat,
 	amqp.KindFloat64: typeDouble,
 }

@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"

@@ -15,6 +15,13 @@ type Coder struct {
 // Decoder returns a Coder that reads from b, which it does not copy.
 func Decoder(b []byte) *Coder { return &Coder{In: NewReader(b), reading: true} }
 
+// Encode returns what code writes.
+func Encode(code func(*Coder)) []byte {
+	var c Coder
+	code(&c)
+	return c.Out
+}
+
 // Reading reports whether c reads rather than writes.
 func (c *Coder) Reading() bool { return c.reading }
 

@@ -127,12 +127,7 @@ func (n *node[K, V]) get(key K, hash uint64, shift uint) (value V, present bool)
 }
 
 func (n *node[K, V]) collision(key K) int {
-	for i := range n.entries {
-		if n.entries[i].key == key {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(n.entries, func(e entry[K, V]) bool { return e.key == key })
 }
 
 func (n *node[K, V]) child(slot uint16) *node[K, V] {
@@ -244,12 +239,6 @@ func replaced[T any](d *Draft, list []T, i int, v T) []T {
 	return list
 }
 
-func inserted[T any](list []T, i int, v T) []T {
-	next := make([]T, len(list)+1)
-	copy(next, list[:i])
-	next[i] = v
-	copy(next[i+1:], list[i:])
-	return next
-}
+func inserted[T any](list []T, i int, v T) []T { return slices.Concat(list[:i], []T{v}, list[i:]) }
 
 func removed[T any](list []T, i int) []T { return slices.Concat(list[:i], list[i+1:]) }

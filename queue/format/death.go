@@ -22,13 +22,17 @@ func deathHeaders(d *message.Death, p *amqp.Properties) amqp.Table {
 		latest = death.With("count", amqp.Int64(count+1))
 	}
 	if latest == nil {
+		var keys []amqp.Value
+		for _, key := range visibleKeys(d.RoutingKey, d.SoleKey, p.Headers()) {
+			keys = append(keys, amqp.String(key))
+		}
 		latest = amqp.Table{
 			{Name: "count", Value: amqp.Int64(1)},
 			{Name: "reason", Value: why},
 			{Name: "queue", Value: name},
 			{Name: "time", Value: amqp.Timestamp(d.At / 1000)},
 			{Name: "exchange", Value: exchange},
-			{Name: "routing-keys", Value: visibleKeys(d, p)},
+			{Name: "routing-keys", Value: amqp.Array(keys...)},
 		}
 		if p.Has(amqp.Expiration) {
 			latest = append(latest, amqp.Field{Name: "original-expiration", Value: amqp.String(string(p.Text(amqp.Expiration)))})
@@ -47,17 +51,26 @@ func deathHeaders(d *message.Death, p *amqp.Properties) amqp.Table {
 	return headers
 }
 
-// visibleKeys lists the keys that the message was routed with, less those of BCC.
-func visibleKeys(d *message.Death, p *amqp.Properties) amqp.Value {
-	keys := []amqp.Value{amqp.String(string(d.RoutingKey))}
-	if cc, ok := p.Headers().Get("CC"); ok && !d.SoleKey {
-		for key := range cc.Items() {
-			if key.Kind() == amqp.KindString {
+// visibleKeys lists the keys that a message is routed with, less those of BCC.
+func visibleKeys(routingKey []byte, soleKey bool, headers amqp.RawTable) []string {
+	keys := []string{string(routingKey)}
+	if cc, ok := headers.Get("CC"); ok && !soleKey {
+		for item := range cc.Items() {
+			if key, ok := item.Text(); ok {
 				keys = append(keys, key)
 			}
 		}
 	}
-	return amqp.Array(keys...)
+	return keys
+}
+
+// RoutingKeys lists all that a stored message with these headers is routed by.
+func RoutingKeys(m *message.Message, headers amqp.RawTable) []string {
+	keys := visibleKeys(m.RoutingKey, m.SoleKey, headers)
+	if m.SoleKey {
+		return keys
+	}
+	return append(keys, m.BCC...)
 }
 
 // history returns a message's deaths, the latest first. An x-death header that a

@@ -80,10 +80,7 @@ func (b *ChunkBuilder) Len() int { return len(b.message.Body) }
 // Message returns the chunk to publish. It is valid until the builder changes.
 func (b *ChunkBuilder) Message() *Message {
 	m := &b.message
-	head := m.Properties[:0]
-	for _, v := range [...]uint64{nativeVersion, uint64(b.entries), uint64(b.records), uint64(crc32.ChecksumIEEE(m.Body))} {
-		head = codec.AppendUint(head, v)
-	}
+	head := codec.AppendUints(m.Properties[:0], nativeVersion, uint64(b.entries), uint64(b.records), uint64(crc32.ChecksumIEEE(m.Body)))
 	head = codec.AppendBytes(codec.AppendBytes(head, b.reference), b.ids)
 	if b.tagged {
 		head = codec.AppendBytes(head, b.filters)
@@ -103,7 +100,7 @@ type NativeChunk struct {
 	Records uint32
 	CRC     uint32
 
-	// reference names the publisher whose ids the stream goes by, or is empty.
+	// Reference names the publisher whose ids the stream goes by, or is empty.
 	Reference []byte
 
 	ids, filters, previous, body []byte

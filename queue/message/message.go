@@ -211,6 +211,18 @@ func (m *Message) Clone() Message {
 	return clone
 }
 
+// Record is an encoded Message in its place: it takes Span sequences from Seq on, and arrived
+// At. In a stream the sequences are offsets, and only a native chunk takes several.
+type Record struct {
+	Seq  uint64
+	Span uint32
+	At   int64
+	Data []byte
+}
+
+// End returns the sequence after the record's last.
+func (r *Record) End() uint64 { return r.Seq + uint64(r.Span) }
+
 // Limit is a number that may be absent, where zero would mean something.
 type Limit struct {
 	Value int64

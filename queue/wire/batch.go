@@ -70,10 +70,7 @@ func (b *Batch) Publishes() int { return b.publishes }
 func (b *Batch) Reset() { *b = Batch{data: b.data[:0]} }
 
 func (b *Batch) add(op byte, values ...uint64) {
-	b.data = append(b.data, op)
-	for _, v := range values {
-		b.data = codec.AppendUint(b.data, v)
-	}
+	b.data = codec.AppendUints(append(b.data, op), values...)
 }
 
 func (b *Batch) addCoded(code func(*codec.Coder)) {
@@ -254,12 +251,6 @@ func (b *Batch) Sync(request RequestID, id ID) {
 	// The first level has no such command. It does answer an import only once that is on
 	// disk, and an import of no messages has no other effect.
 	b.Import(request, id, StartExportBatch(ExportLabel{}))
-}
-
-// streamCommand carries a command that only streams know.
-func (b *Batch) streamCommand(request RequestID, id ID, command []byte) {
-	b.add(OpStream, uint64(request), uint64(id))
-	b.data = codec.AppendBytes(b.data, command)
 }
 
 // Yield answers Deactivated, once the reader has stopped.

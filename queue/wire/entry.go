@@ -33,10 +33,7 @@ func StartEntry(dst []byte, nowMillis int64) []byte {
 }
 
 func appendItem(dst []byte, kind byte, from Epoch, sequence, seen uint64, commands []byte) []byte {
-	dst = append(dst, kind)
-	for _, v := range [...]uint64{from.Node, from.ID, sequence, seen} {
-		dst = codec.AppendUint(dst, v)
-	}
+	dst = codec.AppendUints(append(dst, kind), from.Node, from.ID, sequence, seen)
 	return codec.AppendBytes(dst, commands)
 }
 

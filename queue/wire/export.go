@@ -129,10 +129,41 @@ func (l *ExportLabel) code(c *codec.Coder) {
 }
 
 // StartExportBatch returns the bytes that come before the messages of a batch.
-func StartExportBatch(l ExportLabel) []byte {
-	var c codec.Coder
-	l.code(&c)
-	return c.Out
+func StartExportBatch(l ExportLabel) []byte { return codec.Encode(l.code) }
+
+// ExportWriter gathers the messages of one export batch. The zero value is empty.
+type ExportWriter struct {
+	messages codec.Coder
+	count    int
+	version  uint64 // The lowest that holds the messages, or 0 for the first.
+	scratch  []byte
+}
+
+// Put encodes a message at the lowest level that holds it, so that as many releases as
+// possible can restore the batch.
+func (w *ExportWriter) Put(stored Exported, msg *message.Message) {
+	level := msg.LowestLevel()
+	if level > feature.First || stored.State == Parked || stored.OnWaitlist() {
+		w.version = ExportVersion
+	}
+	w.scratch = msg.Append(w.scratch[:0], level)
+	stored.Data = w.scratch
+	stored.Code(&w.messages)
+	w.count++
+}
+
+// Len returns how many messages and chunks the batch holds.
+func (w *ExportWriter) Len() int { return w.count }
+
+// Full reports whether the batch is to be sent before more is added.
+func (w *ExportWriter) Full() bool {
+	return w.count >= MaxExportMessages || len(w.messages.Out) >= MaxExportBytes
+}
+
+// Labelled returns the batch as it stands, under a label.
+func (w *ExportWriter) Labelled(l ExportLabel) []byte {
+	l.Version = max(l.Version, w.version)
+	return append(StartExportBatch(l), w.messages.Out...)
 }
 
 // ReadExportBatch calls visit with each message, having checked it. It leaves the check of

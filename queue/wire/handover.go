@@ -86,38 +86,21 @@ type ExportBatch struct {
 	Origin string
 	Step   *Step
 
-	messages codec.Coder
-	count    int
-	scratch  []byte
+	ExportWriter
 }
 
 // Add copies a queue's message, with its counts of deliveries. It arrives when it is imported.
 func (p *ExportBatch) Add(m *message.Message, acquired, failed uint32) {
-	p.add(Exported{Span: 1, Arrived: math.MaxInt64, Acquired: acquired, Failed: failed}, m)
+	p.Put(Exported{Span: 1, State: Ready, Arrived: math.MaxInt64, Acquired: acquired, Failed: failed}, m)
 }
 
 // AddAt copies a stream's message, or a native chunk of so many records. It keeps its
 // time of arrival in Unix milliseconds, unless that is 0.
 func (p *ExportBatch) AddAt(m *message.Message, offset uint64, records uint32, arrived int64) {
-	p.add(Exported{ID: MessageID(offset), Span: records, Arrived: cmp.Or(max(arrived, 0), math.MaxInt64)}, m)
-}
-
-func (p *ExportBatch) add(s Exported, m *message.Message) {
-	p.scratch = m.Append(p.scratch[:0], m.LowestLevel())
-	s.State, s.Data = Ready, p.scratch
-	s.Code(&p.messages)
-	p.count++
-}
-
-// Len returns how many messages and chunks the batch holds.
-func (p *ExportBatch) Len() int { return p.count }
-
-// Full reports whether the batch is to be sent before more is added.
-func (p *ExportBatch) Full() bool {
-	return p.count >= MaxExportMessages || len(p.messages.Out) >= MaxExportBytes
+	p.Put(Exported{ID: MessageID(offset), Span: records, State: Ready, Arrived: cmp.Or(max(arrived, 0), math.MaxInt64)}, m)
 }
 
 // Bytes returns the batch as it stands.
 func (p *ExportBatch) Bytes() []byte {
-	return append(StartExportBatch(ExportLabel{Version: ExportVersion, Origin: p.Origin, Handover: &Handover{p.Step}}), p.messages.Out...)
+	return p.Labelled(ExportLabel{Version: ExportVersion, Origin: p.Origin, Handover: &Handover{p.Step}})
 }

@@ -85,6 +85,14 @@ const (
 	RecallWanted
 )
 
+// The events of an election among the readers of a stream. Each sets Consumer, which stays.
+const (
+	// Activated makes a reader the one of its name that may read.
+	Activated EventKind = 32 + iota
+	// Deactivated asks the active reader to stop and Yield.
+	Deactivated
+)
+
 // Status is the outcome of a request.
 type Status uint8
 
@@ -245,11 +253,3 @@ func (r *Report) Next(e *Event) bool {
 
 // Err returns what was wrong with the events.
 func (r *Report) Err() error { return r.events.Err() }
-
-// The events of an election among the readers of a stream. Each sets Consumer, which stays.
-const (
-	// Activated makes a reader the one of its name that may read.
-	Activated EventKind = 32 + iota
-	// Deactivated asks the active reader to stop and Yield.
-	Deactivated
-)

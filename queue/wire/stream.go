@@ -79,9 +79,8 @@ func (r *StreamRequest) Code(c *codec.Coder) {
 }
 
 func (b *Batch) addStreamRequest(request RequestID, id ID, r StreamRequest) {
-	var c codec.Coder
-	r.Code(&c)
-	b.streamCommand(request, id, c.Out)
+	b.add(OpStream, uint64(request), uint64(id))
+	b.data = codec.AppendBytes(b.data, codec.Encode(r.Code))
 }
 
 // Seek replies with the offset that start stands for, in Count.
@@ -176,7 +175,6 @@ func (info *StreamInfo) Code(c *codec.Coder) {
 }
 
 // CodeParked codes what follows from feature.Safekeeping on.
-// Code writes or reads the fields of the first feature level.
 func (info *StreamInfo) CodeParked(c *codec.Coder) {
 	for i := range info.Groups {
 		codec.Uints(c, &info.Groups[i].Parked)

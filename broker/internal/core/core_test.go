@@ -24,6 +24,7 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/amqptest"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -87,7 +86,7 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 	}
 }
 
-func (r *offsetReader) deliverChunk(ctx context.Context, chunk *queue.Chunk, from uint64) error {
+func (r *offsetReader) deliverChunk(ctx context.Context, chunk *message.Record, from uint64) error {
 	m, options := &r.event.Message, &r.consumer.options
 	if err := m.Decode(chunk.Data); err != nil {
 		return err

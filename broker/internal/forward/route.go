@@ -72,7 +72,7 @@ func (w *worker) findRoute(m message.Message, readdress bool) (message.Message, 
 func (w *worker) route(m *message.Message) (found route) {
 	var properties amqp.Properties
 	_ = properties.Index(m.Properties) // Checked when it was published.
-	exchange, keys := string(m.Exchange), keysOf(m, &properties)
+	exchange, keys := string(m.Exchange), format.RoutingKeys(m, properties.Headers())
 	if w.outbox.DelayQueue {
 		exchange = w.outbox.Name
 	}
@@ -114,19 +114,4 @@ func (w *worker) vhost() *topology.VHost {
 // find returns a target's queue, or nil.
 func (w *worker) find(target wire.Target) *topology.Queue {
 	return relay.FindTarget(w.topology, w.vhost(), target)
-}
-
-// keysOf lists all that a message is routed by.
-func keysOf(m *message.Message, properties *amqp.Properties) []string {
-	keys := []string{string(m.RoutingKey)}
-	if m.SoleKey {
-		return keys
-	}
-	cc, _ := properties.Headers().Get("CC")
-	for item := range cc.Items() {
-		if key, ok := item.Text(); ok {
-			keys = append(keys, key)
-		}
-	}
-	return append(keys, m.BCC...)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/amqptest"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -46,7 +47,7 @@ func (s *Service) Open(stream *topology.Queue, offset uint64) *Reader {
 // Read waits for the next chunks, which are valid until the next call. The very first
 // may begin before the reader's offset. The error is ErrDeleted or that of ctx: a
 // replica that fails is replaced by another.
-func (r *Reader) Read(ctx context.Context) ([]queue.Chunk, error) {
+func (r *Reader) Read(ctx context.Context) ([]message.Record, error) {
 	for pause := firstPause; ctx.Err() == nil; {
 		chunks, floor, err := r.readOnce(ctx)
 		switch {
@@ -67,7 +68,7 @@ func (r *Reader) Read(ctx context.Context) ([]queue.Chunk, error) {
 }
 
 // readOnce may return no chunks and no error, after it has waited for some.
-func (r *Reader) readOnce(ctx context.Context) (chunks []queue.Chunk, floor uint64, err error) {
+func (r *Reader) readOnce(ctx context.Context) (chunks []message.Record, floor uint64, err error) {
 	if r.local == nil {
 		r.local, err = r.service.openReplica(shard.ID(r.stream.Shard), r.stream.ID)
 		if errors.Is(err, ErrDeleted) {
@@ -133,7 +134,7 @@ func (s *Service) openReplica(home shard.ID, id wire.ID) (*replicaReader, error)
 	return r, nil
 }
 
-func (r *replicaReader) read(from uint64) ([]queue.Chunk, error) {
+func (r *replicaReader) read(from uint64) ([]message.Record, error) {
 	chunks, err := r.Read(from)
 	if errors.Is(err, disk.ErrCorrupt) {
 		_ = r.replica.View(func(*queue.Machine) error { return err }) // Halts it, to be rebuilt.

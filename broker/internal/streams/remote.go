@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/peer"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -90,10 +90,10 @@ func (s *Service) serve(ctx context.Context, _ string, request []byte) ([]byte, 
 type remoteReader struct {
 	member  int
 	timeout time.Duration
-	chunks  []queue.Chunk
+	chunks  []message.Record
 }
 
-func (r *remoteReader) read(ctx context.Context, s *Service, stream *topology.Queue, from uint64) ([]queue.Chunk, uint64, error) {
+func (r *remoteReader) read(ctx context.Context, s *Service, stream *topology.Queue, from uint64) ([]message.Record, uint64, error) {
 	if s.options.Mesh == nil {
 		return nil, 0, errNotHere
 	}
@@ -134,7 +134,7 @@ func (r *remoteReader) ask(ctx context.Context, mesh *peer.Mesh, member string, 
 	}
 	r.timeout = silentAfter
 	for floor = in.Uint(); in.Len() > 0; {
-		r.chunks = append(r.chunks, queue.Chunk{Seq: in.Uint(), Span: uint32(in.Uint()), At: in.Int(), Data: in.Bytes()})
+		r.chunks = append(r.chunks, message.Record{Seq: in.Uint(), Span: uint32(in.Uint()), At: in.Int(), Data: in.Bytes()})
 	}
 	return floor, in.Err()
 }

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// DefaultBudget is the memory that a node spends on tails unless told otherwise.
-const DefaultBudget = 16 << 20
+// defaultBudget is the memory that a node spends on tails unless told otherwise.
+const defaultBudget = 16 << 20
 
 // Budget is the memory that the stores of one node share: so much for tails,
 // and half as much again for blocks read back from disk.
@@ -24,7 +24,7 @@ type allowance struct {
 // NewBudget returns a budget of so many bytes, or the default for 0.
 func NewBudget(bytes int64) *Budget {
 	if bytes <= 0 {
-		bytes = DefaultBudget
+		bytes = defaultBudget
 	}
 	b := &Budget{}
 	b.tails.limit, b.cache.limit = bytes, bytes/2

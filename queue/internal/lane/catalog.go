@@ -97,17 +97,15 @@ func (c *catalog) list() []*pin {
 	return slices.Clone(c.pins)
 }
 
-// begin starts I/O, which end finishes.
-func (c *catalog) begin() error {
+// do runs I/O on the manifests, unless the store is closed.
+func (c *catalog) do(work func() error) error {
 	c.work.Lock()
+	defer c.work.Unlock()
 	if c.closed {
-		c.work.Unlock()
 		return ErrClosed
 	}
-	return nil
+	return work()
 }
-
-func (c *catalog) end() { c.work.Unlock() }
 
 func (c *catalog) close() {
 	c.work.Lock()
@@ -115,7 +113,7 @@ func (c *catalog) close() {
 	c.closed = true
 }
 
-// write makes a pinned image durable. Like all that follows, it runs after begin.
+// write makes a pinned image durable. Like all that follows, it runs within do.
 func (c *catalog) write(p *pin, name string, manifest []byte) error {
 	if err := c.files.sync(p.files); err != nil {
 		return err

@@ -120,7 +120,7 @@ func (s *Store) Fetch(snapshot []byte, call func(request []byte) ([]byte, error)
 		f.out.close()
 		s.files.drop(f.base...)
 	}()
-	if err := f.start(); err != nil {
+	if err := s.catalog.do(f.start); err != nil {
 		return err
 	}
 	for request := f.request(); request != nil; request = f.request() {
@@ -141,10 +141,6 @@ func (s *Store) Fetch(snapshot []byte, call func(request []byte) ([]byte, error)
 // are for good, so that has all that is live in the new one, as far as it goes.
 func (f *fetch) start() error {
 	c := f.store.catalog
-	if err := c.begin(); err != nil {
-		return err
-	}
-	defer c.end()
 	var best *pin
 	for _, p := range c.list() {
 		if p.usable && p.index <= f.image.index &&
@@ -205,8 +201,7 @@ func (f *fetch) request() []byte {
 			count++
 		}
 	}
-	b := codec.AppendUint(codec.AppendUint(nil, formatVersion), f.image.index)
-	return append(codec.AppendUint(b, count), lanes...)
+	return append(codec.AppendUints(nil, formatVersion, f.image.index, count), lanes...)
 }
 
 func (f *fetch) accept(response []byte) error {
@@ -282,9 +277,5 @@ func (f *fetch) save(m *image, name string) error {
 		return err
 	}
 	c := f.store.catalog
-	if err := c.begin(); err != nil {
-		return err
-	}
-	defer c.end()
-	return c.write(c.add(m), name, m.manifest(m.snapshot()))
+	return c.do(func() error { return c.write(c.add(m), name, m.manifest(m.snapshot())) })
 }

@@ -55,19 +55,18 @@ func (s *Store) Checkpoint(index uint64) (*Checkpoint, error) {
 // Restore, Offer and Fetch. It may run on any goroutine, once.
 func (c *Checkpoint) Sync() (snapshot []byte, err error) {
 	catalog := c.store.catalog
-	if err := catalog.begin(); err != nil {
-		return nil, err
-	}
-	defer catalog.end()
-	if !slices.Contains(catalog.list(), c.pin) {
-		return nil, errSuperseded
-	}
-	slices.SortFunc(c.image.lanes, func(a, b laneImage) int { return compareIDs(a.id, b.id) })
-	if err := c.rewrite(); err != nil {
-		return nil, err
-	}
-	snapshot = c.image.snapshot()
-	if err := catalog.write(c.pin, manifestName(c.image.index), c.image.manifest(snapshot)); err != nil {
+	err = catalog.do(func() error {
+		if !slices.Contains(catalog.list(), c.pin) {
+			return errSuperseded
+		}
+		slices.SortFunc(c.image.lanes, func(a, b laneImage) int { return compareIDs(a.id, b.id) })
+		if err := c.rewrite(); err != nil {
+			return err
+		}
+		snapshot = c.image.snapshot()
+		return catalog.write(c.pin, manifestName(c.image.index), c.image.manifest(snapshot))
+	})
+	if err != nil {
 		return nil, err
 	}
 	return snapshot, nil
@@ -189,11 +188,7 @@ func (s *Store) withSnapshot(snapshot []byte, work func(index uint64) error) err
 	if in.Err() != nil {
 		return in.Err()
 	}
-	if err := s.catalog.begin(); err != nil {
-		return err
-	}
-	defer s.catalog.end()
-	return work(index)
+	return s.catalog.do(func() error { return work(index) })
 }
 
 // Restore returns the store to a durable snapshot that it made or has fetched.

@@ -229,7 +229,7 @@ func (l *loader) loadLive(id ID, e extent, live *liveSet, seq uint64) (*block, e
 
 // damaged names the file in a decoding error. A newer format is not damage.
 func damaged(path string, err error) error {
-	if newer := (*codec.NewerError)(nil); errors.As(err, &newer) {
+	if _, newer := errors.AsType[*codec.NewerError](err); newer {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return disk.Corrupt(path, "%v", err)

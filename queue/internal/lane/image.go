@@ -34,9 +34,7 @@ func compareIDs(a, b ID) int {
 	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Level, b.Level))
 }
 
-func appendID(b []byte, id ID) []byte {
-	return codec.AppendUint(codec.AppendUint(b, id.Queue), uint64(id.Level))
-}
+func appendID(b []byte, id ID) []byte { return codec.AppendUints(b, id.Queue, uint64(id.Level)) }
 
 func readID(in *codec.Reader) ID { return ID{Queue: in.Uint(), Level: uint16(in.Uint())} }
 
@@ -63,8 +61,7 @@ func (m *image) files() (files []*file) {
 }
 
 func (m *image) snapshot() []byte {
-	b := codec.AppendUint(codec.AppendUint(nil, formatVersion), m.index)
-	b = codec.AppendUint(b, uint64(len(m.lanes)))
+	b := codec.AppendUints(nil, formatVersion, m.index, uint64(len(m.lanes)))
 	for i := range m.lanes {
 		b = m.lanes[i].live.appendTo(appendID(b, m.lanes[i].id))
 	}
@@ -97,12 +94,8 @@ func (m *image) manifest(snapshot []byte) []byte {
 	for i := range m.lanes {
 		b = codec.AppendUint(b, uint64(len(m.lanes[i].extents)))
 		for _, e := range m.lanes[i].extents {
-			for _, v := range [...]uint64{
-				e.file.id, uint64(e.offset), uint64(e.size), uint64(e.blocks),
-				e.first, e.end - e.first, uint64(e.latest), e.count,
-			} {
-				b = codec.AppendUint(b, v)
-			}
+			b = codec.AppendUints(b, e.file.id, uint64(e.offset), uint64(e.size), uint64(e.blocks),
+				e.first, e.end-e.first, uint64(e.latest), e.count)
 		}
 	}
 	return binary.LittleEndian.AppendUint32(b, checksum(b))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // ID names a lane. It is never used again once dropped.
@@ -14,16 +16,8 @@ type ID struct {
 	Level uint16
 }
 
-// Record is what one append stored. It takes Span sequences from Seq on.
-type Record struct {
-	Seq  uint64
-	Span uint32
-	At   int64
-	Data []byte
-}
-
-// End returns the sequence after the record's last.
-func (r *Record) End() uint64 { return r.Seq + uint64(r.Span) }
+// Record is what one append stored. A lane never looks inside its Data.
+type Record = message.Record
 
 // cachedBlocks bounds the blocks read back from disk that one lane keeps, and
 // so how many cursors can take turns in it without reading any twice.
@@ -84,15 +78,7 @@ func (l *Lane) FirstFrom(seq uint64) uint64 { return l.live.firstFrom(seq) }
 func (l *Lane) Len() uint64 { return l.live.len() }
 
 // Runs yields the unreleased sequences from seq on, as half-open ranges.
-func (l *Lane) Runs(seq uint64) iter.Seq2[uint64, uint64] {
-	return func(yield func(from, to uint64) bool) {
-		for r := range l.live.within(seq, l.live.next) {
-			if !yield(r.first, r.end) {
-				return
-			}
-		}
-	}
-}
+func (l *Lane) Runs(seq uint64) iter.Seq2[uint64, uint64] { return l.live.within(seq, l.live.next) }
 
 // Append copies data into the lane and returns its sequence. It touches the
 // disk only if memory has reached twice the budget since the last Maintain.

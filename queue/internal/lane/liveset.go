@@ -54,11 +54,11 @@ func (s *liveSet) has(seq uint64) bool {
 }
 
 // within yields the live runs inside [from, to). The set may change meanwhile.
-func (s *liveSet) within(from, to uint64) iter.Seq[run] {
-	return func(yield func(run) bool) {
+func (s *liveSet) within(from, to uint64) iter.Seq2[uint64, uint64] {
+	return func(yield func(first, end uint64) bool) {
 		for {
 			r := s.runFrom(from)
-			if r.end = min(r.end, to); r.first >= r.end || !yield(r) {
+			if r.end = min(r.end, to); r.first >= r.end || !yield(r.first, r.end) {
 				return
 			}
 			from = r.end
@@ -67,8 +67,8 @@ func (s *liveSet) within(from, to uint64) iter.Seq[run] {
 }
 
 func (s *liveSet) count(from, to uint64) (n uint64) {
-	for r := range s.within(from, to) {
-		n += r.end - r.first
+	for first, end := range s.within(from, to) {
+		n += end - first
 	}
 	return n
 }
@@ -139,11 +139,11 @@ func (s *liveSet) appendTo(b []byte) []byte {
 	b = codec.AppendUint(b, count)
 	for _, runs := range s.pages {
 		for _, r := range runs {
-			b = codec.AppendUint(codec.AppendUint(b, r.first-previous), r.end-r.first)
+			b = codec.AppendUints(b, r.first-previous, r.end-r.first)
 			previous = r.end
 		}
 	}
-	return codec.AppendUint(codec.AppendUint(b, s.open-previous), s.next-s.open)
+	return codec.AppendUints(b, s.open-previous, s.next-s.open)
 }
 
 func readLiveSet(in *codec.Reader) (s liveSet) {

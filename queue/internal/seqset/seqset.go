@@ -165,7 +165,7 @@ func (s *Set) Ranges() iter.Seq2[uint64, uint64] {
 func (s *Set) Append(b []byte) []byte {
 	var end uint64
 	for from, to := range s.Ranges() {
-		b = codec.AppendUint(codec.AppendUint(b, from-end), to-from)
+		b = codec.AppendUints(b, from-end, to-from)
 		end = to
 	}
 	return append(b, 0, 0)

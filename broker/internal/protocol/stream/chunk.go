@@ -7,7 +7,6 @@ import (
 
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/message"
 )
@@ -48,7 +47,7 @@ type framer struct {
 }
 
 // frame makes at most credit chunks, and returns the records that are left.
-func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, error) {
+func (f *framer) frame(records []message.Record, credit int64) ([]message.Record, error) {
 	defer f.closeChunk()
 	for ; len(records) > 0; records = records[1:] {
 		record, m := &records[0], &f.message
@@ -83,12 +82,12 @@ func (f *framer) frame(records []queue.Chunk, credit int64) ([]queue.Chunk, erro
 	return records, nil
 }
 
-func (f *framer) continuesWith(record *queue.Chunk, entries int) bool {
+func (f *framer) continuesWith(record *message.Record, entries int) bool {
 	return f.parts > 0 && record.Seq == f.next && record.At == f.arrived && f.entries+entries <= math.MaxUint16 &&
 		len(f.out)-f.entriesAt+len(record.Data) <= f.mergeBelow && record.End()-f.first <= math.MaxInt32
 }
 
-func (f *framer) openChunk(record *queue.Chunk) {
+func (f *framer) openChunk(record *message.Record) {
 	f.frameAt, f.first, f.arrived = len(f.out), record.Seq, record.At
 	if f.out = f.out.Start(streamwire.KeyDeliver, f.version).U8(f.subscription); f.version >= 2 {
 		f.out = f.out.U64(max(f.committed, record.Seq))

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/streamwire"
-	"github.com/warrenmq/warren/queue"
+	"github.com/warrenmq/warren/queue/message"
 )
 
 // committedAge is how stale the newest committed chunk id in a Deliver frame may be.
@@ -22,7 +22,7 @@ type committed struct {
 func (s *subscription) deliver(active context.Context, offset uint64) error {
 	reader := s.attachment.Open(offset)
 	defer reader.Close()
-	var records []queue.Chunk
+	var records []message.Record
 	for {
 		credit := s.awaitCredit(active)
 		if credit == 0 {
@@ -62,7 +62,7 @@ func (s *subscription) awaitCredit(active context.Context) int64 {
 
 // send writes some of the records, and returns the rest. Frames are built under the
 // connection's write lock, so it needs one buffer however many subscriptions it has.
-func (s *subscription) send(active context.Context, records []queue.Chunk, credit int64) ([]queue.Chunk, error) {
+func (s *subscription) send(active context.Context, records []message.Record, credit int64) ([]message.Record, error) {
 	c := s.conn
 	f := c.server.framers.get()
 	*f = framer{out: f.out[:0], subscription: s.id, filter: s.filter, version: 1, mergeBelow: min(chunkBytes, c.client.frameMax/2)}

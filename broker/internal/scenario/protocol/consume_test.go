@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/test/amqptest"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/amqptest"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 

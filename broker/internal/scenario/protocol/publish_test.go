@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/test/amqptest"
 	"github.com/warrenmq/warren/test/brokertest"
 )
 
