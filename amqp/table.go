@@ -59,14 +59,6 @@ func (t Table) Sorted() Table {
 	return slices.CompactFunc(sorted, func(a, b Field) bool { return a.Name == b.Name })
 }
 
-// Equal reports whether both tables hold equal values under the same names, in
-// any order.
-func (t Table) Equal(u Table) bool {
-	return slices.EqualFunc(t.Sorted(), u.Sorted(), func(a, b Field) bool {
-		return a.Name == b.Name && a.Value.Equal(b.Value)
-	})
-}
-
 // Append appends the table's content, without its length. A name longer than
 // MaxShortString is cut.
 func (t Table) Append(b []byte) []byte {

@@ -47,7 +47,7 @@ func TestEveryKindKeepsItsTagAndValue(t *testing.T) {
 		t.Errorf("encoded %q", got)
 	}
 	table, err := amqp.DecodeTable([]byte(everyKind))
-	if err != nil || !table.Equal(everyKindTable()) {
+	if err != nil || !amqptest.SameFields(table, everyKindTable()) {
 		t.Fatalf("decoded %v, %v", table, err)
 	}
 	got, err := json.Marshal(table.Map())
@@ -116,7 +116,7 @@ func TestTableFromJSON(t *testing.T) {
 		{Name: "n", Value: amqp.Int64(5)}, {Name: "f", Value: amqp.Float64(0.5)}, {Name: "big", Value: amqp.Int64(9007199254740993)},
 		{Name: "a", Value: amqp.Array(amqp.String("x"), amqp.Void())},
 	}
-	if err != nil || !table.Equal(want) {
+	if err != nil || !amqptest.SameFields(table, want) {
 		t.Errorf("got %v, %v", table, err)
 	}
 	circular := map[string]any{}

@@ -38,9 +38,8 @@ type Info struct {
 	// Outbox counts dead letters and due delayed messages that their targets lack.
 	Outbox int64
 	// Parked messages wait for an operator. Those of a stream are its groups'.
-	Parked            int64
-	Consumers         int
-	DeduplicationKeys int
+	Parked    int64
+	Consumers int
 	Counters
 }
 
@@ -76,9 +75,6 @@ func (q *queue) info() Info {
 	if q.schedule != nil {
 		info.Delayed += q.schedule.waiting.count
 		info.DelayedBytes += q.schedule.waiting.bytes
-	}
-	if q.seen != nil {
-		info.DeduplicationKeys = len(q.seen.keys)
 	}
 	if q.stream != nil {
 		q.stream.describe(&info)

@@ -17,8 +17,6 @@ type (
 	Checkpoint = lane.Checkpoint
 	// Offer serves the messages of a snapshot to a follower's Fetch.
 	Offer = lane.Offer
-	// StoreStats is what a store takes up.
-	StoreStats = lane.Stats
 )
 
 // NewBudget returns a budget of so many bytes, or of 16 MiB for 0.

@@ -128,7 +128,7 @@ func TestAStreamClientsMessageBecomesA091One(t *testing.T) {
 		{Name: "small", Value: amqp.Int64(-2)}, {Name: "array", Value: amqp.Array(amqptest.Int32(1), amqptest.Int32(2))},
 		{Name: "id", Value: amqp.String(uuidText)},
 	}
-	if err != nil || !got.Equal(want) {
+	if err != nil || !amqptest.SameFields(got, want) {
 		t.Errorf("got headers %v, %v", got, err)
 	}
 }

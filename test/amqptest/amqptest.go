@@ -1,8 +1,9 @@
-// Package amqptest makes the field values that clients send and the broker never builds.
+// Package amqptest makes the field values that only clients build, and compares tables.
 package amqptest
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/warrenmq/warren/amqp"
 )
@@ -42,3 +43,10 @@ func Float32(v float32) amqp.Value { return fixed(amqp.KindFloat32, v) }
 
 // Decimal returns digits divided by ten to the power of scale.
 func Decimal(scale uint8, digits int32) amqp.Value { return fixed(amqp.KindDecimal, scale, digits) }
+
+// SameFields reports whether both tables hold equal values under the same names, in any order.
+func SameFields(t, u amqp.Table) bool {
+	return slices.EqualFunc(t.Sorted(), u.Sorted(), func(a, b amqp.Field) bool {
+		return a.Name == b.Name && a.Value.Equal(b.Value)
+	})
+}

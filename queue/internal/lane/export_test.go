@@ -27,3 +27,16 @@ func DecodeRecords(t *testing.T, data []byte) {
 		}
 	}
 }
+
+// MemoryBytes returns what the store's tails and cache take up.
+func (s *Store) MemoryBytes() int64 { return s.tails.used.Load() + s.cache.used.Load() }
+
+// DiskBytes returns the size of the store's data files.
+func (s *Store) DiskBytes() (bytes int64) {
+	s.files.mu.Lock()
+	defer s.files.mu.Unlock()
+	for _, f := range s.files.byID {
+		bytes += f.size
+	}
+	return bytes
+}

@@ -172,23 +172,6 @@ func (s *Store) dropCache() {
 	s.withCache, s.loader.indexes = nil, nil
 }
 
-// Stats is what a store takes up.
-type Stats struct {
-	MemoryBytes, DiskBytes int64
-	Files                  int
-}
-
-// Stats may be called from any goroutine.
-func (s *Store) Stats() Stats {
-	s.files.mu.Lock()
-	defer s.files.mu.Unlock()
-	stats := Stats{MemoryBytes: s.tails.used.Load() + s.cache.used.Load(), Files: len(s.files.byID)}
-	for _, f := range s.files.byID {
-		stats.DiskBytes += f.size
-	}
-	return stats
-}
-
 // Close gives back the store's memory and handles. It writes nothing: what came
 // after the last checkpoint is in the log.
 func (s *Store) Close() error {

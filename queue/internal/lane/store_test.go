@@ -35,7 +35,7 @@ func TestStoreAgreesWithAModelAndEndsEmpty(t *testing.T) {
 				r.Lane(id).ReleaseRange(0, r.Lane(id).Next())
 			}
 			must(t, r.Maintain())
-			if memory := r.Stats().MemoryBytes; memory != 0 {
+			if memory := r.MemoryBytes(); memory != 0 {
 				t.Errorf("empty lanes hold %d bytes of memory", memory)
 			}
 			r.checkpoint()
@@ -57,7 +57,7 @@ func TestMessagesConsumedBeforeTheySpillAreNeverWritten(t *testing.T) {
 		t.Fatalf("wrote %v", files)
 	}
 	r.checkpoint()
-	if size := r.Stats().DiskBytes; size > 1100 {
+	if size := r.DiskBytes(); size > 1100 {
 		t.Errorf("one held message takes %d bytes of disk", size)
 	}
 }
@@ -88,7 +88,7 @@ func TestFanOutInOneEntryStaysNearTheBudgetAndKeepsLentBytes(t *testing.T) {
 		id := lane.ID{Queue: q + 1}
 		r.Lane(id).Append(0, body(id, 0, size))
 		r.want(lane.ID{Queue: q / 2}, 0, 1, size)
-		if memory := r.Stats().MemoryBytes; memory > 4*budget {
+		if memory := r.MemoryBytes(); memory > 4*budget {
 			t.Fatalf("%d bytes in memory after %d lanes", memory, q)
 		}
 	}
@@ -112,7 +112,7 @@ func TestHeldMessagesPinLittle(t *testing.T) {
 	}
 	r.index-- // An idle shard checkpoints the same entry again.
 	r.checkpoint()
-	if size := r.Stats().DiskBytes; size > 50_000 || r.Reclaimable() != 0 {
+	if size := r.DiskBytes(); size > 50_000 || r.Reclaimable() != 0 {
 		t.Errorf("40 held messages keep %d bytes", size)
 	}
 	must(t, r.restart())

@@ -83,9 +83,6 @@ func (r *Replica) FeatureLevel() feature.Level {
 // Group returns the replica's Raft group, or nil for classic queues.
 func (r *Replica) Group() *raftstore.Group { return r.group.Load() }
 
-// StoreStats describes the memory and files that hold the replica's messages.
-func (r *Replica) StoreStats() queue.StoreStats { return r.store.Stats() }
-
 // Err returns why the replica has stopped, or nil.
 func (r *Replica) Err() error {
 	if err := r.stopped.Load(); err != nil {
