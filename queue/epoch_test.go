@@ -223,25 +223,42 @@ func FuzzStoredFormats(f *testing.F) {
 	})
 }
 
-func BenchmarkPublishDeliverAck(b *testing.B) {
-	const perEntry = 1000
-	r := newReplica(b)
+const perEntry = 1000
+
+// steadyTraffic returns a step that publishes, delivers and acks perEntry messages in one entry.
+func steadyTraffic(t testing.TB) (step func()) {
+	r := newReplica(t)
 	r.machine.SetLeading(true)
 	var batch wire.Batch
 	batch.Configure(subject, 1, &wire.Config{Kind: wire.Quorum})
 	consume(0, 1<<60)(&batch)
 	msg := message.Message{RoutingKey: []byte("orders"), Properties: []byte{0, 0}, Body: make([]byte, 16)}
 	var entry []byte
-	for n := uint64(0); b.Loop(); n++ {
+	var n uint64
+	return func() {
 		for range perEntry {
 			batch.Publish([]wire.ID{subject}, &msg)
 		}
 		batch.Settle(1, n*perEntry+1, (n+1)*perEntry, wire.Ack)
-		entry = wire.AppendBatch(wire.StartEntry(entry[:0], 1), wire.Epoch{Node: 1, ID: 1}, n+1, 0, &batch)
+		n++
+		entry = wire.AppendBatch(wire.StartEntry(entry[:0], 1), wire.Epoch{Node: 1, ID: 1}, n, 0, &batch)
 		r.apply(entry)
 		batch.Reset()
 	}
+}
+
+func BenchmarkPublishDeliverAck(b *testing.B) {
+	for step := steadyTraffic(b); b.Loop(); {
+		step()
+	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*perEntry), "ns/msg")
+}
+
+func TestSteadyTrafficAllocatesNothingPerMessage(t *testing.T) {
+	// A sync.Pool may lose a block at any time, and does so on purpose under the race detector.
+	if n := testing.AllocsPerRun(50, steadyTraffic(t)); n > perEntry/100 {
+		t.Errorf("%v allocations for %d messages", n, perEntry)
+	}
 }
 
 func TestRecalledReadAheadGoesBackInOrderAndUnflagged(t *testing.T) {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/queue/message"
@@ -29,13 +30,8 @@ type expiryRun struct {
 }
 
 func (r *expiryRun) before(other *expiryRun) bool {
-	if r.deadline != other.deadline {
-		return r.deadline < other.deadline
-	}
-	if r.from != other.from {
-		return r.from < other.from
-	}
-	return r.to < other.to || r.to == other.to && r.ttl < other.ttl
+	return cmp.Or(cmp.Compare(r.deadline, other.deadline), cmp.Compare(r.from, other.from),
+		cmp.Compare(r.to, other.to), cmp.Compare(r.ttl, other.ttl)) < 0
 }
 
 func (r *expiryRun) place(int) {}

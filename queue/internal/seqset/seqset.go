@@ -160,19 +160,22 @@ func (s *Set) Ranges() iter.Seq2[uint64, uint64] {
 	}
 }
 
-// Append encodes the set as pairs of gap and length, ended by a length of 0. Equal
+// Code writes or reads the set as pairs of gap and length, ended by a length of 0. Equal
 // sets encode alike.
-func (s *Set) Append(b []byte) []byte {
+func (s *Set) Code(c *codec.Coder) {
+	if c.Reading() {
+		s.read(&c.In)
+		return
+	}
 	var end uint64
 	for from, to := range s.Ranges() {
-		b = codec.AppendUints(b, from-end, to-from)
+		c.Out = codec.AppendUints(c.Out, from-end, to-from)
 		end = to
 	}
-	return append(b, 0, 0)
+	c.Out = append(c.Out, 0, 0)
 }
 
-// Read replaces the set with what Append encoded.
-func (s *Set) Read(r *codec.Reader) {
+func (s *Set) read(r *codec.Reader) {
 	*s = Set{}
 	for {
 		from := s.to + r.Uint()
@@ -245,13 +248,4 @@ func (s *Set) find(index uint64) (int, bool) {
 	}
 	i := sort.Search(n, func(i int) bool { return s.words[i].index >= index })
 	return i, s.words[i].index == index
-}
-
-// Code writes or reads the set.
-func (s *Set) Code(c *codec.Coder) {
-	if c.Reading() {
-		s.Read(&c.In)
-	} else {
-		c.Out = s.Append(c.Out)
-	}
 }

@@ -31,9 +31,9 @@ func TestSetAgreesWithAMap(t *testing.T) {
 				set.RemoveBelow(seq / 2)
 				maps.DeleteFunc(model, func(n uint64, _ bool) bool { return n < seq/2 })
 			case 5:
-				r := codec.NewReader(set.Append(nil))
-				if set.Read(&r); r.Err() != nil || r.Len() != 0 {
-					t.Fatalf("seed %d: reading back: %v, %d bytes left", seed, r.Err(), r.Len())
+				r := codec.Decoder(codec.Encode(set.Code))
+				if set.Code(r); r.Failed() || r.In.Len() != 0 {
+					t.Fatalf("seed %d: reading back: %v, %d bytes left", seed, r.In.Err(), r.In.Len())
 				}
 			default:
 				for n := range random.Uint64N(70) {
@@ -80,8 +80,8 @@ func TestLongRunsAgreeWithAList(t *testing.T) {
 				set.RemoveBelow(seq / 2)
 				clear(model[:seq/2])
 			case 4:
-				r := codec.NewReader(set.Append(nil))
-				set.Read(&r)
+				r := codec.Decoder(codec.Encode(set.Code))
+				set.Code(r)
 			default:
 				if set.Remove(seq) != model[seq] {
 					t.Fatalf("seed %d step %d: Remove(%d) is wrong", seed, step, seq)
