@@ -17,14 +17,14 @@ const (
 	longestSchedule   = 366 * 24 * time.Hour
 )
 
-// Describe checks the properties of a message that the session publishes, and
+// describe checks the properties of a message that the session publishes, and
 // sets the fields of m that come from them. m borrows p's bytes.
-func (s *Session) Describe(m *message.Message, p *amqp.Properties) (err error) {
+func (s *Session) describe(m *message.Message, p *amqp.Properties) (err error) {
 	m.Format, m.Properties, m.Persistent = message.AMQP091, p.Raw(), p.Persistent()
 	m.HasPriority, m.Priority = p.Has(amqp.Priority), p.Priority()
 	m.TTL, m.DeliverAt, m.BCC = message.Limit{}, 0, nil
-	if p.Has(amqp.UserID) && string(p.Text(amqp.UserID)) != s.User() && !s.MayImpersonate() {
-		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.User())
+	if p.Has(amqp.UserID) && string(p.Text(amqp.UserID)) != s.user && !s.principal.HasTag(s.core.State(), "impersonator") {
+		return refusal.Errorf(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", p.Text(amqp.UserID), s.user)
 	}
 	if p.Has(amqp.Expiration) {
 		if m.TTL, err = parseExpiration(p.Text(amqp.Expiration)); err != nil {
@@ -77,9 +77,9 @@ func parseDeliverAt(v amqp.Value, now time.Time) (int64, error) {
 	return max(millis, 0), nil
 }
 
-// HideBCC moves the BCC header out of m's properties, which p indexes, to where
+// hideBCC moves the BCC header out of m's properties, which p indexes, to where
 // only dead-lettering sees it.
-func HideBCC(m *message.Message, p *amqp.Properties) {
+func hideBCC(m *message.Message, p *amqp.Properties) {
 	keys, _ := p.Headers().Get("BCC")
 	for key := range keys.Items() {
 		if text, ok := key.Text(); ok {

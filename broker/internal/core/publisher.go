@@ -131,11 +131,11 @@ func (p *Publisher) route(ctx context.Context, m *message.Message, properties *a
 	if err != nil {
 		return nil, err
 	}
-	if err := p.session.Describe(m, properties); err != nil {
+	if err := p.session.describe(m, properties); err != nil {
 		return nil, err
 	}
 	if route.HasBCC {
-		HideBCC(m, properties)
+		hideBCC(m, properties)
 	}
 	destinations := route.Queues + len(route.Replies)
 	p.counts.Published++

@@ -207,9 +207,9 @@ func (s *Session) DeleteQueue(ctx context.Context, name string, ifUnused, ifEmpt
 	} else if before, err = s.core.inspect(ctx, q, false); err != nil {
 		// A queue that cannot be reached must still be deletable, or its name would
 		// be lost with its node. The shard drops the messages when it is back.
-		return 0, s.Reap(ctx, q)
+		return 0, s.reap(ctx, q)
 	}
-	if err := s.Reap(ctx, q); err != nil {
+	if err := s.reap(ctx, q); err != nil {
 		return 0, err
 	}
 	after, err := s.core.Link(q).Call(ctx, shard.Queue{ID: q.ID}, func(b *wire.Batch, r wire.RequestID) { b.Delete(r, q.ID) })
@@ -240,9 +240,9 @@ func (s *Session) seal(ctx context.Context, q *topology.Queue, ifUnused, ifEmpty
 	return reply, nil
 }
 
-// Reap deletes a queue from the topology, whoever asks. It finishes the deletion
+// reap deletes a queue from the topology, whoever asks. It finishes the deletion
 // of one that its shard has reported as deleting.
-func (s *Session) Reap(ctx context.Context, q *topology.Queue) error {
+func (s *Session) reap(ctx context.Context, q *topology.Queue) error {
 	_, err := s.core.Commit(ctx, &topology.DeleteQueue{ID: q.ID})
 	return err
 }
@@ -251,7 +251,7 @@ func (s *Session) reapIfDeleting(ctx context.Context, q *topology.Queue, reply w
 	if reply.Status != wire.Deleting {
 		return nil
 	}
-	return s.Reap(ctx, q)
+	return s.reap(ctx, q)
 }
 
 // PurgeQueue removes the messages that no consumer holds, and returns their count.

@@ -71,15 +71,6 @@ func (c *Core) System(vhost string) *Session {
 	return &Session{core: c, principal: auth.System{}, vhost: vhost, system: true}
 }
 
-// User returns the principal's name, which is empty for System.
-func (s *Session) User() string { return s.user }
-
-// VHost returns the virtual host's name.
-func (s *Session) VHost() string { return s.vhost }
-
-// MayImpersonate reports whether the user may publish under any user_id.
-func (s *Session) MayImpersonate() bool { return s.principal.HasTag(s.core.State(), "impersonator") }
-
 // view is a session's virtual host at one moment.
 type view struct {
 	session    *Session

@@ -68,8 +68,12 @@ func TestPrincipalNeedNotBeAStoredUser(t *testing.T) {
 	must(t, err)
 	must(t, publish("news.today"))
 	must(t, s.OpenChannel())
-	if !s.MayImpersonate() || s.User() != "visitor" {
-		t.Errorf("the session is %q, and may impersonate: %v", s.User(), s.MayImpersonate())
+	var asAnother amqp.Properties
+	must(t, asAnother.Parse(asAnother.AppendEdited(nil, amqp.Edit{Set: []amqp.Setting{{Property: amqp.UserID, Text: "another"}}})))
+	_, err = s.Publish(t.Context(), "amq.topic", "news.today", asAnother, nil)
+	must(t, err)
+	if err := s.CheckQueue("orders", core.Write); !strings.HasSuffix(err.Error(), "for user 'visitor'") {
+		t.Errorf("a refusal does not name the principal: %v", err)
 	}
 	refused("another's queue", s.CheckQueue("orders", core.Read), refusal.Forbidden)
 	refused("another topic", publish("payroll"), refusal.Forbidden)

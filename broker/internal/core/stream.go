@@ -51,7 +51,7 @@ func (s *Session) DeleteStream(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return s.Reap(ctx, stream)
+	return s.reap(ctx, stream)
 }
 
 // DescribeStream returns where a stream begins and ends, counting all that has been confirmed.

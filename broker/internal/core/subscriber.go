@@ -131,6 +131,6 @@ func ifDeleting(q *topology.Queue, reply wire.Reply) *topology.Queue {
 // finishDeleting deletes q, unless it is nil, so that the client finds it gone at once.
 func (s *Session) finishDeleting(ctx context.Context, q *topology.Queue) {
 	if q != nil {
-		_ = s.Reap(ctx, q) // If this fails, the shard's leader tries again.
+		_ = s.reap(ctx, q) // If this fails, the shard's leader tries again.
 	}
 }
