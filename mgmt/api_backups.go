@@ -22,9 +22,9 @@ func backupRoutes() []route {
 		get("backup", administrator, downloadBackup, "Download definitions and messages as one binary file").asHeavy().within(backupTimeout),
 		post("restore", administrator, restoreBackup, "Load the backup in the body into an empty broker").
 			returns(admin.RestoreReport{}).answers(http.StatusOK, http.StatusNoContent).takes("dry_run").asHeavy().within(backupTimeout),
-		post("queues/{vhost}/{queue}/import", administrator, importMessages, "Store a binary parcel of messages, for warren migrate").
+		post("queues/{vhost}/{queue}/import", administrator, using(rawBody(exportBatchLimit), importMessages), "Store a binary export batch of messages, for warren migrate").
 			returns(admin.Imported{}).asHeavy().within(importTimeout),
-		post("migration", administrator, importMigration, "Take over another broker's definitions, for warren migrate").
+		post("migration", administrator, using(rawBody(definitionsLimit), importMigration), "Take over another broker's definitions, for warren migrate").
 			reads(admin.Object{}).returns(admin.MigrationReport{}).takes("dry_run", "older_nack_rule").asHeavy().within(importTimeout),
 	}
 }
@@ -81,18 +81,10 @@ func restoreBackup(c *call) (any, error) {
 	return c.service.Restore(c.ctx, c.longTransfer())
 }
 
-func importMigration(c *call) (any, error) {
-	file, err := c.readBody(definitionsLimit)
-	if err != nil {
-		return nil, err
-	}
+func importMigration(c *call, file []byte) (any, error) {
 	return c.service.ImportMigration(c.ctx, file, admin.MigrationOptions{DryRun: c.dryRun(), OlderNackRule: c.flag("older_nack_rule")})
 }
 
-func importMessages(c *call) (any, error) {
-	batch, err := c.readBody(exportBatchLimit)
-	if err != nil {
-		return nil, err
-	}
+func importMessages(c *call, batch []byte) (any, error) {
 	return c.service.ImportMessages(c.ctx, c.queue(), batch)
 }

@@ -10,21 +10,20 @@ import (
 )
 
 func bindingRoutes() []route {
-	many := []admin.Binding{}
 	routes := []route{
-		get("bindings", management, listBindings, "List bindings").returns(many).asHeavy(),
-		get("bindings/{vhost}", management, listBindings, "List a virtual host's bindings").returns(many).asHeavy(),
-		get("queues/{vhost}/{queue}/bindings", management, listBindingsTo, "List the bindings that lead to a queue").returns(many),
-		get("exchanges/{vhost}/{destination}/bindings/destination", management, listBindingsTo, "List the bindings that lead to an exchange").returns(many),
-		get("exchanges/{vhost}/{exchange}/bindings/source", management, listBindingsFrom, "List the bindings that lead from an exchange").returns(many),
+		getList("bindings", management, findBindings, "List bindings").asHeavy(),
+		getList("bindings/{vhost}", management, findBindings, "List a virtual host's bindings").asHeavy(),
+		getList("queues/{vhost}/{queue}/bindings", management, findBindingsTo, "List the bindings that lead to a queue"),
+		getList("exchanges/{vhost}/{destination}/bindings/destination", management, findBindingsTo, "List the bindings that lead to an exchange"),
+		getList("exchanges/{vhost}/{exchange}/bindings/source", management, findBindingsFrom, "List the bindings that lead from an exchange"),
 	}
 	for _, to := range []struct{ path, noun string }{{"q/{queue}", "a queue"}, {"e/{destination}", "another exchange"}} {
 		between, ends := "bindings/{vhost}/e/{exchange}/"+to.path, " from an exchange to "+to.noun
 		routes = append(routes,
-			get(between, management, listBindingsBetween, "List the bindings"+ends).returns(many),
+			getList(between, management, findBindingsBetween, "List the bindings"+ends),
 			postJSON(between, management, bind, "Add a binding"+ends).answers(201),
-			get(between+"/{properties_key}", management, showBinding, "Show a binding"+ends).returns(admin.Binding{}),
-			remove(between+"/{properties_key}", management, unbind, "Remove a binding"+ends),
+			getOne(between+"/{properties_key}", management, findBindingsBetween, "Show a binding"+ends),
+			remove(between+"/{properties_key}", management, using(one(findBindingsBetween), unbind), "Remove a binding"+ends),
 		)
 	}
 	return routes
@@ -38,36 +37,22 @@ func (c *call) destination() (admin.Ref, admin.DestinationType) {
 	return c.exchange("destination"), admin.ToExchange
 }
 
-func listBindings(c *call) (any, error) { return list(c, c.service.Bindings(c.scope())) }
+func findBindings(c *call) ([]admin.Binding, error) { return c.service.Bindings(c.scope()), nil }
 
-func listBindingsFrom(c *call) (any, error) {
-	bindings, err := c.service.BindingsFrom(c.exchange("exchange"))
-	if err != nil {
-		return nil, err
-	}
-	return list(c, bindings)
+func findBindingsFrom(c *call) ([]admin.Binding, error) {
+	return c.service.BindingsFrom(c.exchange("exchange"))
 }
 
-func listBindingsTo(c *call) (any, error) {
-	bindings, err := c.service.BindingsTo(c.destination())
-	if err != nil {
-		return nil, err
-	}
-	return list(c, bindings)
-}
+func findBindingsTo(c *call) ([]admin.Binding, error) { return c.service.BindingsTo(c.destination()) }
 
-// bindingsBetween is empty if either end is missing.
-func (c *call) bindingsBetween() []admin.Binding {
+// findBindingsBetween finds none if either end is missing.
+func findBindingsBetween(c *call) ([]admin.Binding, error) {
 	bindings, _ := c.service.BindingsTo(c.destination())
 	source := c.exchange("exchange").Name
 	return filter(bindings, func(b admin.Binding) bool {
 		return b.Source == source && c.matches("properties_key", b.PropertiesKey)
-	})
+	}), nil
 }
-
-func listBindingsBetween(c *call) (any, error) { return list(c, c.bindingsBetween()) }
-
-func showBinding(c *call) (any, error) { return only(c.bindingsBetween()) }
 
 type bindingBody struct {
 	RoutingKey string `json:"routing_key,omitempty"`
@@ -91,10 +76,6 @@ func bind(c *call, body bindingBody) (any, error) {
 // a path or as a query.
 func escapeSegment(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
 
-func unbind(c *call) (any, error) {
-	found := c.bindingsBetween()
-	if len(found) == 0 {
-		return nil, admin.ErrNotFound
-	}
-	return done(c.service.Unbind(c.ctx, c.actor(), found[0].BindingSpec))
+func unbind(c *call, b admin.Binding) (any, error) {
+	return done(c.service.Unbind(c.ctx, c.actor(), b.BindingSpec))
 }

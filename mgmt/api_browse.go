@@ -23,13 +23,13 @@ const (
 func browseRoutes() []route {
 	const path = "queues/{vhost}/{queue}/"
 	return []route{
-		get(path+"messages", management, browse, "Look at a queue's messages, changing nothing").returns(browsePage{}).
+		get(path+"messages", management, using(browseQuery, browse), "Look at a queue's messages, changing nothing").returns(browsePage{}).
 			takes("state", "group", "limit", "cursor", "contains", "truncate", "encoding", "offset", "timestamp").asHeavy(),
 		remove(path+"messages/{message}", management, removeMessage, "Delete one ready, delayed or parked message"),
 		put(path+"pause", management, pauseQueue(true), "Stop deliveries, while publishing goes on").answers(http.StatusNoContent),
 		put(path+"resume", management, pauseQueue(false), "Restart deliveries").answers(http.StatusNoContent),
-		post("exchanges/{vhost}/{exchange}/route", management, testRoute, "Show where a message would go, without publishing it").
-			reads(routeBody{}).returns(admin.RouteTest{}),
+		postJSON("exchanges/{vhost}/{exchange}/route", management, testRoute, "Show where a message would go, without publishing it").
+			returns(admin.RouteTest{}),
 	}
 }
 
@@ -50,16 +50,14 @@ type browsedMessage struct {
 	message
 }
 
-func stateNames() map[wire.State]string {
-	return map[wire.State]string{
-		wire.Ready: "ready", wire.Unacked: "unacked", wire.Delayed: "delayed", wire.Forwarding: "forwarding", wire.Parked: "parked",
-	}
+var stateNames = map[wire.State]string{
+	wire.Ready: "ready", wire.Unacked: "unacked", wire.Delayed: "delayed", wire.Forwarding: "forwarding", wire.Parked: "parked",
 }
 
 func parseStates(list string) (states wire.State, err error) {
 	for name := range strings.SplitSeq(list, ",") {
 		var named wire.State
-		for state, known := range stateNames() {
+		for state, known := range stateNames {
 			if name == known || name == "" || name == "all" {
 				named |= state
 			}
@@ -94,8 +92,8 @@ func (c *call) bounded(name string, usual, least, most int) (int, error) {
 	return n, nil
 }
 
-func (c *call) browseQuery() (q admin.BrowseQuery, err error) {
-	q.Contains, q.Group = c.query("contains"), c.query("group")
+func browseQuery(c *call) (q admin.BrowseQuery, err error) {
+	q.Contains, q.Group = []byte(c.query("contains")), c.query("group")
 	if q.States, err = parseStates(c.query("state")); err != nil {
 		return q, err
 	}
@@ -120,11 +118,7 @@ func (c *call) browseQuery() (q admin.BrowseQuery, err error) {
 	return q, err
 }
 
-func browse(c *call) (any, error) {
-	query, err := c.browseQuery()
-	if err != nil {
-		return nil, err
-	}
+func browse(c *call, query admin.BrowseQuery) (any, error) {
 	encoding := c.query("encoding")
 	if encoding != "" && encoding != "auto" && encoding != "base64" {
 		return nil, badRequest("encoding must be auto or base64")
@@ -133,7 +127,7 @@ func browse(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	page, names := browsePage{Items: []browsedMessage{}, Scanned: found.Scanned}, stateNames()
+	page := browsePage{Items: []browsedMessage{}, Scanned: found.Scanned}
 	if found.More {
 		page.NextCursor = new(formatMessageID(found.Next))
 	}
@@ -142,7 +136,7 @@ func browse(c *call) (any, error) {
 			m.Body = wholeCharacters(m.Body)
 		}
 		shown := browsedMessage{
-			ID: formatMessageID(m.ID), State: names[m.State], ParkedFor: m.ParkedFor, Arrived: m.Arrived, Due: m.Due,
+			ID: formatMessageID(m.ID), State: stateNames[m.State], ParkedFor: m.ParkedFor, Arrived: m.Arrived, Due: m.Due,
 			message: showMessage(m.Message, len(m.Body), encoding == "base64"),
 		}
 		if shown.Size = m.Size; found.Stream {
@@ -183,11 +177,8 @@ type routeBody struct {
 	Headers    table  `json:"headers,omitempty"`
 }
 
-func testRoute(c *call) (any, error) {
-	body, err := decode[routeBody](c)
-	if err != nil {
-		return nil, err
-	} else if len(body.RoutingKey) > amqp.MaxShortString {
+func testRoute(c *call, body routeBody) (any, error) {
+	if len(body.RoutingKey) > amqp.MaxShortString {
 		return nil, badRequest("routing_key is longer than %d bytes", amqp.MaxShortString)
 	}
 	return c.service.TestRoute(c.actor(), c.exchange("exchange"), body.RoutingKey, amqp.Table(body.Headers))

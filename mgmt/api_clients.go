@@ -8,20 +8,19 @@ import (
 )
 
 func clientRoutes() []route {
-	connections, channels, consumers := []admin.Connection{}, []admin.Channel{}, []admin.Consumer{}
 	routes := []route{
-		get("connections", management, listConnections, "List connections").pages(connections),
-		get("vhosts/{vhost}/connections", management, listConnections, "List a virtual host's connections").pages(connections),
-		get("connections/{connection}", management, showConnection, "Show a connection").returns(admin.Connection{}),
+		getPages("connections", management, findConnections, "List connections"),
+		getPages("vhosts/{vhost}/connections", management, findConnections, "List a virtual host's connections"),
+		getOne("connections/{connection}", management, findConnections, "Show a connection"),
 		remove("connections/{connection}", management, closeConnection, "Close a connection, giving the X-Reason header as the reason"),
-		get("connections/username/{user}", management, listConnections, "List a user's connections").pages(connections),
+		getPages("connections/username/{user}", management, findConnections, "List a user's connections"),
 		remove("connections/username/{user}", management, closeConnectionsOfUser, "Close a user's connections"),
-		get("channels", management, listChannels, "List channels").pages(channels),
-		get("vhosts/{vhost}/channels", management, listChannels, "List a virtual host's channels").pages(channels),
-		get("connections/{connection}/channels", management, listChannels, "List a connection's channels").pages(channels),
-		get("channels/{channel}", management, showChannel, "Show a channel").returns(admin.Channel{}),
-		get("consumers", management, listConsumers, "List consumers").returns(consumers),
-		get("consumers/{vhost}", management, listConsumers, "List a virtual host's consumers").returns(consumers),
+		getPages("channels", management, findChannels, "List channels"),
+		getPages("vhosts/{vhost}/channels", management, findChannels, "List a virtual host's channels"),
+		getPages("connections/{connection}/channels", management, findChannels, "List a connection's channels"),
+		getOne("channels/{channel}", management, findChannel, "Show a channel"),
+		getList("consumers", management, findConsumers, "List consumers"),
+		getList("consumers/{vhost}", management, findConsumers, "List a virtual host's consumers"),
 	}
 	for i := range routes {
 		routes[i] = routes[i].forWatchers()
@@ -58,20 +57,8 @@ func (c *call) connections(others role, query admin.ClientQuery) ([]admin.Connec
 	return found, nil
 }
 
-func listConnections(c *call) (any, error) {
-	found, err := c.connections(monitoring, admin.ClientQuery{})
-	if err != nil {
-		return nil, err
-	}
-	return list(c, found)
-}
-
-func showConnection(c *call) (any, error) {
-	found, err := c.connections(monitoring, admin.ClientQuery{})
-	if err != nil {
-		return nil, err
-	}
-	return only(found)
+func findConnections(c *call) ([]admin.Connection, error) {
+	return c.connections(monitoring, admin.ClientQuery{})
 }
 
 func (c *call) closeReason() string {
@@ -94,39 +81,27 @@ func closeConnectionsOfUser(c *call) (any, error) {
 	return done(err)
 }
 
-func channelsOf(connections []admin.Connection) (channels []admin.Channel) {
-	for _, conn := range connections {
-		channels = append(channels, conn.Channels...)
-	}
-	return channels
+func channelsOf(connections []admin.Connection) []admin.Channel {
+	return gather(connections, func(conn admin.Connection) []admin.Channel { return conn.Channels })
 }
 
-func listChannels(c *call) (any, error) {
+func findChannels(c *call) ([]admin.Channel, error) {
 	found, err := c.connections(monitoring, admin.ClientQuery{Channels: true})
-	if err != nil {
-		return nil, err
-	}
-	return list(c, channelsOf(found))
+	return channelsOf(found), err
 }
 
-func showChannel(c *call) (any, error) {
+func findChannel(c *call) ([]admin.Channel, error) {
 	name := c.param("channel")
 	end := strings.LastIndex(name, " (")
 	if end < 1 {
 		return nil, admin.ErrNotFound
 	}
 	found, err := c.connections(monitoring, admin.ClientQuery{Name: name[:end], Channels: true})
-	if err != nil {
-		return nil, err
-	}
-	return only(filter(channelsOf(found), func(ch admin.Channel) bool { return ch.Name == name }))
+	return filter(channelsOf(found), func(ch admin.Channel) bool { return ch.Name == name }), err
 }
 
-// listConsumers shows those of all users, as a queue's own page does.
-func listConsumers(c *call) (any, error) {
-	var consumers []admin.Consumer
-	for _, channel := range channelsOf(c.service.Connections(c.ctx, admin.ClientQuery{Scope: c.scope(), Channels: true})) {
-		consumers = append(consumers, channel.Consumers...)
-	}
-	return list(c, consumers)
+// findConsumers finds those of all users, as a queue's own page does.
+func findConsumers(c *call) ([]admin.Consumer, error) {
+	channels := channelsOf(c.service.Connections(c.ctx, admin.ClientQuery{Scope: c.scope(), Channels: true}))
+	return gather(channels, func(ch admin.Channel) []admin.Consumer { return ch.Consumers }), nil
 }

@@ -23,7 +23,7 @@ func definitionRoutes() []route {
 	for _, of := range []struct{ path, whose string }{{"definitions", "the cluster's"}, {"definitions/{vhost}", "a virtual host's"}} {
 		routes = append(routes,
 			get(of.path, administrator, exportDefinitions, "Export "+of.whose+" definitions").returns(admin.Object{}).takes("download").asHeavy(),
-			post(of.path, administrator, importDefinitions, "Import "+of.whose+" definitions, all or nothing").
+			post(of.path, administrator, using(rawBody(definitionsLimit), importDefinitions), "Import "+of.whose+" definitions, all or nothing").
 				reads(admin.Object{}).returns(admin.ImportReport{}).answers(200, 204).takes("dry_run", "report").asHeavy().within(importTimeout),
 		)
 	}
@@ -41,11 +41,7 @@ func exportDefinitions(c *call) (any, error) {
 	}), err
 }
 
-func importDefinitions(c *call) (any, error) {
-	file, err := c.readBody(definitionsLimit)
-	if err != nil {
-		return nil, err
-	}
+func importDefinitions(c *call, file []byte) (_ any, err error) {
 	if kind, options, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); kind == "multipart/form-data" {
 		if file, err = uploadedFile(file, options["boundary"]); err != nil {
 			return nil, badRequest("the form has no readable field named file: %v", err)

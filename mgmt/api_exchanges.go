@@ -11,7 +11,7 @@ func exchangeRoutes() []route {
 	return []route{
 		get("exchanges", management, listExchanges, "List exchanges").pages([]admin.Exchange{}).takes("disable_stats"),
 		get("exchanges/{vhost}", management, listExchanges, "List a virtual host's exchanges").pages([]admin.Exchange{}).takes("disable_stats"),
-		get("exchanges/{vhost}/{exchange}", management, showExchange, "Show an exchange").returns(admin.Exchange{}),
+		getOne("exchanges/{vhost}/{exchange}", management, findExchange, "Show an exchange"),
 		putJSON("exchanges/{vhost}/{exchange}", management, declareExchange, "Declare an exchange"),
 		remove("exchanges/{vhost}/{exchange}", management, deleteExchange, "Delete an exchange and its bindings").takes("if-unused"),
 	}
@@ -21,14 +21,14 @@ func listExchanges(c *call) (any, error) {
 	return listWith(c, c.service.Exchanges(c.scope()), func(exchanges []admin.Exchange) { c.service.AddExchangeStats(c.ctx, exchanges) })
 }
 
-func showExchange(c *call) (any, error) {
+func findExchange(c *call) ([]admin.Exchange, error) {
 	exchange, err := c.service.Exchange(c.exchange("exchange"))
 	if err != nil {
 		return nil, err
 	}
-	one := []admin.Exchange{exchange}
-	c.service.AddExchangeStats(c.ctx, one)
-	return only(one)
+	found := []admin.Exchange{exchange}
+	c.service.AddExchangeStats(c.ctx, found)
+	return found, nil
 }
 
 type exchangeBody struct {

@@ -14,7 +14,7 @@ import (
 func groupRoutes() []route {
 	const groups = "queues/{vhost}/{queue}/groups"
 	return []route{
-		get(groups, management, listGroups, "List a stream's consumer groups, with their lag").returns([]admin.StreamGroup{}),
+		getList(groups, management, findGroups, "List a stream's consumer groups, with their lag"),
 		putJSON(groups+"/{group}", management, resetGroup, "Move a consumer group to an offset or a time").answers(204),
 		remove(groups+"/{group}", management, deleteGroup, "Forget a consumer group that has no members"),
 		post(groups+"/{group}/parked/redrive", management, settleParked(true), "Offer a consumer group its parked messages again").
@@ -24,12 +24,8 @@ func groupRoutes() []route {
 	}
 }
 
-func listGroups(c *call) (any, error) {
-	groups, err := c.service.StreamGroups(c.ctx, c.queue())
-	if err != nil {
-		return nil, err
-	}
-	return list(c, groups)
+func findGroups(c *call) ([]admin.StreamGroup, error) {
+	return c.service.StreamGroups(c.ctx, c.queue())
 }
 
 // groupReset holds exactly one of its fields.

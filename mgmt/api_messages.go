@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 const (
@@ -116,11 +117,11 @@ func showMessage(m admin.Message, truncate int, forceBase64 bool) message {
 }
 
 func getMessages(c *call, body getBody) (any, error) {
-	request, known := map[string]admin.GetRequest{
-		"ack_requeue_true":     {Requeue: true},
-		"ack_requeue_false":    {},
-		"reject_requeue_true":  {Requeue: true, Reject: true},
-		"reject_requeue_false": {Reject: true},
+	outcome, known := map[string]wire.Outcome{
+		"ack_requeue_true":     wire.Requeue,
+		"ack_requeue_false":    wire.Ack,
+		"reject_requeue_true":  wire.RequeueFailed,
+		"reject_requeue_false": wire.Discard,
 	}[*body.AckMode]
 	truncate := math.MaxInt32
 	if body.Truncate != nil {
@@ -134,8 +135,7 @@ func getMessages(c *call, body getBody) (any, error) {
 	case *body.Count < 0 || truncate < 0:
 		return nil, badRequest("count and truncate cannot be negative")
 	}
-	request.Count, request.MaxBytes = int(min(*body.Count, maxGetCount)), maxGetBytes
-	taken, err := c.service.Get(c.ctx, c.actor(), c.queue(), request)
+	taken, err := c.service.Get(c.ctx, c.actor(), c.queue(), int(min(*body.Count, maxGetCount)), maxGetBytes, outcome)
 	if err != nil {
 		return nil, asChannelError(err, "queue_not_found")
 	}

@@ -17,16 +17,16 @@ const (
 
 func overviewRoutes() []route {
 	return []route{
-		get("overview", management, showOverview, "Sum up the cluster").returns(overview{}).takes(historyParameters()...).forWatchers(),
-		get("nodes", monitoring, listNodes, "List the nodes").returns([]admin.Node{}),
-		get("nodes/{node}", monitoring, showNode, "Show a node").returns(admin.Node{}),
+		get("overview", management, using(readHistory, showOverview), "Sum up the cluster").returns(overview{}).takes(historyParameters...).forWatchers(),
+		getList("nodes", monitoring, findNodes, "List the nodes"),
+		getOne("nodes/{node}", monitoring, findNodes, "Show a node"),
 		putJSON("nodes/{node}/limits", administrator, setResourceLimits, "Move a node's memory or disk alarm until it restarts").
 			answers(204),
 		get("version", management, showVersion, "Show the RabbitMQ version that Warren answers as").returns(""),
-		get("feature-flags", management, listFeatureFlags, "List the features that tools ask about").returns([]featureFlag{}),
-		get("extensions", management, listNothing, "List UI extensions, of which there are none").returns([]admin.Object{}),
-		get("deprecated-features", management, listNothing, "List deprecated features, of which there are none").returns([]admin.Object{}),
-		get("deprecated-features/used", management, listNothing, "List deprecated features in use").returns([]admin.Object{}),
+		getList("feature-flags", management, findFeatureFlags, "List the features that tools ask about"),
+		getList("extensions", management, findNothing, "List UI extensions, of which there are none"),
+		getList("deprecated-features", management, findNothing, "List deprecated features, of which there are none"),
+		getList("deprecated-features/used", management, findNothing, "List deprecated features in use"),
 		get("openapi.json", management, showOpenAPI, "Describe this API").returns(admin.Object{}),
 	}
 }
@@ -61,11 +61,7 @@ type exchangeType struct {
 	Enabled     bool   `json:"enabled"`
 }
 
-func showOverview(c *call) (any, error) {
-	history, err := c.history()
-	if err != nil {
-		return nil, err
-	}
+func showOverview(c *call, history admin.History) (any, error) {
 	o := overview{
 		Overview:    c.service.Overview(c.ctx, c.scope(), history),
 		ProductName: "RabbitMQ", ProductVersion: version.RabbitMQ, WarrenVersion: version.Warren,
@@ -91,11 +87,9 @@ func showOverview(c *call) (any, error) {
 	return o, nil
 }
 
-func historyParameters() []string {
-	return []string{"lengths_age", "lengths_incr", "msg_rates_age", "msg_rates_incr"}
-}
+var historyParameters = []string{"lengths_age", "lengths_incr", "msg_rates_age", "msg_rates_incr"}
 
-func (c *call) history() (h admin.History, err error) {
+func readHistory(c *call) (h admin.History, err error) {
 	if h.Lengths, err = c.span("lengths"); err == nil {
 		h.MessageRates, err = c.span("msg_rates")
 	}
@@ -115,10 +109,8 @@ func (c *call) span(kind string) (admin.Span, error) {
 	return span, nil
 }
 
-func listNodes(c *call) (any, error) { return list(c, c.service.Nodes(c.ctx)) }
-
-func showNode(c *call) (any, error) {
-	return only(filter(c.service.Nodes(c.ctx), func(n admin.Node) bool { return c.matches("node", n.Name) }))
+func findNodes(c *call) ([]admin.Node, error) {
+	return filter(c.service.Nodes(c.ctx), func(n admin.Node) bool { return c.matches("node", n.Name) }), nil
 }
 
 func setResourceLimits(c *call, limits admin.ResourceLimits) (any, error) {
@@ -138,7 +130,7 @@ func setResourceLimits(c *call, limits admin.ResourceLimits) (any, error) {
 
 func showVersion(*call) (any, error) { return version.RabbitMQ, nil }
 
-func listNothing(c *call) (any, error) { return list(c, []admin.Object{}) }
+func findNothing(*call) ([]admin.Object, error) { return nil, nil }
 
 type featureFlag struct {
 	Name        string `json:"name"`
@@ -149,8 +141,7 @@ type featureFlag struct {
 	ProvidedBy  string `json:"provided_by"`
 }
 
-func listFeatureFlags(c *call) (any, error) {
-	var flags []featureFlag
+func findFeatureFlags(*call) (flags []featureFlag, err error) {
 	for name, description := range map[string]string{
 		"implicit_default_bindings":     "Each queue is bound to the default exchange",
 		"quorum_queue":                  "Replicated queues",
@@ -162,5 +153,5 @@ func listFeatureFlags(c *call) (any, error) {
 	} {
 		flags = append(flags, featureFlag{Name: name, Description: description, State: "enabled", Stability: "required", ProvidedBy: "warren"})
 	}
-	return list(c, flags)
+	return flags, nil
 }

@@ -8,30 +8,25 @@ import (
 )
 
 func policyRoutes() []route {
-	many := []admin.Policy{}
 	return []route{
-		get("policies", management, listPolicies, "List policies").returns(many),
-		get("policies/{vhost}", management, listPolicies, "List a virtual host's policies").returns(many),
-		get("policies/{vhost}/{policy}", management, showPolicy, "Show a policy").returns(admin.Policy{}),
+		getList("policies", management, findPolicies, "List policies"),
+		getList("policies/{vhost}", management, findPolicies, "List a virtual host's policies"),
+		getOne("policies/{vhost}/{policy}", management, findPolicies, "Show a policy"),
 		putJSON("policies/{vhost}/{policy}", policymaker, setPolicy, "Set a policy"),
-		remove("policies/{vhost}/{policy}", policymaker, clearPolicy, "Delete a policy"),
-		get("operator-policies", management, listPolicies, "List operator policies").returns(many),
-		get("operator-policies/{vhost}", management, listPolicies, "List a virtual host's operator policies").returns(many),
-		get("operator-policies/{vhost}/{policy}", management, showPolicy, "Show an operator policy").returns(admin.Policy{}),
+		remove("policies/{vhost}/{policy}", policymaker, using(one(findPolicies), clearPolicy), "Delete a policy"),
+		getList("operator-policies", management, findPolicies, "List operator policies"),
+		getList("operator-policies/{vhost}", management, findPolicies, "List a virtual host's operator policies"),
+		getOne("operator-policies/{vhost}/{policy}", management, findPolicies, "Show an operator policy"),
 		putJSON("operator-policies/{vhost}/{policy}", administrator, setPolicy, "Set an operator policy"),
-		remove("operator-policies/{vhost}/{policy}", administrator, clearPolicy, "Delete an operator policy"),
+		remove("operator-policies/{vhost}/{policy}", administrator, using(one(findPolicies), clearPolicy), "Delete an operator policy"),
 	}
 }
 
 func (c *call) aboutOperatorPolicies() bool { return c.segments[0] == "operator-policies" }
 
-func (c *call) policies() []admin.Policy {
-	return filter(c.service.Policies(c.scope(), c.aboutOperatorPolicies()), func(p admin.Policy) bool { return c.matches("policy", p.Name) })
+func findPolicies(c *call) ([]admin.Policy, error) {
+	return filter(c.service.Policies(c.scope(), c.aboutOperatorPolicies()), func(p admin.Policy) bool { return c.matches("policy", p.Name) }), nil
 }
-
-func listPolicies(c *call) (any, error) { return list(c, c.policies()) }
-
-func showPolicy(c *call) (any, error) { return only(c.policies()) }
 
 type policyBody struct {
 	Pattern    *string `json:"pattern"`
@@ -47,9 +42,6 @@ func setPolicy(c *call, body policyBody) (any, error) {
 	}))
 }
 
-func clearPolicy(c *call) (any, error) {
-	if len(c.policies()) == 0 {
-		return nil, admin.ErrNotFound
-	}
-	return done(c.service.ClearPolicy(c.ctx, c.param("vhost"), c.param("policy"), c.aboutOperatorPolicies()))
+func clearPolicy(c *call, p admin.Policy) (any, error) {
+	return done(c.service.ClearPolicy(c.ctx, p.VHost, p.Name, c.aboutOperatorPolicies()))
 }

@@ -1,17 +1,19 @@
 package mgmt
 
 import (
+	"slices"
+
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 )
 
 func queueRoutes() []route {
-	listParameters := append(historyParameters(), "disable_stats", "enable_queue_totals")
+	listParameters := slices.Concat(historyParameters, []string{"disable_stats", "enable_queue_totals"})
 	return []route{
 		get("queues", management, listQueues, "List queues").pages([]admin.Queue{}).takes(listParameters...),
 		get("queues/{vhost}", management, listQueues, "List a virtual host's queues").pages([]admin.Queue{}).takes(listParameters...),
-		get("queues/{vhost}/{queue}", management, showQueue, "Show a queue, with its consumers and effective settings").
-			returns(admin.Queue{}).takes(historyParameters()...),
+		get("queues/{vhost}/{queue}", management, using(readHistory, showQueue), "Show a queue, with its consumers and effective settings").
+			returns(admin.Queue{}).takes(historyParameters...),
 		putJSON("queues/{vhost}/{queue}", management, declareQueue, "Declare a queue"),
 		remove("queues/{vhost}/{queue}", management, deleteQueue, "Delete a queue and its messages").takes("if-empty", "if-unused"),
 	}
@@ -26,7 +28,7 @@ func listQueues(c *call) (any, error) {
 		Scope: c.scope(), Match: l.match, Sort: l.sort, Reverse: l.reverse, Offset: l.offset(), Limit: l.size,
 		NoStats: c.flag("disable_stats") && !c.flag("enable_queue_totals"),
 	}
-	if query.History, err = c.history(); err != nil {
+	if query.History, err = readHistory(c); err != nil {
 		return nil, err
 	}
 	page, err := c.service.Queues(c.ctx, query)
@@ -36,11 +38,7 @@ func listQueues(c *call) (any, error) {
 	return stream(l, page.Items, page.Total, page.Filtered)
 }
 
-func showQueue(c *call) (any, error) {
-	history, err := c.history()
-	if err != nil {
-		return nil, err
-	}
+func showQueue(c *call, history admin.History) (any, error) {
 	return c.service.Queue(c.ctx, c.queue(), history)
 }
 

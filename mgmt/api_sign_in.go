@@ -124,8 +124,6 @@ type signIns struct {
 	byID  map[string]*signIn
 }
 
-func newSignIns(c clock.Clock) *signIns { return &signIns{clock: c, byID: map[string]*signIn{}} }
-
 // open also forgets expired sign-ins, and the user's oldest if there are too many.
 func (t *signIns) open(user admin.User, allowed settings.Origin) *signIn {
 	t.mu.Lock()

@@ -9,19 +9,18 @@ import (
 
 func streamRoutes() []route {
 	const connection, super = "stream/connections/{vhost}/{connection}", "stream/super-streams/{vhost}/{name}"
-	connections, publishers, consumers := []admin.Connection{}, []admin.StreamPublisher{}, []admin.StreamConsumer{}
 	routes := []route{
-		get("stream/connections", management, listStreamConnections, "List connections over the stream protocol").pages(connections),
-		get("stream/connections/{vhost}", management, listStreamConnections, "List a virtual host's stream connections").pages(connections),
-		get(connection, management, showStreamConnection, "Show a stream connection").returns(admin.Connection{}),
+		getPages("stream/connections", management, findStreamConnections, "List connections over the stream protocol"),
+		getPages("stream/connections/{vhost}", management, findStreamConnections, "List a virtual host's stream connections"),
+		getOne(connection, management, findStreamConnections, "Show a stream connection"),
 		remove(connection, management, closeConnection, "Close a stream connection"),
-		get(connection+"/publishers", management, listStreamPublishers, "List a stream connection's publishers").returns(publishers),
-		get(connection+"/consumers", management, listStreamConsumers, "List a stream connection's consumers").returns(consumers),
-		get("stream/publishers", management, listStreamPublishers, "List publishers of the stream protocol").returns(publishers),
-		get("stream/publishers/{vhost}", management, listStreamPublishers, "List a virtual host's stream publishers").returns(publishers),
-		get("stream/publishers/{vhost}/{queue}", management, listStreamPublishers, "List a stream's publishers").returns(publishers),
-		get("stream/consumers", management, listStreamConsumers, "List consumers of the stream protocol").returns(consumers),
-		get("stream/consumers/{vhost}", management, listStreamConsumers, "List a virtual host's stream consumers").returns(consumers),
+		getList(connection+"/publishers", management, findStreamPublishers, "List a stream connection's publishers"),
+		getList(connection+"/consumers", management, findStreamConsumers, "List a stream connection's consumers"),
+		getList("stream/publishers", management, findStreamPublishers, "List publishers of the stream protocol"),
+		getList("stream/publishers/{vhost}", management, findStreamPublishers, "List a virtual host's stream publishers"),
+		getList("stream/publishers/{vhost}/{queue}", management, findStreamPublishers, "List a stream's publishers"),
+		getList("stream/consumers", management, findStreamConsumers, "List consumers of the stream protocol"),
+		getList("stream/consumers/{vhost}", management, findStreamConsumers, "List a virtual host's stream consumers"),
 	}
 	for i := range routes {
 		routes[i] = routes[i].forWatchers()
@@ -32,9 +31,9 @@ func streamRoutes() []route {
 	)
 }
 
-// streamClients returns those that the path names. Only the monitoring tag sees
-// those of other users.
-func (c *call) streamClients() ([]admin.StreamClient, error) {
+// streamParts returns parts of the stream clients that the path names. Only the
+// monitoring tag sees the clients of other users.
+func streamParts[T any](c *call, partsOf func(admin.StreamClient) []T) ([]T, error) {
 	name, named := c.lookup("connection")
 	query := admin.ClientQuery{Scope: c.scope(), Name: name}
 	if !monitoring.heldBy(c.user) {
@@ -44,41 +43,21 @@ func (c *call) streamClients() ([]admin.StreamClient, error) {
 	if named && (name == "" || len(found) == 0) {
 		return nil, admin.ErrNotFound
 	}
-	return found, nil
+	return gather(found, partsOf), nil
 }
 
-func listStreamParts[T any](c *call, parts func(admin.StreamClient) []T) (any, error) {
-	clients, err := c.streamClients()
-	if err != nil {
-		return nil, err
-	}
-	var items []T
-	for _, client := range clients {
-		items = append(items, parts(client)...)
-	}
-	return list(c, items)
+func findStreamConnections(c *call) ([]admin.Connection, error) {
+	return streamParts(c, func(client admin.StreamClient) []admin.Connection { return []admin.Connection{client.Connection} })
 }
 
-func listStreamConnections(c *call) (any, error) {
-	return listStreamParts(c, func(client admin.StreamClient) []admin.Connection { return []admin.Connection{client.Connection} })
-}
-
-func listStreamPublishers(c *call) (any, error) {
-	return listStreamParts(c, func(client admin.StreamClient) []admin.StreamPublisher {
+func findStreamPublishers(c *call) ([]admin.StreamPublisher, error) {
+	return streamParts(c, func(client admin.StreamClient) []admin.StreamPublisher {
 		return filter(client.Publishers, func(p admin.StreamPublisher) bool { return c.matches("queue", p.Queue.Name) })
 	})
 }
 
-func listStreamConsumers(c *call) (any, error) {
-	return listStreamParts(c, func(client admin.StreamClient) []admin.StreamConsumer { return client.Consumers })
-}
-
-func showStreamConnection(c *call) (any, error) {
-	clients, err := c.streamClients()
-	if err != nil {
-		return nil, err
-	}
-	return clients[0].Connection, nil
+func findStreamConsumers(c *call) ([]admin.StreamConsumer, error) {
+	return streamParts(c, func(client admin.StreamClient) []admin.StreamConsumer { return client.Consumers })
 }
 
 type superStreamBody struct {

@@ -3,7 +3,6 @@ package mgmt
 import (
 	"bytes"
 	"encoding/json"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -23,16 +22,18 @@ const (
 
 func transferRoutes() []route {
 	const path = "queues/{vhost}/{queue}/"
-	starts := func(r route, body any) route {
-		return r.reads(body).returns(admin.Transfer{}).answers(http.StatusOK, http.StatusAccepted).takes("wait")
-	}
 	return []route{
-		starts(post(path+"redrive", management, redrive, "Send dead letters back to the queues that they died in, and parked messages to the back of their own"), redriveBody{}),
-		starts(post(path+"move", management, move, "Move messages to another queue"), moveBody{}),
-		get(path+"transfers", management, listTransfers, "List a queue's recent moves and redrives").returns([]admin.Transfer{}),
-		get(path+"transfers/{transfer}", management, showTransfer, "Show the progress of a move or a redrive").returns(admin.Transfer{}),
+		postTransfer(path+"redrive", redrive, "Send dead letters back to the queues that they died in, and parked messages to the back of their own"),
+		postTransfer(path+"move", startTransfer, "Move messages to another queue"),
+		getList(path+"transfers", management, findTransfers, "List a queue's recent moves and redrives"),
+		getOne(path+"transfers/{transfer}", management, findTransfers, "Show the progress of a move or a redrive"),
 		remove(path+"transfers/{transfer}", management, cancelTransfer, "Stop a move or a redrive"),
 	}
+}
+
+func postTransfer[T any](path string, start func(*call, T) (any, error), summary string) route {
+	return post(path, management, using(decodeExactly[T], start), summary).
+		reads(*new(T)).returns(admin.Transfer{}).answers(http.StatusOK, http.StatusAccepted).takes("wait")
 }
 
 // messageID is an id as text, or as a number.
@@ -63,36 +64,23 @@ type moveBody struct {
 }
 
 // decodeExactly refuses a field that it does not know. A misspelt "ids" would otherwise mean every message.
-func decodeExactly[T any](c *call, known ...string) (body T, err error) {
+func decodeExactly[T any](c *call) (body T, err error) {
 	raw, err := c.readBody(defaultBodyLimit)
 	if err != nil {
 		return body, err
 	}
 	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(bytes.TrimPrefix(raw, []byte("\uFEFF")), &fields) // decode says what is wrong with it.
+	_ = json.Unmarshal(bytes.TrimPrefix(raw, []byte("\uFEFF")), &fields) // parseBody says what is wrong with it.
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if !slices.Contains(known, name) {
+		if !shape.HasField[T](name) {
 			return body, badRequest("%.40q is not a field of this request", name)
 		}
 	}
-	c.r.Body = io.NopCloser(bytes.NewReader(raw))
-	return decode[T](c)
+	return parseBody[T](raw)
 }
 
-func redrive(c *call) (any, error) {
-	body, err := decodeExactly[redriveBody](c, "state", "ids", "count")
-	if err != nil {
-		return nil, err
-	}
-	return c.startTransfer(moveBody{State: body.State, IDs: body.IDs, Count: body.Count})
-}
-
-func move(c *call) (any, error) {
-	body, err := decodeExactly[moveBody](c, "destination", "state", "ids", "count")
-	if err != nil {
-		return nil, err
-	}
-	return c.startTransfer(body)
+func redrive(c *call, body redriveBody) (any, error) {
+	return startTransfer(c, moveBody{State: body.State, IDs: body.IDs, Count: body.Count})
 }
 
 // states returns 0 for a state that no transfer takes. Unless they are named, a move leaves
@@ -109,7 +97,7 @@ func (b *moveBody) states() wire.State {
 	return 0
 }
 
-func (c *call) startTransfer(body moveBody) (any, error) {
+func startTransfer(c *call, body moveBody) (any, error) {
 	wait, err := c.bounded("wait", defaultTransferWait, 0, maxTransferWait)
 	spec := admin.TransferSpec{Queue: c.queue(), Destination: body.Destination, States: body.states()}
 	switch {
@@ -136,20 +124,9 @@ func (c *call) startTransfer(body moveBody) (any, error) {
 	return responder(func(w http.ResponseWriter) { _ = writeJSON(w, http.StatusAccepted, t) }), nil // It always encodes.
 }
 
-func listTransfers(c *call) (any, error) {
+func findTransfers(c *call) ([]admin.Transfer, error) {
 	transfers, err := c.service.Transfers(c.ctx, c.actor(), c.queue())
-	if err != nil {
-		return nil, err
-	}
-	return list(c, transfers)
-}
-
-func showTransfer(c *call) (any, error) {
-	transfers, err := c.service.Transfers(c.ctx, c.actor(), c.queue())
-	if err != nil {
-		return nil, err
-	}
-	return only(filter(transfers, func(t admin.Transfer) bool { return t.ID == c.param("transfer") }))
+	return filter(transfers, func(t admin.Transfer) bool { return c.matches("transfer", t.ID) }), err
 }
 
 func cancelTransfer(c *call) (any, error) {

@@ -8,26 +8,26 @@ import (
 
 func userRoutes() []route {
 	return []route{
-		get("users", administrator, listUsers, "List users").pages([]admin.User{}),
-		get("users/without-permissions", administrator, listIdleUsers, "List users who have no virtual host").returns([]admin.User{}),
+		getPages("users", administrator, findUsers, "List users"),
+		getList("users/without-permissions", administrator, findIdleUsers, "List users who have no virtual host"),
 		postJSON("users/bulk-delete", administrator, deleteUsers, "Delete several users"),
 		get("users/{user}", administrator, showUser, "Show a user").returns(admin.User{}),
-		put("users/{user}", administrator, putUser, "Create or replace a user").reads(userBody{}),
-		newRoute("PATCH", "users/{user}", administrator, patchUser, "Change a user's password or tags, and keep the rest", 204).reads(userBody{}),
+		put("users/{user}", administrator, using(readUserChange, putUser), "Create or replace a user").reads(userBody{}),
+		newRoute("PATCH", "users/{user}", administrator, using(readUserChange, patchUser), "Change a user's password or tags, and keep the rest", 204).reads(userBody{}),
 		remove("users/{user}", administrator, deleteUser, "Delete a user, closing their connections"),
 		postJSON("users/{user}/authenticate", administrator, authenticateUser, "Check a user's password"),
 		get("auth/hash_password/{password}", administrator, hashPassword, "Hash a password").returns(hashed{}),
 	}
 }
 
-func listUsers(c *call) (any, error) { return list(c, c.service.Users()) }
+func findUsers(c *call) ([]admin.User, error) { return c.service.Users(), nil }
 
-func listIdleUsers(c *call) (any, error) {
+func findIdleUsers(c *call) ([]admin.User, error) {
 	permitted := map[string]bool{}
 	for _, p := range c.service.Permissions(admin.Everywhere()) {
 		permitted[p.User] = true
 	}
-	return list(c, filter(c.service.Users(), func(u admin.User) bool { return !permitted[u.Name] }))
+	return filter(c.service.Users(), func(u admin.User) bool { return !permitted[u.Name] }), nil
 }
 
 func showUser(c *call) (any, error) { return c.service.User(c.param("user")) }
@@ -47,8 +47,8 @@ type userBody struct {
 	Algorithm    string  `json:"hashing_algorithm,omitempty"`
 }
 
-// userChange keeps whatever the body does not mention.
-func (c *call) userChange() (admin.UserChange, error) {
+// readUserChange keeps whatever the body does not mention.
+func readUserChange(c *call) (admin.UserChange, error) {
 	body, err := decode[userBody](c)
 	change := admin.UserChange{Name: c.param("user"), Tags: body.Tags, KeepTags: body.Tags == nil}
 	switch {
@@ -70,11 +70,7 @@ func (c *call) userChange() (admin.UserChange, error) {
 	return change, err
 }
 
-func putUser(c *call) (any, error) {
-	change, err := c.userChange()
-	if err != nil {
-		return nil, err
-	}
+func putUser(c *call, change admin.UserChange) (any, error) {
 	if change.KeepTags {
 		return nil, badRequest("tags_not_present")
 	}
@@ -83,11 +79,8 @@ func putUser(c *call) (any, error) {
 	return saved(c.service.PutUser(c.ctx, change))
 }
 
-func patchUser(c *call) (any, error) {
-	change, err := c.userChange()
-	if err == nil {
-		err = c.checkUser()
-	}
+func patchUser(c *call, change admin.UserChange) (any, error) {
+	err := c.checkUser()
 	if err == nil {
 		_, err = c.service.PutUser(c.ctx, change)
 	}

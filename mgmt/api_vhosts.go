@@ -10,7 +10,7 @@ import (
 func vhostRoutes() []route {
 	return []route{
 		get("vhosts", management, listVHosts, "List virtual hosts").pages([]admin.VHost{}).takes("disable_stats").forWatchers(),
-		get("vhosts/{vhost}", administrator, showVHost, "Show a virtual host").returns(admin.VHost{}),
+		getOne("vhosts/{vhost}", administrator, findVHost, "Show a virtual host"),
 		putJSON("vhosts/{vhost}", administrator, putVHost, "Create a virtual host, or describe one").withAnyVHost(),
 		remove("vhosts/{vhost}", administrator, deleteVHost, "Delete a virtual host and all that is in it"),
 		post("vhosts/{vhost}/deletion/protection", administrator, protectVHost, "Protect a virtual host from deletion"),
@@ -22,10 +22,10 @@ func listVHosts(c *call) (any, error) {
 	return listWith(c, c.service.VHosts(c.scope()), func(vhosts []admin.VHost) { c.service.AddVHostStats(c.ctx, vhosts) })
 }
 
-func showVHost(c *call) (any, error) {
+func findVHost(c *call) ([]admin.VHost, error) {
 	vhosts := c.service.VHosts(c.scope())
 	c.service.AddVHostStats(c.ctx, vhosts)
-	return only(vhosts)
+	return vhosts, nil
 }
 
 type vhostBody struct {

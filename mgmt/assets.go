@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"path"
 	"time"
@@ -18,20 +17,13 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 //go:embed ui/dist
 var embedded embed.FS
 
-func uiFiles() fs.FS { return embedded }
-
-// assets serves the UI. Its views are told apart by the URL's fragment, and its
-// links are relative, so it works below any path prefix.
-type assets struct {
-	files fs.FS
-}
-
-// serve reports whether there is a file at urlPath.
-func (a assets) serve(w http.ResponseWriter, r *http.Request, urlPath string) bool {
+// serveUI reports whether the UI has a file at urlPath. Its views are told apart by the
+// URL's fragment, and its links are relative, so it works below any path prefix.
+func serveUI(w http.ResponseWriter, r *http.Request, urlPath string) bool {
 	if urlPath == "/" {
 		urlPath = "/index.html"
 	}
-	content, err := fs.ReadFile(a.files, "ui/dist"+urlPath)
+	content, err := embedded.ReadFile("ui/dist" + urlPath)
 	if err != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return false
 	}

@@ -119,7 +119,7 @@ func TestNativeChunksAreImportedBrowsedAndRestoredWhole(t *testing.T) {
 	a.want(400, "POST queues/%2F/s/import", "\x01\x00\x00").says("older release")
 	a.Declare("q")
 	a.want(400, "POST queues/%2F/q/import", string(batch.Bytes())).says("another type")
-	a.want(400, "POST queues/%2F/s/import", "{}").says("not a parcel")
+	a.want(400, "POST queues/%2F/s/import", "{}").says("not an export batch")
 
 	b := a.restoredCopy(t)
 	b.want(200, "POST queues/%2F/s/import", string((&wire.ExportBatch{Origin: "elsewhere"}).Bytes())).has("next_offset", fmt.Sprint(1<<33+1))

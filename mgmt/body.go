@@ -33,6 +33,10 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 	return body, nil
 }
 
+func rawBody(limit int64) func(*call) ([]byte, error) {
+	return func(c *call) ([]byte, error) { return c.readBody(limit) }
+}
+
 // decode reads the body as JSON whatever its content type, and an empty one as {}.
 func decode[T any](c *call) (T, error) { return decodeUpTo[T](c, defaultBodyLimit) }
 
@@ -41,6 +45,10 @@ func decodeUpTo[T any](c *call, limit int64) (value T, err error) {
 	if err != nil {
 		return value, err
 	}
+	return parseBody[T](body)
+}
+
+func parseBody[T any](body []byte) (value T, err error) {
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF"))); len(body) > 0 {
 		err = json.Unmarshal(body, &value)
 	}

@@ -111,21 +111,15 @@ func (c *call) exchange(name string) admin.Ref {
 	return ref
 }
 
-// only returns the one item of a list that was filtered down to the path's object.
-func only[T any](items []T) (any, error) {
-	if len(items) == 0 {
-		return nil, admin.ErrNotFound
-	}
-	return items[0], nil
-}
-
 // filter returns the items that keep accepts.
 func filter[T any](items []T, keep func(T) bool) []T {
-	kept := []T{}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// gather joins the parts of all items into one list.
+func gather[T, P any](items []T, partsOf func(T) []P) (parts []P) {
 	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
+		parts = append(parts, partsOf(item)...)
 	}
-	return kept
+	return parts
 }

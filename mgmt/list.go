@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -111,11 +110,10 @@ func listWith[T any](c *call, items []T, addStats func([]T)) (any, error) {
 		item               *T
 		first, vhost, name shape.Key
 	}
-	var reader shape.Reader
 	rows := make([]row, 0, len(items))
 	for i := range items {
-		key := func(path string) shape.Key { return shape.KeyOf(reader.At(reflect.ValueOf(&items[i]), path)) }
-		r := row{&items[i], key(l.sort), key("vhost"), key("name")}
+		item := &items[i]
+		r := row{item, shape.KeyAt(item, l.sort), shape.KeyAt(item, "vhost"), shape.KeyAt(item, "name")}
 		if l.match != nil {
 			if matched, err := l.match(r.name.Text()); err != nil {
 				return nil, err
@@ -162,12 +160,11 @@ func stream[T any](l listing, items iter.Seq[T], total, filtered int) (any, erro
 		w.Header().Set("Content-Type", "application/json")
 		out := bufio.NewWriterSize(w, 32<<10)
 		_, _ = out.WriteString(opening) // A bufio.Writer keeps its first error.
-		var reader shape.Reader
 		separator := ""
 		for item := range items {
 			var shown any = item
 			if l.columns != nil {
-				shown = reader.Columns(item, l.columns)
+				shown = shape.Columns(item, l.columns)
 			}
 			encoded, err := json.Marshal(shown)
 			if err == nil {

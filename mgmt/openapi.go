@@ -13,41 +13,39 @@ import (
 )
 
 // queryParameters gives the type and meaning of each name that routes take.
-func queryParameters() map[string][2]string {
-	return map[string][2]string{
-		"columns":             {"string", "Fields to return, with commas between them and dots for nesting"},
-		"sort":                {"string", "Field to order by"},
-		"sort_reverse":        {"boolean", "Order from last to first"},
-		"page":                {"integer", "Page to return, from 1; makes the reply an object"},
-		"page_size":           {"integer", "Items on a page, 100 by default and 500 at most"},
-		"name":                {"string", "With page: keep items whose name holds this text, in any case"},
-		"use_regex":           {"boolean", "Read name as a regular expression"},
-		"disable_stats":       {"boolean", "Leave counts out"},
-		"enable_queue_totals": {"boolean", "Bring counts back despite disable_stats"},
-		"lengths_age":         {"integer", "Seconds of history to give for queue lengths"},
-		"lengths_incr":        {"integer", "Seconds between samples of queue lengths"},
-		"msg_rates_age":       {"integer", "Seconds of history to give for message counters"},
-		"msg_rates_incr":      {"integer", "Seconds between samples of message counters"},
-		"if-empty":            {"boolean", "Refuse if there are messages"},
-		"if-unused":           {"boolean", "Refuse if there are consumers or, for an exchange, bindings"},
-		"download":            {"string", "File name for a browser to save the reply under"},
-		"dry_run":             {"boolean", "Check and report, but change nothing"},
-		"older_nack_rule":     {"boolean", "Have a nack with requeue count toward the delivery limit"},
-		"report":              {"boolean", "Answer 200 with warnings and counts instead of 204"},
-		"force":               {"boolean", "Remove the node even if messages are lost with it"},
-		"state":               {"string", "ready, unacked, delayed, forwarding or parked, with commas between them; all by default"},
-		"limit":               {"integer", "Messages on a page, 50 by default and 1000 at most"},
-		"cursor":              {"string", "The next_cursor of the page before, or a message's id"},
-		"group":               {"string", "With state=parked, keep what this consumer group of a stream has parked"},
-		"contains":            {"string", "Keep messages with this text in their body, routing key or properties"},
-		"truncate":            {"integer", "Bytes to show of each body, 50000 by default"},
-		"encoding":            {"string", "auto or base64"},
-		"offset":              {"string", "A place in a stream: a number, or for browsing also first, last or next"},
-		"timestamp":           {"string", "Where to start in a stream: Unix milliseconds, or RFC 3339"},
-		"wait":                {"integer", "Seconds to wait for the end before answering 202, 10 by default and 25 at most"},
-		"seconds":             {"number", "Length of a CPU profile or a trace"},
-		"debug":               {"integer", "1 or 2 for text"},
-	}
+var queryParameters = map[string][2]string{
+	"columns":             {"string", "Fields to return, with commas between them and dots for nesting"},
+	"sort":                {"string", "Field to order by"},
+	"sort_reverse":        {"boolean", "Order from last to first"},
+	"page":                {"integer", "Page to return, from 1; makes the reply an object"},
+	"page_size":           {"integer", "Items on a page, 100 by default and 500 at most"},
+	"name":                {"string", "With page: keep items whose name holds this text, in any case"},
+	"use_regex":           {"boolean", "Read name as a regular expression"},
+	"disable_stats":       {"boolean", "Leave counts out"},
+	"enable_queue_totals": {"boolean", "Bring counts back despite disable_stats"},
+	"lengths_age":         {"integer", "Seconds of history to give for queue lengths"},
+	"lengths_incr":        {"integer", "Seconds between samples of queue lengths"},
+	"msg_rates_age":       {"integer", "Seconds of history to give for message counters"},
+	"msg_rates_incr":      {"integer", "Seconds between samples of message counters"},
+	"if-empty":            {"boolean", "Refuse if there are messages"},
+	"if-unused":           {"boolean", "Refuse if there are consumers or, for an exchange, bindings"},
+	"download":            {"string", "File name for a browser to save the reply under"},
+	"dry_run":             {"boolean", "Check and report, but change nothing"},
+	"older_nack_rule":     {"boolean", "Have a nack with requeue count toward the delivery limit"},
+	"report":              {"boolean", "Answer 200 with warnings and counts instead of 204"},
+	"force":               {"boolean", "Remove the node even if messages are lost with it"},
+	"state":               {"string", "ready, unacked, delayed, forwarding or parked, with commas between them; all by default"},
+	"limit":               {"integer", "Messages on a page, 50 by default and 1000 at most"},
+	"cursor":              {"string", "The next_cursor of the page before, or a message's id"},
+	"group":               {"string", "With state=parked, keep what this consumer group of a stream has parked"},
+	"contains":            {"string", "Keep messages with this text in their body, routing key or properties"},
+	"truncate":            {"integer", "Bytes to show of each body, 50000 by default"},
+	"encoding":            {"string", "auto or base64"},
+	"offset":              {"string", "A place in a stream: a number, or for browsing also first, last or next"},
+	"timestamp":           {"string", "Where to start in a stream: Unix milliseconds, or RFC 3339"},
+	"wait":                {"integer", "Seconds to wait for the end before answering 202, 10 by default and 25 at most"},
+	"seconds":             {"number", "Length of a CPU profile or a trace"},
+	"debug":               {"integer", "1 or 2 for text"},
 }
 
 func showOpenAPI(c *call) (any, error) {
@@ -127,10 +125,9 @@ func (r route) describeParameters() []admin.Object {
 	if r.paged {
 		query = append(query, "page", "page_size", "name", "use_regex")
 	}
-	known := queryParameters()
 	for _, name := range query {
 		parameters = append(parameters, admin.Object{
-			"name": name, "in": "query", "description": known[name][1], "schema": shape.Schema{"type": known[name][0]},
+			"name": name, "in": "query", "description": queryParameters[name][1], "schema": shape.Schema{"type": queryParameters[name][0]},
 		})
 	}
 	return parameters

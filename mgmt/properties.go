@@ -11,19 +11,16 @@ import (
 // frameOverhead is what a content header frame needs beside the properties.
 const frameOverhead = 20
 
-func textProperties() map[string]amqp.Property {
-	return map[string]amqp.Property{
-		"content_type": amqp.ContentType, "content_encoding": amqp.ContentEncoding, "correlation_id": amqp.CorrelationID,
-		"reply_to": amqp.ReplyTo, "expiration": amqp.Expiration, "message_id": amqp.MessageID, "type": amqp.MessageType,
-		"user_id": amqp.UserID, "app_id": amqp.AppID, "cluster_id": amqp.ClusterID,
-	}
+var textProperties = map[string]amqp.Property{
+	"content_type": amqp.ContentType, "content_encoding": amqp.ContentEncoding, "correlation_id": amqp.CorrelationID,
+	"reply_to": amqp.ReplyTo, "expiration": amqp.Expiration, "message_id": amqp.MessageID, "type": amqp.MessageType,
+	"user_id": amqp.UserID, "app_id": amqp.AppID, "cluster_id": amqp.ClusterID,
 }
 
 // encodeProperties refuses what no consumer could be sent in one frame.
 // Unknown names are ignored.
 func encodeProperties(given amqp.Table, frameMax int) (encoded amqp.Properties, err error) {
 	var edit amqp.Edit
-	texts := textProperties()
 	numbers := map[string]amqp.Setting{
 		"delivery_mode": {Property: amqp.DeliveryMode, Number: math.MaxUint8},
 		"priority":      {Property: amqp.Priority, Number: math.MaxUint8},
@@ -37,7 +34,7 @@ func encodeProperties(given amqp.Table, frameMax int) (encoded amqp.Properties, 
 		if n, isNumber := field.Value.Int(); isNumber {
 			text, isText = strconv.FormatInt(n, 10), true
 		}
-		if property, known := texts[field.Name]; known {
+		if property, known := textProperties[field.Name]; known {
 			if !isText || len(text) > amqp.MaxShortString {
 				return encoded, badRequest("property %s must be text of at most %d bytes", field.Name, amqp.MaxShortString)
 			}
@@ -68,7 +65,7 @@ func encodeProperties(given amqp.Table, frameMax int) (encoded amqp.Properties, 
 
 func showProperties(p *amqp.Properties) admin.Object {
 	shown := admin.Object{}
-	for name, property := range textProperties() {
+	for name, property := range textProperties {
 		if p.Has(property) {
 			shown[name] = string(p.Text(property))
 		}

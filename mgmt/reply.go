@@ -37,7 +37,7 @@ func (c *call) send(reply any) error {
 		reply(c.w)
 	default:
 		if columns := c.columns(); columns != nil {
-			reply = new(shape.Reader).Columns(reply, columns)
+			reply = shape.Columns(reply, columns)
 		}
 		return writeJSON(c.w, http.StatusOK, reply)
 	}

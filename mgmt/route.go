@@ -1,17 +1,48 @@
 package mgmt
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/warrenmq/warren/broker/admin"
 )
 
 const (
 	defaultBodyLimit = 1 << 20
 	defaultTimeout   = 30 * time.Second
 )
+
+// allRoutes is the whole API. Each api_*.go file contributes one list.
+func allRoutes() []route {
+	return slices.Concat(
+		overviewRoutes(),
+		clusterRoutes(),
+		healthRoutes(),
+		signInRoutes(),
+		vhostRoutes(),
+		userRoutes(),
+		permissionRoutes(),
+		limitRoutes(),
+		queueRoutes(),
+		groupRoutes(),
+		messageRoutes(),
+		browseRoutes(),
+		transferRoutes(),
+		exchangeRoutes(),
+		bindingRoutes(),
+		clientRoutes(),
+		streamRoutes(),
+		policyRoutes(),
+		parameterRoutes(),
+		definitionRoutes(),
+		backupRoutes(),
+		debugRoutes(),
+	)
+}
 
 // route is one operation of the API. The OpenAPI description is made from it.
 type route struct {
@@ -65,20 +96,50 @@ func post(path string, role role, handle handler, summary string) route {
 // putJSON and postJSON take a handler of the decoded body. Its type also describes
 // the body in OpenAPI, so the two cannot disagree.
 func putJSON[T any](path string, role role, handle func(*call, T) (any, error), summary string) route {
-	return put(path, role, decoding(handle), summary).reads(*new(T))
+	return put(path, role, using(decode[T], handle), summary).reads(*new(T))
 }
 
 func postJSON[T any](path string, role role, handle func(*call, T) (any, error), summary string) route {
-	return post(path, role, decoding(handle), summary).reads(*new(T))
+	return post(path, role, using(decode[T], handle), summary).reads(*new(T))
 }
 
-func decoding[T any](handle func(*call, T) (any, error)) handler {
+// using makes a handler of two steps: read takes something from the request, or
+// refuses it, and handle answers with what was read.
+func using[T any](read func(*call) (T, error), handle func(*call, T) (any, error)) handler {
 	return func(c *call) (any, error) {
-		body, err := decode[T](c)
+		value, err := read(c)
 		if err != nil {
 			return nil, err
 		}
-		return handle(c, body)
+		return handle(c, value)
+	}
+}
+
+// finder returns the objects that a request's path names. Their type also describes
+// the reply in OpenAPI.
+type finder[T any] = func(*call) ([]T, error)
+
+func getList[T any](path string, role role, find finder[T], summary string) route {
+	return get(path, role, using(find, list[T]), summary).returns([]T{})
+}
+
+func getPages[T any](path string, role role, find finder[T], summary string) route {
+	return getList(path, role, find, summary).pages([]T{})
+}
+
+func getOne[T any](path string, role role, find finder[T], summary string) route {
+	show := func(_ *call, found T) (any, error) { return found, nil }
+	return get(path, role, using(one(find), show), summary).returns(*new(T))
+}
+
+// one refuses a path that names nothing, and otherwise returns the first that it names.
+func one[T any](find finder[T]) func(*call) (T, error) {
+	return func(c *call) (none T, err error) {
+		found, err := find(c)
+		if err != nil || len(found) == 0 {
+			return none, cmp.Or(err, admin.ErrNotFound)
+		}
+		return found[0], nil
 	}
 }
 

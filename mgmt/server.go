@@ -44,7 +44,6 @@ type Server struct {
 	service  admin.Service
 	routes   []route
 	signIns  *signIns
-	assets   assets
 	origins  *http.CrossOriginProtection
 	// slots and heavySlots bound the handlers that run at once.
 	slots, heavySlots chan struct{}
@@ -60,8 +59,7 @@ func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &Server{
 		settings: s, service: service, routes: allRoutes(), cancel: cancel,
-		signIns:    newSignIns(s.Clock),
-		assets:     assets{files: uiFiles()},
+		signIns:    &signIns{clock: s.Clock, byID: map[string]*signIn{}},
 		origins:    http.NewCrossOriginProtection(),
 		slots:      make(chan struct{}, maxRequests),
 		heavySlots: make(chan struct{}, maxHeavyRequests),
@@ -162,7 +160,7 @@ func (s *Server) servePublic(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, s.prefix()+"/", http.StatusFound)
 	case ours && api:
 		c.dispatch(route)
-	case !ours || !s.assets.serve(w, r, path):
+	case !ours || !serveUI(w, r, path):
 		c.fail(admin.ErrNotFound)
 	}
 }

@@ -36,8 +36,8 @@ type Access interface {
 	ClearPermission(ctx context.Context, vhost, user string) error
 	TopicPermissions(scope Scope) []TopicPermission
 	SetTopicPermission(ctx context.Context, p TopicPermission) (bool, error)
-	// ClearTopicPermissions clears those of all exchanges if exchange is nil.
-	ClearTopicPermissions(ctx context.Context, vhost, user string, exchange *string) error
+	// ClearTopicPermissions clears those of one exchange, or with all set of every exchange.
+	ClearTopicPermissions(ctx context.Context, vhost, user, exchange string, all bool) error
 }
 
 // User is someone who can log in.

@@ -16,7 +16,7 @@ type Backups interface {
 	// ImportMigration imports the definitions of a broker whose place this cluster takes. Unlike
 	// an import, it removes the default user, and no message that a queue already holds.
 	ImportMigration(ctx context.Context, file []byte, o MigrationOptions) (MigrationReport, error)
-	// ImportMessages returns once the queue has stored as much of a queue.ExportBatch as fits.
+	// ImportMessages returns once the queue has stored as much of a wire.ExportBatch as fits.
 	ImportMessages(ctx context.Context, queue Ref, batch []byte) (Imported, error)
 }
 
@@ -41,7 +41,7 @@ type RestoreReport struct {
 	TakenAt  int64 `json:"taken_at"`
 }
 
-// Imported answers an export batch. Its fields are those of queue.Receipt.
+// Imported answers an export batch. Its fields are those of wire.Receipt.
 type Imported struct {
 	Stored     uint64 `json:"stored"`
 	Room       int64  `json:"room"`
@@ -52,7 +52,7 @@ type Imported struct {
 	Unplaced   uint64 `json:"unplaced"`
 }
 
-// Mark is a queue.Mark.
+// Mark is a wire.Mark.
 type Mark struct {
 	Offset   uint64 `json:"offset"`
 	Time     uint64 `json:"time"`

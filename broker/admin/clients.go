@@ -59,7 +59,11 @@ type Connection struct {
 	FrameMax         int    `json:"frame_max"`
 	ChannelMax       int    `json:"channel_max"`
 	ChannelCount     int    `json:"channels"`
-	Traffic
+
+	Received        int64   `json:"recv_oct"`
+	ReceivedDetails Details `json:"recv_oct_details"`
+	Sent            int64   `json:"send_oct"`
+	SentDetails     Details `json:"send_oct_details"`
 
 	Channels []Channel `json:"-"`
 }

@@ -12,21 +12,13 @@ import (
 type Messages interface {
 	// Publish returns once the message is confirmed.
 	Publish(ctx context.Context, by Actor, exchange Ref, key string, properties amqp.Properties, body []byte) (routed bool, err error)
-	Get(ctx context.Context, by Actor, queue Ref, request GetRequest) ([]Message, error)
+	// Get takes messages from the head of a queue, and settles them with outcome.
+	// It stops short of count once the bodies add up to maxBytes.
+	Get(ctx context.Context, by Actor, queue Ref, count, maxBytes int, outcome wire.Outcome) ([]Message, error)
 	// Browse changes nothing.
 	Browse(ctx context.Context, by Actor, queue Ref, query BrowseQuery) (BrowsePage, error)
 	// RemoveMessage returns ErrHeld for a message that a consumer has.
 	RemoveMessage(ctx context.Context, by Actor, queue Ref, id wire.MessageID) error
-}
-
-// GetRequest takes messages from the head of a queue.
-type GetRequest struct {
-	Count int
-	// MaxBytes ends the taking early, once the bodies add up to it.
-	MaxBytes int
-	// Requeue puts the messages back afterwards. Otherwise Reject dead-letters
-	// them, and without either they are acknowledged.
-	Requeue, Reject bool
 }
 
 // Message is a message as a client would receive it.
@@ -42,17 +34,18 @@ type Message struct {
 // ErrHeld says that a message is with a consumer.
 var ErrHeld = errors.New("a consumer holds the message")
 
-// BrowseQuery picks a page of a queue's messages.
+// BrowseQuery picks a page of a queue's messages. Nodes send it to each other as
+// JSON, so its fields keep their names.
 type BrowseQuery struct {
 	States wire.State
 	// Group, unless empty, is the one group of a stream whose parked messages are wanted.
 	Group string
 	From  wire.MessageID
 	// Start, unless nil, stands in for From on a stream.
-	Start *wire.Start
+	Start *wire.Start `json:"-"`
 	Limit int
 	// Contains is looked for in the body, the routing key and the properties.
-	Contains string
+	Contains []byte
 	// Truncate bounds the bytes returned of each body.
 	Truncate int
 }

@@ -47,16 +47,3 @@ type Depth struct {
 // with messages since their nodes started. It maps each counter's name to an
 // int64, and the name followed by "_details" to its Details.
 type Flow map[string]any
-
-// Set records a counter.
-func (f Flow) Set(name string, count int64, details Details) {
-	f[name], f[name+"_details"] = count, details
-}
-
-// Traffic counts the bytes of one connection or of many.
-type Traffic struct {
-	Received        int64   `json:"recv_oct"`
-	ReceivedDetails Details `json:"recv_oct_details"`
-	Sent            int64   `json:"send_oct"`
-	SentDetails     Details `json:"send_oct_details"`
-}

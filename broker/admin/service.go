@@ -4,7 +4,7 @@
 // checks permission patterns, and answers for the whole cluster: a node that is
 // down is left out of an answer, never a reason to fail it.
 //
-// The types marshal to the JSON that RabbitMQ's tools expect. A refusal is an
+// The types marshal to the JSON that RabbitMQ's tools expect. A refusal is a
 // *refusal.Error, ErrNotFound or ErrUnavailable. What a Service returns belongs to
 // the caller, except for maps and slices inside it, which may be shared.
 package admin

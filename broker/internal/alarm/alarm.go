@@ -10,12 +10,15 @@ package alarm
 import (
 	"cmp"
 	"context"
+	"maps"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/host"
@@ -81,17 +84,10 @@ func Start(node string, s *settings.Settings, mesh *peer.Mesh, block func(reason
 	if mesh != nil {
 		mesh.Handle(peer.ServiceManage, m.hear)
 	}
-	timer := time.NewTimer(m.check(ctx))
+	wait := m.check(ctx)
 	go func() {
-		defer timer.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-timer.C:
-			case <-m.wake:
-			}
-			timer.Reset(m.check(ctx))
+		for clock.SleepOrWake(ctx, wait, m.wake) {
+			wait = m.check(ctx)
 		}
 	}()
 	return m
@@ -195,18 +191,13 @@ func (m *Monitor) logChange(resource string, was, now bool, details ...any) {
 
 // apply blocks or unblocks publishers if the alarms have changed. The caller holds checking.
 func (m *Monitor) apply() {
-	var anywhere shortage
+	low := map[string]bool{}
 	for _, a := range m.Alarms() {
-		anywhere.memory, anywhere.disk = anywhere.memory || a.Resource == "memory", anywhere.disk || a.Resource == "disk"
+		low[a.Resource] = true
 	}
 	reason := ""
-	switch {
-	case anywhere.memory && anywhere.disk:
-		reason = "low on disk & memory"
-	case anywhere.memory:
-		reason = "low on memory"
-	case anywhere.disk:
-		reason = "low on disk"
+	if len(low) > 0 {
+		reason = "low on " + strings.Join(slices.Sorted(maps.Keys(low)), " & ")
 	}
 	if reason != m.reason {
 		m.reason = reason

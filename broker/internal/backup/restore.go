@@ -56,7 +56,6 @@ func (t Target) Restore(ctx context.Context, file io.Reader) (report admin.Resto
 	if err := cmp.Or(CheckEmpty(state), t.Permit()); err != nil {
 		return report, err
 	}
-	t.Options.Restoring = true
 	plan, err := definitions.Prepare(r.Definitions, state, t.Options)
 	if err == nil {
 		err = plan.CheckOwnPolicies(state)

@@ -8,8 +8,9 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/amqp/amqp10"
+	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
@@ -29,17 +30,12 @@ const (
 	maxPageBytes = 8 << 20
 )
 
-// Query picks a page of messages.
+// Query picks a page of one queue's messages.
 type Query struct {
-	Queue    wire.ID
-	Name     string
-	Kind     wire.Kind
-	States   wire.State
-	Group    string
-	From     wire.MessageID
-	Limit    int
-	Contains []byte
-	Truncate int
+	Queue wire.ID
+	Name  string
+	Kind  wire.Kind
+	admin.BrowseQuery
 }
 
 // Page answers a Query. If More is set, a query from Next goes on.
@@ -117,21 +113,8 @@ func (p *pager) consider(b *queue.Browsed) {
 	p.pageBytes += len(item.Properties) + len(item.Body)
 }
 
-// properties adds the headers that a delivery would.
+// properties returns a copy with the headers that a delivery would add.
 func (p *pager) properties(b *queue.Browsed, raw []byte) []byte {
-	var edit amqp.Edit
-	switch p.Kind {
-	case wire.Stream:
-		edit.SetHeaders = edit.SetHeaders.With("x-stream-offset", amqp.Int64(int64(b.ID)))
-	case wire.Quorum:
-		edit.RemoveHeaders = []string{"x-acquired-count", "x-delivery-count"}
-		for i, count := range []uint32{b.Acquired, b.Failed} {
-			if count > 0 {
-				edit.SetHeaders = edit.SetHeaders.With(edit.RemoveHeaders[i], amqp.Int64(int64(count)))
-			}
-		}
-	}
-	var properties amqp.Properties
-	_ = properties.Index(raw) // They were checked when the message was published.
-	return properties.AppendEdited(nil, edit)
+	delivery := wire.Event{ID: b.ID, Acquired: b.Acquired, Failed: b.Failed, Counted: p.Kind == wire.Quorum, Message: message.Message{Properties: raw}}
+	return bytes.Clone(core.DeliveredProperties(&delivery, p.Kind == wire.Stream, new([]byte)))
 }

@@ -61,7 +61,7 @@ func (s *Socket) CheckPulse(interval time.Duration) error {
 
 // Describe returns the part of a connection's description that the socket knows.
 func (s *Socket) Describe() admin.Connection {
-	info := admin.Connection{Name: s.Name, Traffic: admin.Traffic{Received: int64(s.BytesIn.Load()), Sent: int64(s.BytesOut.Load())}}
+	info := admin.Connection{Name: s.Name, Received: int64(s.BytesIn.Load()), Sent: int64(s.BytesOut.Load())}
 	info.SetSocket(s.Conn.LocalAddr(), s.Conn.RemoteAddr(), s.TLS)
 	return info
 }

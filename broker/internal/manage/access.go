@@ -56,11 +56,8 @@ func (svc *accessService) User(name string) (admin.User, error) {
 	return admin.User{}, admin.ErrNotFound
 }
 
-func (svc *accessService) PutUser(ctx context.Context, c admin.UserChange) (bool, error) {
-	return put(ctx, svc.core, &topology.PutUser{
-		Name: c.Name, PasswordHash: c.PasswordHash, Algorithm: c.Algorithm, Tags: c.Tags,
-		KeepPassword: c.KeepPassword, KeepTags: c.KeepTags, MustBeNew: c.MustBeNew,
-	})
+func (svc *accessService) PutUser(ctx context.Context, change admin.UserChange) (bool, error) {
+	return put(ctx, svc.core, new(topology.PutUser(change)))
 }
 
 func (svc *accessService) DeleteUsers(ctx context.Context, names ...string) error {
@@ -159,10 +156,6 @@ func (svc *accessService) SetTopicPermission(ctx context.Context, p admin.TopicP
 	return put(ctx, svc.core, &topology.SetTopicPermission{TopicPermission: topology.TopicPermission{User: p.User, VHost: p.VHost, Exchange: p.Exchange, Write: p.Write, Read: p.Read}})
 }
 
-func (svc *accessService) ClearTopicPermissions(ctx context.Context, vhost, user string, exchange *string) error {
-	command := &topology.ClearTopicPermission{User: user, VHost: vhost, All: exchange == nil}
-	if exchange != nil {
-		command.Exchange = *exchange
-	}
-	return commit(ctx, svc.core, command)
+func (svc *accessService) ClearTopicPermissions(ctx context.Context, vhost, user, exchange string, all bool) error {
+	return commit(ctx, svc.core, &topology.ClearTopicPermission{User: user, VHost: vhost, Exchange: exchange, All: all})
 }

@@ -100,7 +100,8 @@ func (svc *backupService) Restore(ctx context.Context, file io.Reader) (report a
 	} else if err != nil {
 		return report, fmt.Errorf("%w: the backup could not be received: %w", admin.ErrUnavailable, err)
 	}
-	target := backup.Target{Core: svc.core, Options: svc.definitionsOptions(), Permit: func() error { return checkAlarms(svc.alarms) }, Now: svc.settings.Clock.Now}
+	options := definitions.Options{Origin: svc.cluster.Self(), DefaultQueueType: svc.settings.Protocol.DefaultQueueType, Restoring: true}
+	target := backup.Target{Core: svc.core, Options: options, Permit: func() error { return checkAlarms(svc.alarms) }, Now: svc.settings.Clock.Now}
 	// Half a restore is of no use, so it goes on without its caller.
 	report, err = target.Restore(context.WithoutCancel(ctx), io.NewSectionReader(spool, 0, summary.Bytes))
 	if err != nil {

@@ -38,11 +38,9 @@ const (
 )
 
 // queueCounters names the columns from colPublish up to colParked, as message_stats shows them.
-func queueCounters() []string {
-	return []string{
-		"publish", "deliver_get", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "redeliver", "ack",
-		"dead_letter", "drop", "refuse", "duplicate", "deduplication_forgotten",
-	}
+var queueCounters = []string{
+	"publish", "deliver_get", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "redeliver", "ack",
+	"dead_letter", "drop", "refuse", "duplicate", "deduplication_forgotten",
 }
 
 type queueRow [queueWidth]int64
@@ -67,16 +65,12 @@ func rowOf(info *queue.Info) queueRow {
 }
 
 // clientCounters names the columns of clientRow.
-func clientCounters() []string {
-	return []string{
-		"publish", "confirm", "return_unroutable", "drop_unroutable",
-		"deliver_get", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "redeliver", "ack",
-	}
+var clientCounters = []string{
+	"publish", "confirm", "return_unroutable", "drop_unroutable",
+	"deliver_get", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "redeliver", "ack",
 }
 
-func churnCounters() []string {
-	return []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_declared", "queue_created", "queue_deleted"}
-}
+var churnCounters = []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_declared", "queue_created", "queue_deleted"}
 
 func signed(counts ...uint64) []int64 {
 	row := make([]int64, len(counts))
@@ -141,7 +135,7 @@ func (t sampleTimes) depth(r stats.Reading) admin.Depth {
 func (t sampleTimes) flow(r stats.Reading, first int, names []string) admin.Flow {
 	flow := make(admin.Flow, 2*len(names))
 	for i, name := range names {
-		flow.Set(name, r.Value(first+i), t.details(r, forCounters, first+i))
+		flow[name], flow[name+"_details"] = r.Value(first+i), t.details(r, forCounters, first+i)
 	}
 	return flow
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
@@ -109,13 +110,11 @@ func failure(err error) error {
 
 // vhostsIn returns the virtual hosts of a scope that exist.
 func vhostsIn(state *topology.State, scope admin.Scope) (vhosts []*topology.VHost) {
-	for _, name := range scope.VHosts {
-		if v := state.VHost(name); v != nil && !scope.All {
-			vhosts = append(vhosts, v)
-		}
-	}
 	if scope.All {
-		for v := range state.VHosts() {
+		return slices.Collect(state.VHosts())
+	}
+	for _, name := range scope.VHosts {
+		if v := state.VHost(name); v != nil {
 			vhosts = append(vhosts, v)
 		}
 	}

@@ -83,6 +83,7 @@ func Start(o Options) *Manager {
 	m.messageService = &messageService{core: o.Core, cluster: o.Cluster, alarms: alarms, log: s.Logger, pages: peers.NewShardRead(p, "browse", browse.Read)}
 	m.backupService = &backupService{
 		core: o.Core, cluster: o.Cluster, alarms: alarms, queues: m.queueService, settings: s, clusterName: m.ClusterName,
+		// The released version knows export batches by the name "parcel".
 		marks: peers.NewShardRead(p, "marks", backup.ReadMarks), batches: peers.NewShardRead(p, "parcel", backup.ReadExportBatch),
 	}
 	m.metricsService = &metricsService{

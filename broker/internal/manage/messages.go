@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/alarm"
 	"github.com/warrenmq/warren/broker/internal/browse"
@@ -24,6 +25,37 @@ type messageService struct {
 	pages   peers.ShardRead[browse.Query, browse.Page]
 }
 
+func (svc *messageService) Publish(ctx context.Context, by admin.Actor, exchange admin.Ref, key string, properties amqp.Properties, body []byte) (bool, error) {
+	if _, err := findExchange(svc.core, exchange); err != nil {
+		return false, err
+	}
+	if err := checkAlarms(svc.alarms); err != nil {
+		return false, err
+	}
+	session, err := sessionOf(svc.core, by, exchange.VHost)
+	if err != nil {
+		return false, err
+	}
+	return session.Publish(ctx, exchange.Name, key, properties, body)
+}
+
+func (svc *messageService) Get(ctx context.Context, by admin.Actor, ref admin.Ref, count, maxBytes int, outcome wire.Outcome) (messages []admin.Message, err error) {
+	session, err := queueSession(svc.core, by, ref)
+	if err != nil {
+		return nil, err
+	}
+	fetched, err := session.GetMessages(ctx, ref.Name, count, maxBytes, outcome)
+	for _, f := range fetched {
+		m := admin.Message{
+			Exchange: string(f.Message.Exchange), RoutingKey: string(f.Message.RoutingKey),
+			Redelivered: f.Redelivered, Remaining: int64(f.Remaining), Body: f.Message.Body,
+		}
+		_ = m.Properties.Index(core.DeliveredProperties(f.Event, false, new([]byte))) // They were checked when they were published.
+		messages = append(messages, m)
+	}
+	return messages, err
+}
+
 func (svc *messageService) Browse(ctx context.Context, by admin.Actor, ref admin.Ref, query admin.BrowseQuery) (admin.BrowsePage, error) {
 	q, err := readableQueue(svc.core, by, ref)
 	if err != nil {
@@ -36,10 +68,7 @@ func (svc *messageService) Browse(ctx context.Context, by admin.Actor, ref admin
 		}
 		query.From = wire.MessageID(reply.Count)
 	}
-	found, err := svc.pages.Read(ctx, peers.Leaders{}, q, browse.Query{
-		Queue: q.ID, Name: q.Name, Kind: q.Config().Kind, States: query.States, Group: query.Group, From: query.From,
-		Limit: query.Limit, Contains: []byte(query.Contains), Truncate: query.Truncate,
-	})
+	found, err := svc.pages.Read(ctx, peers.Leaders{}, q, browse.Query{Queue: q.ID, Name: q.Name, Kind: q.Config().Kind, BrowseQuery: query})
 	if err != nil {
 		return admin.BrowsePage{}, err
 	}

@@ -46,10 +46,6 @@ func (svc *backupService) ImportMigration(ctx context.Context, file []byte, o ad
 	return backup.ReportOf(plan), nil
 }
 
-func (svc *backupService) definitionsOptions() definitions.Options {
-	return definitions.Options{Origin: svc.cluster.Self(), DefaultQueueType: svc.settings.Protocol.DefaultQueueType}
-}
-
 func (svc *backupService) holdings(ctx context.Context, q *topology.Queue) (messages, bytes int64, err error) {
 	shown, err := svc.queues.Queue(ctx, admin.Ref{VHost: q.VHost, Name: q.Name}, admin.History{})
 	if err != nil {
@@ -66,7 +62,7 @@ func (svc *backupService) ImportMessages(ctx context.Context, ref admin.Ref, bat
 		return admin.Imported{}, err
 	}
 	if err := format.CheckHandover(batch); err != nil {
-		return admin.Imported{}, refusal.Errorf(refusal.Invalid, "the body is not a parcel from this release's warren migrate: %s", err)
+		return admin.Imported{}, refusal.Errorf(refusal.Invalid, "the body is not an export batch from this release's warren migrate: %s", err)
 	}
 	if err := svc.core.Require(feature.Safekeeping, "warren migrate"); err != nil {
 		return admin.Imported{}, err

@@ -108,7 +108,7 @@ func (t sampleTimes) queueStats(c queueCounts) *admin.QueueStats {
 	shown := &admin.QueueStats{
 		Depth: t.depth(c.Reading), Delayed: c.Value(colDelayed), DeadLetters: c.Value(colOutbox), Parked: c.Value(colParked),
 		Bytes: c.Value(colReadyBytes) + c.Value(colUnackedBytes), ReadyBytes: c.Value(colReadyBytes), UnackedBytes: c.Value(colUnackedBytes),
-		Consumers: c.Value(colConsumers), OldestAge: c.OldestAge, Flow: t.flowIfAny(c.Reading, colPublish, queueCounters()),
+		Consumers: c.Value(colConsumers), OldestAge: c.OldestAge, Flow: t.flowIfAny(c.Reading, colPublish, queueCounters),
 	}
 	if drain := drainTime(shown.Messages, c.Rate(colMessages)); drain != never {
 		shown.DrainTime = &drain
@@ -154,7 +154,7 @@ func measures() map[string]measure {
 		"messages", "messages_ready", "messages_unacknowledged", "messages_delayed", "messages_dlx",
 		"message_bytes_ready", "message_bytes_unacknowledged", "consumers",
 	}
-	for _, counter := range queueCounters() {
+	for _, counter := range queueCounters {
 		names = append(names, "message_stats."+counter)
 	}
 	for column, name := range names {

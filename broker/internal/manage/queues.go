@@ -140,7 +140,7 @@ func (svc *queueService) Queue(ctx context.Context, ref admin.Ref, history admin
 func (svc *queueService) settingsOf(q *topology.Queue) []admin.Setting {
 	shown := []admin.Setting{}
 	for _, s := range q.Settings() {
-		shown = append(shown, admin.Setting{Key: s.Key, Value: s.Value, Source: s.Source})
+		shown = append(shown, admin.Setting(s))
 	}
 	byDefault := func(key string, value int64) {
 		if !slices.ContainsFunc(shown, func(s admin.Setting) bool { return s.Key == key }) {

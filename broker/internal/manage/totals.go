@@ -157,7 +157,7 @@ func (svc *totalsService) Overview(ctx context.Context, scope admin.Scope, histo
 	return admin.Overview{
 		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), Objects: sum.Objects, Listeners: orEmpty(sum.Listeners), Uncounted: sum.Uncounted,
 		FeatureStatus: svc.cluster.FeatureStatus(),
-		Depth:         times.depth(sum.Depth), Flow: times.flow(sum.Flow, 0, clientCounters()), Churn: times.flow(sum.Churn, 0, churnCounters()),
+		Depth:         times.depth(sum.Depth), Flow: times.flow(sum.Flow, 0, clientCounters), Churn: times.flow(sum.Churn, 0, churnCounters),
 	}
 }
 
@@ -168,7 +168,7 @@ func (svc *totalsService) AddVHostStats(ctx context.Context, vhosts []admin.VHos
 	}
 	for i, sum := range svc.totalsOf(ctx, request) {
 		vhosts[i].Uncounted = sum.Uncounted
-		vhosts[i].Depth, vhosts[i].Flow = new(request.Times.depth(sum.Depth)), request.Times.flowIfAny(sum.Flow, 0, clientCounters())
+		vhosts[i].Depth, vhosts[i].Flow = new(request.Times.depth(sum.Depth)), request.Times.flowIfAny(sum.Flow, 0, clientCounters)
 	}
 }
 

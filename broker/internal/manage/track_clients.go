@@ -38,11 +38,11 @@ type clientTracker struct {
 }
 
 func newClientTracker(c *core.Core, registry *clients.Registry, s *settings.Settings, h *stats.History) *clientTracker {
-	width := len(clientCounters())
+	width := len(clientCounters)
 	return &clientTracker{
 		core: c, registry: registry, meter: s.Meter, clock: s.Clock,
 		flow:        stats.NewTable[struct{}](h, width, stats.Always),
-		churn:       stats.NewTable[struct{}](h, len(churnCounters()), stats.Always),
+		churn:       stats.NewTable[struct{}](h, len(churnCounters), stats.Always),
 		vhosts:      stats.NewTable[string](h, width, stats.Budgeted),
 		exchanges:   stats.NewTable[admin.Ref](h, 2, stats.RatesOnly),
 		connections: stats.NewTable[string](h, 2, stats.RatesOnly),
@@ -70,11 +70,6 @@ func (t *clientTracker) sample(now time.Time, thin bool) {
 	}
 }
 
-// replace puts all that a table should hold.
-func replace[K comparable](table *stats.Table[K], put func()) {
-	_ = table.Replace(func() error { put(); return nil })
-}
-
 // The note methods need the tracker's lock.
 
 func (t *clientTracker) noteTotals() *clients.Totals {
@@ -82,46 +77,45 @@ func (t *clientTracker) noteTotals() *clients.Totals {
 	t.flow.Put(struct{}{}, clientRow(&totals.Counts), false, nil)
 	t.churn.Put(struct{}{}, signed(totals.ConnectionsOpened, totals.ConnectionsClosed, totals.ChannelsOpened, totals.ChannelsClosed,
 		t.meter.QueuesDeclared.Load(), t.meter.QueuesCreated.Load(), t.meter.QueuesDeleted.Load()), false, nil)
-	replace(t.vhosts, func() {
-		for name, tally := range totals.VHosts {
-			t.vhosts.Put(name, clientRow(&tally.Counts), false, nil)
-		}
-	})
+	t.vhosts.BeginRound()
+	for name, tally := range totals.VHosts {
+		t.vhosts.Put(name, clientRow(&tally.Counts), false, nil)
+	}
+	t.vhosts.EndRound()
 	return totals
 }
 
 func (t *clientTracker) noteExchanges() {
-	table := t.exchanges
-	replace(table, func() {
-		for _, x := range t.core.ExchangeCounts() {
-			table.Put(admin.Ref{Name: x.Name, VHost: x.VHost}, signed(x.In, x.Out), false, nil)
-		}
-	})
+	t.exchanges.BeginRound()
+	for _, x := range t.core.ExchangeCounts() {
+		t.exchanges.Put(admin.Ref{Name: x.Name, VHost: x.VHost}, signed(x.In, x.Out), false, nil)
+	}
+	t.exchanges.EndRound()
 }
 
 // noteClients samples and returns the connections and, if asked to, their channels.
 func (t *clientTracker) noteClients(baseline, withChannels bool) (all []client) {
 	connections := t.registry.Connections()
-	replace(t.connections, func() {
-		for _, c := range connections {
-			info := c.Describe()
-			t.connections.Put(info.Name, []int64{info.Received, info.Sent}, baseline, nil)
-			all = append(all, client{Connection: info})
-		}
-	})
+	t.connections.BeginRound()
+	for _, c := range connections {
+		info := c.Describe()
+		t.connections.Put(info.Name, []int64{info.Received, info.Sent}, baseline, nil)
+		all = append(all, client{Connection: info})
+	}
+	t.connections.EndRound()
 	if !withChannels {
 		return all
 	}
-	replace(t.channels, func() {
-		for i, c := range connections {
-			if lister, ok := c.Client().(clients.ChannelLister); ok {
-				for _, channel := range lister.Channels(&all[i].Connection) {
-					t.channels.Put(channel.Name, clientRow(&channel.Counts), baseline, nil)
-					all[i].Channels = append(all[i].Channels, channel.Channel)
-				}
+	t.channels.BeginRound()
+	for i, c := range connections {
+		if lister, ok := c.Client().(clients.ChannelLister); ok {
+			for _, channel := range lister.Channels(&all[i].Connection) {
+				t.channels.Put(channel.Name, clientRow(&channel.Counts), baseline, nil)
+				all[i].Channels = append(all[i].Channels, channel.Channel)
 			}
 		}
-	})
+	}
+	t.channels.EndRound()
 	return all
 }
 
@@ -185,7 +179,7 @@ func (t *clientTracker) readClients(_ context.Context, query admin.ClientQuery) 
 		traffic := t.connections.Read(info.Name, now)
 		info.ReceivedDetails, info.SentDetails = sampleTimes{}.details(traffic, forCounters, 0), sampleTimes{}.details(traffic, forCounters, 1)
 		for i, channel := range c.Channels {
-			c.Channels[i].Flow = sampleTimes{}.flowIfAny(t.channels.Read(channel.Name, now), 0, clientCounters())
+			c.Channels[i].Flow = sampleTimes{}.flowIfAny(t.channels.Read(channel.Name, now), 0, clientCounters)
 		}
 		found = append(found, c)
 	}

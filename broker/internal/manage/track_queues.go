@@ -209,41 +209,41 @@ func (t *queueTracker) scan() error {
 		vhosts         = map[string]*queueRow{}
 		count          int
 	)
-	err := t.queues.Replace(func() error {
-		return t.replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
-			count++
-			row := t.note(&info)
-			if row[colMessages]|row[colConsumers] == 0 {
-				return true
-			}
-			if vhost, visible := t.home(info.ID); visible {
-				sum := vhosts[vhost]
-				if sum == nil {
-					sum = new(queueRow)
-					vhosts[vhost] = sum
-				}
-				for column, value := range row[:colPublish] {
-					total[column] += value
-					sum[column] += value
-				}
-			}
+	t.queues.BeginRound()
+	err := t.replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
+		count++
+		row := t.note(&info)
+		if row[colMessages]|row[colConsumers] == 0 {
 			return true
-		})
+		}
+		if vhost, visible := t.home(info.ID); visible {
+			sum := vhosts[vhost]
+			if sum == nil {
+				sum = new(queueRow)
+				vhosts[vhost] = sum
+			}
+			for column, value := range row[:colPublish] {
+				total[column] += value
+				sum[column] += value
+			}
+		}
+		return true
 	})
 	if err != nil {
 		return err
 	}
+	t.queues.EndRound()
 	for name := range t.vhosts.Keys() {
 		if vhosts[name] == nil && t.topology.VHost(name) != nil {
 			vhosts[name] = new(queueRow)
 		}
 	}
 	t.total.Put(struct{}{}, total[:colPublish], t.replaying, nil)
-	replace(t.vhosts, func() {
-		for name, sum := range vhosts {
-			t.vhosts.Put(name, sum[:colPublish], t.replaying, nil)
-		}
-	})
+	t.vhosts.BeginRound()
+	for name, sum := range vhosts {
+		t.vhosts.Put(name, sum[:colPublish], t.replaying, nil)
+	}
+	t.vhosts.EndRound()
 	t.applied, t.scanned, t.count = applied, began, count
 	t.replaying = t.replaying && applied < t.replayed
 	return nil

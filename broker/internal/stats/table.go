@@ -3,6 +3,7 @@ package stats
 import (
 	"encoding/binary"
 	"iter"
+	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -137,19 +138,17 @@ func (t *Table[K]) Thin() {
 	}
 }
 
-// Replace runs put, and then forgets every row that it did not Put, unless it fails.
-func (t *Table[K]) Replace(put func() error) error {
-	t.round++
-	if err := put(); err != nil {
-		return err
-	}
+// BeginRound starts a round in which every row that is to stay is Put.
+func (t *Table[K]) BeginRound() { t.round++ }
+
+// EndRound forgets every row that was not Put since BeginRound.
+func (t *Table[K]) EndRound() {
 	for key, r := range t.rows {
 		if r.round != t.round {
 			t.setPast(r, nil)
 			delete(t.rows, key)
 		}
 	}
-	return nil
 }
 
 // Clear forgets every row.
@@ -161,15 +160,7 @@ func (t *Table[K]) Clear() {
 }
 
 // Keys yields the rows that are, or were, not all zeros.
-func (t *Table[K]) Keys() iter.Seq[K] {
-	return func(yield func(K) bool) {
-		for key := range t.rows {
-			if !yield(key) {
-				return
-			}
-		}
-	}
-}
+func (t *Table[K]) Keys() iter.Seq[K] { return maps.Keys(t.rows) }
 
 // All yields the same rows as Keys, each with its present values in values.
 func (t *Table[K]) All(values []int64) iter.Seq2[K, []int64] {

@@ -99,7 +99,9 @@ func TestPastTheBudgetSamplesAreShortenedAndStayTrue(t *testing.T) {
 			t.Fatalf("samples: %v", got)
 		}
 	}
-	if err := l.Replace(func() error { return nil }); err != nil || l.history.Points() != 0 {
-		t.Fatalf("after all rows went: %d points, %v", l.history.Points(), err)
+	l.BeginRound()
+	l.EndRound()
+	if points := l.history.Points(); points != 0 {
+		t.Fatalf("after all rows went: %d points", points)
 	}
 }

@@ -7,20 +7,17 @@ import (
 )
 
 // families maps the names that /detailed takes to what they send for a queue.
-func (s *scrape) families() map[string]func(admin.QueueMetrics, []string) {
-	return map[string]func(admin.QueueMetrics, []string){
-		"queue_coarse_metrics":   s.depth,
-		"queue_consumer_count":   s.consumers,
-		"queue_metrics":          s.contents,
-		"queue_delivery_metrics": s.flow,
-	}
+var families = map[string]func(*scrape, admin.QueueMetrics, []string){
+	"queue_coarse_metrics":   (*scrape).depth,
+	"queue_consumer_count":   (*scrape).consumers,
+	"queue_metrics":          (*scrape).contents,
+	"queue_delivery_metrics": (*scrape).flow,
 }
 
 func (s *scrape) queue(q admin.QueueMetrics, labels ...string) {
-	s.depth(q, labels)
-	s.consumers(q, labels)
-	s.contents(q, labels)
-	s.flow(q, labels)
+	for _, send := range families {
+		send(s, q, labels)
+	}
 }
 
 // totals leaves out the gauges while a shard is missing from them. A gap in a graph
@@ -37,26 +34,20 @@ func (s *scrape) unread(m admin.Metrics) {
 	s.count("warren_shards_unread", "Shards that this node leads and could not read for this scrape", int64(m.UnreadShards))
 }
 
-func (s *scrape) detailed(m admin.Metrics, families, vhosts []string) {
+func (s *scrape) detailed(m admin.Metrics, wanted, vhosts []string) {
 	s.identity(m, "detailed")
 	s.infix = "detailed_"
 	s.unread(m)
-	if slices.Contains(families, "queue_metrics") {
-		families = append(families, "queue_consumer_count")
+	if slices.Contains(wanted, "queue_metrics") {
+		wanted = append(wanted, "queue_consumer_count")
 	}
-	chosen := s.families()
-	for name := range chosen {
-		if !slices.Contains(families, name) {
-			delete(chosen, name)
+	for name, send := range families {
+		if !slices.Contains(wanted, name) {
+			continue
 		}
-	}
-	if len(chosen) == 0 {
-		return
-	}
-	for q := range m.Queues {
-		if len(vhosts) == 0 || slices.Contains(vhosts, q.VHost) {
-			for _, send := range chosen {
-				send(q, []string{"vhost", q.VHost, "queue", q.Name})
+		for q := range m.Queues {
+			if len(vhosts) == 0 || slices.Contains(vhosts, q.VHost) {
+				send(s, q, []string{"vhost", q.VHost, "queue", q.Name})
 			}
 		}
 	}

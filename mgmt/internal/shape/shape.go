@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // field is a struct's field as encoding/json sees it.
@@ -47,21 +48,24 @@ func fieldsOf(t reflect.Type) []field {
 	return own
 }
 
-// Reader finds fields by dotted paths. It remembers the types it has seen, and
-// is not safe for concurrent use. The zero Reader is ready.
-type Reader struct {
-	types map[reflect.Type]map[string]field
+// HasField reports whether the JSON of a struct has a field of exactly this name.
+func HasField[T any](name string) bool {
+	return slices.ContainsFunc(fieldsOf(reflect.TypeFor[T]()), func(f field) bool { return f.name == name })
 }
 
-// At returns the value at a path such as "message_stats.publish_details.rate".
+// fieldsByName remembers a map[string]field for each struct type that has been looked into.
+var fieldsByName sync.Map
+
+// at returns what value has at a path such as "message_stats.publish_details.rate".
 // The result is invalid if the JSON would have nothing there.
-func (r *Reader) At(v reflect.Value, path string) reflect.Value {
+func at(value any, path string) reflect.Value {
+	v := reflect.ValueOf(value)
 	for name := range strings.SplitSeq(path, ".") {
 		switch v = concrete(v); v.Kind() {
 		case reflect.Map:
 			v = v.MapIndex(reflect.ValueOf(name))
 		case reflect.Struct:
-			v = r.field(v, name)
+			v = fieldNamed(v, name)
 		default:
 			return reflect.Value{}
 		}
@@ -69,19 +73,16 @@ func (r *Reader) At(v reflect.Value, path string) reflect.Value {
 	return v
 }
 
-func (r *Reader) field(v reflect.Value, name string) reflect.Value {
-	fields, seen := r.types[v.Type()]
+func fieldNamed(v reflect.Value, name string) reflect.Value {
+	fields, seen := fieldsByName.Load(v.Type())
 	if !seen {
-		fields = map[string]field{}
+		byName := map[string]field{}
 		for _, f := range fieldsOf(v.Type()) {
-			fields[f.name] = f
+			byName[f.name] = f
 		}
-		if r.types == nil {
-			r.types = map[reflect.Type]map[string]field{}
-		}
-		r.types[v.Type()] = fields
+		fields, _ = fieldsByName.LoadOrStore(v.Type(), byName)
 	}
-	f, known := fields[name]
+	f, known := fields.(map[string]field)[name]
 	if !known {
 		return reflect.Value{}
 	}
@@ -104,11 +105,10 @@ func concrete(v reflect.Value) reflect.Value {
 type picked map[string]any
 
 // Columns returns an object with only the given paths of value.
-func (r *Reader) Columns(value any, paths []string) any {
+func Columns(value any, paths []string) any {
 	result := picked{}
 	for _, path := range paths {
-		v := r.At(reflect.ValueOf(value), path)
-		if v.IsValid() {
+		if v := at(value, path); v.IsValid() {
 			result.put(path, v.Interface())
 		}
 	}
@@ -136,9 +136,9 @@ type Key struct {
 	text   string
 }
 
-// KeyOf returns the key of what At found.
-func KeyOf(v reflect.Value) Key {
-	switch v = concrete(v); {
+// KeyAt returns the key of what value has at a dotted path.
+func KeyAt(value any, path string) Key {
+	switch v := concrete(at(value, path)); {
 	case v.CanInt():
 		return Key{rank: 1, number: float64(v.Int())}
 	case v.CanUint():
