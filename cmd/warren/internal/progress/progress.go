@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 )
 
-const (
-	logInterval = 5 * time.Second
-	logWidth    = 30
-)
+const logInterval = 5 * time.Second
 
 // Bar is for one goroutine. A failure to draw it is no reason to stop the work.
 type Bar struct {
@@ -59,16 +55,12 @@ func (b *Bar) Show(done, total int64) {
 		_ = b.drawn.Set64(done)
 	} else if time.Since(b.logged) >= logInterval {
 		b.logged = time.Now()
-		_, _ = fmt.Fprintln(b.out, logLine(done, total), b.unit)
+		count := fmt.Sprint(done)
+		if total > 0 {
+			count += fmt.Sprint(" of ", total)
+		}
+		_, _ = fmt.Fprintln(b.out, count, b.unit)
 	}
-}
-
-func logLine(done, total int64) string {
-	if total <= 0 {
-		return fmt.Sprint(done)
-	}
-	filled := int(done * logWidth / total)
-	return fmt.Sprintf("[%s%s] %3d%%  %d of %d", strings.Repeat("#", filled), strings.Repeat(".", logWidth-filled), done*100/total, done, total)
 }
 
 // Clear takes the bar off the terminal, so that something else can be printed.

@@ -46,7 +46,7 @@ func TestOnlyALongCommandDrawsItsProgress(t *testing.T) {
 func TestALogGetsAPlainLineEveryFiveSeconds(t *testing.T) {
 	for total, want := range map[int64]string{
 		0:   "500 messages\n1000 messages\n",
-		800: "[##################............]  62%  500 of 800 messages\n[##############################] 100%  1000 of 1000 messages\n",
+		800: "500 of 800 messages\n1000 of 1000 messages\n",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			log, err := os.Create(filepath.Join(t.TempDir(), "log"))
