@@ -68,7 +68,7 @@ func (t *Transaction) Publish(ctx context.Context, m *message.Message, propertie
 	for _, target := range route.Targets {
 		staged.route.Targets = append(staged.route.Targets, Target{Link: target.Link, Refs: slices.Clone(target.Refs)})
 	}
-	size := stagedOverhead + route.Queues*stagedQueueOverhead + len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Body)
+	size := stagedOverhead + route.Queues*stagedQueueOverhead + len(m.Exchange) + len(m.RoutingKey) + len(m.Group) + len(m.Properties) + len(m.Body)
 	t.publishes, t.bytes = append(t.publishes, staged), t.bytes+size
 	t.count.Add(1)
 	return t.publisher.session.Stage(size)
