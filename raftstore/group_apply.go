@@ -68,7 +68,7 @@ func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {
 		case len(entry.Data) == 0:
 			barrierTerm = entry.Term
 		default:
-			a.batch = append(a.batch, Entry{Index: entry.Index, Term: entry.Term, Data: entry.Data})
+			a.batch = append(a.batch, Entry{Index: entry.Index, Data: entry.Data})
 		}
 	}
 	if len(a.batch) > 0 {
@@ -86,7 +86,7 @@ func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {
 func (a *applier) restore(meta *raft.SnapshotMeta, data io.Reader) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := a.group.config.Machine.Restore(meta.Index, data); err != nil {
+	if err := a.group.config.Machine.Restore(data); err != nil {
 		return err
 	}
 	a.term, a.members, a.membersIndex = meta.Term, meta.Configuration, meta.ConfigurationIndex

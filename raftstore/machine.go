@@ -9,7 +9,7 @@ import (
 
 // Entry is a committed proposal.
 type Entry struct {
-	Index, Term uint64
+	Index uint64
 	// Data may be kept but not changed.
 	Data []byte
 	// Result, if Apply sets it, goes to the proposer when that is this replica.
@@ -23,8 +23,8 @@ type Machine interface {
 	Apply(entries []Entry) error
 	// Snapshot captures the state quickly, to be saved while Apply goes on.
 	Snapshot() (Snapshot, error)
-	// Restore replaces the state with that of the snapshot taken at index.
-	Restore(index uint64, from io.Reader) error
+	// Restore replaces the state with that of a snapshot.
+	Restore(from io.Reader) error
 }
 
 // Snapshot is a captured state.

@@ -165,7 +165,7 @@ func (m *machine) Snapshot() (raftstore.Snapshot, error) {
 }
 
 // Restore implements raftstore.Machine.
-func (m *machine) Restore(_ uint64, from io.Reader) error {
+func (m *machine) Restore(from io.Reader) error {
 	data, err := io.ReadAll(from)
 	if err != nil {
 		return err

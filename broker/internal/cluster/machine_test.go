@@ -25,7 +25,7 @@ func throughSnapshot(t *testing.T, m *machine) *machine {
 	snapshot, err := m.Snapshot()
 	var stored bytes.Buffer
 	restored := newMachine(func() {})
-	if err := errors.Join(err, snapshot.Save(&stored), restored.Restore(0, &stored)); err != nil {
+	if err := errors.Join(err, snapshot.Save(&stored), restored.Restore(&stored)); err != nil {
 		t.Fatal(err)
 	}
 	return restored
@@ -63,7 +63,7 @@ func TestProposalThatItsNodeGaveUpOnIsDropped(t *testing.T) {
 
 func TestNewerEntryOrSnapshotIsRefused(t *testing.T) {
 	m, newer := newMachine(func() {}), []byte{machineVersion + 1, 0, 0, 0, 0}
-	for _, err := range []error{m.Apply([]raftstore.Entry{{Data: newer}}), m.Restore(0, bytes.NewReader(newer))} {
+	for _, err := range []error{m.Apply([]raftstore.Entry{{Data: newer}}), m.Restore(bytes.NewReader(newer))} {
 		if _, ok := errors.AsType[*codec.NewerError](err); !ok {
 			t.Errorf("got %v, want a refusal of the newer format", err)
 		}

@@ -68,9 +68,6 @@ func newLink(m *Manager, shard ID) *Link {
 	return l
 }
 
-// Shard returns the shard that the link leads to.
-func (l *Link) Shard() ID { return l.shard }
-
 // Err returns why the shard is unavailable, or nil. While it is, all fails quickly.
 func (l *Link) Err() error {
 	l.mu.Lock()

@@ -42,7 +42,7 @@ func (l *list) Apply(entries []raftstore.Entry) error {
 
 func (l *list) Snapshot() (raftstore.Snapshot, error) { return savedList(l.all()), nil }
 
-func (l *list) Restore(_ uint64, from io.Reader) error {
+func (l *list) Restore(from io.Reader) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.items = nil

@@ -123,7 +123,7 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 func (j *raftLog) Snapshot() (raftstore.Snapshot, error) { return j.replica.capture() }
 
 // Restore implements raftstore.Machine.
-func (j *raftLog) Restore(_ uint64, from io.Reader) error {
+func (j *raftLog) Restore(from io.Reader) error {
 	r := j.replica
 	saved, err := r.restore(from)
 	if err != nil {
