@@ -20,7 +20,7 @@ type contender struct {
 }
 
 func (c *contender) code(to *codec.Coder) {
-	c.Candidacy.Code(to)
+	c.Code(to)
 	codec.Uints(to, &c.office)
 }
 

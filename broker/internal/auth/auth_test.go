@@ -109,8 +109,8 @@ func TestFailuresDelayTheirHostButNeverAGoodLogin(t *testing.T) {
 				t.Fatalf("%s from %s: %v after %v, want an answer after %v", password, ip, err, took, delay)
 			}
 		}
-		for n := range time.Duration(22) {
-			want("wrong", "10.0.0.1", min((n+1)*100*time.Millisecond, 2*time.Second))
+		for n := range 22 {
+			want("wrong", "10.0.0.1", min(time.Duration(n+1)*100*time.Millisecond, 2*time.Second))
 		}
 		want("ann", "10.0.0.1", 0)
 		want("wrong", "10.0.0.2", 100*time.Millisecond)

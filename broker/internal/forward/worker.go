@@ -60,7 +60,7 @@ type outgoing struct {
 // prepare readies a message of an outbox or a waitlist for sending.
 func prepare(held *relay.Held) *outgoing {
 	m := &outgoing{Held: held, atLeastOnce: held.AtLeastOnce}
-	m.Message.AtLeastOnce = false // The strategy is the source's, and ends at the target.
+	m.AtLeastOnce = false // The strategy is the source's, and ends at the target.
 	return m
 }
 
