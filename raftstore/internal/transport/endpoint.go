@@ -198,10 +198,23 @@ func (e *Endpoint) reviewMute() {
 // heartbeatOnBeat holds Raft's heartbeats, which it asks for every 100 to 200 ms at
 // random, until the next beat, so that those of all groups share a wake-up and a write.
 func (e *Endpoint) heartbeatOnBeat(to string, term uint64) (reply, error) {
-	if e.Progress(to).Alive() {
-		clock.Sleep(e.ctx, clock.UntilBeat(clock.Beat))
+	if f := e.follower(to, term); e.Progress(to).Alive() {
+		clock.Sleep(e.ctx, f.holdHeartbeat(time.Now(), clock.UntilBeat(clock.Beat)))
 	}
 	return e.sendHeartbeat(e.ctx, to, term)
+}
+
+// holdHeartbeat returns how long a heartbeat may wait. After a slow reply Raft asks too late
+// for the beat that was due, and by the next one the follower would take its leader for dead.
+func (f *follower) holdHeartbeat(now time.Time, untilBeat time.Duration) time.Duration {
+	const longestGap = clock.Beat + clock.Beat/5
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now.Add(untilBeat).Sub(f.heartbeat) > longestGap {
+		untilBeat = 0
+	}
+	f.heartbeat = now.Add(untilBeat)
+	return untilBeat
 }
 
 func (e *Endpoint) sendHeartbeat(ctx context.Context, to string, term uint64) (reply, error) {

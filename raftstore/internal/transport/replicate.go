@@ -42,7 +42,8 @@ type follower struct {
 	stream *stream // Nil after any failure, until Raft says where to go on.
 	offer  *openOffer
 	// settled is its commit index as of the last heartbeat, if that was also its last index.
-	settled uint64
+	settled   uint64
+	heartbeat time.Time // When the last one was due to leave.
 }
 
 // stream is a run of frames, each of which follows the one before.
