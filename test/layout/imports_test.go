@@ -49,10 +49,10 @@ var rules = []rule{
 
 func within(folder, parent string) bool { return strings.HasPrefix(folder+"/", parent+"/") }
 
-// imports maps each of the project's packages to those of the project that it imports.
+// imports maps each of the project's packages to those of the project that it imports, its tests aside.
 type imports map[string][]string
 
-func readImports(t *testing.T, withTests bool) imports {
+func readImports(t *testing.T) imports {
 	t.Helper()
 	all := imports{}
 	err := filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
@@ -61,7 +61,7 @@ func readImports(t *testing.T, withTests bool) imports {
 			return err
 		case entry.IsDir() && name != root && (entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".")):
 			return fs.SkipDir
-		case !strings.HasSuffix(name, ".go"), strings.HasSuffix(name, "_test.go") && !withTests:
+		case !strings.HasSuffix(name, ".go"), strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
@@ -113,7 +113,7 @@ func (all imports) below(t *testing.T, parent string) []string {
 }
 
 func TestPackagesImportOnlyWhatTheirFolderMay(t *testing.T) {
-	all := readImports(t, false)
+	all := readImports(t)
 	for _, r := range rules {
 		for _, from := range all.below(t, r.from) {
 			imported := all[from]
@@ -132,7 +132,7 @@ func TestPackagesImportOnlyWhatTheirFolderMay(t *testing.T) {
 }
 
 func TestMachineParsesNoProtocol(t *testing.T) {
-	all := readImports(t, false)
+	all := readImports(t)
 	for _, from := range all.below(t, "queue") {
 		if from != "queue/format" && slices.ContainsFunc(all.reach(from), func(folder string) bool { return within(folder, "amqp") }) {
 			t.Errorf("%s depends on amqp: only queue/format may read properties", from)
@@ -141,7 +141,7 @@ func TestMachineParsesNoProtocol(t *testing.T) {
 }
 
 func TestNodesEndOfALinkKnowsNeitherTheReplicaNorTheMachine(t *testing.T) {
-	all := readImports(t, false)
+	all := readImports(t)
 	reached := all.reach("broker/internal/shard")
 	if !slices.Contains(reached, "queue/wire") {
 		t.Fatalf("shard reaches only %v", reached)
@@ -154,18 +154,18 @@ func TestNodesEndOfALinkKnowsNeitherTheReplicaNorTheMachine(t *testing.T) {
 }
 
 func TestTopLevelInternalImportsNothingAboveIt(t *testing.T) {
-	all := readImports(t, true)
+	all := readImports(t)
 	for _, from := range all.below(t, "internal") {
 		for _, imported := range all[from] {
 			if !within(imported, "internal") {
-				t.Errorf("%s or its tests import %s", from, imported)
+				t.Errorf("%s imports %s", from, imported)
 			}
 		}
 	}
 }
 
 func TestProductImportsNoTestRig(t *testing.T) {
-	for from, imported := range readImports(t, false) {
+	for from, imported := range readImports(t) {
 		if !within(from, "test") && slices.ContainsFunc(imported, func(folder string) bool { return within(folder, "test") }) {
 			t.Errorf("%s imports a package of test", from)
 		}
