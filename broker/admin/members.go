@@ -87,13 +87,3 @@ type ReplicaStatus struct {
 	// FeatureLevel is what the replica's log has raised it to, or 0 if it is offline.
 	FeatureLevel feature.Level `json:"feature_level"`
 }
-
-// Settled reports whether the group has a leader and no member is on its way in or out.
-func (g GroupStatus) Settled() bool {
-	for _, m := range g.Members {
-		if m.Role != "voter" {
-			return false
-		}
-	}
-	return g.Leader != ""
-}

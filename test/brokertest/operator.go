@@ -54,7 +54,7 @@ func (n *Node) WantSettled() (status admin.ClusterStatus) {
 	}()
 	Eventually(n.t, "the cluster has settled", func() bool {
 		status = n.Status()
-		settled = status.Topology.Settled() && !slices.ContainsFunc(status.Shards, func(s admin.GroupStatus) bool { return !s.Settled() })
+		settled = Settled(status.Topology) && !slices.ContainsFunc(status.Shards, func(s admin.GroupStatus) bool { return !Settled(s) })
 		return settled
 	})
 	return status
@@ -77,4 +77,9 @@ func (c *Cluster) Leader(queue string) (leader *Node) {
 		return false
 	})
 	return leader
+}
+
+// Settled reports whether a group has a leader, and no member is on its way in or out.
+func Settled(g admin.GroupStatus) bool {
+	return g.Leader != "" && !slices.ContainsFunc(g.Members, func(m admin.ReplicaStatus) bool { return m.Role != "voter" })
 }

@@ -120,7 +120,7 @@ func (r *round) awaitWhole() {
 			whole = whole && n.State == admin.NodeRunning
 		}
 		for _, group := range append(status.Shards, status.Topology) {
-			whole = whole && group.Settled() && !slices.ContainsFunc(group.Members, func(m admin.ReplicaStatus) bool { return !m.Online })
+			whole = whole && group.Leader != "" && !slices.ContainsFunc(group.Members, func(m admin.ReplicaStatus) bool { return !m.Online || m.Role != "voter" })
 		}
 		if !whole {
 			return fmt.Errorf("%+v", status)

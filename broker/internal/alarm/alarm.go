@@ -24,6 +24,7 @@ import (
 	"github.com/warrenmq/warren/internal/host"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 const (
@@ -58,7 +59,7 @@ type Monitor struct {
 	block    func(reason string)
 	total    int64
 	stop     context.CancelFunc
-	wake     chan struct{}
+	wake     wake.Signal
 
 	// checking orders checks and the calls of block. It is taken before mu.
 	checking  sync.Mutex
@@ -78,7 +79,7 @@ type Monitor struct {
 func Start(node string, s *settings.Settings, mesh *peer.Mesh, block func(reason string)) *Monitor {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Monitor{
-		node: node, settings: s, mesh: mesh, block: block, total: s.TotalMemory(), stop: stop, wake: make(chan struct{}, 1),
+		node: node, settings: s, mesh: mesh, block: block, total: s.TotalMemory(), stop: stop, wake: wake.NewSignal(),
 		memory: s.MemoryWatermark, disk: s.DiskFreeLimit, free: host.Unknown, remote: map[string]remoteShortage{},
 	}
 	if mesh != nil {
@@ -228,10 +229,7 @@ func (m *Monitor) hear(from string, message []byte) {
 	m.remote[from] = remoteShortage{s, time.Now()}
 	m.mu.Unlock()
 	if news {
-		select {
-		case m.wake <- struct{}{}:
-		default:
-		}
+		m.wake.Raise()
 	}
 }
 

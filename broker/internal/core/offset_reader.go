@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -18,7 +19,7 @@ type offsetReader struct {
 	consumer *Consumer
 	remote   *shard.Consumer
 	stop     context.CancelFunc
-	room     chan struct{} // Signalled when the client settles, or the socket takes bytes.
+	room     wake.Signal // Signalled when the client settles, or the socket takes bytes.
 
 	credit int64 // Guarded by the subscriber's lock.
 
@@ -31,7 +32,7 @@ type offsetReader struct {
 // and would then take an old message for the next.
 func (c *Consumer) readByOffset(request *wire.Subscription, done shard.Done) {
 	ctx, stop := context.WithCancel(c.subscriber.session.core.life)
-	r := &offsetReader{consumer: c, stop: stop, room: make(chan struct{}, 1), credit: request.Credit}
+	r := &offsetReader{consumer: c, stop: stop, room: wake.NewSignal(), credit: request.Credit}
 	r.remote, c.source = c.link.NewConsumer(r), r
 	seek := func(b *wire.Batch, id wire.RequestID) { b.Seek(id, c.queue.ID, c.options.Start) }
 	c.link.Request(Ref(c.queue), seek, func(found wire.Reply, err error) {
@@ -140,20 +141,13 @@ func (r *offsetReader) tryDeliver() bool {
 	return true
 }
 
-func (r *offsetReader) signalRoom() {
-	select {
-	case r.room <- struct{}{}:
-	default:
-	}
-}
-
 // Settle implements source. Whatever the outcome, it only makes room.
-func (r *offsetReader) Settle(uint64, uint64, wire.Outcome) { r.signalRoom() }
+func (r *offsetReader) Settle(uint64, uint64, wire.Outcome) { r.room.Raise() }
 
 // Credit implements source.
 func (r *offsetReader) Credit(bytes int64) {
 	r.credit += bytes
-	r.signalRoom()
+	r.room.Raise()
 }
 
 // Cancel implements source.

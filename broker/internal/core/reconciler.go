@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -26,7 +27,7 @@ const repairInterval = time.Second
 // command was lost, compares the whole shard.
 type reconciler struct {
 	core *Core
-	wake chan struct{}
+	wake wake.Signal
 
 	mu   sync.Mutex
 	news news
@@ -51,7 +52,7 @@ type placed struct {
 }
 
 func newReconciler(c *Core) *reconciler {
-	r := &reconciler{core: c, wake: make(chan struct{}, 1), seen: c.State(), leading: map[shard.ID]bool{}}
+	r := &reconciler{core: c, wake: wake.NewSignal(), seen: c.State(), leading: map[shard.ID]bool{}}
 	r.takeNews()
 	return r
 }
@@ -60,10 +61,7 @@ func (r *reconciler) tell(note func(*news)) {
 	r.mu.Lock()
 	note(&r.news)
 	r.mu.Unlock()
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Raise()
 }
 
 func (r *reconciler) takeNews() news {

@@ -67,7 +67,7 @@ func TestLegacyFileLosesOnlyWhatAWarningNames(t *testing.T) {
 	if !tickets.Durable || tickets.MaxLength.Value != 30 || refunds.MaxLength.Value != 70 || refunds.MessageTTL.Value != 9007199254 {
 		t.Errorf("tickets: %+v\nrefunds: %+v", tickets, refunds)
 	}
-	if v.BindingCount() != 2 || v.Limits["max-queues"] != 9 || v.Description != "Trains" || !slices.Equal(state.User("guard").Tags, []string{"monitoring", "management"}) {
+	if len(slices.Collect(v.Bindings())) != 2 || v.Limits["max-queues"] != 9 || v.Description != "Trains" || !slices.Equal(state.User("guard").Tags, []string{"monitoring", "management"}) {
 		t.Errorf("imported as %s", export(t, state, nil))
 	}
 	if _, copied := state.Global("internal_cluster_id"); copied {

@@ -62,7 +62,7 @@ func (o *Offer) answer(reply wire.Reply, err error) {
 		r.Count, r.Data = reply.Count, reply.Data
 	}
 	close(o.answered)
-	o.window.answered.raise()
+	o.window.answered.Raise()
 }
 
 func unavailable(q *topology.Queue, cause error) error {

@@ -55,13 +55,3 @@ func Linger(ctx context.Context) context.Context {
 	})
 	return lingering
 }
-
-// signal wakes a goroutine without waiting for it. It has room for one value.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -24,7 +25,7 @@ type Source struct {
 
 // NewSource returns a Source for a queue of the link's shard.
 func NewSource(link *shard.Link, q shard.Queue) *Source {
-	s := &Source{queue: q, inbox: inbox{changed: make(signal, 1)}}
+	s := &Source{queue: q, inbox: inbox{changed: wake.NewSignal()}}
 	s.consumer = link.NewConsumer(&s.inbox)
 	return s
 }
@@ -115,7 +116,7 @@ func startError(reply wire.Reply, err error) error {
 
 // inbox is the shard.Receiver of a Source. The link fills it, and Collect empties it.
 type inbox struct {
-	changed signal
+	changed wake.Signal
 
 	mu      sync.Mutex
 	arrived []*Held
@@ -129,7 +130,7 @@ func (in *inbox) Deliver(e *wire.Event) {
 	in.arrived = append(in.arrived, m)
 }
 
-func (in *inbox) Flush() { in.changed.raise() }
+func (in *inbox) Flush() { in.changed.Raise() }
 
 func (in *inbox) Ended(end shard.End) {
 	if end.Reason == shard.QueueDeleted {
@@ -143,5 +144,5 @@ func (in *inbox) report(err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.err = cmp.Or(in.err, err)
-	in.changed.raise()
+	in.changed.Raise()
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -29,11 +30,11 @@ type Node interface {
 type Window struct {
 	node     Node
 	bytes    int
-	answered signal
+	answered wake.Signal
 }
 
 // NewWindow returns an empty Window.
-func NewWindow(node Node) *Window { return &Window{node: node, answered: make(signal, 1)} }
+func NewWindow(node Node) *Window { return &Window{node: node, answered: wake.NewSignal()} }
 
 // Full reports whether a sender with no other bound should take a receipt before it sends more.
 func (w *Window) Full() bool { return w.bytes >= windowBytes }

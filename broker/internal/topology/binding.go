@@ -21,9 +21,6 @@ func bindingFields(b *Binding, c *codec.Coder) {
 	codeTable(c, &b.Arguments)
 }
 
-// BindingCount returns how many bindings Bindings yields.
-func (v *VHost) BindingCount() int { return v.bindingCount }
-
 // Bindings yields every binding.
 func (v *VHost) Bindings() iter.Seq[*Binding] {
 	return func(yield func(*Binding) bool) {

@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/streamwire"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -27,7 +28,7 @@ type subscription struct {
 	attachment *core.Attachment
 	ctx        context.Context
 	end        context.CancelFunc
-	credited   chan struct{} // Holds a token when credit has been added.
+	credited   wake.Signal // Holds a token when credit has been added.
 
 	// The rest is guarded by conn.mu.
 	lost      bool
@@ -57,7 +58,7 @@ func (r *request) start() (wire.Start, bool) {
 }
 
 func (c *conn) subscribe(r *request) error {
-	s := &subscription{conn: c, id: r.U8(), credited: make(chan struct{}, 1), properties: map[string]string{}}
+	s := &subscription{conn: c, id: r.U8(), credited: wake.NewSignal(), properties: map[string]string{}}
 	name := r.Text()
 	start, named := r.start()
 	s.start, s.credit = start, int64(r.U16())
@@ -199,9 +200,6 @@ func (c *conn) credit(r *request) error {
 		return nil
 	}
 	s.credit += int64(credit)
-	select {
-	case s.credited <- struct{}{}:
-	default:
-	}
+	s.credited.Raise()
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // lane is one queue's publisher and consumer, and the account of its messages.
@@ -14,7 +15,7 @@ type lane struct {
 	queue               string
 	publisher, consumer client
 	// room wakes the publisher when a confirm has come.
-	room chan struct{}
+	room wake.Signal
 
 	mu sync.Mutex
 	// sent counts the messages that have been written, and publishing says that more may follow.
@@ -87,10 +88,7 @@ func (l *lane) confirm(tag uint64, multiple, acked bool, now time.Duration) {
 	l.settled.add(covered, refused)
 	l.lastSent = now
 	l.mu.Unlock()
-	select {
-	case l.room <- struct{}{}:
-	default:
-	}
+	l.room.Raise()
 }
 
 func (l *lane) receive(batch []stamp, now time.Duration) {
