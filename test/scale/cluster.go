@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // catchUp starts a node that holds 1 GiB of a queue and has missed 2 GiB more,
@@ -18,7 +16,7 @@ func catchUp(t *trial) {
 	leader, absent := nodes[0], nodes[2]
 	c := leader.connect()
 	for _, queue := range []string{"kept", "live"} {
-		c.declare(queue, amqp.Table{"x-queue-leader-locator": "client-local"})
+		c.declare(queue, ledHere())
 	}
 	leader.flood("", "kept", message(size, nil), held).wait()
 	absent.awaitLevelWith(leader)

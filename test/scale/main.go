@@ -39,7 +39,7 @@ func trials() map[string]func(*trial) {
 func main() {
 	var o options
 	flag.StringVar(&o.binary, "binary", "bin/warren", "the program to measure")
-	flag.IntVar(&o.port, "port", 7600, "the first of 12 loopback ports to use")
+	flag.IntVar(&o.port, "port", 7600, "the first of 15 loopback ports to use")
 	flag.Float64Var(&o.fraction, "fraction", 1, "the share of each trial's full size to run")
 	flag.DurationVar(&o.idle, "idle", 30*time.Second, "how long to watch an idle node")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "when to give a trial up")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ const (
 	httpPort
 	metricsPort
 	peerPort
+	streamPort
 	portsPerNode
 )
 
@@ -34,6 +36,8 @@ type node struct {
 	name      string
 	firstPort int
 	env       []string
+	wrapper   []string // A command that ends by running its arguments, such as prlimit.
+	memoryCap int      // In bytes, or 0.
 	starts    int
 
 	process *os.Process // Nil while it is down.
@@ -42,7 +46,7 @@ type node struct {
 }
 
 // startNodes starts one node on its own, or a cluster.
-func (t *trial) startNodes(count int) []*node {
+func (t *trial) startNodes(count int, options ...func(*node)) []*node {
 	var nodes []*node
 	var peers []string
 	for i := range count {
@@ -53,11 +57,14 @@ func (t *trial) startNodes(count int) []*node {
 	for _, n := range nodes {
 		n.env = []string{
 			"WARREN_DATA=" + n.dataDir(), "WARREN_AMQP=" + n.address(amqpPort), "WARREN_HTTP=" + n.address(httpPort),
-			"WARREN_METRICS=" + n.address(metricsPort), "WARREN_STREAM=off",
+			"WARREN_METRICS=" + n.address(metricsPort), "WARREN_STREAM=" + n.address(streamPort),
 		}
 		if count > 1 {
 			n.env = append(n.env, "WARREN_NODE="+n.name, "WARREN_CLUSTER="+n.address(peerPort),
 				"WARREN_PEERS="+strings.Join(peers, ","), "WARREN_CLUSTER_SECRET="+secret)
+		}
+		for _, option := range options {
+			option(n)
 		}
 	}
 	t.mu.Lock()
@@ -101,7 +108,8 @@ func (n *node) launch() error {
 		return err
 	}
 	defer func() { _ = log.Close() }() // Only the child writes to it.
-	cmd := exec.Command(n.binary, "serve")
+	words := append(slices.Clone(n.wrapper), n.binary, "serve")
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = n.env, log, log
 	if err := cmd.Start(); err != nil {
 		return err
@@ -112,6 +120,9 @@ func (n *node) launch() error {
 		_ = cmd.Wait() // It only ever ends by a signal or a failure, which its clients report.
 		close(exited)
 	}()
+	if n.memoryCap > 0 {
+		go n.enforceCap(cmd.Process.Pid, exited)
+	}
 	return nil
 }
 
