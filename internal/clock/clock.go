@@ -6,8 +6,11 @@ import "time"
 
 // Clock tells the time and runs functions later.
 type Clock interface {
+	// Now is the wall clock, which may be wrong, and may be set at any moment.
 	Now() time.Time
-	// AfterFunc calls f after d. f must not block.
+	// Elapsed is the time since some moment of this process's life. Setting the clock does not change it.
+	Elapsed() time.Duration
+	// AfterFunc calls f once d has elapsed. f must not block.
 	AfterFunc(d time.Duration, f func()) Timer
 }
 
@@ -22,6 +25,11 @@ type System struct{}
 
 // Now implements Clock.
 func (System) Now() time.Time { return time.Now() }
+
+var origin = time.Now()
+
+// Elapsed implements Clock.
+func (System) Elapsed() time.Duration { return time.Since(origin) }
 
 // AfterFunc implements Clock.
 func (System) AfterFunc(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }

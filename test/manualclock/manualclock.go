@@ -11,6 +11,8 @@ import (
 
 // Clock is a clock.Clock that moves only when told to.
 type Clock struct {
+	start time.Time
+
 	mu      sync.Mutex
 	now     time.Time
 	pending map[*timer]time.Time
@@ -18,7 +20,7 @@ type Clock struct {
 
 // New returns a clock that stands at start.
 func New(start time.Time) *Clock {
-	return &Clock{now: start, pending: map[*timer]time.Time{}}
+	return &Clock{start: start, now: start, pending: map[*timer]time.Time{}}
 }
 
 // Now implements clock.Clock.
@@ -27,6 +29,9 @@ func (m *Clock) Now() time.Time {
 	defer m.mu.Unlock()
 	return m.now
 }
+
+// Elapsed implements clock.Clock.
+func (m *Clock) Elapsed() time.Duration { return m.Now().Sub(m.start) }
 
 // AfterFunc implements clock.Clock.
 func (m *Clock) AfterFunc(d time.Duration, f func()) clock.Timer {
