@@ -3,6 +3,7 @@ package queue
 import (
 	"crypto/sha256"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/message"
 )
 
@@ -84,4 +85,25 @@ func (q *queue) forgetKeys() {
 		s.forgetOldest()
 	}
 	q.wakeBy(newest + window)
+}
+
+func (s *seenKeys) code(c *codec.Coder) {
+	var previous int64
+	codec.List(c, &s.order, func(item *sighting) {
+		difference := item.at - previous
+		codec.Ints(c, &difference)
+		item.at = previous + difference
+		previous = item.at
+		if c.Reading() {
+			copy(item.key[:], c.In.Take(uint64(len(item.key))))
+		} else {
+			c.Out = append(c.Out, item.key[:]...)
+		}
+	})
+	if c.Require(len(s.order) > 0); c.Reading() {
+		s.keys = make(map[seenKey]struct{}, len(s.order))
+		for _, item := range s.order {
+			s.keys[item.key] = struct{}{}
+		}
+	}
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
@@ -128,4 +129,17 @@ func (q *queue) purgeSchedule() int64 {
 	s.lane.ReleaseRange(0, s.lane.Next())
 	*s = schedule{lane: s.lane}
 	return count
+}
+
+func (s *schedule) code(c *codec.Coder) {
+	s.members.Code(c)
+	codeTallies(c, &s.waiting)
+	var previous int64 // Neighbours in the heap tend to be close in time.
+	codec.List(c, &s.times, func(a *appointment) {
+		difference := a.at - previous
+		codec.Ints(c, &difference)
+		codec.Uints(c, &a.seq)
+		a.at = previous + difference
+		previous = a.at
+	})
 }

@@ -148,40 +148,6 @@ func codeTallies(c *codec.Coder, tallies ...*tally) {
 	}
 }
 
-func (s *schedule) code(c *codec.Coder) {
-	s.members.Code(c)
-	codeTallies(c, &s.waiting)
-	var previous int64 // Neighbours in the heap tend to be close in time.
-	codec.List(c, &s.times, func(a *appointment) {
-		difference := a.at - previous
-		codec.Ints(c, &difference)
-		codec.Uints(c, &a.seq)
-		a.at = previous + difference
-		previous = a.at
-	})
-}
-
-func (s *seenKeys) code(c *codec.Coder) {
-	var previous int64
-	codec.List(c, &s.order, func(item *sighting) {
-		difference := item.at - previous
-		codec.Ints(c, &difference)
-		item.at = previous + difference
-		previous = item.at
-		if c.Reading() {
-			copy(item.key[:], c.In.Take(uint64(len(item.key))))
-		} else {
-			c.Out = append(c.Out, item.key[:]...)
-		}
-	})
-	if c.Require(len(s.order) > 0); c.Reading() {
-		s.keys = make(map[seenKey]struct{}, len(s.order))
-		for _, item := range s.order {
-			s.keys[item.key] = struct{}{}
-		}
-	}
-}
-
 // code codes a dispatcher. shared is the stream that a group's dispatcher reads, or else nil.
 func (d *dispatcher) code(c *codec.Coder, shared source) {
 	codeTallies(c, &d.ready, &d.delayed, &d.held)
