@@ -32,28 +32,39 @@ type History struct {
 	points atomic.Int64
 }
 
-// ticks are the two latest, in Unix milliseconds.
-type ticks struct{ previous, last int64 }
+// ticks are the two latest, in milliseconds of a time line that never goes back.
+type ticks struct {
+	previous, last int64
+	// ahead turns Unix time into that line's. It grows whenever the clock is set back.
+	ahead int64
+}
 
 // NewHistory returns a history that keeps about budget points, beyond the two
 // that each row needs for its rates.
 func NewHistory(now time.Time, budget int64) *History {
 	h := &History{began: now.UnixMilli(), budget: budget}
-	h.ticks.Store(&ticks{h.began, h.began})
+	h.ticks.Store(&ticks{previous: h.began, last: h.began})
 	return h
 }
 
 // Tick records that every table is up to date. One goroutine calls it, soon
 // after each multiple of Interval.
 func (h *History) Tick(now time.Time) {
-	// If the clock was set back, rates read 0 until it has caught up.
-	if last, at := h.ticks.Load().last, now.Truncate(Interval).UnixMilli(); at > last {
-		h.ticks.Store(&ticks{last, at})
+	old := h.ticks.Load()
+	switch at := now.Truncate(Interval).UnixMilli() + old.ahead; {
+	case at > old.last:
+		h.ticks.Store(&ticks{old.last, at, old.ahead})
+	case at <= old.last-Interval.Milliseconds():
+		next := time.UnixMilli(old.last).Truncate(Interval).Add(Interval).UnixMilli()
+		h.ticks.Store(&ticks{old.last, next, old.ahead + next - at})
 	}
 }
 
 // LastTick returns the time of the latest tick, in Unix milliseconds.
-func (h *History) LastTick() int64 { return h.ticks.Load().last }
+func (h *History) LastTick() int64 {
+	ticks := h.ticks.Load()
+	return ticks.last - ticks.ahead
+}
 
 // Points returns how many points are kept.
 func (h *History) Points() int64 { return h.points.Load() }

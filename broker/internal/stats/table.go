@@ -185,13 +185,14 @@ func (t *Table[K]) find(key K) *row {
 
 // Rate returns the change per second of one column.
 func (t *Table[K]) Rate(key K, column int, now time.Time, scratch []int64) float64 {
-	r, previous := t.find(key), t.history.ticks.Load().previous
-	then := r.at(previous).unpack(scratch)[column]
-	return rate(r.now.unpack(scratch)[column]-then, previous, now)
+	r, ticks := t.find(key), t.history.ticks.Load()
+	then := r.at(ticks.previous).unpack(scratch)[column]
+	return ticks.rate(r.now.unpack(scratch)[column]-then, now)
 }
 
-func rate(change, since int64, now time.Time) float64 {
-	elapsed := now.UnixMilli() - since
+// rate spreads a change over the time since the previous tick.
+func (t *ticks) rate(change int64, now time.Time) float64 {
+	elapsed := now.UnixMilli() + t.ahead - t.previous
 	if elapsed <= 0 {
 		return 0
 	}
@@ -202,15 +203,15 @@ func rate(change, since int64, now time.Time) float64 {
 // Read returns a row with its rates, and its values at each of the times,
 // newest first, for as far back as they are known.
 func (t *Table[K]) Read(key K, now time.Time, times ...[]int64) Reading {
-	r, previous := t.find(key), t.history.ticks.Load().previous
+	r, ticks := t.find(key), t.history.ticks.Load()
 	reading := Reading{Values: r.now.unpack(make([]int64, t.width)), Rates: make([]float64, t.width)}
-	for i, then := range r.at(previous).unpack(make([]int64, t.width)) {
-		reading.Rates[i] = rate(reading.Values[i]-then, previous, now)
+	for i, then := range r.at(ticks.previous).unpack(make([]int64, t.width)) {
+		reading.Rates[i] = ticks.rate(reading.Values[i]-then, now)
 	}
 	for _, list := range times {
 		var samples [][]int64
 		for _, at := range list {
-			if at <= r.forgotten || at <= t.history.began-Interval.Milliseconds() {
+			if at += ticks.ahead; at <= r.forgotten || at <= t.history.began-Interval.Milliseconds() {
 				break
 			}
 			samples = append(samples, r.at(at).unpack(make([]int64, t.width)))

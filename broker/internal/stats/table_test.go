@@ -105,3 +105,16 @@ func TestPastTheBudgetSamplesAreShortenedAndStayTrue(t *testing.T) {
 		t.Fatalf("after all rows went: %d points", points)
 	}
 }
+
+func TestRatesAndSamplesGoOnAfterTheClockIsSetBack(t *testing.T) {
+	l := newTimeline(1000, stats.Budgeted)
+	l.grow(1, time.Minute)
+	l.now = l.now.Add(-24 * time.Hour)
+	l.grow(1, 2*stats.Interval)
+	if got := l.Read(0, l.now).Rate(0); got != 10 {
+		t.Errorf("the rate is %v, want 10", got)
+	}
+	if got, want := l.past(15*time.Second, stats.Interval), []int64{700, 650, 600, 550}; !slices.Equal(got, want) {
+		t.Errorf("the samples are %v, want %v", got, want)
+	}
+}
