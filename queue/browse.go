@@ -84,12 +84,12 @@ func (q *queue) fillIn(item *candidate) error {
 		return err
 	}
 	q.machine.formats.Render(msg)
-	if item.Arrived = record.At; item.State == wire.Parked && q.parking != nil {
+	if item.Arrived = record.At - q.machine.ahead; item.State == wire.Parked && q.parking != nil {
 		item.Reason = q.parking.reason(item.ID)
 	}
 	if item.ID.Slot() == scheduleSlot {
 		if item.Due = msg.DeliverAt; q.config.DelayQueue {
-			item.Due = record.At + q.machine.delayOf(msg)
+			item.Due = item.Arrived + q.machine.delayOf(msg)
 		}
 	} else if item.waiting && q.config.Kind == wire.Quorum {
 		item.Acquired, item.Failed = msg.Acquired, msg.Failed
@@ -181,7 +181,7 @@ func (d *dispatcher) offerTo(s *selection, ready, held wire.State) {
 		if a.due == 0 {
 			offer(&a.ref, ready, 0)
 		} else {
-			offer(&a.ref, wire.Delayed, a.due)
+			offer(&a.ref, wire.Delayed, a.due-d.queue.machine.ahead)
 		}
 	}
 	for _, c := range d.members {

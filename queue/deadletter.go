@@ -40,7 +40,7 @@ func (q *queue) deadLetter(original *message.Message, reason message.Reason, fai
 		msg.Acquired, msg.Failed = failed, failed
 	}
 	death := message.Death{
-		Queue: q.config.Name, Reason: reason, At: m.now,
+		Queue: q.config.Name, Reason: reason, At: m.timeOfDay(),
 		Exchange: original.Exchange, RoutingKey: original.RoutingKey, DeadLettered: original.DeadLettered, SoleKey: original.SoleKey,
 	}
 	m.annotate(&msg, message.Died, death.Append(nil))

@@ -184,7 +184,7 @@ func TestBacklogAddsNothingToTheStateWhateverItsTTLs(t *testing.T) {
 
 func TestNewerFormatsAreRefused(t *testing.T) {
 	r := newReplica(t)
-	_, entryErr := r.machine.Apply([]byte{2, 0})
+	_, entryErr := r.machine.Apply([]byte{3, 0})
 	_, snapshotErr := queue.RestoreMachine(r.store, format.Reader{}, []byte{byte(feature.Newest + 1)})
 	_, reportErr := wire.ParseReport([]byte{2})
 	for _, err := range []error{entryErr, snapshotErr, reportErr} {
@@ -205,7 +205,7 @@ func FuzzStoredFormats(f *testing.F) {
 		b.Inspect(1, subject, true)
 	})
 	r.apply(item)
-	f.Add(append(wire.StartEntry(nil, r.now), item...))
+	f.Add(append(wire.StartEntry(nil, wire.Time{Now: r.now}), item...))
 	f.Add(r.steady.machine.Snapshot())
 	f.Add(slices.Clone(r.result.Reports[0].Data))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -241,7 +241,7 @@ func steadyTraffic(t testing.TB) (step func()) {
 		}
 		batch.Settle(1, n*perEntry+1, (n+1)*perEntry, wire.Ack)
 		n++
-		entry = wire.AppendBatch(wire.StartEntry(entry[:0], 1), wire.Epoch{Node: 1, ID: 1}, n, 0, &batch)
+		entry = wire.AppendBatch(wire.StartEntry(entry[:0], wire.Time{Now: 1}), wire.Epoch{Node: 1, ID: 1}, n, 0, &batch)
 		r.apply(entry)
 		batch.Reset()
 	}

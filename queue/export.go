@@ -72,7 +72,7 @@ func (m *Machine) ExportPositions(id wire.ID) ([]byte, error) {
 	p := &wire.Positions{Next: s.lane.Next(), Sequences: s.sequences, Offsets: s.offsets, Parked: map[string]*seqset.Set{}}
 	l := wire.ExportLabel{Positions: p}
 	for _, g := range s.groups {
-		info, err := g.info(m.now)
+		info, err := g.info(m.timeOfDay())
 		if err != nil {
 			return nil, err
 		}

@@ -72,7 +72,7 @@ func (im *importer) add(s *wire.Exported, msg *message.Message) {
 		im.addToStream(s, msg)
 	case s.ID.Slot() == scheduleSlot:
 		m.now = im.arrival(im.lane(scheduleSlot), s)
-		im.scheduleAt(s.Due, s.Data, len(msg.Body))
+		im.scheduleAt(s.Due+m.ahead-im.scheduleLag(), s.Data, len(msg.Body))
 	case s.State == wire.Parked && !im.config.DelayQueue:
 		m.now = im.arrival(im.main.openLevel(im.slotFor(msg)).lane, s)
 		im.parkCopy(*msg, s.Reason)
@@ -103,9 +103,11 @@ func (im *importer) arrival(l *lane.Lane, s *wire.Exported) int64 {
 	if last := l.Next() - 1; !known && l.Next() > 0 && l.FirstFrom(last) == last {
 		record, err := l.Read(last)
 		im.machine.check(err)
-		latest = record.At
+		if latest = record.At; im.stream != nil {
+			latest += im.machine.ahead
+		}
 	}
-	im.latest[l] = min(max(latest, s.Arrived), im.machine.now)
+	im.latest[l] = min(max(latest, s.Arrived+im.machine.ahead), im.machine.now)
 	return im.latest[l]
 }
 
@@ -131,7 +133,7 @@ func (im *importer) addToQueue(s *wire.Exported, msg *message.Message) {
 	if m.loaded = *msg; im.config.MessageGroups {
 		d.shareTurn(&r)
 	}
-	d.setAside(r, s.Due)
+	d.setAside(r, s.Due+m.ahead)
 }
 
 func (im *importer) addToStream(stored *wire.Exported, msg *message.Message) {
@@ -154,7 +156,7 @@ func (im *importer) addToStream(stored *wire.Exported, msg *message.Message) {
 func (s *stream) skipTo(offset uint64) {
 	for from := s.lane.Next(); from < offset; from = s.lane.Next() {
 		filler := message.Message{Properties: []byte{0, 0}}
-		s.lane.AppendSpan(s.queue.machine.now, uint32(min(offset-from, math.MaxInt32)), filler.Append(nil, feature.First))
+		s.lane.AppendSpan(s.queue.machine.timeOfDay(), uint32(min(offset-from, math.MaxInt32)), filler.Append(nil, feature.First))
 		s.lane.ReleaseRange(from, s.lane.Next())
 	}
 }

@@ -108,7 +108,7 @@ func (m *Machine) OldestArrival(id wire.ID) (int64, error) {
 	if oldest == never {
 		return 0, nil
 	}
-	return oldest, nil
+	return oldest - m.ahead, nil
 }
 
 // ConsumerKey names a consumer within its shard.

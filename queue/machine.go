@@ -32,6 +32,7 @@ type Machine struct {
 	featureLevel feature.Level
 
 	now        int64  // The latest time in any entry: it never goes back.
+	ahead      int64  // By how much now exceeds the time of day.
 	ledSince   int64  // When the present leader took over.
 	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
 	queues     map[wire.ID]*queue
@@ -96,8 +97,7 @@ func (m *Machine) Trim() {
 func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.result = Result{Reports: m.result.Reports[:0], Notices: m.result.Notices[:0]}
 	in := codec.NewReader(entry)
-	in.Version("a shard's log entry", wire.EntryVersion)
-	m.now = max(m.now, in.Int())
+	m.setTime(wire.ReadEntryTime(&in))
 	m.effort = effortPerEntry
 	// Timers wait for a recovery, or they would deliver to consumers that are gone, and
 	// for a new leader, or they would expire queues for the time that there was none.

@@ -54,7 +54,7 @@ func (m *Machine) Outboxes() []Outbox {
 // topology may have forgotten.
 type ForwardingState struct {
 	Config wire.Config
-	// DeletedAt is 0 while the queue exists.
+	// DeletedAt is in the shard's time, and 0 while the queue exists.
 	DeletedAt int64
 	// Waitlists names the targets that have one.
 	Waitlists []wire.Target

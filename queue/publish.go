@@ -36,13 +36,14 @@ func (q *queue) publish(data []byte, msg *message.Message) bool {
 	}
 	q.counters.Published++
 	before, at := q.length(), q.deliveryTime(msg)
-	if at > q.machine.now {
+	later := at+q.scheduleLag() > q.machine.now
+	if later {
 		q.scheduleAt(at, data, len(msg.Body))
 	} else {
 		q.enqueue(data, msg)
 	}
 	if q.schedule != nil && q.config.Overflow == wire.DropHead && q.machine.safekeeping() {
-		q.makeRoomBesideSchedule(before, at <= q.machine.now)
+		q.makeRoomBesideSchedule(before, !later)
 	}
 	if q.wake <= q.machine.now {
 		q.tick() // A TTL of 0 ends as soon as no consumer has taken the message.

@@ -90,7 +90,7 @@ func newRig(t testing.TB) *rig {
 // apply applies an entry of the items, and returns its reports without handling them.
 func (r *rig) apply(items []byte) (reports []wire.Report) {
 	r.t.Helper()
-	entry := append(wire.StartEntry(nil, r.now), items...)
+	entry := append(wire.StartEntry(nil, wire.Time{Now: r.now}), items...)
 	r.result = r.steady.apply(entry)
 	other := r.twin.apply(entry)
 	if len(other.Reports) != len(r.result.Reports) || other.NeedsSync != r.result.NeedsSync {

@@ -47,12 +47,12 @@ func (q *queue) scheduleAt(at int64, data []byte, size int) {
 	s.members.Add(seq)
 	s.times.push(appointment{at, seq})
 	s.waiting.add(uint32(size))
-	q.wakeBy(at)
+	q.wakeBy(at + q.scheduleLag())
 }
 
 func (q *queue) releaseScheduled() {
 	s, m := q.schedule, q.machine
-	for s != nil && len(s.times) > 0 && q.due(s.times[0].at) {
+	for s != nil && len(s.times) > 0 && q.due(s.times[0].at+q.scheduleLag()) {
 		seq := s.times[0].seq
 		s.times.remove(1)
 		if !s.members.Has(seq) {

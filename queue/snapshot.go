@@ -49,7 +49,7 @@ func (m *Machine) code(c *codec.Coder) {
 	}
 	codec.Ints(c, &m.now)
 	if codec.Uints(c, &m.counter); m.safekeeping() {
-		codec.Ints(c, &m.ledSince)
+		codec.Ints(c, &m.ledSince, &m.ahead)
 	}
 	codec.List(c, &m.tombstones, func(id *wire.ID) {
 		codec.Uints(c, id)

@@ -87,7 +87,7 @@ func (s *stream) hasOffsetsFor(records uint32) bool {
 
 func (s *stream) append(data []byte, records uint32) (offset uint64) {
 	q := s.queue
-	offset = s.lane.AppendSpan(q.machine.now, records, data)
+	offset = s.lane.AppendSpan(q.machine.timeOfDay(), records, data)
 	s.last = offset
 	s.grow(offset, int64(len(data)))
 	q.counters.Published += uint64(records)

@@ -21,7 +21,7 @@ func (s *stream) seek(start wire.Start) (uint64, bool) {
 		return max(uint64(max(start.Value, 0)), s.first()), true
 	case wire.FromTime, wire.FromAge:
 		if start.From == wire.FromAge {
-			start.Value = m.now - max(start.Value, 0)
+			start.Value = m.timeOfDay() - max(start.Value, 0)
 		}
 		offset, err := s.lane.SeekTime(start.Value)
 		return offset, m.check(err)
@@ -51,7 +51,7 @@ func (s *stream) command(command []byte) wire.Reply {
 	case wire.StreamQuerySequence:
 		return replyWithName(s.sequences, r.Name)
 	case wire.StreamDescribe:
-		info, err := s.info(m.now)
+		info, err := s.info(m.timeOfDay())
 		m.check(err)
 		var c codec.Coder
 		if info.Code(&c); m.safekeeping() {

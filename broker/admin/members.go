@@ -62,6 +62,8 @@ type MemberStatus struct {
 	SupportedLevel feature.Level `json:"supported_feature_level"`
 	// ClassicFeatureLevel is that of the log of its classic queues, or 0 if it does not say.
 	ClassicFeatureLevel feature.Level `json:"classic_feature_level"`
+	// ClockSkewMillis is how far its clock is ahead of the majority's, or nil if it has not told.
+	ClockSkewMillis *int64 `json:"clock_skew_ms"`
 }
 
 // GroupStatus describes a Raft group: a shard, or the topology.

@@ -193,6 +193,8 @@ type Metrics struct {
 	UnreadShards int
 	// Features is the cluster's feature level as this node sees it.
 	Features FeatureStatus
+	// ClockSkew is how far this node's clock is ahead of the majority's.
+	ClockSkew time.Duration
 	// Groups are the consumer groups of the streams among them.
 	Groups []GroupMetrics
 	// ReadersOvertaken counts the times that retention passed a reader on this node.

@@ -71,7 +71,7 @@ func (n *Node) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	forwarder := forward.Start(forward.Options{Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Clock: s.Clock, Log: s.Logger, Meter: s.Meter})
+	forwarder := forward.Start(forward.Options{Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Log: s.Logger, Meter: s.Meter})
 	n.stops = append(n.stops, broker.Close, forwarder.Close, c.HandOver)
 	c.Replicas().StartTimers()
 	c.OnIsolated(func(reason string) { registry.Close(reason, nil) })

@@ -8,11 +8,13 @@ import (
 	"net/http"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
+	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
 )
 
@@ -45,9 +47,9 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 
 func describeCluster(status admin.ClusterStatus) string {
 	text := fmt.Sprintf("Cluster %s, as %s sees it\n%s\n\n", status.ID, status.Node, describeLevel(status.FeatureStatus))
-	text += "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\n"
+	text += "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\tCLOCK\n"
 	for _, n := range status.Nodes {
-		text += fmt.Sprintf("%s\t%s\t%s\t%d\t%d\t%d\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues)
+		text += fmt.Sprintf("%s\t%s\t%s\t%d\t%d\t%d\t%s\n", n.Name, n.State, cmp.Or(n.Address, "-"), n.Leads, n.Replicas, n.ClassicQueues, describeSkew(n.ClockSkewMillis))
 	}
 	text += "\nGROUP\tLEADER\tTERM\tQUEUES\tMEMBERS\n"
 	for _, g := range append([]admin.GroupStatus{status.Topology}, status.Shards...) {
@@ -75,6 +77,20 @@ func describeLevel(s admin.FeatureStatus) string {
 		text += fmt.Sprintf("; level %d waits for nodes that are older or unreachable: %s", s.NewestFeatureLevel, strings.Join(s.NodesBehind, ", "))
 	}
 	return text
+}
+
+// describeSkew says how a node's clock stands to the majority's.
+func describeSkew(millis *int64) string {
+	if millis == nil {
+		return "-"
+	}
+	switch skew := (time.Duration(*millis) * time.Millisecond).Round(100 * time.Millisecond); {
+	case skew > clock.Tolerance:
+		return fmt.Sprint(skew, " ahead")
+	case skew < -clock.Tolerance:
+		return fmt.Sprint(-skew, " behind")
+	}
+	return "ok"
 }
 
 // describeMember names a member, and whatever keeps it from being a full, current one.

@@ -5,9 +5,22 @@ import "github.com/warrenmq/warren/internal/codec"
 // An entry is what a shard logs and a Machine applies. Items delimit themselves,
 // so a leader only concatenates what nodes send it.
 //
-//	entry:  version | time in Unix ms | item...
+//	entry:  version | time in Unix ms | [ahead] | item...
 //	item:   kind u8 | node | epoch | sequence | last event seen | commands length+bytes
-const EntryVersion = 1
+//
+// Only an entry whose Time is ahead has the second version, which needs feature.Safekeeping.
+const (
+	plainEntryVersion = 1
+	aheadEntryVersion = 2
+)
+
+// Time is the time of an entry, in milliseconds.
+type Time struct {
+	// Now is the shard's own time, which never goes back.
+	Now int64
+	// Ahead is by how much that exceeds the time of day, after clocks were set back.
+	Ahead int64
+}
 
 // The kinds of item. The numbers are stored: only add to them.
 const (
@@ -28,8 +41,19 @@ type Epoch struct {
 }
 
 // StartEntry begins an entry. With no items it only lets time pass.
-func StartEntry(dst []byte, nowMillis int64) []byte {
-	return codec.AppendInt(codec.AppendUint(dst, EntryVersion), nowMillis)
+func StartEntry(dst []byte, t Time) []byte {
+	if t.Ahead == 0 {
+		return codec.AppendInt(codec.AppendUint(dst, plainEntryVersion), t.Now)
+	}
+	return codec.AppendInt(codec.AppendInt(codec.AppendUint(dst, aheadEntryVersion), t.Now), t.Ahead)
+}
+
+// ReadEntryTime reads what StartEntry wrote.
+func ReadEntryTime(in *codec.Reader) Time {
+	if in.Version("a shard's log entry", aheadEntryVersion) == aheadEntryVersion {
+		return Time{Now: in.Int(), Ahead: in.Int()}
+	}
+	return Time{Now: in.Int()}
 }
 
 func appendItem(dst []byte, kind byte, from Epoch, sequence, seen uint64, commands []byte) []byte {

@@ -23,8 +23,10 @@ import (
 //	release   (empty)         (empty)
 //	report    (empty)         nodeReport as JSON
 //	mark      feature level   (empty, once the data directory bears it)
+//	time      (empty)         the wall clock in Unix microseconds
 //
-// A node is asked to mark its data directory only with a level that it has announced.
+// A node is asked to mark its data directory only with a level that it has announced, and for
+// the time only if that is above the first.
 const callVersion = 1
 
 type call byte
@@ -37,6 +39,7 @@ const (
 	callRelease
 	callReport
 	callMarkDirectory
+	callTime
 )
 
 var errNoLeader = errors.New("the topology has no leader")
@@ -50,7 +53,7 @@ func (c *Cluster) call(ctx context.Context, to string, what call, body []byte) (
 		return nil, peer.ErrUnreachable
 	}
 	class := peer.Calls
-	if what == callRenew {
+	if what == callRenew || what == callTime {
 		class = peer.Control // Never behind a large import of definitions.
 	}
 	return c.mesh.Call(ctx, to, class, peer.ServiceCluster, []byte{callVersion, byte(what)}, body)
@@ -106,6 +109,8 @@ func (c *Cluster) answer(ctx context.Context, from string, what call, body []byt
 		return nil, nil
 	case callReport:
 		return marshal(c.report()), nil
+	case callTime:
+		return c.tellTime(), nil
 	case callMarkDirectory:
 		return nil, c.markDirectory(body)
 	}

@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/broker/internal/clockpoll"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -56,6 +57,7 @@ type Cluster struct {
 	identity      *identityFile
 	mesh          *peer.Mesh // Nil on a node on its own.
 	host          *raftstore.Host
+	clocks        *clockpoll.Poll // Nil on a node on its own.
 	shards        *shard.Manager
 	replicas      *replica.Set
 	joined        atomic.Bool
@@ -161,6 +163,9 @@ func (c *Cluster) join(ctx context.Context) error {
 		}
 	}
 	if err := c.followLevel(); err != nil {
+		return err
+	}
+	if err := c.startClockPoll(ctx); err != nil {
 		return err
 	}
 	if err := c.startReplicas(); err != nil {

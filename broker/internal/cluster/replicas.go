@@ -37,7 +37,7 @@ func (c *Cluster) startReplicas() (err error) {
 	})
 	c.replicas, err = replica.Start(replica.Options{
 		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, OnFault: c.noteFault,
-		Clock: s.Clock, Log: c.log, Meter: s.Meter,
+		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
 	if err != nil {

@@ -116,6 +116,7 @@ func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 			Name: n.Name, Address: n.Address, State: nodeState(n, answered),
 			Replicas: layout.Replicas(n.ID), ClassicQueues: n.ClassicQueues, SupportedLevel: c.Supported(n.Name),
 			ClassicFeatureLevel: reports[n.ID][topology.LocalShard(n.ID)].Level,
+			ClockSkewMillis:     c.clockSkewMillis(n.Name),
 			Leads:               lists.Count(status.Shards, func(g admin.GroupStatus) bool { return g.Leader == n.Name }),
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/relay"
@@ -33,7 +34,6 @@ type Options struct {
 	// AwaitCurrent returns once the node's topology is known to be current, so that
 	// nothing is dropped for want of a binding that exists.
 	AwaitCurrent func(context.Context) error
-	Clock        clock.Clock
 	Log          *slog.Logger
 	Meter        *meter.Node
 }
@@ -56,6 +56,8 @@ type leadership struct {
 	ctx, lingering context.Context
 	end            context.CancelFunc
 	busy           map[wire.ID]bool // The outboxes that have a worker.
+	// shardTime measures how long dead letters have waited, which no wrong clock may cut short.
+	shardTime func() time.Time
 }
 
 // Start begins forwarding for the shards that the node leads, now or later.
@@ -84,10 +86,11 @@ func (f *Forwarder) setLeading(id shard.ID, leading bool) {
 		old.end()
 		delete(f.shards, id)
 	}
-	if !leading {
+	r := f.Replicas.Get(id)
+	if !leading || r == nil {
 		return
 	}
-	l := &leadership{shard: id, busy: map[wire.ID]bool{}}
+	l := &leadership{shard: id, busy: map[wire.ID]bool{}, shardTime: r.Now}
 	l.ctx, l.end = context.WithCancel(context.Background())
 	l.lingering, f.shards[id] = relay.Linger(l.ctx), l
 	f.workers.Go(func() { f.takeOver(l) })

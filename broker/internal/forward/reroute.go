@@ -56,7 +56,7 @@ func (s *routeSearch) note(m *message.Message, found *route) {
 func (w *worker) holds(m *outgoing) bool { return w.atLeastOnce(m) && w.holdsAny() }
 
 func (w *worker) holdsAny() bool {
-	expired := w.state.DeletedAt != 0 && w.Clock.Now().Sub(time.UnixMilli(w.state.DeletedAt)) >= orphanLimit
+	expired := w.state.DeletedAt != 0 && w.shardTime().Sub(time.UnixMilli(w.state.DeletedAt)) >= orphanLimit
 	return !expired && w.vhost() != nil
 }
 
@@ -75,7 +75,7 @@ func (w *worker) rerouteWaitlists() error {
 		if target == (wire.Target{}) {
 			continue
 		}
-		retry, now := w.retryOf(target), w.Clock.Now()
+		retry, now := w.retryOf(target), w.shardTime()
 		if w.find(target) != nil {
 			retry.goneSince = time.Time{}
 			continue

@@ -44,6 +44,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 		}
 	}
 	metrics.Features = svc.cluster.FeatureStatus()
+	metrics.ClockSkew, _ = svc.cluster.ClockSkew(metrics.Node) // A node always answers itself.
 	leading := svc.cluster.Replicas().Leading()
 	led := readShards(context.Background(), svc.queues, leading, svc.readLedShard)
 	metrics.UnreadShards = len(leading) - len(led)

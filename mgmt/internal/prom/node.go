@@ -40,6 +40,7 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 	s.out <- m.Meter.Confirm
 	s.count("warren_feature_level", "The feature level that the cluster has agreed on", int64(m.Features.FeatureLevel))
 	s.count("warren_feature_level_nodes_behind", "Members that are older or unreachable, and so keep the feature level from rising", int64(len(m.Features.NodesBehind)))
+	s.value("warren_clock_skew_seconds", "How far this node's clock is ahead of the time that a majority agrees on", m.ClockSkew.Seconds())
 	s.value("warren_elections_total", "Times that this node became leader of a Raft group", float64(m.Meter.Elections.Load()))
 	s.value("warren_dead_letters_dropped_total", "Dead letters that reached no queue", float64(m.Meter.DeadLettersDropped.Load()))
 	s.value("warren_stream_readers_overtaken_total", "Times that retention removed messages before a reader had them", float64(m.ReadersOvertaken))

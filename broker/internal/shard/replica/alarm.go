@@ -7,13 +7,13 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 )
 
-// maxAlarmMillis bounds a wait, because timers do not notice the clock being set.
-const maxAlarmMillis = int64(10 * time.Minute / time.Millisecond)
+// maxAlarmMillis bounds a wait, which could otherwise overflow a Duration.
+const maxAlarmMillis = int64(24 * time.Hour / time.Millisecond)
 
 // alarm rings at the earliest time that it was set to. Ringing early costs only
 // an empty entry, so it is never put back, and a busy shard rarely touches it.
 type alarm struct {
-	clock clock.Clock
+	clock *shardClock
 	ring  func()
 
 	mu    sync.Mutex
@@ -35,16 +35,26 @@ func (a *alarm) arm(at int64) bool {
 		return true
 	}
 	a.clear()
-	if now := a.clock.Now(); at > now.UnixMilli() {
+	if now := a.clock.now(); at > now.UnixMilli() {
 		a.at = min(at, now.UnixMilli()+maxAlarmMillis)
-		a.timer = a.clock.AfterFunc(time.UnixMilli(a.at).Sub(now), a.fire)
+		a.timer = a.clock.clock.AfterFunc(time.UnixMilli(a.at).Sub(now), a.fire)
 		// The clock may have jumped between the reading and the timer's start.
-		if a.at > a.clock.Now().UnixMilli() {
+		if a.at > a.clock.now().UnixMilli() {
 			return true
 		}
 		a.clear()
 	}
 	return false
+}
+
+// check rings if the time has come by a jump of the clock, which timers do not notice.
+func (a *alarm) check() {
+	a.mu.Lock()
+	at := a.at
+	a.mu.Unlock()
+	if at != 0 && (at <= a.clock.now().UnixMilli() || a.clock.moved()) {
+		a.fire()
+	}
 }
 
 func (a *alarm) fire() {

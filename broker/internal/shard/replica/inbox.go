@@ -2,7 +2,6 @@ package replica
 
 import (
 	"sync"
-	"time"
 
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/wire"
@@ -15,7 +14,7 @@ const (
 	// but they repeat themselves to a leader that is stuck.
 	maxInboxBytes = 64 << 20
 
-	stampRoom = 16 // Before an entry's items, for its version and time.
+	stampRoom = 24 // Before an entry's items, for its version and time.
 	itemRoom  = 64 // For what an item holds besides its commands.
 
 	minSlabBytes = 4 << 10
@@ -124,9 +123,9 @@ func (in *inbox) take(partial bool) []byte {
 }
 
 // stamp turns what take returned into an entry of the given time.
-func stamp(taken []byte, now time.Time) []byte {
+func stamp(taken []byte, now wire.Time) []byte {
 	var room [stampRoom]byte
-	head := wire.StartEntry(room[:0], now.UnixMilli())
+	head := wire.StartEntry(room[:0], now)
 	entry := taken[stampRoom-len(head):]
 	copy(entry, head)
 	return entry

@@ -95,6 +95,7 @@ func (j *localLog) recover(dir string) error {
 	if err != nil {
 		return fmt.Errorf("cannot replay %s: %w", logDir, err)
 	}
+	r.rest()
 	// A snapshot may be ahead of a log that lost its unsynced tail.
 	return j.log.CutThrough(saved.index)
 }
@@ -170,7 +171,7 @@ func (j *localLog) quiesce() error {
 
 // commitItem commits an entry of the replica's own, ahead of the inbox.
 func (j *localLog) commitItem(item func([]byte) []byte) error {
-	return j.commit(item(wire.StartEntry(nil, j.replica.set.options.Clock.Now().UnixMilli())))
+	return j.commit(item(wire.StartEntry(nil, j.replica.entryTime())))
 }
 
 // commitNext takes one entry from the inbox, and signals again if more wait.
@@ -180,7 +181,7 @@ func (j *localLog) commitNext() error {
 	if taken == nil {
 		return nil
 	}
-	if err := j.commit(stamp(taken, r.set.options.Clock.Now())); err != nil {
+	if err := j.commit(stamp(taken, r.entryTime())); err != nil {
 		return err
 	}
 	r.inbox.recycle(taken)

@@ -82,7 +82,7 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 				break
 			}
 			j.inFlight.Add(1)
-			if err := group.Propose(ctx, stamp(taken, r.set.options.Clock.Now()), done); err != nil {
+			if err := group.Propose(ctx, stamp(taken, r.entryTime()), done); err != nil {
 				done(nil, err)
 			}
 		}

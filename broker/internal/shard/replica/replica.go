@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
@@ -14,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -32,6 +34,7 @@ type Replica struct {
 	journal     journal
 	group       atomic.Pointer[raftstore.Group]
 	inbox       inbox
+	clock       shardClock
 	alarm       alarm
 	role        role
 	upkeep      upkeep
@@ -61,7 +64,8 @@ func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
 	}
 	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store, format.Reader{})}
 	r.inbox.ready, r.inbox.recycles = wake.NewSignal(), id.Classic()
-	r.alarm.clock, r.alarm.ring = s.options.Clock, r.inbox.poke
+	r.clock.clock, r.clock.timeOfDay = s.options.Clock, s.options.TimeOfDay
+	r.alarm.clock, r.alarm.ring = &r.clock, r.inbox.poke
 	r.role.replica, r.upkeep.replica, r.checkpoints.replica = r, r, r
 	return r, nil
 }
@@ -78,6 +82,17 @@ func (r *Replica) Applied() uint64 { return r.applied.Load() }
 // FeatureLevel returns the level that the replica's log has raised it to.
 func (r *Replica) FeatureLevel() feature.Level {
 	return max(feature.Level(r.level.Load()), feature.First)
+}
+
+// Now returns the shard's time, as this replica would put it into an entry.
+func (r *Replica) Now() time.Time { return r.clock.now() }
+
+func (r *Replica) entryTime() wire.Time {
+	t := r.clock.stamp()
+	if r.FeatureLevel() < feature.Safekeeping {
+		t.Ahead = 0
+	}
+	return t
 }
 
 // Group returns the replica's Raft group, or nil for classic queues.
@@ -196,6 +211,7 @@ func (r *Replica) rest() {
 	var at int64
 	var due bool
 	_ = r.View(func(machine *queue.Machine) error { // A replica that has stopped needs no alarm.
+		r.clock.observe(machine.Time(), r.Leading())
 		r.upkeep.silence.list(machine)
 		if r.Leading() && r.set.timersStarted.Load() {
 			at, due = machine.NextWake()

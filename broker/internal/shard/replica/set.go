@@ -35,8 +35,10 @@ type Options struct {
 	OnFault func(shard.ID, error)
 
 	Clock clock.Clock
-	Log   *slog.Logger
-	Meter *meter.Node
+	// TimeOfDay is the time that the cluster agrees on. Nil means that of Clock.
+	TimeOfDay func() clock.Range
+	Log       *slog.Logger
+	Meter     *meter.Node
 	// CheckpointBytes is the log between checkpoints, RetainBytes the log kept for an
 	// absent follower, and MemoryBytes the node's budget for messages not yet in
 	// their files. Zero means the default.
@@ -60,6 +62,9 @@ type Set struct {
 // Start recovers the node's classic queues and begins to serve links.
 func Start(o Options) (*Set, error) {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.System{})
+	if o.TimeOfDay == nil {
+		o.TimeOfDay = func() clock.Range { return clock.At(o.Clock.Now().Round(0)) }
+	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Meter = cmp.Or(o.Meter, meter.New())
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)

@@ -49,6 +49,7 @@ func (u *upkeep) tick() {
 	if r.inbox.takeLoss() {
 		r.role.ifLeading(func(term uint64) { r.set.transport.Announce(r.id, term) })
 	}
+	r.alarm.check()
 	u.silence.tick(r)
 	if u.idle == 1 && r.Group() != nil && r.lastEntryBytes.Load() > largeEntry {
 		r.inbox.poke()

@@ -224,6 +224,8 @@ export interface Member {
   classic_queues: number;
   /** It is 0 while the node is unreachable. */
   supported_feature_level: number;
+  /** How far its clock is ahead of the majority's. It is missing while the node does not tell. */
+  clock_skew_ms?: number | null;
 }
 
 export interface RaftGroup {

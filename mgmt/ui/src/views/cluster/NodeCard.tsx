@@ -8,6 +8,7 @@ import { Badge, type Tone } from "../../components/Text";
 import { report } from "../../components/Toasts";
 import { bytes, count, duration, plural } from "../../lib/format";
 import { path } from "../../lib/url";
+import { describeSkew } from "../overview/findings";
 
 const states: Record<Member["state"], [string, Tone]> = {
   running: ["Running", "good"],
@@ -110,6 +111,7 @@ export function NodeCard({ member, node, behind, alone }: Props) {
           ["Classic queues", count(member.classic_queues)],
           ["Connections", node?.running && count(node.sockets_used)],
           ["Up for", node?.uptime !== undefined && duration(node.uptime)],
+          ["Clock", describeSkew(member)],
           ["Version", node?.warren_version],
           ["Supports", member.supported_feature_level > 0 && `Feature level ${member.supported_feature_level}`],
           ["Ports", node?.listeners?.map(({ protocol, port }) => `${protocol} ${port}`).join(", ")],

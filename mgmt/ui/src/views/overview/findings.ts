@@ -1,6 +1,6 @@
 // Turns the broker's numbers into sentences about what is wrong.
 import { rateOf, riseOf, trendOf } from "../../api/stats";
-import type { Cluster, FeatureStatus, Overview, Queue } from "../../api/types";
+import type { Cluster, FeatureStatus, Member, Overview, Queue } from "../../api/types";
 import { count, duration, perSecond, plural } from "../../lib/format";
 import { parkedHref, queueHref, refKey } from "../../lib/links";
 
@@ -45,6 +45,7 @@ export function clusterFindings({ nodes, shards }: Cluster): Finding[] {
         href: "#/cluster",
       }),
     ),
+    ...clockFindings(nodes),
     ...[...new Set(behind.map(({ node }) => node))].map(
       (node): Finding => ({
         kind: "lag",
@@ -56,6 +57,22 @@ export function clusterFindings({ nodes, shards }: Cluster): Finding[] {
       }),
     ),
   ];
+}
+
+/** Says how a node's clock is wrong, if it is by a second or more. */
+export function describeSkew({ clock_skew_ms: skew }: Member): string | undefined {
+  return skew && Math.abs(skew) >= 1000 ? `${duration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}` : undefined;
+}
+
+function clockFindings(nodes: Member[]): Finding[] {
+  return nodes.filter(describeSkew).map((node) => ({
+    kind: "clock",
+    severity: "warning",
+    subject: node.name,
+    title: `has a clock that is ${describeSkew(node)}`,
+    detail: "Queues go by the majority's time. Correct it before a second clock goes wrong.",
+    href: "#/cluster",
+  }));
 }
 
 export function upgradeFindings({ feature_level: level, newest_feature_level: newest, nodes_behind }: FeatureStatus): Finding[] {
