@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/raftlog"
@@ -83,7 +84,7 @@ type Group struct {
 	closeOnce func() error
 
 	// maintenance orders checkpoints, log trimming and the replacement of the instance.
-	maintenance sync.Mutex
+	maintenance lock.Mutex
 	instance    atomic.Pointer[instance] // Never nil once open, but may be stopped.
 
 	applier      applier
@@ -127,7 +128,7 @@ func openGroup(h *Host, config GroupConfig) (*Group, error) {
 		return nil, err
 	}
 	g.port = h.network.Open(config.Name, class, replicaPort{g})
-	g.closeOnce = sync.OnceValue(g.shutDown)
+	g.closeOnce = lock.OnceValue(g.shutDown)
 	err := g.recoverState()
 	if err == nil {
 		err = g.startInstance()

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
 )
 
@@ -26,7 +26,7 @@ type applier struct {
 	applying stopwatch
 	advanced wake.Broadcast
 
-	mu           sync.Mutex // Held around every call of the machine.
+	mu           lock.Mutex // Held around every call of the machine.
 	term         uint64
 	members      raft.Configuration
 	membersIndex uint64

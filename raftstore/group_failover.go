@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
@@ -36,7 +37,7 @@ const (
 type failover struct {
 	review     wake.Signal
 	abstaining atomic.Bool
-	abstention sync.Mutex // Held to end it, and while an instance is made that depends on it.
+	abstention lock.Mutex // Held to end it, and while an instance is made that depends on it.
 
 	mu      sync.Mutex
 	leader  State     // The last that was heard.

@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
 
 // installer runs one install at a time. A newer one ends its predecessor.
 type installer struct {
-	turn    sync.Mutex
+	turn    lock.Mutex
 	abandon atomic.Pointer[context.CancelFunc]
 }
 

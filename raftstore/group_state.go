@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
 )
@@ -50,7 +51,7 @@ type leadership struct {
 	review  wake.Signal
 	changed wake.Broadcast
 	slots   chan struct{} // One per pending proposal.
-	order   sync.Mutex    // Keeps pending in the order of Raft's queue.
+	order   lock.Mutex    // Keeps pending in the order of Raft's queue.
 
 	mu           sync.Mutex
 	state        State

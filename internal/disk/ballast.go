@@ -2,7 +2,8 @@ package disk
 
 import (
 	"errors"
-	"sync"
+
+	"github.com/warrenmq/warren/internal/lock"
 )
 
 const (
@@ -20,7 +21,7 @@ type Ballast struct {
 	FS
 	path string
 
-	mu     sync.Mutex
+	mu     lock.Mutex
 	size   int64
 	closed bool
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +22,26 @@ const (
 )
 
 var errWrongSecret = errors.New("it does not have this node's cluster secret")
+
+type derivedTLS struct {
+	secret string
+	config *tls.Config
+}
+
+var lastDerived atomic.Pointer[derivedTLS]
+
+// sharedTLS is tlsFromSecret, which is slow on purpose, run only once for all the nodes of a
+// cluster that one process starts.
+func sharedTLS(secret string) (*tls.Config, error) {
+	if last := lastDerived.Load(); last != nil && last.secret == secret {
+		return last.config, nil
+	}
+	config, err := tlsFromSecret(secret)
+	if err == nil {
+		lastDerived.Store(&derivedTLS{secret, config})
+	}
+	return config, err
+}
 
 // tlsFromSecret derives the key pair that every node of the cluster holds. Each
 // side accepts only that public key, and TLS proves possession of the private one.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
 )
 
@@ -43,7 +44,7 @@ type Mesh struct {
 	inbound map[inboundKey]*conn
 	warned  map[string]time.Time
 
-	reporting sync.Mutex // Held while watchers run, so that they run one at a time.
+	reporting lock.Mutex // Held while watchers run, so that they run one at a time.
 	watchers  sync.Map   // Keys are *func(string, bool).
 }
 
@@ -62,7 +63,7 @@ func New(options Options) (*Mesh, error) {
 	case options.Listener == nil:
 		return nil, errors.New("a listener is required to talk to other nodes")
 	}
-	config, err := tlsFromSecret(options.Secret)
+	config, err := sharedTLS(options.Secret)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,9 @@ package peer
 import (
 	"bufio"
 	"net"
-	"sync"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/lock"
 )
 
 const (
@@ -20,7 +21,7 @@ type socket struct {
 	// silentTicks is reset by any byte, so that a long frame counts as life.
 	silentTicks atomic.Int32
 
-	mu     sync.Mutex // TLS also writes from its reader: alerts, key updates.
+	mu     lock.Mutex // TLS also writes from its reader: alerts, key updates.
 	out    *bufio.Writer
 	corked bool
 }

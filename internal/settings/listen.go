@@ -26,7 +26,7 @@ func (s *Settings) Listen(protocol string, l Listeners) ([]Listener, error) {
 	}
 	var open []Listener
 	for i, address := range slices.Concat(l.Plain, l.Secure) {
-		socket, err := net.Listen("tcp", address)
+		socket, err := s.openListener(address)
 		if err != nil {
 			for _, other := range open {
 				_ = other.Close()
@@ -43,4 +43,11 @@ func (s *Settings) Listen(protocol string, l Listeners) ([]Listener, error) {
 		}
 	}
 	return open, nil
+}
+
+func (s *Settings) openListener(address string) (net.Listener, error) {
+	if s.OpenListener != nil {
+		return s.OpenListener(address)
+	}
+	return net.Listen("tcp", address)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/meter"
 )
 
@@ -70,6 +71,8 @@ type Settings struct {
 	// FS and Clock are the real ones except in tests.
 	FS    disk.FS
 	Clock clock.Clock
+	// OpenListener replaces TCP for the listeners of every protocol, in tests on a network in memory.
+	OpenListener func(address string) (net.Listener, error)
 }
 
 // Storage sizes a shard's files and buffers. Only tests set it, to reach in a
@@ -113,6 +116,9 @@ type Cluster struct {
 	// Listener replaces Listen, and Dial replaces TCP, in tests that cut links.
 	Listener net.Listener
 	Dial     func(ctx context.Context, name, address string) (net.Conn, error)
+	// NewestLevel, in tests of mixed releases, has the node announce an earlier feature level
+	// than it supports, and so hold the cluster there.
+	NewestLevel feature.Level
 }
 
 // DefaultNode is the name of a node that was given none. It does not depend on

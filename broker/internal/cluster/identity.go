@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -20,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/lock"
 )
 
 // The identity file is a bbolt database with one record. bbolt does not
@@ -61,7 +61,7 @@ type identityFile struct {
 	fs   disk.FS
 	path string
 
-	mu     sync.Mutex
+	mu     lock.Mutex
 	db     *bbolt.DB
 	record []byte
 }

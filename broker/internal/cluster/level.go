@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -19,10 +20,14 @@ import (
 //  3. Once all have done so, the topology commits the level. From then on the mesh refuses
 //     a node that does not support it.
 
+func (c *Cluster) newestLevel() feature.Level {
+	return cmp.Or(c.settings.Cluster.NewestLevel, feature.Newest)
+}
+
 // Supported returns the level that a node announces, or 0 if it is not connected.
 func (c *Cluster) Supported(name string) feature.Level {
 	if name == c.name {
-		return feature.Newest
+		return c.newestLevel()
 	} else if !c.connected(name) {
 		return 0
 	}
@@ -85,7 +90,7 @@ func (c *Cluster) raiseLevel(ctx context.Context) error {
 // foundingLevel returns the level that a new cluster begins at. A founder that has not been
 // heard from is not waited for.
 func (c *Cluster) foundingLevel(founders []topology.Node) feature.Level {
-	level := feature.Newest
+	level := c.newestLevel()
 	for _, n := range founders {
 		if n.Name == c.name {
 			continue

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 )
 
 const (
@@ -40,9 +41,9 @@ type pin struct {
 type catalog struct {
 	files *fileSet
 	// fetching allows one Fetch at a time.
-	fetching sync.Mutex
+	fetching lock.Mutex
 	// work is held for all I/O, and guards the fields of pins.
-	work   sync.Mutex
+	work   lock.Mutex
 	closed bool
 	// mu guards the list alone, so that a capture never waits for the disk.
 	mu   sync.Mutex

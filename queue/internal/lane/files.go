@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"sync"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 )
 
 const (
@@ -46,7 +46,7 @@ type fileSet struct {
 	fs  disk.FS
 	dir string
 
-	mu     sync.Mutex
+	mu     lock.Mutex
 	byID   map[uint64]*file
 	open   map[*file]struct{}
 	nextID uint64

@@ -5,8 +5,8 @@ import (
 	"iter"
 	"slices"
 	"sort"
-	"sync"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/queue/message"
 )
 
@@ -31,7 +31,7 @@ type Lane struct {
 
 	// mu guards extents, which a checkpoint may move. Once the lane is shared,
 	// the owner also takes it to change the other fields of this group.
-	mu      sync.Mutex
+	mu      lock.Mutex
 	extents []extent // The older records, in order.
 	tail    []*block // The newer ones, not yet written.
 	live    liveSet

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
@@ -33,7 +34,7 @@ const (
 type Log struct {
 	file *file
 	// writing orders changes. Readers never wait for the disk behind it.
-	writing sync.Mutex
+	writing lock.Mutex
 
 	mu    sync.Mutex
 	first uint64

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
@@ -34,7 +34,7 @@ type Ballot struct {
 // Votes holds the ballots of a node's groups. It is safe for concurrent use.
 type Votes struct {
 	file    *file
-	mu      sync.Mutex
+	mu      lock.Mutex
 	ballots map[string]Ballot
 }
 

@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
@@ -61,12 +62,12 @@ type Log struct {
 	dir   block.Directory
 	sizes Sizes
 
-	writing  sync.Mutex // Held by whoever appends, cuts or closes.
+	writing  lock.Mutex // Held by whoever appends, cuts or closes.
 	manifest manifest
 	writable bool // Whether the newest segment takes more entries.
 	encoder  encoder
 
-	syncing sync.Mutex // Held across a sync of the newest segment.
+	syncing lock.Mutex // Held across a sync of the newest segment.
 
 	mu          sync.Mutex // Never held across I/O.
 	segments    []*segment // Oldest first. Changed under writing too.

@@ -20,9 +20,9 @@ import (
 	"hash/crc32"
 	"io"
 	"strconv"
-	"sync"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
@@ -55,7 +55,7 @@ func (s Snapshot) stateAt() int64 { return block.Bytes + int64(len(s.Description
 type Store struct {
 	dir block.Directory
 
-	mu      sync.Mutex
+	mu      lock.Mutex
 	current Snapshot
 	issued  uint64
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/peer"
 )
 
@@ -17,7 +17,7 @@ var errNoOffer = errors.New("the leader no longer offers that snapshot")
 
 // openOffer lets one request at a time use an Offer, and none after its end.
 type openOffer struct {
-	mu    sync.Mutex
+	mu    lock.Mutex
 	offer Offer
 }
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/streamwire"
 )
 
@@ -16,7 +16,7 @@ const maxPending = 1 << 20
 // output holds the frames, other than chunks, that wait for the socket.
 type output struct {
 	// turn is held for each write, and taken before conn.mu.
-	turn sync.Mutex
+	turn lock.Mutex
 
 	// The rest is guarded by conn.mu.
 	pending  []byte
