@@ -42,6 +42,7 @@ type Node struct {
 
 // Start returns once the node accepts clients. ctx ends the wait for the other nodes of a cluster.
 func Start(ctx context.Context, s settings.Settings) (*Node, error) {
+	s.Budget.Resize(s.TotalMemory())
 	ballast := disk.WithBallast(s.FS, filepath.Join(s.DataDir, "ballast"))
 	s.FS = ballast
 	c, err := cluster.Start(ctx, &s)

@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
@@ -68,6 +69,9 @@ type Settings struct {
 	Logger *slog.Logger
 	// Meter receives the node's counters. No two running nodes share one.
 	Meter *meter.Node
+	// Budget shares out the node's memory. The node sizes it by TotalMemory as it starts.
+	// No two running nodes share one.
+	Budget *budget.Budget
 	// FS and Clock are the real ones except in tests.
 	FS    disk.FS
 	Clock clock.Clock
@@ -202,6 +206,7 @@ func Default() Settings {
 		DiskFreeLimit: Threshold{Bytes: 256 << 20},
 		Logger:        slog.New(slog.DiscardHandler),
 		Meter:         meter.New(),
+		Budget:        budget.New(0),
 		FS:            disk.OS{},
 		Clock:         clock.System{},
 	}

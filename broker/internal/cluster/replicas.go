@@ -32,12 +32,12 @@ func (c *Cluster) startReplicas() (err error) {
 		}
 	}
 	c.shards = shard.NewManager(shard.Options{
-		Node: uint64(c.self), Name: c.name, Mesh: c.mesh, Members: c.hosts, Log: c.log, Meter: s.Meter,
+		Node: uint64(c.self), Name: c.name, Mesh: c.mesh, Members: c.hosts, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		Level: func() feature.Level { return c.State().FeatureLevel() },
 	})
 	c.replicas, err = replica.Start(replica.Options{
 		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, OnFault: c.noteFault,
-		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter,
+		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	})
 	if err != nil {

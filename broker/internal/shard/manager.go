@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard/internal/registry"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/internal/peer"
@@ -26,9 +27,10 @@ type Options struct {
 	Members func(ID) []string
 	// Level returns the cluster's feature level. It is called for every command, and must take
 	// no lock. Nil means the first level.
-	Level func() feature.Level
-	Log   *slog.Logger
-	Meter *meter.Node
+	Level  func() feature.Level
+	Log    *slog.Logger
+	Meter  *meter.Node
+	Budget *budget.Budget
 }
 
 // Manager owns a node's links.
@@ -44,6 +46,7 @@ type Manager struct {
 func NewManager(o Options) *Manager {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Meter = cmp.Or(o.Meter, meter.New())
+	o.Budget = cmp.Or(o.Budget, budget.New(0))
 	if o.Members == nil {
 		o.Members = func(ID) []string { return nil }
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/internal/registry"
 	"github.com/warrenmq/warren/broker/internal/shard/internal/tick"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/meter"
@@ -39,6 +40,7 @@ type Options struct {
 	TimeOfDay func() clock.Range
 	Log       *slog.Logger
 	Meter     *meter.Node
+	Budget    *budget.Budget
 	// CheckpointBytes is the log between checkpoints, RetainBytes the log kept for an
 	// absent follower, and MemoryBytes the node's budget for messages not yet in
 	// their files. Zero means the default.
@@ -67,6 +69,7 @@ func Start(o Options) (*Set, error) {
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Meter = cmp.Or(o.Meter, meter.New())
+	o.Budget = cmp.Or(o.Budget, budget.New(0))
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
 	s := &Set{options: o, transport: o.Links.Transport(), budget: queue.NewBudget(o.MemoryBytes)}
 	classic, err := openLocal(s)
