@@ -191,13 +191,7 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 		batch := in.Bytes()
 		return m.onQueue(id, func(q *queue) wire.Reply { return q.importBatch(batch) })
 	case wire.OpStream:
-		command := in.Bytes()
-		return m.onQueue(id, func(q *queue) wire.Reply {
-			if q.stream == nil {
-				return wire.Reply{Status: wire.Unsupported}
-			}
-			return q.stream.command(command)
-		})
+		return m.onStream(id, in.Bytes())
 	default:
 		return m.deleteQueue(id)
 	}

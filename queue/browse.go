@@ -139,7 +139,7 @@ func (s *selection) offerWaiting(slot uint16, waiting *seqset.Set, from source, 
 
 // offerStream shows all that a stream retains, one message for each offset.
 func (s *selection) offerStream(from *stream) {
-	reader := from.newGroup("")
+	reader := from.browser()
 	// nextParked returns the first offset from there on that a wanted group has parked.
 	nextParked := func(offset uint64) uint64 {
 		first := from.lane.Next()

@@ -120,6 +120,7 @@ func (c *consumer) enrol() {
 }
 
 func (c *consumer) serve() {
+	c.enterElection()
 	at, _ := slices.BinarySearchFunc(c.dispatcher.consumers, c, bySeniority)
 	c.dispatcher.consumers = slices.Insert(c.dispatcher.consumers, at, c)
 }
@@ -191,6 +192,7 @@ func (c *consumer) leave(depart func()) wire.Reply {
 func (c *consumer) cancel() {
 	if d := c.dispatcher; !c.cancelled {
 		c.cancelled = true
+		c.leaveElection()
 		at, _ := slices.BinarySearchFunc(d.consumers, c, bySeniority)
 		d.consumers = slices.Delete(d.consumers, at, at+1)
 		if c.openPosition != 0 {

@@ -168,6 +168,9 @@ func (d *dispatcher) describe(r *ref, id wire.MessageID, arrived int64, msg *mes
 	r.id, r.arrived, r.ttl, r.size = id, arrived, noTTL, uint32(len(msg.Body))
 	r.acquired, r.failed, r.transient, r.borrowed, r.group = 0, 0, false, false, nil
 	if !d.ownsMessages() {
+		if msg.Format == message.BatchReference {
+			r.size = msg.Batch().AverageSize()
+		}
 		return
 	}
 	if msg.TTL.Set {

@@ -41,6 +41,7 @@ type Machine struct {
 	marked     map[*level]struct{} // Levels whose delivery mark is set.
 	tombstones []wire.ID           // Oldest first.
 	buried     map[wire.ID]struct{}
+	unpacker   unpacker
 
 	// The rest lives for one entry.
 	leading          bool
@@ -86,6 +87,7 @@ func (m *Machine) Quiet() bool { return len(m.marked) == 0 }
 
 // Trim lets go of buffers that only a busy machine needs.
 func (m *Machine) Trim() {
+	m.unpacker = unpacker{}
 	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, message.Message{}, message.Message{}
 	for _, ep := range m.epochs {
 		ep.report = nil
@@ -111,6 +113,7 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	}
 	m.check(in.Err())
 	m.finishReports()
+	m.unpacker.tidy(m.now)
 	return m.result, m.err
 }
 

@@ -25,6 +25,7 @@ type stream struct {
 	spared   seqset.Set // Due for removal, but a group's member holds them.
 
 	groups     []*consumerGroup // By name.
+	elections  elections
 	compaction compaction
 	sequences  map[string]uint64 // The highest publishing id of each reference.
 	offsets    map[string]uint64 // Those that readers stored, by name.
@@ -155,5 +156,10 @@ func (s *stream) code(c *codec.Coder) {
 	if c.Reading() {
 		c.Require(s.floor <= s.lane.Next())
 		s.lane.SetFloor(s.floor)
+		for _, reader := range s.queue.main.members {
+			if !reader.cancelled {
+				reader.enterElection()
+			}
+		}
 	}
 }

@@ -29,6 +29,20 @@ func (s *stream) seek(start wire.Start) (uint64, bool) {
 	return 0, false
 }
 
+// onStream runs a StreamRequest. Nobody reads the stream's counts in the reply, and they cost
+// a step for each group, so only the first level adds them.
+func (m *Machine) onStream(id wire.ID, command []byte) wire.Reply {
+	if q := m.living(id); q != nil && q.stream != nil && !q.deleting && m.safekeeping() {
+		return q.stream.command(command)
+	}
+	return m.onQueue(id, func(q *queue) wire.Reply {
+		if q.stream == nil {
+			return wire.Reply{Status: wire.Unsupported}
+		}
+		return q.stream.command(command)
+	})
+}
+
 func (s *stream) command(command []byte) wire.Reply {
 	var r wire.StreamRequest
 	m, in := s.queue.machine, codec.Decoder(command)

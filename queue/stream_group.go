@@ -6,29 +6,23 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
-	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
 // consumerGroup shares a stream's messages among its members. It is the source of
 // its own dispatcher, which therefore sees one message per offset and removes none.
 type consumerGroup struct {
+	offsetSource
 	name       string
-	stream     *stream
 	dispatcher dispatcher
 	start      uint64     // Where it was last sent, which may be past the stream's end.
 	skipped    uint64     // Messages that retention removed first.
 	parked     seqset.Set // Offsets that no member is offered until an operator says so.
-
-	unpacker message.Unpacker
-	encoded  []byte
 }
 
 func (s *stream) newGroup(name string) *consumerGroup {
-	g := &consumerGroup{name: name, stream: s, dispatcher: s.queue.newDispatcher()}
+	g := &consumerGroup{offsetSource: offsetSource{stream: s}, name: name, dispatcher: s.queue.newDispatcher()}
 	g.dispatcher.levels = []*level{{dispatcher: &g.dispatcher, slot: streamSlot, source: g}}
 	return g
 }
@@ -80,21 +74,6 @@ func (s *stream) seekForGroup(start wire.Start) (uint64, wire.Status) {
 
 // consumerGroup returns the group that the dispatcher serves.
 func (d *dispatcher) consumerGroup() *consumerGroup { return d.levels[0].source.(*consumerGroup) }
-
-// Read implements source. Of a native chunk it returns the one message at offset.
-func (g *consumerGroup) Read(offset uint64) (lane.Record, error) {
-	var msg message.Message
-	record, err := readMessage(g.stream.lane, offset, &msg)
-	if err != nil || msg.Format != message.StreamEntries {
-		return record, err
-	}
-	body, _ := g.unpacker.Message(&msg, record.Seq, offset)
-	g.encoded = (&message.Message{Format: message.StreamEntries, Body: body}).Append(g.encoded[:0], feature.First)
-	return lane.Record{Seq: offset, Span: 1, At: record.At, Data: g.encoded}, nil
-}
-
-// ReleaseRange implements source: consuming from a stream removes nothing.
-func (g *consumerGroup) ReleaseRange(uint64, uint64) {}
 
 func (g *consumerGroup) level() *level { return g.dispatcher.levels[0] }
 

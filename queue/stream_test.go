@@ -87,7 +87,7 @@ func (r *streamRig) describe() wire.StreamInfo {
 // history lists "offset=body" as a reader of the twin replica sees it.
 func (r *streamRig) history() (seen []string) {
 	reader, _ := r.twin.machine.OpenStream(streamID)
-	var unpacker message.Unpacker
+	var cursor message.ChunkCursor
 	for from := uint64(0); ; {
 		chunks, err := reader.Read(from)
 		if must(r.t, err); len(chunks) == 0 {
@@ -102,7 +102,13 @@ func (r *streamRig) history() (seen []string) {
 					if native, _ := m.NativeChunk(); native.CRC != crc32.ChecksumIEEE(m.Body) || native.Records != chunk.Span {
 						r.t.Fatalf("chunk %d has a wrong header: %+v", chunk.Seq, native)
 					}
-					body, _ = unpacker.Message(&m, chunk.Seq, from)
+					if entry, _ := cursor.Find(&m, chunk.Seq, from); entry.Batch() {
+						messages, err := entry.Expand()
+						must(r.t, err)
+						body = messages[from-entry.First]
+					} else {
+						body = entry.Message()
+					}
 				}
 				seen = append(seen, fmt.Sprintf("%d=%s", from, body))
 			}

@@ -46,6 +46,10 @@ func (d *Decoder) Decode(encoded []byte, stream string) *Message {
 	return &d.message
 }
 
+// Release ends the decoder's hold on what it last decoded, which may be a small part of a large
+// batch. The slices that were copied out of the result stay valid until the next Decode.
+func (d *Decoder) Release() { d.message, d.basicType = Message{}, nil }
+
 func (d *Decoder) convert(encoded []byte) error {
 	if len(encoded) == 0 {
 		return errors.New("it is empty, or its batch cannot be unpacked")

@@ -27,6 +27,20 @@ const (
 // MaxExpanded is the most that a batch is expanded to.
 const MaxExpanded = 32 << 20
 
+// Footprint returns the most memory that the result of Expand takes, for a batch that claims
+// so many records and bytes.
+func Footprint(records int, size int64) int64 {
+	const sliceHeader = 24
+	if size > MaxExpanded {
+		return 0
+	}
+	return size + 1 + sliceHeader*int64(records)
+}
+
+// NeedsLargeWindow reports whether the codec's decoder may take megabytes of its own, however
+// small the batch: up to MaxExpanded for zstd, and 16 MiB for LZ4.
+func (c Codec) NeedsLargeWindow() bool { return c == LZ4 || c == Zstd }
+
 // Expand returns the messages of a batch, in memory of their own. With an error
 // it returns those before the fault.
 func (e Entry) Expand() (messages [][]byte, err error) {
@@ -34,6 +48,7 @@ func (e Entry) Expand() (messages [][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
+	messages = make([][]byte, 0, min(e.Records(), len(rest)/messageHeader))
 	for range e.Records() {
 		var inner Entry
 		var ok bool
@@ -49,11 +64,10 @@ func (e Entry) decompress() ([]byte, error) {
 	if e.Size() > MaxExpanded {
 		return nil, fmt.Errorf("the batch expands to %d bytes, above the limit of %d", e.Size(), MaxExpanded)
 	}
-	// Memory grows with what comes out, never with what the header claims.
 	var expanded []byte
 	r, err := decompressor(e.Codec(), bytes.NewReader(e[batchHeader:]))
 	if err == nil {
-		expanded, err = io.ReadAll(io.LimitReader(r, e.Size()+1))
+		expanded, err = readUpTo(r, int(e.Size())+1)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the batch cannot be decompressed: %w", err)
@@ -62,6 +76,30 @@ func (e Entry) decompress() ([]byte, error) {
 		return nil, fmt.Errorf("the batch expands past the %d bytes that it claims", e.Size())
 	}
 	return expanded, nil
+}
+
+// readUpTo takes memory in proportion to what comes out, never to a limit that a header only
+// claims. Its buffer grows eightfold and ends on the limit, so it leaves little garbage.
+func readUpTo(r io.Reader, limit int) ([]byte, error) {
+	const firstBuffer, step = 256 << 10, 3
+	shift := 0
+	for limit>>shift > firstBuffer {
+		shift += step
+	}
+	b := make([]byte, 0, limit>>shift)
+	for len(b) < limit {
+		if len(b) == cap(b) {
+			shift -= step
+			b = append(make([]byte, 0, limit>>shift), b...)
+		}
+		n, err := r.Read(b[len(b):cap(b)])
+		if b = b[:len(b)+n]; err == io.EOF {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
 }
 
 // decompressor returns a reader that starts no goroutine, so it needs no closing.

@@ -196,41 +196,36 @@ func (e *entryCursor) next(c *NativeChunk) bool {
 func (e *entryCursor) entry(c *NativeChunk) []byte  { return c.body[e.start:e.end] }
 func (e *entryCursor) filter(c *NativeChunk) []byte { return c.filters[e.filterStart:e.filterEnd] }
 
-// Unpacker takes single messages out of the native chunks of one stream. Going
-// forward it decompresses each sub-entry batch once. The zero value is ready.
-type Unpacker struct {
-	chunk    uint64
-	cursor   entryCursor
-	expanded bool
-	batch    [][]byte
+// ChunkEntry is one entry of a native chunk.
+type ChunkEntry struct {
+	streamentry.Entry
+	// First is the offset of its first message.
+	First  uint64
+	Filter []byte
 }
 
-// Message returns the AMQP 1.0 message at offset and its filter value, given the chunk
-// and its first offset. The message is nil if its batch cannot be unpacked.
-func (u *Unpacker) Message(chunk *Message, first, offset uint64) (message, filter []byte) {
+// ChunkCursor finds entries in the native chunks of one stream. Going forward it passes each
+// entry once. The zero value is ready.
+type ChunkCursor struct {
+	chunk uint64
+	at    entryCursor
+}
+
+// Find returns the entry that holds offset, given the chunk and its first offset. Only a
+// malformed chunk has none.
+func (u *ChunkCursor) Find(chunk *Message, first, offset uint64) (ChunkEntry, bool) {
 	c, err := chunk.NativeChunk()
 	if err != nil {
-		return nil, nil
+		return ChunkEntry{}, false
 	}
 	index := uint32(offset - first)
-	if u.chunk != first || index < u.cursor.first {
-		*u = Unpacker{chunk: first}
+	if u.chunk != first || index < u.at.first {
+		*u = ChunkCursor{chunk: first}
 	}
-	for index >= u.cursor.first+u.cursor.records {
-		if u.expanded, u.batch = false, nil; !u.cursor.next(&c) {
-			return nil, nil
+	for index >= u.at.first+u.at.records {
+		if !u.at.next(&c) {
+			return ChunkEntry{}, false
 		}
 	}
-	entry, filter := streamentry.Entry(u.cursor.entry(&c)), u.cursor.filter(&c)
-	if !entry.Batch() {
-		return entry.Message(), filter
-	}
-	if !u.expanded {
-		u.expanded = true
-		u.batch, _ = entry.Expand() // A bad batch must not stop its readers.
-	}
-	if index -= u.cursor.first; int(index) < len(u.batch) {
-		message = u.batch[index]
-	}
-	return message, filter
+	return ChunkEntry{u.at.entry(&c), first + uint64(u.at.first), u.at.filter(&c)}, true
 }

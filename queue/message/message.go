@@ -18,6 +18,9 @@ const (
 	// StreamEntries is a chunk of the stream protocol's entries, which only a stream takes.
 	// See ChunkBuilder.
 	StreamEntries
+	// BatchReference stands for one message of a stream's sub-entry batch, which the machine
+	// hands out unexpanded. It is never stored. See Batch.
+	BatchReference
 )
 
 // MaxDelay is ten years in milliseconds. A longer delay is cut to it, so that no time overflows.

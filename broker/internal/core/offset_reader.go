@@ -24,8 +24,10 @@ type offsetReader struct {
 	credit int64 // Guarded by the subscriber's lock.
 
 	// These belong to the goroutine.
-	event    wire.Event
-	unpacker message.Unpacker
+	event  wire.Event
+	cursor message.ChunkCursor
+	first  uint64
+	batch  [][]byte
 }
 
 // readByOffset asks the shard where to start. The node's own replica could be behind,
@@ -100,9 +102,21 @@ func (r *offsetReader) deliverChunk(ctx context.Context, chunk *message.Record, 
 	}
 	native := *m
 	for offset := max(chunk.Seq, from); offset < chunk.End(); offset++ {
-		encoded, value := r.unpacker.Message(&native, chunk.Seq, offset)
-		if !options.Filter.Picks(value) {
+		entry, found := r.cursor.Find(&native, chunk.Seq, offset)
+		if !options.Filter.Picks(entry.Filter) {
 			continue
+		}
+		var encoded []byte
+		if found && entry.Batch() {
+			if r.batch == nil || r.first != entry.First {
+				r.first = entry.First
+				r.batch, _ = entry.Expand() // A bad batch must not stop its readers.
+			}
+			if index := int(offset - entry.First); index < len(r.batch) {
+				encoded = r.batch[index]
+			}
+		} else if found {
+			encoded = entry.Message()
 		}
 		*m = message.Message{Format: message.StreamEntries, Body: encoded}
 		options.Convert(m)

@@ -88,6 +88,7 @@ func fromAMQP10(stream string) func(*message.Message) {
 	return func(m *message.Message) {
 		decoded := decoder.Decode(m.Body, stream)
 		*m = message.Message{Exchange: decoded.Exchange, RoutingKey: decoded.Key, Properties: decoded.Properties, Body: decoded.Body}
+		decoder.Release()
 	}
 }
 
