@@ -37,6 +37,8 @@ type FS interface {
 	Lock(dir string) (io.Closer, error)
 	// FreeSpace returns how many more bytes the volume of dir will take.
 	FreeSpace(dir string) (uint64, error)
+	// Identify returns what tells a file that is never written from any copy of it.
+	Identify(path string) (FileID, error)
 	// Guard runs work that reaches the disk by itself, such as a bbolt
 	// transaction, so that a test disk can refuse, fail or stall it.
 	Guard(work func() error) error
@@ -68,6 +70,14 @@ type Entry struct {
 	Name  string
 	Size  int64
 	IsDir bool
+}
+
+// FileID stays the same across a reboot, a remount and a move within the volume. It has no device
+// number, which those change. An inode number alone will not do: a copy often gets that of the
+// deleted original.
+type FileID struct {
+	Number uint64 `json:"number"`
+	Born   int64  `json:"born"` // In Unix nanoseconds.
 }
 
 // LockName is the file that FS.Lock keeps in the directory.

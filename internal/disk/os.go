@@ -94,6 +94,12 @@ func (OS) FreeSpace(dir string) (uint64, error) {
 	return free, pathError("statfs", dir, err)
 }
 
+// Identify implements FS.
+func (OS) Identify(path string) (FileID, error) {
+	id, err := identify(path)
+	return id, pathError("stat", path, err)
+}
+
 // Guard implements FS.
 func (OS) Guard(work func() error) error { return work() }
 

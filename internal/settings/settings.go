@@ -116,6 +116,8 @@ type Cluster struct {
 	Peers []Peer
 	// Secret authenticates peers and keys their encryption. It is never logged.
 	Secret string
+	// Restored says that the data directory may be an old copy, though its files do not show it.
+	Restored bool
 
 	// Listener replaces Listen, and Dial replaces TCP, in tests that cut links.
 	Listener net.Listener

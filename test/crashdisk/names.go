@@ -142,6 +142,15 @@ func (d *Disk) FreeSpace(dir string) (free uint64, err error) {
 	return free, err
 }
 
+// Identify implements disk.FS. Inject sees it as OpList.
+func (d *Disk) Identify(path string) (id disk.FileID, err error) {
+	err = d.call(OpList, path, func() (err error) {
+		id, err = d.os.Identify(path)
+		return err
+	})
+	return id, err
+}
+
 type closer func() error
 
 func (c closer) Close() error { return c() }
