@@ -129,7 +129,7 @@ func writeHello(w io.Writer, h hello) error {
 
 func (m *Mesh) checkCluster(theirs string) error {
 	if ours := *m.cluster.Load(); ours != "" && theirs != "" && ours != theirs {
-		return fmt.Errorf("it belongs to another cluster (%q, and this is %q)", theirs, ours)
+		return otherCluster(ours, theirs)
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ const (
 	ItemQuiesce
 	// From feature.Safekeeping on.
 	ItemNewLeader
+	ItemLostTail
 )
 
 // Epoch is a stretch of a node's link to a shard, within which batches and events are
@@ -95,6 +96,12 @@ func AppendQuiesce(dst []byte) []byte {
 // could use a queue while the shard had no leader. It needs feature.Safekeeping.
 func AppendNewLeader(dst []byte) []byte {
 	return appendItem(dst, ItemNewLeader, Epoch{}, 0, 0, nil)
+}
+
+// LostTailEntry returns the entry that ends a replica's log when it is to go on without the other
+// members. It flags every message as redelivered, and lets no time pass. It needs feature.Safekeeping.
+func LostTailEntry() []byte {
+	return appendItem(StartEntry(nil, Time{}), ItemLostTail, Epoch{}, 0, 0, nil)
 }
 
 // Outgoing is an encoded Report and the node that it is for.

@@ -61,8 +61,7 @@ type Set struct {
 	stopTicking   func()
 }
 
-// Start recovers the node's classic queues and begins to serve links.
-func Start(o Options) (*Set, error) {
+func newSet(o Options) *Set {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.System{})
 	if o.TimeOfDay == nil {
 		o.TimeOfDay = func() clock.Range { return clock.At(o.Clock.Now().Round(0)) }
@@ -71,7 +70,12 @@ func Start(o Options) (*Set, error) {
 	o.Meter = cmp.Or(o.Meter, meter.New())
 	o.Budget = cmp.Or(o.Budget, budget.New(0))
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
-	s := &Set{options: o, transport: o.Links.Transport(), budget: queue.NewBudget(o.MemoryBytes)}
+	return &Set{options: o, transport: o.Links.Transport(), budget: queue.NewBudget(o.MemoryBytes)}
+}
+
+// Start recovers the node's classic queues and begins to serve links.
+func Start(o Options) (*Set, error) {
+	s := newSet(o)
 	classic, err := openLocal(s)
 	if err != nil {
 		return nil, err
