@@ -33,7 +33,9 @@ const (
 
 var errChecksum = errors.New("checksum mismatch")
 
-func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 // bounds says which records a block or an extent can hold.
 type bounds struct {
@@ -57,6 +59,7 @@ type position struct {
 type block struct {
 	bounds
 	buf     []byte
+	offset  int64  // In the file that it was read from.
 	live    uint64 // Unreleased sequences, while the block is in a tail.
 	records int
 	lastAt  int64
@@ -201,19 +204,23 @@ func (b *block) verify() error {
 		return errChecksum
 	}
 	b.bounds = h.bounds
-	b.cursor = b.start()
+	if !b.markFrom(b.start()) {
+		return codec.ErrMalformed
+	}
+	return nil
+}
+
+// markFrom reports whether the records from p on fill the block and its bounds.
+func (b *block) markFrom(p position) bool {
+	b.cursor = p
 	var r Record
-	p := b.start()
 	for before := p; p.next(b.buf, &r); before = p {
 		if b.records%markEvery == 0 {
 			b.marks = append(b.marks, before)
 		}
 		b.records++
 	}
-	if b.records == 0 || p.offset != len(b.buf) || p.seq != b.end {
-		return codec.ErrMalformed
-	}
-	return nil
+	return b.records > 0 && p.offset == len(b.buf) && p.seq == b.end
 }
 
 // Blocks are pooled in powers of two. A larger one holds a single record.

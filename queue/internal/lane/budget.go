@@ -9,11 +9,11 @@ import (
 const defaultBudget = 16 << 20
 
 // Budget is the memory that the stores of one node share: so much for tails,
-// and half as much again for blocks read back from disk.
+// half as much for blocks read back from disk, and half as much for outlines.
 type Budget struct {
-	tails, cache allowance
-	stores       atomic.Int64
-	pools        [sizeClasses]sync.Pool
+	tails, cache, outlines allowance
+	stores                 atomic.Int64
+	pools                  [sizeClasses]sync.Pool
 }
 
 type allowance struct {
@@ -27,7 +27,7 @@ func NewBudget(bytes int64) *Budget {
 		bytes = defaultBudget
 	}
 	b := &Budget{}
-	b.tails.limit, b.cache.limit = bytes, bytes/2
+	b.tails.limit, b.cache.limit, b.outlines.limit = bytes, bytes/2, bytes/2
 	return b
 }
 

@@ -28,8 +28,10 @@ func DecodeRecords(t *testing.T, data []byte) {
 	}
 }
 
-// MemoryBytes returns what the store's tails and cache take up.
-func (s *Store) MemoryBytes() int64 { return s.tails.used.Load() + s.cache.used.Load() }
+// MemoryBytes returns what the store's tails, cache and outlines take up.
+func (s *Store) MemoryBytes() int64 {
+	return s.tails.used.Load() + s.cache.used.Load() + s.outlines.used.Load()
+}
 
 // DiskBytes returns the size of the store's data files.
 func (s *Store) DiskBytes() (bytes int64) {

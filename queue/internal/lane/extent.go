@@ -3,6 +3,7 @@ package lane
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sort"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -189,6 +190,13 @@ func (l *loader) locate(id ID, e extent, seq uint64, notBefore int64) (ref block
 	return ref, false, nil
 }
 
+// forgetRemoved lets go of the headers of files that are gone.
+func (l *loader) forgetRemoved() {
+	l.files.mu.Lock()
+	defer l.files.mu.Unlock()
+	maps.DeleteFunc(l.indexes, func(key place, _ []blockRef) bool { return l.files.byID[key.file] == nil })
+}
+
 // load returns the block of e that holds seq. The caller holds e's file, and
 // gives the block back to the budget.
 func (l *loader) load(id ID, e extent, seq uint64) (*block, error) {
@@ -199,7 +207,7 @@ func (l *loader) load(id ID, e extent, seq uint64) (*block, error) {
 		return nil, disk.Corrupt(e.file.path, "message %d of queue %d is not in it", seq, id.Queue)
 	}
 	b := l.budget.get(int(ref.size))
-	b.buf = b.buf[:ref.size]
+	b.buf, b.offset = b.buf[:ref.size], ref.offset
 	if err := l.files.readAt(e.file, b.buf, ref.offset); err != nil {
 		return nil, err
 	}

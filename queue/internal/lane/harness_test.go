@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
@@ -16,12 +18,40 @@ import (
 // replica is a store on a disk that can crash, and its last durable snapshot.
 type replica struct {
 	*lane.Store
-	t        testing.TB
-	disk     *crashdisk.Disk
-	dir      string
-	budget   int64
-	index    uint64
-	snapshot []byte
+	t         testing.TB
+	disk      *crashdisk.Disk
+	dir       string
+	budget    int64
+	index     uint64
+	snapshot  []byte
+	bytesRead atomic.Int64 // From files of messages.
+}
+
+type countingFS struct {
+	disk.FS
+	read *atomic.Int64
+}
+
+func (c countingFS) Open(path string) (disk.File, error) { return c.count(path, c.FS.Open) }
+
+func (c countingFS) Create(path string) (disk.File, error) { return c.count(path, c.FS.Create) }
+
+func (c countingFS) count(path string, open func(string) (disk.File, error)) (disk.File, error) {
+	f, err := open(path)
+	if err != nil || filepath.Ext(path) != ".lane" {
+		return f, err
+	}
+	return countingFile{f, c.read}, nil
+}
+
+type countingFile struct {
+	disk.File
+	read *atomic.Int64
+}
+
+func (f countingFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.read.Add(int64(len(p)))
+	return f.File.ReadAt(p, offset)
 }
 
 func newReplica(t testing.TB, budget int64) *replica {
@@ -40,7 +70,7 @@ func must(t testing.TB, err error) {
 
 func (r *replica) open() {
 	r.t.Helper()
-	store, err := lane.Open(r.disk, r.dir, lane.NewBudget(r.budget))
+	store, err := lane.Open(countingFS{r.disk, &r.bytesRead}, r.dir, lane.NewBudget(r.budget))
 	must(r.t, err)
 	r.Store = store
 }

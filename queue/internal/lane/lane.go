@@ -3,6 +3,7 @@ package lane
 import (
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"sort"
 
@@ -42,10 +43,11 @@ type Lane struct {
 	shared    bool
 	listed    listing
 	tailBytes int
-	lastBlock int      // How full the tail's last block was when it went.
-	current   *block   // In tail or cached: where the last Read was.
-	cached    []*block // Most recently used first.
-	own       *file    // Where its long spills go.
+	lastBlock int        // How full the tail's last block was when it went.
+	current   *block     // In tail or cached: where the last Read was.
+	cached    []*block   // Most recently used first.
+	outlines  []*outline // In order.
+	own       *file      // Where its long spills go.
 }
 
 // listing says which of the store's lists a lane is on.
@@ -55,6 +57,7 @@ const (
 	hasTail listing = 1 << iota
 	hasCache
 	hasGrown
+	hasOutlines
 )
 
 func (l *Lane) enlist(list *[]*Lane, flag listing) {
@@ -62,6 +65,16 @@ func (l *Lane) enlist(list *[]*Lane, flag listing) {
 		l.listed |= flag
 		*list = append(*list, l)
 	}
+}
+
+func unlist(list []*Lane, flag listing, unwanted func(*Lane) bool) []*Lane {
+	return slices.DeleteFunc(list, func(l *Lane) bool {
+		if !unwanted(l) {
+			return false
+		}
+		l.listed &^= flag
+		return true
+	})
 }
 
 // Next returns the sequence that the next record will get.
@@ -168,7 +181,7 @@ func (l *Lane) blockOf(seq uint64) (*block, error) {
 	s.files.hold(e.file)
 	l.mu.Unlock()
 	defer s.files.drop(e.file)
-	b, err := s.loader.load(l.id, e, seq)
+	b, err := l.load(e, seq)
 	if err != nil {
 		return nil, err
 	}
@@ -233,13 +246,23 @@ func (l *Lane) reclaim(r run) {
 		}
 		return spent
 	})
+	if len(l.outlines) > 0 {
+		l.forgetOutlines(r, func(o *outline) bool { return l.live.firstFrom(o.first) >= o.end })
+	}
 }
 
 // deleteWithin is slices.DeleteFunc on s[from:to]. It lets go of an emptied
-// slice of any size, to keep idle lanes small.
+// slice of any size, to keep idle lanes small. It closes the gap from the nearer
+// end, so that draining a long slice from its front takes linear time.
 func deleteWithin[T any](s []T, from, to int, unwanted func(T) bool) []T {
-	kept := slices.DeleteFunc(s[from:to], unwanted)
-	if s = slices.Delete(s, from+len(kept), to); len(s) == 0 && cap(s) > 8 {
+	const short = 8
+	end := from + len(slices.DeleteFunc(s[from:to], unwanted))
+	if gap := to - end; gap > 0 && end+short < len(s)-to {
+		copy(s[gap:], s[:end])
+		clear(s[:gap])
+		return s[gap:]
+	}
+	if s = slices.Delete(s, end, to); len(s) == 0 && cap(s) > short {
 		return nil
 	}
 	return s
@@ -285,6 +308,7 @@ func (l *Lane) become(live liveSet, extents []extent, dropped bool) {
 		l.freeTail(b)
 	}
 	l.keepCached(0)
+	l.forgetOutlines(run{0, math.MaxUint64}, func(*outline) bool { return true })
 	l.live, l.extents, l.dropped, l.tail, l.own = live, extents, dropped, nil, nil
 	l.floor = min(l.floor, live.next)
 	l.wakeReaders()

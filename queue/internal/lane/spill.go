@@ -48,12 +48,7 @@ func (s *Store) spillLargest() error {
 }
 
 func (s *Store) pruneTails() {
-	s.withTail = slices.DeleteFunc(s.withTail, func(l *Lane) bool {
-		if len(l.tail) == 0 {
-			l.listed &^= hasTail
-		}
-		return len(l.tail) == 0
-	})
+	s.withTail = unlist(s.withTail, hasTail, func(l *Lane) bool { return len(l.tail) == 0 })
 }
 
 // spill moves the lanes' tails to disk. All releases must have been reclaimed.

@@ -36,10 +36,13 @@ type Store struct {
 
 	lanes        map[ID]*Lane
 	tails, cache account
+	outlines     account
+	pieceBytes   int    // How finely outlines cut blocks.
 	epoch        uint64 // Counts calls of Maintain.
 	released     []release
 	withTail     []*Lane
 	withCache    []*Lane
+	withOutlines []*Lane
 	grown        []*Lane // Shared lanes appended to since the last Maintain.
 	loader       loader
 	spiller      spiller
@@ -65,8 +68,9 @@ func Open(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
 	files := &fileSet{fs: fsys, dir: dir, byID: map[uint64]*file{}, open: map[*file]struct{}{}}
 	s := &Store{
 		budget: budget, files: files, catalog: openCatalog(files, entries), lanes: map[ID]*Lane{}, epoch: 1,
-		tails:   account{of: &budget.tails, stores: &budget.stores},
-		cache:   account{of: &budget.cache, stores: &budget.stores},
+		tails:    account{of: &budget.tails, stores: &budget.stores},
+		cache:    account{of: &budget.cache, stores: &budget.stores},
+		outlines: account{of: &budget.outlines, stores: &budget.stores}, pieceBytes: finestPiece,
 		spiller: spiller{out: appender{files: files}},
 	}
 	s.loader = s.newLoader(indexedExtents)
@@ -169,7 +173,9 @@ func (s *Store) dropCache() {
 		l.keepCached(0)
 		l.listed &^= hasCache
 	}
-	s.withCache, s.loader.indexes = nil, nil
+	s.withCache = nil
+	s.pruneOutlined()
+	s.loader.forgetRemoved()
 }
 
 // Close gives back the store's memory and handles. It writes nothing: what came
