@@ -3,27 +3,25 @@ package queue
 import (
 	"crypto/sha256"
 
-	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/keyset"
 	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
-// maxDeduplicationKeys bounds the keys that a queue remembers, at about 60 bytes each.
-const maxDeduplicationKeys = 1_000_000
+// Past these many deduplication keys, a message with a new one is refused.
+const (
+	maxKeysPerQueue = 100_000_000
+	maxKeysPerShard = 250_000_000
+)
 
 // seenKey is a digest, so that a key's cost does not depend on its length. A weaker
 // hash would let one publisher's message suppress another's.
-type seenKey [16]byte
+type seenKey = keyset.Key
 
 var noKey seenKey
 
-type seenKeys struct {
-	keys  map[seenKey]struct{}
-	order []sighting // Oldest first.
-}
-
-type sighting struct {
-	key seenKey
-	at  int64
+func newKeyIndex(store *Store) *keyset.Index {
+	return keyset.NewIndex(store, keyset.NewCache(80<<20), keyset.Limits{Set: maxKeysPerQueue, Index: maxKeysPerShard})
 }
 
 // keyOf returns noKey for a message that has none, and for one that the broker itself
@@ -41,69 +39,84 @@ func (q *queue) keyOf(msg *message.Message) seenKey {
 }
 
 func (q *queue) hasSeen(key seenKey) bool {
-	if q.forgetKeys(); q.seen == nil {
+	m := q.machine
+	if q.forgetKeys(); key == noKey {
 		return false
 	}
-	_, seen := q.seen.keys[key]
-	return seen
-}
-
-func (q *queue) remember(key seenKey) {
-	if q.seen == nil {
-		q.seen = &seenKeys{keys: map[seenKey]struct{}{}}
-		q.wakeBy(q.machine.now + q.config.DeduplicationWindow)
+	if at, listed := q.seen.find(key); listed && (!m.safekeeping() || q.keys.Covers(at, m.now)) {
+		return true
 	}
-	s := q.seen
-	if len(s.order) == maxDeduplicationKeys {
-		s.forgetOldest()
-		q.counters.DeduplicationForgotten++
-		q.machine.notify(q, DeduplicationFull, 0)
+	if q.keys == nil {
+		return false
 	}
-	s.keys[key] = struct{}{}
-	s.order = append(s.order, sighting{key, q.machine.now})
+	found, err := q.keys.Has(key, m.now)
+	return m.check(err) && found
 }
 
-func (s *seenKeys) forgetOldest() {
-	delete(s.keys, s.order[0].key)
-	s.order = s.order[1:]
+// remember reports whether there was room for the key. If not, its message must be refused.
+func (q *queue) remember(key seenKey) bool {
+	m := q.machine
+	if !m.safekeeping() {
+		q.listKey(key)
+		return true
+	}
+	if m.keys.Full() || q.keys != nil && q.keys.Full() {
+		q.counters.Refused++
+		m.notify(q, DeduplicationRefused, 0)
+		return false
+	}
+	m.check(q.openKeys(q.config.DeduplicationWindow).Add(key, m.now, m.now))
+	q.wakeBy(m.now + q.config.DeduplicationWindow)
+	return true
 }
 
-// forgetKeys drops the keys whose window has ended. Every publish does so first, so
+func (q *queue) openKeys(window int64) *keyset.Set {
+	if q.keys == nil {
+		q.keys = q.machine.keys.Open(window, q.machine.now)
+	}
+	return q.keys
+}
+
+// forgetKeys lets go of the keys whose window has ended. Every publish does so first, so
 // the timer is only for a queue that has gone quiet.
 func (q *queue) forgetKeys() {
-	s := q.seen
-	if s == nil {
+	if q.seen != nil && q.machine.safekeeping() {
+		q.carryKeysOver()
+	} else if q.seen != nil {
+		q.trimKeyList()
+	}
+	if q.keys == nil {
 		return
 	}
-	window, now := q.config.DeduplicationWindow, q.machine.now
-	newest := s.order[len(s.order)-1].at
-	if newest+window <= now {
-		q.seen = nil
-		return
+	if next, more := q.keys.Expire(q.machine.now); more {
+		q.wakeBy(next)
+	} else if q.seen == nil {
+		q.dropKeys()
 	}
-	for s.order[0].at+window <= now {
-		s.forgetOldest()
-	}
-	q.wakeBy(newest + window)
 }
 
-func (s *seenKeys) code(c *codec.Coder) {
-	var previous int64
-	codec.List(c, &s.order, func(item *sighting) {
-		difference := item.at - previous
-		codec.Ints(c, &difference)
-		item.at = previous + difference
-		previous = item.at
-		if c.Reading() {
-			copy(item.key[:], c.In.Take(uint64(len(item.key))))
-		} else {
-			c.Out = append(c.Out, item.key[:]...)
-		}
-	})
-	if c.Require(len(s.order) > 0); c.Reading() {
-		s.keys = make(map[seenKey]struct{}, len(s.order))
-		for _, item := range s.order {
-			s.keys[item.key] = struct{}{}
-		}
+func (q *queue) reconfigureKeys(old *wire.Config) {
+	switch window := q.config.DeduplicationWindow; {
+	case window == 0 || old.DeduplicationHeader != q.config.DeduplicationHeader:
+		q.dropKeys()
+	case q.keys != nil || q.seen != nil && q.machine.safekeeping():
+		q.openKeys(old.DeduplicationWindow).SetWindow(window, q.machine.now)
 	}
+}
+
+func (q *queue) dropKeys() {
+	if q.keys != nil {
+		q.keys.Close()
+	}
+	q.seen, q.keys = nil, nil
+}
+
+func (q *queue) keyCount() (count int64) {
+	if q.seen != nil {
+		count = int64(len(q.seen.order))
+	}
+	if q.keys != nil {
+		count += q.keys.Len()
+	}
+	return count
 }

@@ -13,6 +13,7 @@ func (m *Machine) raiseLevel(in *codec.Reader) {
 	if in.Err() == nil && level > m.featureLevel {
 		m.featureLevel = level
 		m.result.NeedsSync = true
+		m.startCarryingKeysOver()
 	}
 }
 

@@ -40,6 +40,8 @@ type Info struct {
 	// Parked messages wait for an operator. Those of a stream are its groups'.
 	Parked    int64
 	Consumers int
+	// DeduplicationKeys may count a key for up to an eighth of its window too long.
+	DeduplicationKeys int64
 	Counters
 }
 
@@ -71,6 +73,7 @@ func (q *queue) info() Info {
 		Unacked: d.held.count, UnackedBytes: d.held.bytes,
 		Delayed: d.delayed.count, DelayedBytes: d.delayed.bytes,
 		Outbox: q.forwarding().count, Parked: q.parking.total().count, Consumers: len(d.consumers),
+		DeduplicationKeys: q.keyCount(),
 	}
 	if q.schedule != nil {
 		info.Delayed += q.schedule.waiting.count

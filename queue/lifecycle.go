@@ -80,7 +80,8 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 	if q.stream != nil {
 		q.dropLane(streamSlot)
 	}
-	q.main, q.schedule, q.parking, q.seen, q.stream = q.newDispatcher(), nil, nil, nil, nil
+	q.dropKeys()
+	q.main, q.schedule, q.parking, q.stream = q.newDispatcher(), nil, nil, nil
 	if q.deleting, q.deleted = true, true; m.safekeeping() {
 		q.lastUsed = m.now
 	}

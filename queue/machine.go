@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/queue/internal/keyset"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -41,6 +42,7 @@ type Machine struct {
 	marked     map[*level]struct{} // Levels whose delivery mark is set.
 	tombstones []wire.ID           // Oldest first.
 	buried     map[wire.ID]struct{}
+	keys       *keyset.Index // The deduplication keys of all queues.
 	unpacker   unpacker
 
 	// The rest lives for one entry.
@@ -66,6 +68,7 @@ func NewMachine(store *Store, formats Formats) *Machine {
 		epochs:       map[uint64]*epoch{},
 		marked:       map[*level]struct{}{},
 		buried:       map[wire.ID]struct{}{},
+		keys:         newKeyIndex(store),
 	}
 }
 
@@ -75,6 +78,9 @@ func (m *Machine) SetLeading(leading bool) { m.leading = leading }
 // NextWake returns when an entry is next needed, in Unix milliseconds. A time in the
 // past means at once.
 func (m *Machine) NextWake() (int64, bool) {
+	if step, merging := m.keys.NextStep(); merging && (len(m.timers) == 0 || step < m.timers[0].wake) {
+		return step, true
+	}
 	if len(m.timers) == 0 {
 		return 0, false
 	}
@@ -177,6 +183,7 @@ func (m *Machine) bury(id wire.ID) {
 }
 
 func (m *Machine) runTimers() {
+	m.check(m.keys.Tend(m.now))
 	for len(m.timers) > 0 && m.timers[0].wake <= m.now && m.effort > 0 && m.err == nil {
 		m.timers[0].tick()
 		m.effort--

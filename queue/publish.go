@@ -31,8 +31,8 @@ func (q *queue) publish(data []byte, msg *message.Message) bool {
 		}
 		return false
 	}
-	if key != noKey {
-		q.remember(key)
+	if key != noKey && !q.remember(key) {
+		return false
 	}
 	q.counters.Published++
 	before, at := q.length(), q.deliveryTime(msg)

@@ -3,6 +3,7 @@ package queue
 import (
 	"iter"
 
+	"github.com/warrenmq/warren/queue/internal/keyset"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -29,8 +30,9 @@ type queue struct {
 	outbox    *dispatcher // Dead letters and due delayed messages, until their targets have them.
 	waitlists *waitlists  // Those of them whose target cannot take them yet.
 	parking   *parking
-	schedule  *schedule // Messages that wait for their time.
-	seen      *seenKeys // For deduplication.
+	schedule  *schedule   // Messages that wait for their time.
+	seen      *seenKeys   // Deduplication keys from the first feature level.
+	keys      *keyset.Set // All later ones.
 	stream    *stream
 
 	recallUntil       int64 // When the recall that is under way ends by itself, or 0.
@@ -78,9 +80,7 @@ func (m *Machine) configure(id wire.ID, version uint64, config *wire.Config) {
 	if old.Expires != config.Expires {
 		q.lastUsed = m.now // A new policy must not find the queue long expired.
 	}
-	if config.DeduplicationWindow == 0 || old.DeduplicationHeader != config.DeduplicationHeader {
-		q.seen = nil
-	}
+	q.reconfigureKeys(&old)
 	q.main.reconfigure(&old)
 	q.tick()
 }

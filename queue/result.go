@@ -36,6 +36,8 @@ const (
 	// GroupOvertaken says that retention removed messages which a consumer group had yet
 	// to get. Count says how many times.
 	GroupOvertaken
+	// DeduplicationRefused says that Count messages were refused for want of room for their keys.
+	DeduplicationRefused
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

@@ -13,9 +13,9 @@ import (
 // A snapshot is the machine without its messages, which its Store holds. Machines in
 // the same state write the same bytes. The code methods below are the format:
 //
-//	version | time | counter | tombstones | epochs | queues | turns of the pools
+//	version | time | counter | tombstones | [index of keys] | epochs | queues | turns of the pools
 //	queue:  id | Config | Counters | flags | main dispatcher | [outbox] | [schedule] | [keys] | [stream]
-//	        and from feature.Safekeeping on: more Config | recall | [parking] | [waitlists]
+//	        and from feature.Safekeeping on: more Config | recall | [set of keys] | [parking] | [waitlists]
 //	dispatcher:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
 //
 // The version is the machine's feature level, so every member can read what any writes.
@@ -55,6 +55,9 @@ func (m *Machine) code(c *codec.Coder) {
 		codec.Uints(c, id)
 		m.buried[*id] = struct{}{}
 	})
+	if m.safekeeping() {
+		m.keys.Code(c)
+	}
 	epochs := sortedValues(m.epochs)
 	codec.List(c, &epochs, func(ep **epoch) {
 		if c.Reading() {
@@ -128,6 +131,7 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	q.config.CodeSafekeeping(c)
 	codec.Ints(c, &q.recallUntil)
 	c.Bools(&q.recallOnlyForSeal)
+	q.machine.keys.CodeSet(c, &q.keys)
 	if c.Present(q.parking != nil) {
 		if c.Reading() {
 			q.parking = &parking{dispatcher: q.newDispatcher()}

@@ -228,7 +228,7 @@ type DeliveryMetrics struct {
 type QueueMetrics struct {
 	Ref
 	Ready, Unacked, Delayed, DeadLetters int64
-	Parked                               int64
+	Parked, DeduplicationKeys            int64
 	ReadyBytes, UnackedBytes, Consumers  int64
 	OldestAge                            time.Duration
 	// DrainSeconds is infinite for a queue that is not shrinking.

@@ -88,6 +88,8 @@ type QueueStats struct {
 	ReadyBytes   int64 `json:"message_bytes_ready"`
 	UnackedBytes int64 `json:"message_bytes_unacknowledged"`
 	Consumers    int64 `json:"consumers"`
+	// DeduplicationKeys counts the keys that the queue remembers.
+	DeduplicationKeys int64 `json:"deduplication_keys"`
 	// OldestAge is 0 for an empty queue.
 	OldestAge int64 `json:"oldest_message_age_ms"`
 	// DrainTime is how long the queue needs to empty at its present pace,

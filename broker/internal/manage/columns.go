@@ -34,6 +34,7 @@ const (
 	colDuplicate
 	colForgotten
 	colParked // A count, like those before colPublish.
+	colKeys   // A count too.
 	queueWidth
 )
 
@@ -56,6 +57,7 @@ func rowOf(info *queue.Info) queueRow {
 		colGet: int64(info.Got), colGetNoAck: int64(info.GotNoAck), colGetEmpty: int64(info.GotEmpty),
 		colRedeliver: int64(info.Redelivered), colAck: int64(info.Acked),
 		colRefuse: int64(info.Refused), colDuplicate: int64(info.Duplicates), colForgotten: int64(info.DeduplicationForgotten),
+		colKeys: info.DeduplicationKeys,
 	}
 	for reason := range info.DeadLettered {
 		row[colDeadLetter] += int64(info.DeadLettered[reason])

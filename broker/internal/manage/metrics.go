@@ -62,6 +62,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 			if r := part.queues[q.ID]; r != nil {
 				oldest, slowest = max(oldest, r.age), max(slowest, r.drain)
 				total[colParked] += r.row[colParked]
+				total[colKeys] += r.row[colKeys]
 				for column, value := range r.row[:colPublish] {
 					total[column] += value
 				}
@@ -136,7 +137,7 @@ func queueMetrics(ref admin.Ref, r *agedRow) admin.QueueMetrics {
 		ReadyBytes: row[colReadyBytes], UnackedBytes: row[colUnackedBytes], Consumers: row[colConsumers],
 		OldestAge: time.Duration(r.age) * time.Millisecond, DrainSeconds: drain,
 		Published: row[colPublish], Delivered: row[colDeliverGet], Acked: row[colAck], Redelivered: row[colRedeliver],
-		DeadLettered: row[colDeadLetter], Dropped: row[colDrop],
+		DeadLettered: row[colDeadLetter], Dropped: row[colDrop], DeduplicationKeys: row[colKeys],
 	}
 }
 

@@ -109,6 +109,7 @@ func (t sampleTimes) queueStats(c queueCounts) *admin.QueueStats {
 		Depth: t.depth(c.Reading), Delayed: c.Value(colDelayed), DeadLetters: c.Value(colOutbox), Parked: c.Value(colParked),
 		Bytes: c.Value(colReadyBytes) + c.Value(colUnackedBytes), ReadyBytes: c.Value(colReadyBytes), UnackedBytes: c.Value(colUnackedBytes),
 		Consumers: c.Value(colConsumers), OldestAge: c.OldestAge, Flow: t.flowIfAny(c.Reading, colPublish, queueCounters),
+		DeduplicationKeys: c.Value(colKeys),
 	}
 	if drain := drainTime(shown.Messages, c.Rate(colMessages)); drain != never {
 		shown.DrainTime = &drain
@@ -148,7 +149,7 @@ const (
 func measures() map[string]measure {
 	all := map[string]measure{
 		"message_bytes": {Kind: byBytes}, "oldest_message_age_ms": {Kind: byAge}, "drain_time_ms": {Kind: byDrain},
-		"messages_parked": {byValue, colParked},
+		"messages_parked": {byValue, colParked}, "deduplication_keys": {byValue, colKeys},
 	}
 	names := []string{
 		"messages", "messages_ready", "messages_unacknowledged", "messages_delayed", "messages_dlx",

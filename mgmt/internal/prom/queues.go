@@ -72,6 +72,7 @@ func (s *scrape) contents(q admin.QueueMetrics, labels []string) {
 	s.count("warren_queue_messages_delayed", "Messages waiting for a retry or a scheduled time", q.Delayed, labels...)
 	s.count("warren_queue_dead_letters_waiting", "Dead letters that their target has not confirmed", q.DeadLetters, labels...)
 	s.count("warren_queue_messages_parked", "Messages that cannot be delivered, and wait for an operator", q.Parked, labels...)
+	s.count("warren_queue_deduplication_keys", "Keys that are remembered for deduplication", q.DeduplicationKeys, labels...)
 }
 
 func (s *scrape) flow(q admin.QueueMetrics, labels []string) {
