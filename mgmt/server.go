@@ -72,6 +72,9 @@ func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, server.Close())
 	}
+	if s.OpenListener != nil {
+		return server, nil // The node is on a network of its own, which the machine's commands cannot reach.
+	}
 	// A full disk must not keep the node from starting, so that it can be drained.
 	if local, err := localapi.Listen(s.DataDir); err != nil {
 		s.Logger.Warn("Commands on this machine will need a password: the data directory's socket could not be opened", "error", err)

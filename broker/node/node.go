@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"path/filepath"
-	"sync"
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/auth"
@@ -22,6 +21,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/protocol/stream"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/settings"
 )
 
@@ -36,7 +36,7 @@ type Node struct {
 	stops     []func()
 	failed    chan error
 	closing   chan struct{}
-	closeOnce sync.Once
+	closeOnce lock.Once
 	closeErr  error
 }
 

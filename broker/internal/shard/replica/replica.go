@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
@@ -52,7 +52,7 @@ type Replica struct {
 	watchers atomic.Int32
 
 	// mu guards the machine and the owner's side of the store.
-	mu       sync.Mutex
+	mu       lock.Mutex
 	machine  *queue.Machine
 	speaking bool // What the machine was last told of leading.
 }
