@@ -31,11 +31,13 @@ type ClientQuery struct {
 
 // Connection is a client's connection over either protocol.
 type Connection struct {
-	Name     string `json:"name"`
-	Node     string `json:"node"`
-	VHost    string `json:"vhost"`
-	User     string `json:"user"`
-	State    string `json:"state"`
+	Name  string `json:"name"`
+	Node  string `json:"node"`
+	VHost string `json:"vhost"`
+	User  string `json:"user"`
+	State string `json:"state"`
+	// Slowed says that the connection waits for the memory budget.
+	Slowed   bool   `json:"slowed_by_memory"`
 	Type     string `json:"type"`
 	Protocol string `json:"protocol"`
 

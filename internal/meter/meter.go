@@ -24,6 +24,10 @@ type Node struct {
 	QueuesDeclared atomic.Uint64
 	QueuesCreated  atomic.Uint64
 	QueuesDeleted  atomic.Uint64
+	// SlowedConnections is the number that wait for the memory budget now.
+	SlowedConnections atomic.Int64
+	// RefusedSockets counts the sockets that were closed at once, for lack of descriptors or memory.
+	RefusedSockets atomic.Uint64
 	FailedLogins   atomic.Uint64
 	// DeadLettersDropped counts dead letters that reached no queue.
 	DeadLettersDropped atomic.Uint64

@@ -64,11 +64,19 @@ type Connection struct {
 
 	// blocking is held while the client is told, so that its notices alternate.
 	blocking sync.Mutex
+	slowed   atomic.Int32 // Waits for the memory budget.
 	blocked  atomic.Int32 // Publishers that wait for an alarm to clear.
 }
 
 // Client returns the protocol's side of the connection.
 func (c *Connection) Client() Client { return c.client }
+
+// CountSlowed counts the beginning or the end of a wait for the node's memory budget.
+func (c *Connection) CountSlowed(change int32) {
+	if now := c.slowed.Add(change); now == 0 || now == change {
+		c.registry.settings.Meter.SlowedConnections.Add(int64(change))
+	}
+}
 
 // Describe returns the connection as operators see it.
 func (c *Connection) Describe() admin.Connection {
@@ -76,12 +84,13 @@ func (c *Connection) Describe() admin.Connection {
 	info.VHost, info.User, info.Type, info.ConnectedAt = c.login.VHost, c.user, "network", c.connectedAt.UnixMilli()
 	info.Node = c.registry.node
 	info.ProvidedName, _ = info.ClientProperties["connection_name"].(string)
+	info.Slowed = c.slowed.Load() > 0
 	switch {
 	case c.blocked.Load() > 0:
 		info.State = "blocked"
 	case c.registry.Alarmed():
 		info.State = "blocking"
-	case c.Throttled.Load() > 0:
+	case c.Throttled.Load() > 0 || info.Slowed:
 		info.State = "flow"
 	default:
 		info.State = "running"

@@ -7,6 +7,8 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
+	"github.com/warrenmq/warren/internal/wake"
 )
 
 // releaseTimeout is how long a closing connection waits for its exclusive queues
@@ -23,6 +25,9 @@ func (c *Core) Connect(p auth.Principal, vhost string, client clients.Client) (*
 	if err != nil {
 		return nil, err
 	}
+	s.consuming.outflow = outflow{account: budget.Account{Pool: c.pool(budget.Deliveries)}, turn: make(chan struct{}, 1), changed: wake.NewSignal()}
+	s.consuming.pauses.changed = wake.NewSignal()
+	s.life, s.end = context.WithCancel(context.Background())
 	if s.connection, err = c.clients.Admit(c.life, client, clients.Login{Principal: p, VHost: vhost, Revoked: s.gone}); err != nil {
 		return nil, err
 	}
@@ -42,7 +47,31 @@ func (s *Session) OpenChannel() error { return s.connection.OpenChannel(s.core.l
 func (s *Session) CloseChannel() { s.connection.CloseChannel() }
 
 // Close ends a connection's session and deletes its exclusive queues.
-func (s *Session) Close() { s.connection.Leave(s.releaseQueues) }
+func (s *Session) Close() {
+	s.end()
+	s.consuming.mu.Lock()
+	s.consuming.outflow.close()
+	s.consuming.mu.Unlock()
+	s.connection.Leave(s.releaseQueues)
+}
+
+// countSlowed counts the waits for the node's budget, for operators to see.
+func (s *Session) countSlowed(change int32) {
+	if s.connection != nil {
+		s.connection.CountSlowed(change)
+	}
+}
+
+// acquire is Pool.Acquire on a client's behalf.
+func (s *Session) acquire(ctx context.Context, pool *budget.Pool, bytes int64, beforeWaiting func()) error {
+	if pool.TryAcquire(bytes) {
+		return nil
+	}
+	beforeWaiting()
+	s.countSlowed(+1)
+	defer s.countSlowed(-1)
+	return pool.Acquire(ctx, bytes)
+}
 
 func (s *Session) releaseQueues() {
 	if !s.owning.Load() || len(s.core.State().OwnedBy(s.owner)) == 0 {

@@ -42,6 +42,9 @@ type Consumer struct {
 	sent, written uint64
 	window        window
 	ahead         readAhead
+	share         share
+	room          unackedRoom
+	pause         pause
 }
 
 // deliver tags a delivery and hands it to the sink.
@@ -68,6 +71,7 @@ func (c *Consumer) deliver(e *wire.Event) {
 		counts.Redelivered++
 	}
 	c.sent = e.Delivery
+	c.noteSent(e.Cost)
 	c.sink.Deliver(s.lastTag, e)
 }
 
@@ -122,6 +126,7 @@ func (c *Consumer) closing(outcome wire.Outcome) shard.Closing {
 func (c *Consumer) stop() {
 	c.ahead.end()
 	c.stopped = true
+	c.forgetHeldBack()
 }
 
 func (c *Consumer) retireIfSpent() {
@@ -138,8 +143,9 @@ func (c *Consumer) retire() {
 	}
 	c.stop()
 	c.leavePool()
+	c.releaseRoom()
 	c.retired = true
-	c.subscriber.grown -= c.window.growth
+	c.window.resize(0, &c.subscriber.grown)
 	delete(c.subscriber.members, c)
 }
 

@@ -20,10 +20,12 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/spool"
 )
 
 // Cluster is this node's part in the replicated topology.
@@ -69,6 +71,8 @@ type Core struct {
 	clock    clock.Clock
 	log      *slog.Logger
 
+	spool     *spool.Spool
+	buffers   bufferPools
 	replies   *replyTable
 	exchanges exchangeTable
 	// orphaned tells the reconciler that a closed session has left exclusive queues behind.
@@ -87,6 +91,8 @@ func Start(ctx context.Context, o Options) (*Core, error) {
 		settings: o.Settings, clock: o.Settings.Clock, log: o.Settings.Logger,
 		replies: newReplyTable(o.Mesh, o.Settings.Logger), exchanges: exchangeTable{counters: map[exchangeKey]*exchangeCounter{}},
 	}
+	// The spool stays well clear of the disk alarm, which would keep spooled messages from leaving.
+	c.spool = spool.Open(o.Settings.FS, o.Settings.DataDir, 2*max(0, o.Settings.DiskFreeLimit.Of(o.Settings.TotalMemory())))
 	if err := c.boot(ctx); err != nil {
 		return nil, err
 	}
@@ -101,6 +107,11 @@ func (c *Core) Close() {
 	c.end()
 	c.workers.Wait()
 }
+
+// Spool returns where protocols keep the output that the budget has no room for.
+func (c *Core) Spool() *spool.Spool { return c.spool }
+
+func (c *Core) pool(kind budget.Kind) *budget.Pool { return c.settings.Budget.Pool(kind) }
 
 // State returns the current topology.
 func (c *Core) State() *topology.State { return c.cluster.State() }

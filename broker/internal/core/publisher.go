@@ -8,9 +8,14 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue/message"
 )
+
+// largeMessage is the size from which a message waits for the budget before it is copied. Smaller
+// ones are counted by the batch.
+const largeMessage = 128 << 10
 
 // PublisherSink is how a Publisher answers its protocol.
 type PublisherSink interface {
@@ -153,13 +158,20 @@ func (p *Publisher) route(ctx context.Context, m *message.Message, properties *a
 // send adds a routed message to the batch of each target's shard. Each of them answers
 // the tag to source, unless it is 0.
 func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Route, m *message.Message, mandatory bool, tag uint64) error {
-	p.session.core.Reply(p.session.vhost, route.Replies, m)
-	if mandatory && len(route.Targets)+len(route.Replies) == 0 {
-		p.sink.Return(m)
+	if returned := mandatory && len(route.Targets)+len(route.Replies) == 0; returned || len(route.Replies) > 0 {
+		if err := p.sendUnqueued(ctx, route, m, returned); err != nil {
+			return err
+		}
 	}
 	var full linkSet
 	for i := range route.Targets {
 		target := &route.Targets[i]
+		if len(m.Body) >= largeMessage {
+			if err := p.sendLarge(ctx, source, target, m, tag, &full); err != nil {
+				return err
+			}
+			continue
+		}
 		p.links.add(target.Link)
 		if target.Link.Publish(source, tag, target.Refs, m) {
 			full.add(target.Link)
@@ -169,6 +181,36 @@ func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Ro
 		if err := p.awaitRoom(ctx, source, link); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// sendUnqueued copies a message straight to clients: as a direct reply, or back to its publisher.
+func (p *Publisher) sendUnqueued(ctx context.Context, route *Route, m *message.Message, returned bool) error {
+	if size := int64(len(m.Body)); size >= largeMessage {
+		pool := p.session.core.pool(budget.Replies)
+		if err := p.session.acquire(ctx, pool, size, p.sink.BeforeWaiting); err != nil {
+			return err
+		}
+		defer pool.Release(size) // By then the connection counts its copy.
+	}
+	if p.session.core.Reply(p.session.vhost, route.Replies, m); returned {
+		p.sink.Return(m)
+	}
+	return nil
+}
+
+func (p *Publisher) sendLarge(ctx context.Context, source *shard.Publisher, target *Target, m *message.Message, tag uint64, full *linkSet) error {
+	pool, size := p.session.core.pool(budget.Unconfirmed), int64(len(m.Body))
+	if err := p.session.acquire(ctx, pool, size, p.sink.BeforeWaiting); err != nil {
+		return err
+	}
+	p.links.add(target.Link)
+	linkFull := target.Link.Publish(source, tag, target.Refs, m)
+	// The link counts its copy by now. If that fills the pool, the next large message waits
+	// there, and to wait here too would only keep the original in memory.
+	if pool.Release(size); linkFull && !pool.Over() {
+		full.add(target.Link)
 	}
 	return nil
 }

@@ -143,6 +143,7 @@ func (r *readAhead) returnUnsent() {
 	}
 	r.held, r.size = nil, 0
 	s.shared.takeHeld(c, func(e *wire.Event) { r.refund += e.Cost })
+	c.forgetHeldBack()
 	r.recalls++
 	c.remote.Recall(c.sent, func(wire.Reply, error) {
 		s.mu.Lock()

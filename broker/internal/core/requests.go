@@ -32,7 +32,7 @@ func (s *Session) Publish(ctx context.Context, exchange, key string, properties 
 		return false, err
 	}
 	s.core.clients.Record(clients.AMQP091, s.vhost, &clients.Counts{PublishCounts: p.counts})
-	err = p.sendAndAwait(ctx, []stagedPublish{{route: *route, message: m}})
+	err = p.sendAndAwait(ctx, &staging{kept: []stagedPublish{{route: *route, message: m}}, answers: int64(len(route.Targets))})
 	if errors.Is(err, ErrPartialCommit) {
 		err = refusal.Errorf(refusal.Invalid, "Unable to publish message. Check queue limits.")
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"strings"
 	"sync/atomic"
 
@@ -37,6 +38,8 @@ type Session struct {
 
 	// The rest is for a session that Connect returned.
 	connection *clients.Connection
+	life       context.Context
+	end        context.CancelFunc
 	owner      topology.Owner
 	owning     atomic.Bool // It has tried to declare an exclusive queue.
 }

@@ -111,6 +111,7 @@ func (run *settleRun) end() {
 // an fsync with another command.
 func (c *Consumer) report(first, last uint64, outcome wire.Outcome) {
 	c.source.Settle(first, last, outcome)
+	c.noteSettled()
 	if outcome == wire.Ack && c.ahead.acksCanWait(int(last-first+1)) {
 		c.link.FlushSoon()
 	} else {

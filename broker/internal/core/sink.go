@@ -54,6 +54,8 @@ func (r receiver) Deliver(e *wire.Event) {
 	switch {
 	case c.retired: // Its close covers this delivery.
 	case c.ahead.recalls == 0 && !c.stopped && !c.sink.Fits(e) && r.park(e):
+	case c.ahead.recalls == 0 && !c.stopped && !c.admit(e.Cost):
+		c.turnBack(e)
 	case c.ahead.intercept(e):
 	case c.stopped:
 		c.source.Settle(e.Delivery, e.Delivery, wire.Untouched)

@@ -73,6 +73,9 @@ func (s *Subscriber) Get(ctx context.Context, name string, noAck bool, sink Sink
 		}
 		c, request := s.newConsumer(q, ConsumerOptions{NoAck: noAck}, sink)
 		c.get = new(get)
+		if room, err := c.awaitRoomForGet(ctx); !room {
+			return false, err
+		}
 		if err := c.start(ctx, request, c.fetch, c.answerGet); err != nil {
 			return false, err
 		}
@@ -87,7 +90,7 @@ type get struct {
 	// message waits here for the reply, which says how many are behind it.
 	message   *wire.Event
 	delivered bool
-	// parked says that the message did not fit the client, so the get must be made again.
+	// parked says that the message did not fit the client or the budget, so the get must be made again.
 	parked bool
 }
 
@@ -176,6 +179,7 @@ func (s *Subscriber) enrol(c *Consumer, begin func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
+		c.retire()
 		return false
 	}
 	begin()

@@ -17,6 +17,10 @@ type consuming struct {
 	mu    sync.Mutex
 	links linkSet // Those with settles or credit to flush.
 	grown int64   // The credit that consumers have beyond their first.
+
+	outflow outflow
+	pauses  pauses
+	gets    int // Those that are to be settled.
 }
 
 // Subscriber is a set of consumers and gets, such as a channel's, whose deliveries are
@@ -34,6 +38,7 @@ type Subscriber struct {
 	members  map[*Consumer]struct{}
 	replies  *replyConsumer
 	lastTag  uint64
+	getCost  int64 // Of the message that the last get had no room for, or 0.
 	unacked  unackedList
 	staged   []stagedSettle // Taken from unacked by a Transaction.
 	settling settleRun

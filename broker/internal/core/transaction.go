@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp"
@@ -12,50 +11,22 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-const (
-	// maxStaged bounds a session's unfinished messages and uncommitted publishes
-	// together, unless two of the largest messages are more.
-	maxStaged = 256 << 20
-	// These stand for the bookkeeping of a staged publish, and of each of its queues.
-	stagedOverhead      = 384
-	stagedQueueOverhead = 32
-)
-
 // ErrPartialCommit says that a queue refused a transaction's message, or that the fate of
 // a message or an ack is unknown. The rest may have taken effect.
 var ErrPartialCommit error = refusal.Errorf(refusal.Invalid, "partial tx completion")
-
-// Stage counts bytes that the session holds in memory until its client says more.
-func (s *Session) Stage(bytes int) error {
-	limit := max(maxStaged, 2*s.core.settings.Protocol.MaxMessageSize)
-	if s.staged.Add(int64(bytes)) > limit {
-		return refusal.Errorf(refusal.Exhausted, "unfinished messages and uncommitted transactions exceed the connection's limit of %d bytes", limit)
-	}
-	return nil
-}
-
-// Unstage undoes Stage, also one that failed.
-func (s *Session) Unstage(bytes int) { s.staged.Add(-int64(bytes)) }
 
 // Transaction holds back publishes and settles until a commit. It belongs to the goroutine
 // that its Publisher does, but for Uncommitted.
 type Transaction struct {
 	publisher  *Publisher
 	subscriber *Subscriber
-	publishes  []stagedPublish
-	bytes      int
+	publishes  staging
 	count      atomic.Int64 // Of publishes, for other goroutines.
-}
-
-type stagedPublish struct {
-	route     Route
-	message   message.Message
-	mandatory bool
 }
 
 // NewTransaction returns an empty transaction, which can be committed again and again.
 func NewTransaction(p *Publisher, s *Subscriber) *Transaction {
-	return &Transaction{publisher: p, subscriber: s}
+	return &Transaction{publisher: p, subscriber: s, publishes: staging{session: p.session}}
 }
 
 // Publish keeps a copy of a message, with the route that it has now.
@@ -64,14 +35,8 @@ func (t *Transaction) Publish(ctx context.Context, m *message.Message, propertie
 	if err != nil {
 		return err
 	}
-	staged := stagedPublish{Route{Replies: slices.Clone(route.Replies)}, m.Clone(), mandatory}
-	for _, target := range route.Targets {
-		staged.route.Targets = append(staged.route.Targets, Target{Link: target.Link, Refs: slices.Clone(target.Refs)})
-	}
-	size := stagedOverhead + route.Queues*stagedQueueOverhead + len(m.Exchange) + len(m.RoutingKey) + len(m.Group) + len(m.Properties) + len(m.Body)
-	t.publishes, t.bytes = append(t.publishes, staged), t.bytes+size
 	t.count.Add(1)
-	return t.publisher.session.Stage(size)
+	return t.publishes.add(route, m, mandatory)
 }
 
 // Settle is Subscriber.Settle, to take effect at the commit.
@@ -93,7 +58,7 @@ func (t *Transaction) Uncommitted() (publishes, settles int) {
 // between repeats work rather than loses it. It returns when the settles are committed too.
 func (t *Transaction) Commit(ctx context.Context) error {
 	// Acks alone pass during an alarm, because they help to end it.
-	if len(t.publishes) > 0 {
+	if t.count.Load() > 0 {
 		if err := t.publisher.Admit(ctx); err != nil {
 			return err
 		}
@@ -101,7 +66,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	if err := t.checkStillHeld(); err != nil {
 		return err
 	}
-	err := t.publisher.sendAndAwait(ctx, t.publishes)
+	err := t.publisher.sendAndAwait(ctx, &t.publishes)
 	if t.dropPublishes(); err != nil {
 		return err
 	}
@@ -117,8 +82,7 @@ func (t *Transaction) Rollback() {
 }
 
 func (t *Transaction) dropPublishes() {
-	t.publisher.session.Unstage(t.bytes)
-	t.publishes, t.bytes = nil, 0
+	t.publishes.drop()
 	t.count.Store(0)
 }
 
@@ -137,11 +101,9 @@ func (t *Transaction) checkStillHeld() error {
 }
 
 // sendAndAwait sends routed messages, and waits until every queue has stored them.
-func (p *Publisher) sendAndAwait(ctx context.Context, publishes []stagedPublish) error {
+func (p *Publisher) sendAndAwait(ctx context.Context, publishes *staging) error {
 	var waiting atomic.Int64
-	for i := range publishes {
-		waiting.Add(int64(len(publishes[i].route.Targets)))
-	}
+	waiting.Store(publishes.answers)
 	var failed atomic.Bool
 	done := make(chan struct{})
 	if waiting.Load() == 0 {
@@ -157,11 +119,11 @@ func (p *Publisher) sendAndAwait(ctx context.Context, publishes []stagedPublish)
 			}
 		}
 	}}
-	var err error
-	for i := 0; i < len(publishes) && err == nil; i++ {
-		staged := &publishes[i]
-		err = p.send(ctx, source, &staged.route, &staged.message, staged.mandatory, uint64(i+1))
-	}
+	var tag uint64
+	err := publishes.each(ctx, p.sink.BeforeWaiting, func(staged *stagedPublish) error {
+		tag++
+		return p.send(ctx, source, &staged.route, &staged.message, staged.mandatory, tag)
+	})
 	if p.Flush(); err != nil {
 		return err
 	}

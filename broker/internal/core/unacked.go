@@ -87,6 +87,10 @@ func (l *unackedList) take(from, end int, visit func(delivery)) {
 	for l.entries[l.head].consumer == nil {
 		l.head++
 	}
+	if cap(l.entries) > largestIdleList && l.live < cap(l.entries)/8 {
+		l.compact()
+		l.entries = slices.Clone(l.entries)
+	}
 }
 
 // restore puts back deliveries that were taken.

@@ -16,9 +16,10 @@ const (
 )
 
 // window is how many bytes may be on their way to a consumer's socket, and so what the
-// consumer can cost in memory by not reading. It grows while the socket keeps up.
+// consumer can cost in memory by not reading. It grows while the socket keeps up, and shrinks
+// when the budget runs short.
 type window struct {
-	growth int64
+	growth int64 // Beyond firstWindow. It can be negative.
 	owed   int64 // The cost of what has been written and not yet credited.
 }
 
@@ -28,6 +29,8 @@ type Progress struct {
 	// Through is the Event.Delivery of the last message, and Cost the sum of each Event.Cost.
 	Through uint64
 	Cost    int64
+	// Spooled says that Session.Spooled has been told of the cost.
+	Spooled bool
 }
 
 // Written says that deliveries have left for the client, in a write that took so long.
@@ -35,6 +38,15 @@ type Progress struct {
 func (s *Session) Written(progress []Progress, took time.Duration) {
 	s.consuming.mu.Lock()
 	defer s.consuming.mu.Unlock()
+	o := &s.consuming.outflow
+	for _, p := range progress {
+		o.bytes -= p.Cost
+		if o.unwritten -= p.Cost; p.Spooled {
+			o.spooled -= p.Cost
+		}
+	}
+	o.balance()
+	limit := o.windowLimit()
 	for _, p := range progress {
 		c := p.Consumer
 		if c.retired {
@@ -45,7 +57,9 @@ func (s *Session) Written(progress []Progress, took time.Duration) {
 		}
 		c.written = p.Through
 		if w := &c.window; !c.stopped {
-			if credit := w.refill(p.Cost, took, &s.consuming.grown); credit > 0 {
+			if c.pause.active {
+				w.owed += p.Cost
+			} else if credit := w.refill(p.Cost, took, limit, &s.consuming.grown); credit > 0 {
 				c.source.Credit(credit)
 				s.consuming.links.add(c.link)
 			}
@@ -56,17 +70,25 @@ func (s *Session) Written(progress []Progress, took time.Duration) {
 }
 
 // refill returns the credit to give, which is none until a quarter of the window is owed.
-func (w *window) refill(cost int64, took time.Duration, grownInSession *int64) (credit int64) {
+func (w *window) refill(cost int64, took time.Duration, limit int64, grownInSession *int64) (credit int64) {
 	size := firstWindow + w.growth
 	if w.owed += cost; w.owed < size/4 {
 		return 0
 	}
 	var more int64
-	if took < promptWrite {
-		more = min(w.owed, largestWindow-size, maxGrowth-*grownInSession)
+	if size > limit {
+		more = max(limit-size, -w.owed)
+	} else if took < promptWrite {
+		more = min(w.owed, min(largestWindow, limit)-size, max(-w.growth, min(maxGrowth, limit)-*grownInSession, 0))
 	}
-	credit, w.owed = w.owed+more, 0
-	w.growth += more
-	*grownInSession += more
+	credit, w.owed = w.owed+w.resize(size+more, grownInSession), 0
+	return credit
+}
+
+// resize returns the credit that gives the window that size, which is negative for a smaller one.
+func (w *window) resize(size int64, grownInSession *int64) (credit int64) {
+	growth := size - firstWindow
+	*grownInSession += max(0, growth) - max(0, w.growth)
+	credit, w.growth = growth-w.growth, growth
 	return credit
 }

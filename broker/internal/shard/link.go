@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -55,6 +56,7 @@ func newLink(m *Manager, shard ID) *Link {
 	l := &Link{manager: m, shard: shard, route: route{classic: shard.Classic()}, epoch: epoch{clusterLevel: m.options.Level}}
 	l.reports = reportHandler{link: l, served: map[wire.ConsumerID]*Consumer{}, confirmer: confirmer{meter: m.options.Meter}}
 	l.sender = sender{transport: m.transport, shard: shard, write: l.sender.item.appendTo}
+	l.window = newWindow(m.options.Budget.Pool(budget.Unconfirmed))
 	l.lazy.ring = func() {
 		l.mu.Lock()
 		defer l.unlock()
@@ -173,7 +175,7 @@ func (l *Link) flush() {
 	if l.route.err != nil {
 		l.failSoon()
 	} else if b := l.epoch.batches.seal(); b != nil {
-		l.window.unapplied += b.weight()
+		l.window.take(b.weight())
 		l.lazy.waiting = false
 	}
 }

@@ -1,6 +1,10 @@
 package amqp091
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/warrenmq/warren/internal/budget"
+)
 
 const (
 	// A connection reads into the smallest of these that keeps up with it.
@@ -8,14 +12,24 @@ const (
 	mediumReadSize = 16 << 10
 	largeReadSize  = 256 << 10
 
+	smallBuffer         = 32 << 10
 	largestPooledBuffer = 8 << 20
 )
 
 // buffers lends memory to connections while they are busy, so that idle ones
 // hold next to none.
 type buffers struct {
-	medium, large sync.Pool // For reading, of fixed sizes.
-	growing       sync.Pool // For output and for bodies of many frames.
+	pool          *budget.Pool // It counts those that are lent, but for the small ones.
+	medium, large sync.Pool    // For reading, of fixed sizes.
+	growing       sync.Pool    // For output.
+}
+
+// counted returns what a buffer takes from the budget. A small one is a part of its connection.
+func counted(size int) int64 {
+	if size <= smallBuffer {
+		return 0
+	}
+	return int64(size)
 }
 
 func (b *buffers) readPool(size int) *sync.Pool {
@@ -29,6 +43,7 @@ func (b *buffers) readPool(size int) *sync.Pool {
 }
 
 func (b *buffers) forReading(size int) []byte {
+	b.pool.Add(counted(size))
 	if pool := b.readPool(size); pool != nil {
 		if buffer, ok := pool.Get().(*[]byte); ok {
 			return *buffer
@@ -38,20 +53,26 @@ func (b *buffers) forReading(size int) []byte {
 }
 
 func (b *buffers) doneReading(buffer []byte) {
+	b.pool.Release(counted(len(buffer)))
 	if pool := b.readPool(len(buffer)); pool != nil {
 		pool.Put(&buffer)
 	}
 }
 
-func (b *buffers) borrow() *[]byte {
-	if buffer, ok := b.growing.Get().(*[]byte); ok {
-		return buffer
+// borrow returns an empty buffer, and what its room has taken from the budget. A client that stops
+// reading keeps all of that room, so when the budget is short it gets one without any.
+func (b *buffers) borrow() (buffer *[]byte, taken int64) {
+	buffer, ok := b.growing.Get().(*[]byte)
+	if ok {
+		if taken = counted(cap(*buffer)); taken == 0 || b.pool.TryTake(taken) {
+			return buffer, taken
+		}
 	}
-	return new([]byte)
+	return new([]byte), 0
 }
 
-func (b *buffers) giveBack(buffer *[]byte) {
-	if cap(*buffer) <= largestPooledBuffer {
+func (b *buffers) giveBack(buffer *[]byte, taken int64) {
+	if b.pool.Release(taken); cap(*buffer) <= largestPooledBuffer {
 		*buffer = (*buffer)[:0]
 		b.growing.Put(buffer)
 	}

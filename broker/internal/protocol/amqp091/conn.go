@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/auth"
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/budget"
 )
 
 // client is what the handshake settled. It does not change afterwards.
@@ -44,20 +45,33 @@ type conn struct {
 	dirty   []*channel // Channels that have handled frames since the last flush.
 	parting bool       // Only the closing handshake is left.
 
-	mu       sync.Mutex
-	changed  sync.Cond // Signals progress of the writer or a worker, and the end of ctx.
-	out      output
-	beat     heartbeat
-	channels map[uint16]*channel
-	backlog  int             // Bytes of frames that wait for workers.
-	past     *clients.Counts // Of channels that have closed.
+	mu            sync.Mutex
+	changed       sync.Cond // Signals progress of the writer or a worker, and the end of ctx.
+	out           output
+	beat          heartbeat
+	channels      map[uint16]*channel
+	backlog       int // Bytes of frames that wait for workers.
+	backlogMemory budget.Account
+	past          *clients.Counts // Of channels that have closed.
 }
 
 // Serve implements clients.Handler. It is the connection's reader.
 func (c *conn) Serve() {
+	defer c.releaseMemory()
 	defer c.kill()
 	defer c.surviveBug()
 	c.finish(c.converse())
+}
+
+// releaseMemory follows the close of the socket.
+func (c *conn) releaseMemory() {
+	c.server.buffers.doneReading(c.in.buffer)
+	c.in = input{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.backlogMemory.Set(0)
+	c.out.broken = true
+	c.out.wake() // The writer discards what waits.
 }
 
 // converse handles frames, and returns the reason to stop.

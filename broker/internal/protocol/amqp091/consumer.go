@@ -56,7 +56,7 @@ func (s *consumer) Deliver(tag uint64, e *wire.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	out := &c.out
-	b := out.buffer()
+	b := out.bufferFor(m.Body)
 	before := len(*b)
 	if s.request != nil {
 		*b = amqp.AppendDeliver(*b, ch.number, s.request.ConsumerTag, tag, e.Redelivered, m.Exchange, m.RoutingKey)
@@ -67,20 +67,15 @@ func (s *consumer) Deliver(tag uint64, e *wire.Event) {
 	}
 	*b = amqp.AppendContent(*b, ch.number, core.DeliveredProperties(e, s.stream, &out.scratch), m.Body, c.client.frameMax)
 	if s.request != nil {
-		out.delivered += len(*b) - before // No window bounds gets, so they count as replies.
+		out.delivered += len(*b) - before
+	} else {
+		out.got += len(*b) - before
 	}
 	if s.waiting.Cost == 0 {
 		out.carried = append(out.carried, s)
 	}
 	s.waiting.Through = e.Delivery
 	s.waiting.Cost += e.Cost
-}
-
-// takeProgress is for the writer, which holds the lock.
-func (s *consumer) takeProgress() core.Progress {
-	progress := s.waiting
-	s.taken, s.waiting.Cost = progress.Through, 0
-	return progress
 }
 
 // Flush implements core.Sink.

@@ -1,8 +1,10 @@
 package amqp091
 
 import (
+	"encoding/binary"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
@@ -20,6 +22,7 @@ type input struct {
 	start, end int
 	maxPayload int
 	peak       int       // The most that the buffer has held since the last check.
+	restOfBody []byte    // The header for what is left of a body frame that was split.
 	deadline   time.Time // Set during the handshake and the close.
 }
 
@@ -36,10 +39,30 @@ func (c *conn) nextFrame() (amqp.Frame, error) {
 			c.in.start += size
 			return frame, nil
 		}
+		if c.mustSplit(size) {
+			return c.in.split(), nil
+		}
 		if err := c.fill(size); err != nil {
 			return frame, err
 		}
 	}
+}
+
+// mustSplit reports whether the buffer is full of the start of a body frame of that size, and the
+// budget has no room for a larger one. The rest must have a payload, or it would be an empty frame.
+func (c *conn) mustSplit(size int) bool {
+	in := &c.in
+	return in.end-in.start == len(in.buffer) && len(in.buffer) >= mediumReadSize && size > len(in.buffer)+1 &&
+		amqp.FrameType(in.buffer[0]) == amqp.FrameBody && c.server.buffers.pool.Over()
+}
+
+// split returns what has come of a body frame as a frame of its own, as if the client had sent two.
+func (in *input) split() amqp.Frame {
+	const headerSize = amqp.FrameOverhead - 1
+	header, payload := in.buffer[:headerSize], in.buffer[headerSize:]
+	in.restOfBody = binary.BigEndian.AppendUint32(slices.Clone(header[:3]), binary.BigEndian.Uint32(header[3:])-uint32(len(payload)))
+	in.start = in.end
+	return amqp.Frame{Type: amqp.FrameBody, Channel: binary.BigEndian.Uint16(header[1:]), Payload: payload}
 }
 
 // fill reads more, towards need unread bytes. First it sends the shards what
@@ -48,7 +71,11 @@ func (c *conn) fill(need int) error {
 	in := &c.in
 	c.flushChannels()
 	size := len(in.buffer)
-	if in.end == size {
+	if in.restOfBody != nil {
+		in.start, in.end, in.restOfBody = 0, copy(in.buffer, in.restOfBody), nil
+	}
+	// A buffer that the frame does not fit must grow. One that only the socket has filled need not.
+	if in.end == size && (in.start == 0 || size < mediumReadSize || !c.server.buffers.pool.Over()) {
 		size = nextReadSize(size, need)
 	}
 	c.rebuffer(size)

@@ -1,10 +1,11 @@
 package amqp091
 
 import (
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/broker/internal/core"
+	"github.com/warrenmq/warren/internal/budget"
 )
 
 // maxWaitingReplies bounds the output that a client's own requests have caused
@@ -16,27 +17,41 @@ const largestReaderWrite = 32 << 10
 
 // output is the frames that wait for the socket. The connection's lock guards it.
 type output struct {
-	conn    *conn
-	waiting *[]byte // Nil when there is nothing.
+	conn     *conn
+	waiting  *[]byte // Nil when there is nothing.
+	borrowed int64   // What its room took from the budget.
 	// delivered and direct are the parts of waiting that consumers' credit and
-	// maxWaitingDirect bound. The rest is replies.
-	delivered, direct int
+	// maxWaitingDirect bound. The rest is replies, of which got is the messages of gets.
+	delivered, direct, got int
+	// replies counts what the core does not, once waiting is no longer small.
+	replies budget.Account
 	// carried lists the consumers that have deliveries in waiting.
 	carried []*consumer
-	// progress is the writer's own: what each consumer has in the write that is under way.
-	progress []core.Progress
-	scratch  []byte // For the properties of a delivery.
-	writing  bool
-	broken   bool // The client is gone, so what waits is never written.
-	sealed   bool // The connection's last frame has been added.
+	queued  spooledWrites // They come before waiting.
+	// current is the writer's own: the write that is under way.
+	current write
+	scratch []byte // For the properties of a delivery.
+	writing bool
+	broken  bool // The client is gone, so what waits is never written.
+	sealed  bool // The connection's last frame has been added.
 }
 
 // buffer returns where to append frames. Call wake afterwards.
 func (o *output) buffer() *[]byte {
 	if o.waiting == nil {
-		o.waiting = o.conn.server.buffers.borrow()
+		o.waiting, o.borrowed = o.conn.server.buffers.borrow()
 	}
 	return o.waiting
+}
+
+// bufferFor is buffer for a message. A large one would otherwise be copied again and again as
+// the buffer grows frame by frame.
+func (o *output) bufferFor(body []byte) *[]byte {
+	b := o.buffer()
+	if len(body) > largeReadSize {
+		*b = slices.Grow(*b, len(body)+(len(body)/o.conn.client.frameMax+1)*amqp.FrameOverhead+smallBuffer)
+	}
+	return b
 }
 
 func (o *output) add(frames []byte) {
@@ -60,15 +75,23 @@ func (o *output) method(channel uint16, m amqp.Method) {
 }
 
 func (o *output) wake() {
-	if o.waiting != nil && !o.writing {
+	if o.waiting == nil {
+		return
+	}
+	if o.spoolIfCrowded(); !o.writing {
 		o.writing = true
 		go o.conn.write()
 	}
 }
 
-func (o *output) congested() bool {
-	return o.waiting != nil && len(*o.waiting)-o.delivered-o.direct > maxWaitingReplies
+func (o *output) waitingReplies() int {
+	if o.waiting == nil {
+		return 0
+	}
+	return len(*o.waiting) - o.delivered - o.direct
 }
+
+func (o *output) congested() bool { return o.waitingReplies()+o.queued.replies > maxWaitingReplies }
 
 // send is for the reader: it adds a method on channel 0, to be written by writeNow.
 func (c *conn) send(m amqp.Method) {
@@ -89,20 +112,20 @@ func (c *conn) writeNow() {
 	c.mu.Lock()
 	idle := c.out.waiting != nil && !c.out.writing
 	c.out.writing = c.out.writing || idle
+	c.out.spoolIfCrowded()
 	c.mu.Unlock()
 	if !idle {
 		return
 	}
-	frames, done := c.takeOutput(), 0
-	if frames != nil && len(*frames) <= largestReaderWrite {
-		if done = writeWithoutWaiting(c.Conn, *frames); done == len(*frames) {
-			c.server.buffers.giveBack(frames)
-			c.wrote(done, nil, 0)
-			frames, done = c.takeOutput(), 0
+	w, done := c.takeOutput(), 0
+	if w != nil && w.saved == nil && len(*w.frames) <= largestReaderWrite {
+		if done = writeWithoutWaiting(c.Conn, *w.frames); done == len(*w.frames) {
+			c.wrote(w, done, nil, 0)
+			w, done = c.takeOutput(), 0
 		}
 	}
-	if frames != nil {
-		go c.writeFrom(frames, done)
+	if w != nil {
+		go c.writeFrom(w, done)
 	}
 }
 
@@ -117,47 +140,54 @@ func (c *conn) awaitRoom() {
 // write is the writer. All that gathers during one write goes out in the next.
 func (c *conn) write() { c.writeFrom(c.takeOutput(), 0) }
 
-// writeFrom starts with frames, of which the first done bytes are written already.
-func (c *conn) writeFrom(frames *[]byte, done int) {
+// writeFrom starts with w, of which the first done bytes are written already.
+func (c *conn) writeFrom(w *write, done int) {
 	defer c.surviveBug()
-	for ; frames != nil; frames, done = c.takeOutput(), 0 {
+	for ; w != nil; w, done = c.takeOutput(), 0 {
 		began := time.Now()
-		n, err := c.Conn.Write((*frames)[done:])
-		c.server.buffers.giveBack(frames)
-		c.wrote(done+n, err, time.Since(began))
+		n, err := w.send(c.Conn, done)
+		c.wrote(w, done+n, err, time.Since(began))
 	}
 }
 
-func (c *conn) takeOutput() (frames *[]byte) {
+func (c *conn) takeOutput() *write {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.out
 	c.changed.Broadcast()
-	frames, o.waiting, o.delivered, o.direct = o.waiting, nil, 0, 0
-	if frames == nil || o.broken {
-		o.writing = false
-		return nil
+	for o.spoolIfCrowded(); ; {
+		w := o.queued.pop()
+		if w == nil && o.waiting != nil {
+			w = &o.current
+			o.cut(w)
+		}
+		switch {
+		case w == nil:
+			o.writing = false
+			return nil
+		case !o.broken:
+			for i, consumer := range w.consumers {
+				consumer.taken = w.progress[i].Through
+			}
+			return w
+		case w.saved != nil:
+			go w.release(c.server)
+		default:
+			w.release(c.server)
+		}
 	}
-	for _, consumer := range o.carried {
-		o.progress = append(o.progress, consumer.takeProgress())
-	}
-	clear(o.carried)
-	o.carried = o.carried[:0]
-	return frames
 }
 
-func (c *conn) wrote(n int, err error, took time.Duration) {
-	o := &c.out
+func (c *conn) wrote(w *write, n int, err error, took time.Duration) {
 	c.BytesOut.Add(uint64(n))
 	if err != nil {
 		c.mu.Lock()
-		o.broken = true
+		c.out.broken = true
 		c.mu.Unlock()
 		// The reader gets a moment for the acks and publishes that did arrive.
 		time.AfterFunc(closeTimeout, func() { c.abort(err) })
-	} else if len(o.progress) > 0 {
-		c.session.Written(o.progress, took)
+	} else if len(w.progress) > 0 {
+		c.session.Written(w.progress, took)
 	}
-	clear(o.progress)
-	o.progress = o.progress[:0]
+	w.release(c.server)
 }

@@ -28,13 +28,13 @@ type publishing struct {
 	stage     stage
 	mandatory bool
 	size      int
-	pieces    *[]byte // A body of several frames, so far.
-	*envelope         // Nil until there is a publisher.
+	*envelope // Nil until there is a publisher.
 }
 
 // envelope is what comes before a body. It is copied into head, because the read buffer may
 // move before the body ends.
 type envelope struct {
+	pieces     core.Assembly // A body of several frames.
 	head       []byte
 	properties amqp.Properties
 	message    message.Message
@@ -109,22 +109,11 @@ func (p *publishing) header(payload []byte) error {
 }
 
 func (p *publishing) body(piece []byte) error {
-	if p.pieces != nil || len(piece) < p.size {
-		c := p.channel.conn
-		if p.pieces == nil {
-			p.pieces = c.server.buffers.borrow()
-		}
-		*p.pieces = append(*p.pieces, piece...)
-		if err := c.session.Stage(len(piece)); err != nil {
+	if p.pieces.Active() || len(piece) != p.size {
+		var err error
+		if piece, err = p.gather(piece); piece == nil {
 			return err
 		}
-		piece = *p.pieces
-	}
-	switch {
-	case len(piece) < p.size:
-		return nil
-	case len(piece) > p.size:
-		return amqp.Errorf(amqp.FrameError, "the body is longer than the %d bytes that its content header announced", p.size)
 	}
 	p.message.Body = piece
 	err := p.publish()
@@ -132,16 +121,34 @@ func (p *publishing) body(piece []byte) error {
 	return err
 }
 
+// gather returns the body once its last piece has come, and nil before.
+func (p *publishing) gather(piece []byte) ([]byte, error) {
+	c, a := p.channel.conn, &p.pieces
+	if !a.Active() && len(piece) < p.size {
+		if err := a.Begin(c.ctx, c.session, p.size, p.BeforeWaiting); err != nil {
+			return nil, err
+		}
+	}
+	if !a.Active() || len(piece) > a.Missing() {
+		return nil, amqp.Errorf(amqp.FrameError, "the body is longer than the %d bytes that its content header announced", p.size)
+	}
+	if err := a.Append(piece); err != nil || a.Missing() > 0 {
+		return nil, err
+	}
+	// An alarm that began meanwhile is waited out first, so that a spooled body stays on disk.
+	if err := p.publisher.Admit(c.ctx); err != nil {
+		return nil, err
+	}
+	return a.Bytes(c.ctx, p.BeforeWaiting)
+}
+
 func (p *publishing) endMessage() {
 	if p.envelope == nil {
 		return
 	}
 	p.stage, p.message.Body = wantMethod, nil
-	if p.pieces != nil {
-		c := p.channel.conn
-		c.session.Unstage(len(*p.pieces))
-		c.server.buffers.giveBack(p.pieces)
-		p.pieces = nil
+	if p.pieces.Active() {
+		p.pieces.End()
 	}
 	if cap(p.head) > largestKeptHead {
 		*p.envelope = envelope{}
@@ -188,7 +195,7 @@ func (p *publishing) Return(m *message.Message) {
 	if ch.closed.Load() {
 		return
 	}
-	b := c.out.buffer()
+	b := c.out.bufferFor(m.Body)
 	*b = amqp.AppendMethod(*b, ch.number, &amqp.BasicReturn{
 		Code: amqp.NoRoute, Text: amqp.NoRoute.String(), Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
 	})

@@ -54,13 +54,13 @@ func (r *replyConsumer) deliver(tag uint64, m *message.Message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	wasDropping := r.dropping
-	if r.dropping = c.out.direct > maxWaitingDirect; r.dropping {
+	if r.dropping = c.out.direct+c.out.queued.direct > maxWaitingDirect; r.dropping {
 		if !wasDropping {
 			go c.server.log.Warn("dropping direct replies for a client that does not read them", "connection", c.Name, "channel", ch.number)
 		}
 		return false
 	}
-	b := c.out.buffer()
+	b := c.out.bufferFor(m.Body)
 	before := len(*b)
 	*b = amqp.AppendDeliver(*b, ch.number, r.tag, tag, false, m.Exchange, m.RoutingKey)
 	*b = amqp.AppendContent(*b, ch.number, m.Properties, m.Body, c.client.frameMax)

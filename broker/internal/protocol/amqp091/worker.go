@@ -8,7 +8,7 @@ import (
 )
 
 // maxBacklog bounds the frames that wait for a connection's workers. Past it,
-// the socket is not read.
+// or past a small buffer while the budget is short, the socket is not read.
 const maxBacklog = 1 << 20
 
 // worker decides who owns a channel, and runs the goroutine that does so while one of the
@@ -51,7 +51,7 @@ func (w *worker) postpone(f amqp.Frame) error {
 	c.flushChannels()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.backlog > maxBacklog && c.ctx.Err() == nil {
+	for (c.backlog > maxBacklog || c.backlog > smallBuffer && c.backlogMemory.Pool.Over()) && c.ctx.Err() == nil {
 		c.Listening.Store(c.out.congested()) // Then it is the client that holds things up.
 		c.changed.Wait()
 	}
@@ -61,6 +61,7 @@ func (w *worker) postpone(f amqp.Frame) error {
 	}
 	w.backlog = f.Append(w.backlog)
 	c.backlog += len(f.Payload) + amqp.FrameOverhead
+	c.backlogMemory.Set(counted(c.backlog))
 	if !w.busy.Swap(true) {
 		c.workers.Go(w.work)
 	}
@@ -97,6 +98,7 @@ func (w *worker) takeBacklog(handled int) (frames []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.backlog -= handled
+	c.backlogMemory.Set(counted(c.backlog))
 	frames, w.backlog = w.backlog, nil
 	w.busy.Store(frames != nil)
 	c.changed.Broadcast()
