@@ -65,6 +65,7 @@ type block struct {
 	lastAt  int64
 	marks   []position
 	cursor  position // Before the record that find last returned.
+	kept    bool     // Bytes of buf are in use for longer than an epoch.
 	lentIn  uint64   // The store's epoch when Read last returned bytes of buf.
 }
 

@@ -12,6 +12,7 @@ const defaultBudget = 16 << 20
 // half as much for blocks read back from disk, and half as much for outlines.
 type Budget struct {
 	tails, cache, outlines allowance
+	offers                 atomic.Int64 // That are open.
 	stores                 atomic.Int64
 	pools                  [sizeClasses]sync.Pool
 }

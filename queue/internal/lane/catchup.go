@@ -15,8 +15,10 @@ import (
 //
 // The blocks hold the live records from there on, lane by lane, as far as fits.
 const (
-	requestLanes  = 4096
-	responseBytes = 1 << 20
+	requestLanes = 4096
+	// A follower waits for each response, so their size is its share of a busy leader. With less
+	// than the log's window it gains little on the publishers, and then has their entries to replay.
+	smallestResponse, largestResponse = 1 << 20, 8 << 20
 	// saveEvery is how much copying a crash can undo.
 	saveEvery = 256 << 20
 )
@@ -27,6 +29,7 @@ type Offer struct {
 	image  *image
 	files  []*file
 	loader loader
+	open   bool
 }
 
 // Offer makes a snapshot available, unless a newer one has been committed.
@@ -40,6 +43,8 @@ func (s *Store) Offer(snapshot []byte) (*Offer, error) {
 			o.files = o.image.files()
 			s.files.hold(o.files...)
 			s.files.countOffers(o.files, 1)
+			s.budget.offers.Add(1)
+			o.open = true
 		}
 		return err
 	})
@@ -61,7 +66,15 @@ func (s *fileSet) countOffers(files []*file, change int) {
 func (o *Offer) Close() {
 	o.loader.files.countOffers(o.files, -1)
 	o.loader.files.drop(o.files...)
-	o.files, o.image = nil, &image{}
+	if o.open {
+		o.loader.budget.offers.Add(-1)
+	}
+	o.files, o.image, o.open = nil, &image{}, false
+}
+
+// responseBytes shares half as much as the tails may take among the node's offers.
+func (b *Budget) responseBytes() int {
+	return int(min(max(b.tails.limit/2/max(b.offers.Load(), 1), smallestResponse), largestResponse))
 }
 
 // Serve answers one request of a follower's Fetch.
@@ -71,7 +84,8 @@ func (o *Offer) Serve(request []byte) ([]byte, error) {
 	if index := in.Uint(); in.Err() == nil && index != o.image.index {
 		return nil, fmt.Errorf("the snapshot at log index %d is not on offer", index)
 	}
-	response := codec.AppendUint(make([]byte, 0, responseBytes+2*usualBlock), formatVersion)
+	responseBytes := o.loader.budget.responseBytes()
+	response := codec.AppendUint(make([]byte, 0, responseBytes+largestPooled), formatVersion)
 	for range in.Count() {
 		l, from := o.image.find(readID(&in)), in.Uint()
 		if l == nil {
@@ -95,13 +109,13 @@ func (o *Offer) Serve(request []byte) ([]byte, error) {
 
 // fetch is one attempt to complete the image of another replica's snapshot.
 type fetch struct {
-	store  *Store
-	image  *image
-	have   []uint64 // For each lane, the sequence below which nothing is lacking.
-	done   int      // The lanes before this one are complete.
-	out    appender
-	base   []*file
-	copied int // Bytes since progress was saved.
+	store   *Store
+	image   *image
+	have    []uint64 // For each lane, the sequence below which nothing is lacking.
+	lacking []int    // The lanes that are not known to be complete.
+	out     appender
+	base    []*file
+	copied  int // Bytes since progress was saved.
 }
 
 // Fetch makes another replica's snapshot restorable here, by copying what this
@@ -122,6 +136,11 @@ func (s *Store) Fetch(snapshot []byte, call func(request []byte) ([]byte, error)
 	}()
 	if err := s.catalog.do(f.start); err != nil {
 		return err
+	}
+	for i := range m.lanes {
+		if _, ok := f.lacks(i); ok {
+			f.lacking = append(f.lacking, i)
+		}
 	}
 	for request := f.request(); request != nil; request = f.request() {
 		response, err := call(request)
@@ -180,8 +199,8 @@ func (f *fetch) lacks(i int) (seq uint64, ok bool) {
 
 // advance passes over complete lanes, and reports whether any is left.
 func (f *fetch) advance() bool {
-	for ; f.done < len(f.have); f.done++ {
-		if _, ok := f.lacks(f.done); ok {
+	for ; len(f.lacking) > 0; f.lacking = f.lacking[1:] {
+		if _, ok := f.lacks(f.lacking[0]); ok {
 			return true
 		}
 	}
@@ -193,20 +212,19 @@ func (f *fetch) request() []byte {
 	if !f.advance() {
 		return nil
 	}
-	var lanes []byte
-	var count uint64
-	for i := f.done; i < len(f.have) && count < requestLanes; i++ {
-		if seq, ok := f.lacks(i); ok {
-			lanes = codec.AppendUint(appendID(lanes, f.image.lanes[i].id), seq)
-			count++
-		}
+	asked := f.lacking[:min(len(f.lacking), requestLanes)]
+	request := codec.AppendUints(nil, formatVersion, f.image.index, uint64(len(asked)))
+	for _, i := range asked {
+		seq, _ := f.lacks(i)
+		request = codec.AppendUint(appendID(request, f.image.lanes[i].id), seq)
 	}
-	return append(codec.AppendUints(nil, formatVersion, f.image.index, count), lanes...)
+	return request
 }
 
 func (f *fetch) accept(response []byte) error {
 	in := codec.NewReader(response)
 	in.Version("the catch-up response", formatVersion)
+	firstFile := max(len(f.out.held)-1, 0)
 	for first := true; first || in.Len() > 0; first = false {
 		b, err := f.nextBlock(&in)
 		if err != nil {
@@ -215,7 +233,7 @@ func (f *fetch) accept(response []byte) error {
 		if err := f.out.makeRoom(); err != nil {
 			return err
 		}
-		l := &f.image.lanes[f.done]
+		l := &f.image.lanes[f.lacking[0]]
 		e, err := f.out.add(b, l.live.count(b.first, b.end))
 		if err != nil {
 			return err
@@ -225,8 +243,11 @@ func (f *fetch) accept(response []byte) error {
 		} else {
 			l.extents = append(l.extents, e)
 		}
-		f.have[f.done] = b.end
+		f.have[f.lacking[0]] = b.end
 		f.copied += len(b.buf)
+	}
+	for _, written := range f.out.held[firstFile:] {
+		f.store.writeBack(written)
 	}
 	return nil
 }
@@ -245,7 +266,7 @@ func (f *fetch) nextBlock(in *codec.Reader) (*block, error) {
 	if !f.advance() {
 		return nil, codec.ErrMalformed
 	}
-	l, have := &f.image.lanes[f.done], f.have[f.done]
+	l, have := &f.image.lanes[f.lacking[0]], f.have[f.lacking[0]]
 	if h.id != l.id || b.first < have || b.end > l.live.next {
 		return nil, codec.ErrMalformed
 	}
@@ -266,7 +287,7 @@ func (f *fetch) saveProgress() error {
 	f.copied = 0
 	partial := &image{index: f.image.index}
 	for i, l := range f.image.lanes {
-		l.live = liveSet{open: f.have[i], next: f.have[i]}
+		l.live, l.references = liveSet{open: f.have[i], next: f.have[i]}, nil
 		partial.lanes = append(partial.lanes, l)
 	}
 	return f.save(partial, partialName)

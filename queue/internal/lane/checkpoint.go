@@ -1,26 +1,28 @@
 package lane
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/disk"
 )
-
-// rewriteBytes bounds the records that one checkpoint moves out of sparse files.
-const rewriteBytes = 64 << 20
 
 // Checkpoint is a store's state after one log entry, not yet durable.
 type Checkpoint struct {
-	store  *Store
-	image  image
-	pin    *pin
-	sparse map[*file]bool
+	store   *Store
+	image   image
+	pin     *pin
+	capture *capture
 }
 
 // Checkpoint captures the store after the log entry at index. It writes the
-// tails, but leaves all waiting for the disk to Sync. If it fails, or Sync is
-// never called, nothing is lost.
+// tails, which the budget bounds, and leaves to Sync all waiting for the disk
+// and all work that grows with the lanes. If it fails, or Sync is never called,
+// nothing is lost. It makes the Sync of an earlier one fail, unless that has
+// copied the lanes.
 func (s *Store) Checkpoint(index uint64) (*Checkpoint, error) {
+	s.capture.end()
 	s.epoch++
 	s.reclaim()
 	s.dropCache()
@@ -29,25 +31,8 @@ func (s *Store) Checkpoint(index uint64) (*Checkpoint, error) {
 		return nil, err
 	}
 	s.pruneTails()
-	c := &Checkpoint{store: s, sparse: s.files.sealSparse()}
-	c.image = image{index: index, lanes: make([]laneImage, 0, len(s.lanes))}
-	var held []*file // An earlier checkpoint may be moving these extents.
-	for id, l := range s.lanes {
-		if l.live.next == 0 {
-			continue
-		}
-		l.mu.Lock()
-		c.image.lanes = append(c.image.lanes, laneImage{id, l.live.clone(), slices.Clone(l.extents), l})
-		for _, e := range l.extents {
-			if len(held) == 0 || held[len(held)-1] != e.file {
-				s.files.hold(e.file)
-				held = append(held, e.file)
-			}
-		}
-		l.mu.Unlock()
-	}
+	c := &Checkpoint{store: s, image: image{index: index}, capture: s.beginCapture()}
 	c.pin = s.catalog.add(&c.image)
-	s.files.drop(held...)
 	return c, nil
 }
 
@@ -56,10 +41,10 @@ func (s *Store) Checkpoint(index uint64) (*Checkpoint, error) {
 func (c *Checkpoint) Sync() (snapshot []byte, err error) {
 	catalog := c.store.catalog
 	err = catalog.do(func() error {
-		if !slices.Contains(catalog.list(), c.pin) {
+		current := slices.Contains(catalog.list(), c.pin) && c.capture.collect(&c.image, c.pin)
+		if c.capture.end(); !current {
 			return errSuperseded
 		}
-		slices.SortFunc(c.image.lanes, func(a, b laneImage) int { return compareIDs(a.id, b.id) })
 		if err := c.rewrite(); err != nil {
 			return err
 		}
@@ -70,104 +55,6 @@ func (c *Checkpoint) Sync() (snapshot []byte, err error) {
 		return nil, err
 	}
 	return snapshot, nil
-}
-
-// sealSparse picks the files to rewrite. One that is being drained is left to
-// empty by itself, unless very little of it remains.
-func (s *fileSet) sealSparse() map[*file]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	chosen, room := map[*file]bool{}, int64(rewriteBytes)
-	for _, f := range s.byID {
-		settled := f.live <= f.liveBefore && f.live >= f.liveBefore/4*3
-		if f.sparse() && room > 0 && (settled || f.live < f.size/16) {
-			chosen[f], f.sealed = true, true
-			room -= f.live
-		}
-		f.liveBefore = f.live
-	}
-	return chosen
-}
-
-// move is an extent of the image, and the copy of its live records.
-type move struct {
-	lane *Lane
-	from *extent
-	to   extent
-}
-
-// rewrite copies the live records out of sparse files. Only a failure to read
-// is an error: with no room to write, the checkpoint keeps the old files.
-func (c *Checkpoint) rewrite() error {
-	if len(c.sparse) == 0 {
-		return nil
-	}
-	files := c.store.files
-	in, out := c.store.newLoader(1), appender{files: files}
-	defer out.close()
-	var moves []move
-	for i := range c.image.lanes {
-		l := &c.image.lanes[i]
-		for j := range l.extents {
-			if !c.sparse[l.extents[j].file] {
-				continue
-			}
-			to, written, err := copyExtent(l, l.extents[j], &in, &out)
-			if !written {
-				return err
-			}
-			moves = append(moves, move{l.lane, &l.extents[j], to})
-		}
-	}
-	if out.flush() != nil {
-		return nil
-	}
-	for _, m := range moves {
-		m.lane.moveExtent(*m.from, m.to)
-		*m.from = m.to
-	}
-	old := c.pin.files
-	c.pin.files = c.image.files()
-	files.hold(c.pin.files...)
-	files.drop(old...)
-	return nil
-}
-
-func copyExtent(l *laneImage, e extent, in *loader, out *appender) (to extent, written bool, readErr error) {
-	if out.makeRoom() != nil {
-		return to, false, nil
-	}
-	for seq := l.live.firstFrom(e.first); seq < e.end; seq = l.live.firstFrom(to.end) {
-		b, err := in.loadLive(l.id, e, &l.live, seq)
-		if err != nil {
-			return to, false, err
-		}
-		added, err := out.add(b, l.live.count(b.first, b.end))
-		in.budget.put(b)
-		if err != nil {
-			return to, false, nil
-		}
-		to = to.join(added)
-	}
-	// The lane may have releases in the old range that it has yet to reclaim.
-	to.first, to.end = e.first, e.end
-	return to, true, nil
-}
-
-// moveExtent may be called from any goroutine.
-func (l *Lane) moveExtent(from, to extent) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := extentAfter(l.extents, from.first)
-	if i == len(l.extents) {
-		return
-	}
-	// A Restore since the capture may have brought back what was not copied.
-	if now := l.extents[i]; now.file == from.file && now.offset == from.offset && now.size == from.size && now.live <= to.count {
-		to.live = now.live
-		l.extents[i] = to
-		l.store.files.replace(now, to)
-	}
 }
 
 // Commit is told that a snapshot is durable, and removes what only older ones
@@ -184,7 +71,7 @@ func (s *Store) Commit(snapshot []byte) error {
 // withSnapshot runs catalog I/O about the snapshot's log index.
 func (s *Store) withSnapshot(snapshot []byte, work func(index uint64) error) error {
 	in := codec.NewReader(snapshot)
-	index := readSnapshotIndex(&in)
+	_, index := readSnapshotHead(&in)
 	if in.Err() != nil {
 		return in.Err()
 	}
@@ -199,6 +86,10 @@ func (s *Store) Restore(snapshot []byte) error {
 		if err != nil {
 			return err
 		}
+		counts, ok := m.countReferences()
+		if !ok {
+			return disk.Corrupt(s.catalog.path(manifestName(index)), "its shared bodies are not those that its messages refer to")
+		}
 		if !s.catalog.has(index) {
 			p := s.catalog.add(m)
 			p.name, p.usable = manifestName(index), true
@@ -207,13 +98,18 @@ func (s *Store) Restore(snapshot []byte) error {
 		s.reclaim()
 		s.dropCache()
 		s.spiller.common = nil
-		for id := range s.lanes {
-			if m.find(id) == nil {
-				s.Drop(id)
+		// The bodies come first, so that a Reader finds those of any reference that stays.
+		s.bodies.counts = counts
+		s.bodies.lane.become(*cmp.Or(m.find(bodiesID), &laneImage{}), false)
+		for id, l := range s.lanes {
+			if id != bodiesID && m.find(id) == nil {
+				s.forget(l)
 			}
 		}
 		for _, l := range m.lanes {
-			s.Lane(l.id).become(l.live, l.extents, false)
+			if l.id != bodiesID {
+				s.Lane(l.id).become(l, false)
+			}
 		}
 		return s.catalog.settle(index)
 	})

@@ -42,3 +42,6 @@ func (s *Store) DiskBytes() (bytes int64) {
 	}
 	return bytes
 }
+
+// ExtraRuns counts the runs of references beyond each lane's first.
+func (s *Store) ExtraRuns() int64 { return int64(s.bodies.extraRuns) }

@@ -50,8 +50,11 @@ type fileSet struct {
 	byID   map[uint64]*file
 	open   map[*file]struct{}
 	nextID uint64
-	closed bool
-	failed error // A failed fsync, after which nothing unsynced can be trusted.
+	// Files with an id under keepBelow are postponed instead of removed.
+	keepBelow uint64
+	postponed []*file
+	closed    bool
+	failed    error // A failed fsync, after which nothing unsynced can be trusted.
 }
 
 func (s *fileSet) path(id uint64) string {
@@ -226,7 +229,11 @@ func (s *fileSet) hold(files ...*file) {
 func (s *fileSet) drop(files ...*file) {
 	for _, f := range files {
 		s.mu.Lock()
-		f.refs--
+		if f.refs == 1 && f.id < s.keepBelow {
+			s.postponed = append(s.postponed, f) // The list takes over the last reference.
+		} else {
+			f.refs--
+		}
 		unneeded := f.refs == 0 && !s.closed
 		if unneeded {
 			s.closeHandle(f)

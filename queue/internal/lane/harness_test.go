@@ -182,6 +182,10 @@ func (m *model) step(rng *rand.Rand, stores ...*lane.Store) {
 		}
 	}
 	switch n := rng.IntN(100); {
+	case n < 10:
+		m.fanOut(rng, stores)
+	case n < 14:
+		m.copyRecord(rng, id, stores)
 	case n < 50:
 		size := []int{0, 10, 300, 3000, 40_000}[rng.IntN(5)]
 		for range 1 + rng.IntN(min(60, 100_000/(size+1))) {
@@ -208,6 +212,54 @@ func (m *model) step(rng *rand.Rand, stores ...*lane.Store) {
 		for _, s := range stores {
 			s.Drop(id)
 		}
+	}
+}
+
+func (m *model) appendTo(id lane.ID, data []byte, stores []*lane.Store) {
+	l := m.lanes[id]
+	l.live[l.next] = lane.Record{Seq: l.next, Span: 1, At: m.now, Data: data}
+	l.next++
+	for _, s := range stores {
+		s.Lane(id).Append(m.now, data)
+	}
+}
+
+// fanOut gives some of the lanes the same few records.
+func (m *model) fanOut(rng *rand.Rand, stores []*lane.Store) {
+	size, skipped := []int{300, 3000, 70_000}[rng.IntN(3)], rng.IntN(3)
+	for range 1 + rng.IntN(min(80, 100_000/size)) {
+		data := body(lane.ID{}, rng.Uint64(), size)
+		for _, s := range stores {
+			s.BeginCopies(data, 1000)
+		}
+		for _, id := range m.ids {
+			if rng.IntN(4) >= skipped {
+				m.appendTo(id, data, stores)
+			}
+		}
+		for _, s := range stores {
+			s.EndCopies()
+		}
+	}
+}
+
+// copyRecord moves a late record to another lane with another start, as a dead letter does.
+func (m *model) copyRecord(rng *rand.Rand, from lane.ID, stores []*lane.Store) {
+	l := m.lanes[from]
+	r, live := l.live[l.next-1-rng.Uint64N(3)]
+	if !live || r.Span > 1 {
+		return
+	}
+	copies := 1 + rng.IntN(2)*1000
+	for _, s := range stores {
+		_ = s.Lane(from).BeginCopiesOf(r.Seq, copies) // If the disk has lost power, the next write says so.
+		s.Lane(from).Release(r.Seq)
+	}
+	delete(l.live, r.Seq)
+	data := slices.Concat(body(from, r.Seq, rng.IntN(40)), r.Data[min(rng.IntN(40), len(r.Data)):])
+	m.appendTo(m.ids[rng.IntN(len(m.ids))], data, stores)
+	for _, s := range stores {
+		s.EndCopies()
 	}
 }
 

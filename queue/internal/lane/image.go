@@ -12,7 +12,10 @@ import (
 // image is a store as it was after one log entry. It is kept in two parts, all
 // varints. The snapshot is the same on every replica, and travels with Raft's:
 //
-//	| version | log index | lanes | { queue | level | liveSet }... |
+//	| version | log index | lanes | { queue | level | liveSet | [runs | reference run...] }... |
+//	reference run: | distance from the one before | body | length | mask of sequences | mask of bodies |
+//
+// Only version 2 has the runs. A snapshot without any is written as version 1.
 //
 // The manifest is a replica's own file, named for the log index:
 //
@@ -24,11 +27,14 @@ type image struct {
 }
 
 type laneImage struct {
-	id      ID
-	live    liveSet
-	extents []extent
-	lane    *Lane // Set by Checkpoint only.
+	id         ID
+	live       liveSet
+	extents    []extent
+	references []referenceRun
+	lane       *Lane // Set by Checkpoint only.
 }
+
+const versionWithReferences = 2
 
 func compareIDs(a, b ID) int {
 	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Level, b.Level))
@@ -61,24 +67,34 @@ func (m *image) files() (files []*file) {
 }
 
 func (m *image) snapshot() []byte {
-	b := codec.AppendUints(nil, formatVersion, m.index, uint64(len(m.lanes)))
+	version := uint64(formatVersion)
+	if slices.ContainsFunc(m.lanes, func(l laneImage) bool { return len(l.references) > 0 }) {
+		version = versionWithReferences
+	}
+	b := codec.AppendUints(nil, version, m.index, uint64(len(m.lanes)))
 	for i := range m.lanes {
 		b = m.lanes[i].live.appendTo(appendID(b, m.lanes[i].id))
+		if version == versionWithReferences {
+			b = appendReferences(b, m.lanes[i].references)
+		}
 	}
 	return b
 }
 
-func readSnapshotIndex(in *codec.Reader) uint64 {
-	in.Version("the snapshot of stored messages", formatVersion)
-	return in.Uint()
+func readSnapshotHead(in *codec.Reader) (version, index uint64) {
+	return in.Version("the snapshot of stored messages", versionWithReferences), in.Uint()
 }
 
 // parseSnapshot returns an image without extents.
 func parseSnapshot(snapshot []byte) (*image, error) {
 	in := codec.NewReader(snapshot)
-	m := &image{index: readSnapshotIndex(&in)}
+	version, index := readSnapshotHead(&in)
+	m := &image{index: index}
 	for i, n := 0, in.Count(); i < n && in.Err() == nil; i++ {
 		m.lanes = append(m.lanes, laneImage{id: readID(&in), live: readLiveSet(&in)})
+		if l := &m.lanes[i]; version == versionWithReferences {
+			l.references = readReferences(&in, &l.live)
+		}
 		if i > 0 && compareIDs(m.lanes[i-1].id, m.lanes[i].id) >= 0 {
 			in.Fail(codec.ErrMalformed)
 		}

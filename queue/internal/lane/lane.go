@@ -3,9 +3,9 @@ package lane
 import (
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"sort"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/queue/message"
@@ -32,14 +32,16 @@ type Lane struct {
 
 	// mu guards extents, which a checkpoint may move. Once the lane is shared,
 	// the owner also takes it to change the other fields of this group.
-	mu      lock.Mutex
-	extents []extent // The older records, in order.
-	tail    []*block // The newer ones, not yet written.
-	live    liveSet
-	dropped bool
-	floor   uint64        // Readers see nothing below it.
-	grew    chan struct{} // Made by a Reader that waits.
+	mu         lock.Mutex
+	extents    []extent // The older records, in order.
+	tail       []*block // The newer ones, not yet written.
+	live       liveSet
+	references references
+	dropped    bool
+	floor      uint64        // Readers see nothing below it.
+	grew       chan struct{} // Made by a Reader that waits.
 
+	captured  atomic.Uint64 // The last generation whose capture is done with the lane.
 	shared    bool
 	listed    listing
 	tailBytes int
@@ -100,12 +102,23 @@ func (l *Lane) Append(at int64, data []byte) uint64 { return l.AppendSpan(at, 1,
 // AppendSpan appends one record that takes span sequences, at least one, and
 // returns the first. The record is kept until all of them are released.
 func (l *Lane) AppendSpan(at int64, span uint32, data []byte) uint64 {
-	var b *block
-	if n := len(l.tail); n > 0 && l.tail[n-1].fits(len(data)) {
-		b = l.tail[n-1]
-	} else {
-		b = l.newBlock(len(data))
+	l.beforeChange()
+	seq := l.live.next
+	if l.store.bodies.original.data == nil || span > 1 || !l.appendReference(at, data) {
+		l.add(l.blockFor(len(data), usualBlock), at, span, data)
 	}
+	return seq
+}
+
+func (l *Lane) blockFor(dataBytes, usualBytes int) *block {
+	if n := len(l.tail); n > 0 && l.tail[n-1].fits(dataBytes) {
+		return l.tail[n-1]
+	}
+	return l.newBlock(dataBytes, usualBytes)
+}
+
+// add appends a record to the tail's last block, or to a new one.
+func (l *Lane) add(b *block, at int64, span uint32, data []byte) {
 	if l.shared {
 		l.enlist(&l.store.grown, hasGrown)
 		l.mu.Lock()
@@ -118,16 +131,15 @@ func (l *Lane) AppendSpan(at int64, span uint32, data []byte) uint64 {
 	b.add(r)
 	b.live += uint64(r.Span)
 	l.live.next = r.End()
-	return r.Seq
 }
 
 // newBlock sizes blocks by the lane's traffic, so that many quiet lanes do not
 // fill the budget with empty space.
-func (l *Lane) newBlock(dataBytes int) *block {
+func (l *Lane) newBlock(dataBytes, usualBytes int) *block {
 	s := l.store
 	s.relieve()
 	need := headerBytes + dataBytes + recordOverhead
-	most := min(max(usualBlock, 4*need), largestPooled)
+	most := min(max(usualBytes, 4*need), largestPooled)
 	b := s.budget.get(max(need, min(max(l.tailBytes, l.lastBlock), most)))
 	l.tailBytes += cap(b.buf)
 	s.tails.add(cap(b.buf))
@@ -152,7 +164,10 @@ func (l *Lane) Read(seq uint64) (r Record, err error) {
 	if !b.find(seq, &r) {
 		return Record{}, l.absent(seq)
 	}
-	return r, nil
+	if len(l.references.runs) > 0 {
+		err = l.resolve(&r)
+	}
+	return r, err
 }
 
 func (l *Lane) absent(seq uint64) error {
@@ -191,127 +206,6 @@ func (l *Lane) blockOf(seq uint64) (*block, error) {
 	s.cache.add(cap(b.buf))
 	l.enlist(&s.withCache, hasCache)
 	return b, nil
-}
-
-// Release says that seq will not be read again. A repeat is harmless.
-func (l *Lane) Release(seq uint64) { l.ReleaseRange(seq, seq+1) }
-
-// ReleaseRange releases the sequences from from up to, but not including, to.
-func (l *Lane) ReleaseRange(from, to uint64) {
-	if l.shared {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-	}
-	for from < to {
-		r := l.live.runFrom(from)
-		if r.end = min(r.end, to); r.first >= r.end {
-			return
-		}
-		l.live.remove(r)
-		l.store.noteReleased(l, r)
-		from = r.end
-	}
-}
-
-// reclaim frees what a run, live until now, was the last to need.
-func (l *Lane) reclaim(r run) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	from := extentAfter(l.extents, r.first)
-	to := from
-	for ; to < len(l.extents) && l.extents[to].first < r.end; to++ {
-		e := &l.extents[to]
-		old := *e
-		if e.live -= e.overlap(r.first, r.end); e.live == 0 {
-			*e = extent{}
-		}
-		l.store.files.replace(old, *e)
-	}
-	l.extents = deleteWithin(l.extents, from, to, func(e extent) bool { return e.file == nil })
-
-	from = l.tailAfter(r.first)
-	for to = from; to < len(l.tail) && l.tail[to].first < r.end; to++ {
-		b := l.tail[to]
-		if b.live -= b.overlap(r.first, r.end); b.live == 0 {
-			l.freeTail(b)
-			l.tail[to] = nil
-		}
-	}
-	l.tail = deleteWithin(l.tail, from, to, func(b *block) bool { return b == nil })
-
-	l.cached = deleteWithin(l.cached, 0, len(l.cached), func(b *block) bool {
-		spent := b.overlap(r.first, r.end) > 0 && l.live.firstFrom(b.first) >= b.end
-		if spent {
-			l.free(b, &l.store.cache)
-		}
-		return spent
-	})
-	if len(l.outlines) > 0 {
-		l.forgetOutlines(r, func(o *outline) bool { return l.live.firstFrom(o.first) >= o.end })
-	}
-}
-
-// deleteWithin is slices.DeleteFunc on s[from:to]. It lets go of an emptied
-// slice of any size, to keep idle lanes small. It closes the gap from the nearer
-// end, so that draining a long slice from its front takes linear time.
-func deleteWithin[T any](s []T, from, to int, unwanted func(T) bool) []T {
-	const short = 8
-	end := from + len(slices.DeleteFunc(s[from:to], unwanted))
-	if gap := to - end; gap > 0 && end+short < len(s)-to {
-		copy(s[gap:], s[:end])
-		clear(s[:gap])
-		return s[gap:]
-	}
-	if s = slices.Delete(s, end, to); len(s) == 0 && cap(s) > short {
-		return nil
-	}
-	return s
-}
-
-func (l *Lane) freeTail(b *block) {
-	l.tailBytes -= cap(b.buf)
-	l.lastBlock = len(b.buf)
-	l.free(b, &l.store.tails)
-}
-
-func (l *Lane) keepCached(n int) {
-	if len(l.cached) > n {
-		for _, b := range l.cached[n:] {
-			l.free(b, &l.store.cache)
-		}
-		l.cached = slices.Delete(l.cached, n, len(l.cached))
-	}
-}
-
-// free leaves a block whose bytes a caller may still have to the collector.
-func (l *Lane) free(b *block, from *account) {
-	if l.current == b {
-		l.current = nil
-	}
-	from.add(-cap(b.buf))
-	if b.lentIn != l.store.epoch {
-		l.store.budget.put(b)
-	}
-}
-
-// become replaces the lane's contents, and wakes its readers.
-func (l *Lane) become(live liveSet, extents []extent, dropped bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range extents {
-		l.store.files.replace(extent{}, e)
-	}
-	for _, e := range l.extents {
-		l.store.files.replace(e, extent{})
-	}
-	for _, b := range l.tail {
-		l.freeTail(b)
-	}
-	l.keepCached(0)
-	l.forgetOutlines(run{0, math.MaxUint64}, func(*outline) bool { return true })
-	l.live, l.extents, l.dropped, l.tail, l.own = live, extents, dropped, nil, nil
-	l.floor = min(l.floor, live.next)
-	l.wakeReaders()
 }
 
 // wakeReaders is called with mu held.

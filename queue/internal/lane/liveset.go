@@ -3,7 +3,6 @@ package lane
 import (
 	"iter"
 	"slices"
-	"sort"
 
 	"github.com/warrenmq/warren/internal/codec"
 )
@@ -11,38 +10,25 @@ import (
 // run is the sequences from first up to, but not including, end.
 type run struct{ first, end uint64 }
 
-// pageRuns bounds what one release out of order has to move.
-const pageRuns = 128
-
 // liveSet is the unreleased sequences of a lane: all of [open, next), and the
-// runs in pages, which lie before it in order and never touch. Appending and
-// releasing in order change one number each.
+// runs in a tree, which lie before it and never touch. Appending and releasing
+// in order change one number each. A copy stays as it is once the original has
+// a new version.
 type liveSet struct {
 	open, next uint64
-	pages      [][]run // None is empty.
-	paged      uint64  // How many sequences the pages hold.
+	tree       *runNode
+	inTree     uint64 // How many sequences the tree holds.
+	version    uint64
 }
 
-func (s *liveSet) len() uint64 { return s.paged + s.next - s.open }
-
-// locate finds the first paged run that ends after seq.
-func (s *liveSet) locate(seq uint64) (page, index int, found bool) {
-	page = sort.Search(len(s.pages), func(i int) bool { return s.pages[i][len(s.pages[i])-1].end > seq })
-	if page == len(s.pages) {
-		return 0, 0, false
-	}
-	runs := s.pages[page]
-	return page, sort.Search(len(runs), func(i int) bool { return runs[i].end > seq }), true
-}
+func (s *liveSet) len() uint64 { return s.inTree + s.next - s.open }
 
 // runFrom returns the first live run at or after seq, cut to start no earlier.
 // With none it returns an empty run, at next or beyond.
 func (s *liveSet) runFrom(seq uint64) run {
-	if seq < s.open {
-		if page, i, found := s.locate(seq); found {
-			r := s.pages[page][i]
-			return run{max(r.first, seq), r.end}
-		}
+	if s.tree != nil && seq < s.tree.end {
+		r := s.tree.after(seq)
+		return run{max(r.first, seq), r.end}
 	}
 	return run{max(s.open, seq), max(s.next, seq)}
 }
@@ -82,67 +68,55 @@ func (s *liveSet) remove(cut run) {
 		s.open = cut.end
 		return
 	}
-	s.paged -= cut.end - cut.first
-	page, i, _ := s.locate(cut.first)
-	runs := s.pages[page]
-	switch r := runs[i]; {
-	case r == cut:
-		runs = slices.Delete(runs, i, i+1)
-	case r.first == cut.first:
-		runs[i].first = cut.end
-	case r.end == cut.end:
-		runs[i].end = cut.first
-	default:
-		runs[i].end = cut.first
-		runs = slices.Insert(runs, i+1, run{cut.end, r.end})
-	}
-	switch {
-	case len(runs) == 0:
-		if s.pages = slices.Delete(s.pages, page, page+1); len(s.pages) == 0 {
-			s.pages = nil
+	s.inTree -= cut.end - cut.first
+	s.edit(cut.first, func(runs []run) []run {
+		i := runAfter(runs, cut.first)
+		switch r := runs[i]; {
+		case r == cut:
+			return slices.Delete(runs, i, i+1)
+		case r.first == cut.first:
+			runs[i].first = cut.end
+		case r.end == cut.end:
+			runs[i].end = cut.first
+		default:
+			runs[i].end = cut.first
+			return slices.Insert(runs, i+1, run{cut.end, r.end})
 		}
-	case len(runs) > pageRuns:
-		s.pages[page] = runs[:pageRuns/2]
-		s.pages = slices.Insert(s.pages, page+1, slices.Clone(runs[pageRuns/2:]))
-	case len(runs) < cap(runs)/8:
-		s.pages[page] = slices.Clone(runs)
-	default:
-		s.pages[page] = runs
-	}
+		return runs
+	})
 }
 
 func (s *liveSet) push(r run) {
-	s.paged += r.end - r.first
-	if last := len(s.pages) - 1; last >= 0 && len(s.pages[last]) < pageRuns {
-		s.pages[last] = append(s.pages[last], r)
-	} else {
-		s.pages = append(s.pages, []run{r})
-	}
+	s.inTree += r.end - r.first
+	s.edit(r.first, func(runs []run) []run { return append(runs, r) })
 }
 
-func (s *liveSet) clone() liveSet {
-	c := *s
-	c.pages = slices.Clone(s.pages)
-	for i, runs := range c.pages {
-		c.pages[i] = slices.Clone(runs)
+func (s *liveSet) edit(seq uint64, change func([]run) []run) {
+	if s.tree == nil {
+		s.tree = &runNode{version: s.version}
 	}
-	return c
+	root, right := s.tree.edit(s.version, seq, change)
+	if right != nil {
+		root = &runNode{children: []*runNode{root, right}, end: right.end, version: s.version}
+	}
+	for root != nil && len(root.children) == 1 {
+		root = root.children[0]
+	}
+	s.tree = root
 }
 
-// appendTo encodes a count of paged runs, and then each run, the open one
+// appendTo encodes a count of the tree's runs, and then each run, the open one
 // last, as its distance from the one before and its length.
 func (s *liveSet) appendTo(b []byte) []byte {
 	var count, previous uint64
-	for _, runs := range s.pages {
-		count += uint64(len(runs))
-	}
+	s.tree.leaves(func(runs []run) { count += uint64(len(runs)) })
 	b = codec.AppendUint(b, count)
-	for _, runs := range s.pages {
+	s.tree.leaves(func(runs []run) {
 		for _, r := range runs {
 			b = codec.AppendUints(b, r.first-previous, r.end-r.first)
 			previous = r.end
 		}
-	}
+	})
 	return codec.AppendUints(b, s.open-previous, s.next-s.open)
 }
 

@@ -23,7 +23,7 @@ func (l *Lane) SeekTime(at int64) (uint64, error) {
 		if err != nil {
 			return 0, err
 		}
-		records, err := r.Read(skipped)
+		records, err := r.read(skipped, false)
 		if err != nil || len(records) == 0 {
 			return r.end, err
 		}
@@ -39,13 +39,15 @@ func (l *Lane) SeekTime(at int64) (uint64, error) {
 
 // Reader reads a shared lane on one goroutine, which need not be the owner's.
 // It reads files without any lock, so a long replay does not hold the owner up,
-// and it keeps one block in memory.
+// and it keeps one block in memory, and one of shared bodies.
 type Reader struct {
 	lane       *Lane
 	loader     loader
 	block      *block
 	records    []Record
 	floor, end uint64 // The lane's floor and Next at the last Read.
+	referring  bool   // The lane had references then.
+	bodies     *Reader
 }
 
 // NewReader may be called from any goroutine.
@@ -58,6 +60,9 @@ func (r *Reader) Floor() uint64 { return r.floor }
 func (r *Reader) Rest() {
 	if r.block != nil {
 		r.loader.budget.put(r.block)
+	}
+	if r.bodies != nil {
+		r.bodies.Rest()
 	}
 	clear(r.records)
 	r.block, r.records = nil, r.records[:0]
@@ -82,7 +87,9 @@ func (r *Reader) Grown(seq uint64) <-chan struct{} {
 // Read returns some unreleased records in order, from the first that holds a
 // sequence at or after from, and none at the end of the lane. They are valid
 // until the reader's next call. A dropped lane gives ErrClosed.
-func (r *Reader) Read(from uint64) ([]Record, error) {
+func (r *Reader) Read(from uint64) ([]Record, error) { return r.read(from, true) }
+
+func (r *Reader) read(from uint64, withBodies bool) ([]Record, error) {
 	l := r.lane
 	for {
 		r.Rest()
@@ -98,16 +105,25 @@ func (r *Reader) Read(from uint64) ([]Record, error) {
 		}
 		if p.seq > live.end {
 			l.mu.Lock()
-			r.records = slices.DeleteFunc(r.records, func(record Record) bool {
-				return l.live.firstFrom(record.Seq) >= record.End()
-			})
+			r.dropReleased()
 			l.mu.Unlock()
+		}
+		if from = p.seq; withBodies && r.referring && len(r.records) > 0 {
+			if from, err = r.resolve(); err != nil {
+				return nil, err
+			}
 		}
 		if len(r.records) > 0 {
 			return r.records, nil
 		}
-		from = p.seq
 	}
+}
+
+// dropReleased is called with the lane's mu held.
+func (r *Reader) dropReleased() {
+	r.records = slices.DeleteFunc(r.records, func(record Record) bool {
+		return r.lane.live.firstFrom(record.Seq) >= record.End()
+	})
 }
 
 // fill sets r.block to bytes that hold the first live run from from on, and
@@ -116,6 +132,7 @@ func (r *Reader) fill(from uint64) (p position, live run, err error) {
 	l := r.lane
 	l.mu.Lock()
 	live, r.floor, r.end = l.live.runFrom(max(from, l.floor)), l.floor, l.live.next
+	r.referring = len(l.references.runs) > 0
 	switch {
 	case l.dropped:
 		err = ErrClosed

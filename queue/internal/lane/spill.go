@@ -59,14 +59,14 @@ func (s *Store) spill(lanes []*Lane) error {
 			short = append(short, l)
 		} else if err := s.writeTails(&l.own, l); err != nil {
 			return err
-		} else if l.shared && l.own != nil {
+		} else if l.shared && l != s.bodies.lane && l.own != nil {
 			s.writeBack(l.own)
 		}
 	}
 	return s.writeTails(&s.spiller.common, short...)
 }
 
-// writeBack is for a stream, whose bytes the next checkpoint is sure to sync. Left
+// writeBack is for bytes that are sure to be synced, as a stream's or a catch-up's are. Left
 // until then they would reach the disk in one burst, which holds up the log's syncs.
 func (s *Store) writeBack(f *file) {
 	_ = s.files.use(f, func(handle disk.File) error { // It is only a hint.

@@ -1,7 +1,8 @@
 // Package lane holds the messages of a shard's queues and streams. A lane is a
 // numbered sequence of records, packed into checksummed blocks. Its tail is in
 // memory until the node's budget runs short or a checkpoint needs it; the rest
-// is in files. A lane that writes little shares a file with others like it.
+// is in files. A lane that writes little shares a file with others like it, and
+// a record that many lanes get is stored once.
 //
 // Invariants: what a caller sees depends only on the appends and releases made,
 // never on where the bytes are, so replicas agree and their snapshots are equal.
@@ -16,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,6 +37,10 @@ type Store struct {
 	catalog *catalog
 
 	lanes        map[ID]*Lane
+	all          []*Lane // Those, and some that were dropped. A capture shares it, so it is only appended to.
+	bodies       bodies
+	capture      *capture // The latest.
+	generation   uint64   // Counts captures.
 	tails, cache account
 	outlines     account
 	pieceBytes   int    // How finely outlines cut blocks.
@@ -74,6 +80,8 @@ func Open(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
 		spiller: spiller{out: appender{files: files}},
 	}
 	s.loader = s.newLoader(indexedExtents)
+	s.bodies = bodies{lane: s.Lane(bodiesID), counts: counts{}}
+	s.bodies.lane.Share()
 	budget.stores.Add(1)
 	return s, nil
 }
@@ -94,7 +102,8 @@ func (s *Store) Lane(id ID) *Lane {
 	l := s.lanes[id]
 	if l == nil {
 		l = &Lane{store: s, id: id}
-		s.lanes[id] = l
+		l.captured.Store(s.generation)
+		s.lanes[id], s.all = l, append(s.all, l)
 	}
 	return l
 }
@@ -102,8 +111,19 @@ func (s *Store) Lane(id ID) *Lane {
 // Drop releases all of a lane and forgets it.
 func (s *Store) Drop(id ID) {
 	if l := s.lanes[id]; l != nil {
-		delete(s.lanes, id)
-		l.become(liveSet{open: l.live.next, next: l.live.next}, nil, true)
+		if len(l.references.runs) > 0 {
+			l.ReleaseRange(0, l.live.next)
+		}
+		s.forget(l)
+	}
+}
+
+// forget is Drop for a caller that replaces the shared bodies too.
+func (s *Store) forget(l *Lane) {
+	delete(s.lanes, l.id)
+	l.become(laneImage{live: liveSet{open: l.live.next, next: l.live.next}}, true)
+	if len(s.all) > 2*len(s.lanes) {
+		s.all = slices.DeleteFunc(slices.Clone(s.all), func(l *Lane) bool { return l.dropped })
 	}
 }
 
@@ -137,7 +157,7 @@ func (s *Store) Maintain() error {
 		l.mu.Lock()
 		l.wakeReaders()
 		l.mu.Unlock()
-		if l.tailBytes >= sharedTailBytes && err == nil {
+		if l.tailBytes >= sharedTailBytes && l != s.bodies.lane && err == nil {
 			err = s.spill([]*Lane{l})
 		}
 	}
@@ -173,7 +193,7 @@ func (s *Store) dropCache() {
 		l.keepCached(0)
 		l.listed &^= hasCache
 	}
-	s.withCache = nil
+	s.withCache, s.bodies.last = nil, Record{}
 	s.pruneOutlined()
 	s.loader.forgetRemoved()
 }
@@ -187,8 +207,9 @@ func (s *Store) Close() error {
 	s.closed = true
 	s.files.close() // From here on no file is removed.
 	s.catalog.close()
-	for id := range s.lanes {
-		s.Drop(id)
+	s.capture.end()
+	for _, l := range s.lanes {
+		s.forget(l)
 	}
 	s.budget.stores.Add(-1)
 	return nil
