@@ -79,6 +79,9 @@ func (m *Machine) publish(in *codec.Reader) bool {
 	if !m.check(m.incoming.Decode(data)) {
 		return true
 	}
+	if count > 1 {
+		defer m.beginCopies(data, count).EndCopies()
+	}
 	accepted := true
 	for range count {
 		if q := m.living(wire.ID(targets.Uint())); q != nil {

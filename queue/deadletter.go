@@ -17,6 +17,7 @@ func (d *dispatcher) kill(r ref, reason message.Reason) {
 	if !q.config.DeadLetter || !d.ownsMessages() {
 		q.drop(reason)
 	} else if _, ok := d.load(r.id); ok {
+		defer d.beginCopy(r.id).EndCopies()
 		q.deadLetter(&q.machine.loaded, reason, r.failed)
 	}
 	d.finish(r)

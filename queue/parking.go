@@ -36,6 +36,7 @@ func (d *dispatcher) park(r ref, reason message.Reason) {
 	switch {
 	case d == q.outbox:
 		if _, ok := d.load(r.id); ok {
+			defer d.beginCopy(r.id).EndCopies()
 			q.parkCopy(q.machine.loaded, reason)
 		}
 		d.finish(r)

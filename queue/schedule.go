@@ -70,7 +70,9 @@ func (q *queue) releaseScheduled() {
 			m.annotate(&msg, message.DelayServed, nil)
 			data = m.encode(&msg)
 		}
+		store := m.beginCopiesOf(s.lane, seq, 1)
 		q.enqueue(data, &msg)
+		store.EndCopies()
 		s.remove(seq, len(msg.Body))
 	}
 }
@@ -93,6 +95,7 @@ func (q *queue) dropFirstScheduled() {
 	}
 	size := len(m.loaded.Body)
 	if q.config.DeadLetter {
+		defer m.beginCopiesOf(s.lane, seq, 1).EndCopies()
 		q.deadLetter(&m.loaded, message.MaxLength, 0)
 	} else {
 		q.drop(message.MaxLength)

@@ -154,6 +154,7 @@ func (d *dispatcher) sendToBack(r ref) {
 	if _, ok := d.load(r.id); !ok {
 		return
 	}
+	defer d.beginCopy(r.id).EndCopies()
 	msg := m.loaded
 	msg.Acquired, msg.Failed = r.acquired, r.failed
 	if deadline := d.deadline(&r); deadline != never {

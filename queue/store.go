@@ -3,6 +3,7 @@ package queue
 import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 type (
@@ -25,4 +26,29 @@ func NewBudget(bytes int64) *Budget { return lane.NewBudget(bytes) }
 // OpenStore returns a store that owns dir, and is empty until Restore.
 func OpenStore(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
 	return lane.Open(fsys, dir, budget)
+}
+
+// beginCopies has the store keep a message for many lanes once, until the store's EndCopies.
+// The first level cannot: the first release must be able to read its snapshots.
+func (m *Machine) beginCopies(data []byte, copies int) *Store {
+	if !m.safekeeping() {
+		copies = 1
+	}
+	m.store.BeginCopies(data, copies)
+	return m.store
+}
+
+// beginCopiesOf is beginCopies for a stored message. If that shares its body, so do its copies,
+// whatever the machine has changed in front of the body.
+func (m *Machine) beginCopiesOf(from *lane.Lane, seq uint64, copies int) *Store {
+	if !m.safekeeping() {
+		copies = 1
+	}
+	m.check(from.BeginCopiesOf(seq, copies))
+	return m.store
+}
+
+// beginCopy is beginCopiesOf for one copy of a message in the dispatcher's own lanes.
+func (d *dispatcher) beginCopy(id wire.MessageID) *Store {
+	return d.queue.machine.beginCopiesOf(d.level(id.Slot()).lane, id.Seq(), 1)
 }

@@ -54,6 +54,7 @@ func (q *queue) forwarded(done *wire.Forwarded) {
 	if _, ok := m.read(from, seq); !ok {
 		return
 	}
+	defer m.beginCopiesOf(from, seq, len(done.WaitFor)).EndCopies()
 	size := uint32(len(m.loaded.Body))
 	m.loaded.AtLeastOnce = m.loaded.AtLeastOnce || q.config.AtLeastOnce // One from an earlier level lacks it.
 	data := m.encode(&m.loaded)
