@@ -99,6 +99,7 @@ export interface Queue extends Ref, Depth {
   messages_dlx?: number;
   /** A queue has these in no other count. A stream has them among its messages, and sums them over its groups. */
   messages_parked?: number;
+  deduplication_keys?: number;
   message_bytes_ready?: number;
   oldest_message_age_ms?: number;
   drain_time_ms?: number | null;
