@@ -21,7 +21,7 @@ type seenKey = keyset.Key
 var noKey seenKey
 
 func newKeyIndex(store *Store) *keyset.Index {
-	return keyset.NewIndex(store, keyset.NewCache(80<<20), keyset.Limits{Set: maxKeysPerQueue, Index: maxKeysPerShard})
+	return keyset.NewIndex(store.Store, store.filters, keyset.Limits{Set: maxKeysPerQueue, Index: maxKeysPerShard})
 }
 
 // keyOf returns noKey for a message that has none, and for one that the broker itself

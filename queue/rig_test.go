@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/wire"
@@ -36,7 +37,7 @@ func newReplica(t testing.TB) *replica {
 }
 
 func (r *replica) open() {
-	store, err := queue.OpenStore(r.disk, r.dir, queue.NewBudget(256<<10))
+	store, err := queue.OpenStore(r.disk, r.dir, queue.NewBudget(budget.New(0), 256<<10))
 	must(r.t, err)
 	r.store = store
 }

@@ -1,7 +1,9 @@
 package queue
 
 import (
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/queue/internal/keyset"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -10,9 +12,15 @@ type (
 	// Store holds the messages of one Machine, and only that Machine may use its lanes.
 	// Maintain, Checkpoint, Restore and Close belong to the goroutine that applies
 	// entries; any may call the rest. The Machine is restored after its Store.
-	Store = lane.Store
-	// Budget is the memory that all the stores of a node share for messages.
-	Budget = lane.Budget
+	Store struct {
+		*lane.Store
+		filters *keyset.Cache
+	}
+	// Budget is the memory that all the stores of a node share for messages and deduplication keys.
+	Budget struct {
+		lanes   *lane.Budget
+		filters *keyset.Cache
+	}
 	// Checkpoint is a captured store. Its Sync makes it durable, on any
 	// goroutine, and returns a small snapshot that is the same on every replica.
 	Checkpoint = lane.Checkpoint
@@ -20,12 +28,19 @@ type (
 	Offer = lane.Offer
 )
 
-// NewBudget returns a budget of so many bytes, or of 16 MiB for 0.
-func NewBudget(bytes int64) *Budget { return lane.NewBudget(bytes) }
+// NewBudget returns a budget of so many bytes for messages, or of 16 MiB for 0. What keys
+// need is drawn from the node's.
+func NewBudget(node *budget.Budget, bytes int64) *Budget {
+	return &Budget{lane.NewBudget(bytes), keyset.NewCache(node)}
+}
 
 // OpenStore returns a store that owns dir, and is empty until Restore.
-func OpenStore(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
-	return lane.Open(fsys, dir, budget)
+func OpenStore(fsys disk.FS, dir string, memory *Budget) (*Store, error) {
+	lanes, err := lane.Open(fsys, dir, memory.lanes)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{lanes, memory.filters}, nil
 }
 
 // beginCopies has the store keep a message for many lanes once, until the store's EndCopies.

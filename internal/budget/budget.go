@@ -38,7 +38,7 @@ const (
 	Unacked
 	// Batches is the expanded form of compressed stream batches.
 	Batches
-	// Keys is the filters and pages of deduplication keys.
+	// Keys is the filters of deduplication keys, which also borrow what other pools leave unused.
 	Keys
 	// State is the rest of what machines keep for each message: schedules, retries and groups.
 	State
@@ -104,6 +104,14 @@ func (b *Budget) Resize(memory int64) {
 
 // Limit returns the bytes of all pools together.
 func (b *Budget) Limit() int64 { return b.limit.Load() }
+
+// Used returns the bytes that are taken from all pools together.
+func (b *Budget) Used() (bytes int64) {
+	for kind := range b.pools {
+		bytes += b.pools[kind].Used()
+	}
+	return bytes
+}
 
 // Pool returns the pool of a kind. A part that runs without a node has a nil budget, and gets a
 // new pool of the usual size at each call.

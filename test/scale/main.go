@@ -33,6 +33,7 @@ func trials() map[string]func(*trial) {
 		"backlog": backlog, "delayed": delayed, "groups": stuckGroup,
 		"queues": manyQueues, "connections": manyConnections, "fanout": fanOut, "large": largeBesideSmall,
 		"catchup": catchUp, "saturation": saturation, "soak": soak,
+		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}
 }
 

@@ -1,5 +1,14 @@
 package keyset
 
+import "github.com/warrenmq/warren/internal/budget"
+
+// NewCacheOf returns a cache of so many bytes, with nothing to borrow.
+func NewCacheOf(bytes int64) *Cache {
+	node := budget.New(0)
+	node.Pool(budget.State).Add(1 << 40)
+	return &Cache{node: node, pool: budget.NewPool(bytes)}
+}
+
 // SetShape makes segments so small that a few thousand keys go through many tiers.
 func (x *Index) SetShape(keys, pages uint64) { x.shape = shape{keys, pages} }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/keyset"
 )
@@ -34,7 +35,7 @@ func TestRandomUseGetsTheAnswersOfAMapOnEveryReplica(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			random, now := rand.New(rand.NewPCG(seed, 2)), int64(start)
-			steady, twin := newReplica(t, cacheOf(1<<30), 16, 4), newReplica(t, cacheOf(500), 16, 4)
+			steady, twin := newReplica(t, keyset.NewCacheOf(1<<30), 16, 4), newReplica(t, keyset.NewCacheOf(500), 16, 4)
 			both := []*replica{steady, twin}
 			var models [4]*modelSet
 			for step := range 8000 {
@@ -93,7 +94,7 @@ func TestRandomUseGetsTheAnswersOfAMapOnEveryReplica(t *testing.T) {
 
 func TestMergingKeepsUpThoughNoAddWritesMoreThanTwoSegments(t *testing.T) {
 	const pages, count = 2, 20_000
-	r := newReplica(t, cacheOf(1<<30), 16, pages)
+	r := newReplica(t, keyset.NewCacheOf(1<<30), 16, pages)
 	r.sets[0] = r.index.Open(forever, start)
 	before := r.index.Records()
 	for key := range count {
@@ -110,12 +111,12 @@ func TestMergingKeepsUpThoughNoAddWritesMoreThanTwoSegments(t *testing.T) {
 
 func TestAStartReadsNoKeysAndAnAbsentKeyRarelyReadsAny(t *testing.T) {
 	const count, absent = 60_000, 10_000
-	r := newReplica(t, cacheOf(2*count), 1024, 8)
+	r := newReplica(t, keyset.NewCacheOf(2*count), 1024, 8)
 	r.sets[0] = r.index.Open(forever, start)
 	for key := range count {
 		r.add(0, key, start)
 	}
-	r.reads, r.cache = 0, cacheOf(3*count)
+	r.reads, r.cache = 0, keyset.NewCacheOf(3*count)
 	if r.restart(); r.reads > 3 {
 		t.Fatalf("a start took %d reads", r.reads)
 	}
@@ -134,7 +135,7 @@ func TestAStartReadsNoKeysAndAnAbsentKeyRarelyReadsAny(t *testing.T) {
 
 func TestDiskComesBackWhenKeysExpireOrTheirSetIsClosed(t *testing.T) {
 	const count = 20_000
-	r := newReplica(t, cacheOf(1<<30), 256, 2)
+	r := newReplica(t, keyset.NewCacheOf(1<<30), 256, 2)
 	r.sets[0], r.sets[1], r.sets[2] = r.index.Open(forever, start), r.index.Open(forever, start), r.index.Open(5000, start)
 	for key := range 2 * count {
 		r.add(1+key%2, key, start)
@@ -159,4 +160,22 @@ func TestDiskComesBackWhenKeysExpireOrTheirSetIsClosed(t *testing.T) {
 	}
 }
 
-func cacheOf(bytes int64) *keyset.Cache { return keyset.NewCache(bytes) }
+func TestFiltersBorrowIdleMemoryAndGiveItBack(t *testing.T) {
+	const count = 20_000
+	node := budget.New(0)
+	filters := node.Pool(budget.Keys)
+	filters.Add(filters.Limit()) // As if other shards had filled it.
+	r := newReplica(t, keyset.NewCache(node), 1024, 8)
+	r.sets[0] = r.index.Open(forever, start)
+	for key := range count {
+		r.add(0, key, start)
+	}
+	if borrowed := filters.Used() - filters.Limit(); borrowed < count || borrowed > 3*count {
+		t.Fatalf("%d keys have %d bytes of filters", count, borrowed)
+	}
+	node.Pool(budget.Deliveries).Add(node.Limit() - filters.Limit())
+	must(t, r.index.Tend(start))
+	if !r.has(0, 1, start) || r.has(0, count, start) || filters.Used() > filters.Limit() {
+		t.Fatalf("an answer has changed, or %d bytes are still borrowed", filters.Used()-filters.Limit())
+	}
+}

@@ -76,8 +76,9 @@ func (x *Index) chooseMerge() {
 // NextStep returns when Tend has work to do, if it has any.
 func (x *Index) NextStep() (int64, bool) { return x.nextStep, x.merging != nil }
 
-// Tend goes on with merging, if it is time.
+// Tend is called for every log entry. It goes on with merging, if it is time.
 func (x *Index) Tend(now int64) error {
+	x.cache.trim()
 	if x.merging == nil || now < x.nextStep {
 		return nil
 	}

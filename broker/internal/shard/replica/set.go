@@ -70,7 +70,7 @@ func newSet(o Options) *Set {
 	o.Meter = cmp.Or(o.Meter, meter.New())
 	o.Budget = cmp.Or(o.Budget, budget.New(0))
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
-	return &Set{options: o, transport: o.Links.Transport(), budget: queue.NewBudget(o.MemoryBytes)}
+	return &Set{options: o, transport: o.Links.Transport(), budget: queue.NewBudget(o.Budget, o.MemoryBytes)}
 }
 
 // Start recovers the node's classic queues and begins to serve links.
