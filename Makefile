@@ -1,6 +1,6 @@
 # Only Go is needed, except for lint. Options for `make run` go in ARGS.
 
-.PHONY: build run test cluster lint bench fuzz chaos sabotage scale compare dist
+.PHONY: build run test cluster lint bench fuzz chaos sim sabotage scale compare dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
@@ -23,11 +23,17 @@ bench:
 fuzz:
 	scripts/fuzz $(ARGS)
 
-# The fault test takes its options in ARGS too: see docs/testing.md.
+# The fault test and the simulator take their options in ARGS too: see docs/testing.md.
 chaos:
 	go run ./test/chaos $(ARGS)
 
+sim:
+	go run ./test/chaos -sim $(ARGS)
+
 sabotage:
+	go run ./test/chaos -sim -sabotage fsync -nodes 3 -faults 60 -round 3
+	go run ./test/chaos -sim -sabotage classic-fsync -nodes 3 -faults 60 -round 3
+	go run ./test/chaos -sim -sabotage majority -nodes 3 -faults 60 -round 3
 	go run ./test/chaos -sabotage fsync -nodes 3 -faults 12 -round 1
 	go run ./test/chaos -sabotage classic-fsync -nodes 3 -faults 12 -round 1
 	go run ./test/chaos -sabotage majority -nodes 3 -faults 12 -round 3

@@ -90,10 +90,10 @@ func export(ctx context.Context, repository, commit, to string) error {
 	return os.CopyFS(to, files)
 }
 
-// build compiles the warren command from root into dir, and returns its path.
+// build compiles the warren command, or for a simulation its worker, from root into dir, and returns its path.
 func build(ctx context.Context, o options, root, dir string) (string, error) {
 	var patches []patch
-	if !o.shipped {
+	if !o.shipped && !o.simulate {
 		patches = rigPatches(root)
 	}
 	if o.sabotage != "" {
@@ -104,7 +104,11 @@ func build(ctx context.Context, o options, root, dir string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(dir, "warren")
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", fmt.Sprint("-race=", o.race), "-overlay", overlay, "-o", binary, "./cmd/warren")
+	verb, target := []string{"build"}, "./cmd/warren"
+	if o.simulate {
+		verb, target = []string{"test", "-c", "-vet=off"}, "./test/chaos"
+	}
+	cmd := exec.CommandContext(ctx, "go", append(verb, "-trimpath", fmt.Sprint("-race=", o.race), "-overlay", overlay, "-o", binary, target)...)
 	cmd.Dir, cmd.Stderr = root, os.Stderr
 	return binary, cmd.Run()
 }

@@ -35,6 +35,8 @@ type client struct {
 	home *node
 	// unreplicated means that the failure of another node may disturb it.
 	unreplicated bool
+	// native makes it speak the stream protocol.
+	native bool
 	// visit uses one connection until it breaks or its context ends.
 	visit func(*visit) error
 }
@@ -42,10 +44,12 @@ type client struct {
 // visit is one connection of a client.
 type visit struct {
 	*amqp.Channel
+	native *nativeConn // Set instead of the channel.
 	ctx    context.Context
 	client *client
 	node   *node
-	closed chan *amqp.Error
+	// Both are told when the channel ends: closed for the reason, and broken to end a wait.
+	closed, broken chan *amqp.Error
 }
 
 // disturbance is an error that a connected client saw.
@@ -56,9 +60,9 @@ type disturbance struct {
 	err    error
 }
 
-func (r *round) run(ctx context.Context, c *client) {
+func (r *round) startClient(ctx context.Context, c *client) {
 	r.clients.Go(func() {
-		for ; ctx.Err() == nil; clock.Sleep(ctx, reconnectDelay) {
+		for ; ctx.Err() == nil; clock.Sleep(ctx, r.paced(reconnectDelay)) {
 			if members := r.members(); c.home == nil {
 				_ = c.connect(ctx, members[rand.N(len(members))], minVisit+rand.N(maxVisit-minVisit)) // It tries again.
 			} else {
@@ -70,10 +74,13 @@ func (r *round) run(ctx context.Context, c *client) {
 
 func (c *client) connect(parent context.Context, n *node, stay time.Duration) error {
 	address := n.address("amqp")
+	if c.native {
+		address = n.address("stream")
+	}
 	if address == "" {
 		return errors.New(n.name + " is not serving")
 	}
-	socket, err := amqp.DefaultDial(dialTimeout)("tcp", address)
+	socket, err := n.round.platform.dial(parent, clientsHost, address)
 	if err != nil {
 		return err
 	}
@@ -82,17 +89,28 @@ func (c *client) connect(parent context.Context, n *node, stay time.Duration) er
 	defer cancel()
 	// The library's calls take no context, and a frozen node never answers them.
 	context.AfterFunc(ctx, func() { time.AfterFunc(dialTimeout, func() { _ = socket.Close() }) })
+	v := &visit{ctx: ctx, client: c, node: n}
+	if c.native {
+		left := make(chan struct{})
+		defer close(left)
+		if v.native, err = openNative(socket, left); err != nil {
+			return err
+		} else if err = c.visit(v); err != nil && ctx.Err() == nil {
+			v.disturb(err)
+		}
+		return err
+	}
+	_ = socket.SetDeadline(time.Now().Add(dialTimeout)) // The library lifts it after the handshake.
 	conn, err := amqp.DialConfig("amqp://guest:guest@"+address, amqp.Config{
 		Heartbeat: heartbeat, Dial: func(string, string) (net.Conn, error) { return socket, nil },
 	})
 	if err != nil {
 		return err
 	}
-	v := &visit{ctx: ctx, client: c, node: n}
 	if v.Channel, err = conn.Channel(); err != nil {
 		return err
 	}
-	v.closed = v.NotifyClose(make(chan *amqp.Error, 1))
+	v.closed, v.broken = v.NotifyClose(make(chan *amqp.Error, 1)), v.NotifyClose(make(chan *amqp.Error, 1))
 	if err = c.visit(v); err != nil && ctx.Err() == nil {
 		v.disturb(v.explain(err))
 	} else if rand.N(2) == 0 { // The others just hang up.

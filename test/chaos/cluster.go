@@ -29,12 +29,21 @@ func (r *round) others(nodes ...*node) []*node {
 }
 
 func (r *round) newNode() *node {
-	n := &node{round: r, name: fmt.Sprint("n", len(r.everyNode)), released: r.upgradeFrom != ""}
+	n := &node{round: r, name: fmt.Sprint("n", len(r.everyNode)), released: r.released}
 	var err error
-	n.proxy, err = r.network.Add(n.name, func() string { return n.address("peers") })
+	n.proxy, err = r.platform.admit(n)
 	r.must(err)
 	r.everyNode = append(r.everyNode, n)
+	r.byName.Store(n.name, n)
 	return n
+}
+
+// peerAddress returns where a node listens for its peers now, if it does.
+func (r *round) peerAddress(name string) string {
+	if n, known := r.byName.Load(name); known {
+		return n.(*node).address("peers")
+	}
+	return ""
 }
 
 func peerList(nodes []*node) string {
@@ -52,7 +61,7 @@ func (r *round) found(size int) {
 	}
 	r.setMembers(nodes)
 	for _, n := range nodes {
-		n.peers = peerList(nodes)
+		n.peers = nodes
 		n.start()
 	}
 	r.awaitWhole()
@@ -76,7 +85,7 @@ func (n *node) request(method, path string, body, answer any) error {
 	}
 	request.SetBasicAuth("guest", "guest")
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := n.round.http.Do(request)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,10 @@ type consumer struct {
 	// admits reports whether a message may be in this queue; nil admits all.
 	admits func(id int, d *amqp.Delivery) bool
 	// naps makes it fall behind now and then.
-	naps bool
+	naps      bool
+	transacts bool
+	// copy says which of a message's copies its queue holds.
+	copy int
 }
 
 type heldDelivery struct {
@@ -61,6 +64,13 @@ func (w *workload) receive(v *visit, c consumer, place func(*amqp.Delivery) ledg
 	if err := v.Qos(prefetch, 0, false); err != nil {
 		return err
 	}
+	answerAll := w.answer
+	if c.transacts {
+		if err := v.Tx(); err != nil {
+			return err
+		}
+		answerAll = w.answerInTransaction
+	}
 	deliveries, err := v.Consume(c.queue, "", false, false, false, false, c.arguments)
 	if err != nil {
 		return err
@@ -77,6 +87,9 @@ func (w *workload) receive(v *visit, c consumer, place func(*amqp.Delivery) ledg
 			}
 			entry, answer := place(&d), ledger.Acked
 			entry.Message, entry.Redelivered = w.identify(&d), d.Redelivered
+			if entry.Message != ledger.Unreadable {
+				entry.Message += c.copy
+			}
 			if c.admits != nil && !c.admits(entry.Message, &d) {
 				v.node.round.note("%s does not belong in %s: %v", d.MessageId, c.queue, d.Headers)
 				entry.Message = ledger.Unreadable
@@ -92,7 +105,7 @@ func (w *workload) receive(v *visit, c consumer, place func(*amqp.Delivery) ledg
 			}
 		case <-answerTime:
 		}
-		if err := w.answer(v, held); err != nil {
+		if err := answerAll(v, held); err != nil {
 			return err
 		}
 		held, answerTime = held[:0], nil

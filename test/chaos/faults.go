@@ -3,11 +3,9 @@
 package main
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/test/chaos/network"
+	"github.com/warrenmq/warren/test/memnet"
 )
 
 const (
@@ -23,49 +21,70 @@ const (
 type fault struct {
 	name   string
 	strike func(*round)
-	// rigged means that it cannot be done to the shipped binary.
-	rigged bool
+	traits trait
 }
+
+// trait says where a fault can be done.
+type trait int
+
+const (
+	// rigged cannot be done to the shipped binary, and simulatedOnly to no process.
+	rigged trait = 1 << iota
+	simulatedOnly
+	// alone can be done to a node on its own.
+	alone
+	// newestLevel is survived only once every node has been upgraded.
+	newestLevel
+	// onRequest is done only if -only names it.
+	onRequest
+)
+
+func (f fault) has(t trait) bool { return f.traits&t != 0 }
 
 func faults() []fault {
 	return []fault{
-		{"kill-leader", func(r *round) { r.failOver("kill", func(n *node) { r.kill(n) }) }, false},
-		{"freeze-leader", func(r *round) { r.failOver("freeze", (*node).freeze) }, false},
-		{"freeze-topology", (*round).freezeTopologyLeader, false},
-		{"kill-majority", (*round).killMajority, false},
-		{"isolate-leader", (*round).isolateLeader, true},
-		{"one-way", (*round).cutOneWay, true},
-		{"split", (*round).split, true},
-		{"bad-links", (*round).spoilLinks, true},
-		{"stall-disk", (*round).stallLeadersDisk, true},
-		{"power-one", func(r *round) { r.failOver("power cut", func(n *node) { r.cutPower(n) }) }, true},
-		{"power-all", func(r *round) { r.cutPower(r.members()...) }, true},
-		{"flurry", (*round).flurry, true},
-		{"wipe", (*round).wipe, false},
-		{"damage", (*round).damage, false},
-		{"rolling-restart", (*round).rollingRestart, false},
-		{"drain", (*round).drainAndRebalance, false},
-		{"replace-dead", (*round).replaceDead, false},
-		{"grow-shrink", (*round).growAndShrink, false},
+		{"kill-leader", func(r *round) { r.failOver("kill", func(n *node) { r.kill(n) }) }, alone},
+		{"freeze-leader", func(r *round) { r.failOver("freeze", (*node).freeze) }, 0},
+		{"freeze-topology", (*round).freezeTopologyLeader, 0},
+		{"kill-majority", (*round).killMajority, 0},
+		{"isolate-leader", (*round).isolateLeader, rigged},
+		{"one-way", (*round).cutOneWay, rigged},
+		{"split", (*round).split, rigged},
+		{"bad-links", (*round).spoilLinks, rigged},
+		{"cut-clients", (*round).cutClients, simulatedOnly | alone},
+		{"stall-disk", (*round).stallLeadersDisk, rigged | alone},
+		{"power-one", func(r *round) { r.failOver("power cut", func(n *node) { r.cutPower(n) }) }, rigged},
+		{"power-all", func(r *round) { r.cutPower(r.members()...) }, rigged | alone},
+		{"flurry", (*round).flurry, rigged | alone},
+		{"wipe", (*round).wipe, 0},
+		{"damage", (*round).damage, 0},
+		{"rolling-restart", (*round).rollingRestart, alone},
+		{"drain", (*round).drainAndRebalance, 0},
+		{"replace-dead", (*round).replaceDead, 0},
+		{"grow-shrink", (*round).growAndShrink, 0},
+		{"skew", (*round).skewClock, simulatedOnly | alone | newestLevel},
+		{"full-disks", (*round).fillDisks, simulatedOnly | alone | onRequest},
+		{"old-copy", (*round).restoreCopy, newestLevel | onRequest},
+		{"different-blocks", (*round).damageDifferentBlocks, rigged | newestLevel | onRequest},
+		{"same-block", (*round).damageSameBlock, rigged | alone | newestLevel | onRequest},
+		{"calm", (*round).stayCalm, alone | onRequest},
 	}
 }
 
-// calm is no fault. With a high rate, it shows that load alone deposes no leader.
-func calm() fault {
-	return fault{name: "calm", strike: func(r *round) {
-		terms := func() (sum uint64) {
-			r.awaitWhole()
-			for _, group := range append(r.lastStatus.Shards, r.lastStatus.Topology) {
-				sum += group.Term
-			}
-			return sum
+// stayCalm is no fault. With a high rate, it shows that load alone deposes no leader.
+func (r *round) stayCalm() {
+	terms := func() (sum uint64) {
+		r.awaitWhole()
+		for _, group := range append(r.lastStatus.Shards, r.lastStatus.Topology) {
+			sum += group.Term
 		}
-		before := terms()
-		r.notePause("calm spell", r.spare(nil, func() { r.sleep(calmSpell) }))
-		if after := terms(); after != before {
-			r.complain("a healthy cluster held %d elections", after-before)
-		}
-	}}
+		return sum
+	}
+	before := terms()
+	r.notePause("calm spell", r.spare(nil, func() { r.sleep(calmSpell) }))
+	if after := terms(); after != before {
+		r.complain("a healthy cluster held %d elections", after-before)
+	}
 }
 
 func (r *round) between(least, most time.Duration) time.Duration {
@@ -82,48 +101,6 @@ func (r *round) hold() (long bool) {
 		r.sleep(r.between(minShortFault, maxShortFault))
 	}
 	return long
-}
-
-// awaitConfirms waits until each of the nodes has every shard confirm a new message.
-func (r *round) awaitConfirms(nodes []*node) {
-	now := time.Now()
-	for _, n := range nodes {
-		r.await("confirms on "+n.name, func() bool { return n.probe.worksSince(now) })
-	}
-}
-
-// spare runs harm, which must cost the clients of the other nodes only a pause,
-// and returns the longest.
-func (r *round) spare(victim *node, harm func()) (pause time.Duration) {
-	began, others := time.Now(), r.others(victim)
-	for _, n := range others {
-		n.probe.takeLongestGap()
-	}
-	harm()
-	r.awaitConfirms(others)
-	for _, n := range others {
-		pause = max(pause, n.probe.takeLongestGap())
-	}
-	r.wantUndisturbed(victim, began)
-	return pause
-}
-
-// outlast is spare for harm that is then undone. The victim's return, with all that it
-// still believes, must not disturb the others either.
-func (r *round) outlast(victim *node, harm func()) (pause time.Duration) {
-	pause = r.spare(victim, harm)
-	returned := time.Now()
-	r.recover()
-	r.wantUndisturbed(victim, returned)
-	return pause
-}
-
-func (r *round) wantUndisturbed(victim *node, began time.Time) {
-	for _, d := range r.disturbancesSince(began) {
-		if d.node != victim && !d.client.unreplicated {
-			r.complain("with only %v in trouble, the %s on %s saw: %v", victim, d.client.name, d.node, d.err)
-		}
-	}
 }
 
 func (r *round) failOver(how string, harm func(*node)) {
@@ -149,8 +126,11 @@ func (r *round) freezeTopologyLeader() {
 }
 
 func (r *round) notePause(how string, pause time.Duration) {
+	if r.simulate {
+		return
+	}
 	r.note("confirms paused for %v", pause)
-	r.tally.pauses[how] = append(r.tally.pauses[how], pause)
+	r.tally.Pauses[how] = append(r.tally.Pauses[how], pause)
 }
 
 func (r *round) stallLeadersDisk() {
@@ -165,79 +145,6 @@ func (r *round) killMajority() {
 	size := len(r.members())
 	r.kill(r.pick(size/2+1+r.random.IntN(size/2+1), r.members())...)
 	r.hold()
-}
-
-// cut sets the links from each of one side to each of the other.
-func (r *round) cut(from, to []*node, c network.Condition) {
-	r.note("links from %v to %v are %s", from, to, []string{"healthy", "silent", "refused", "slow"}[c])
-	for _, a := range from {
-		for _, b := range to {
-			r.network.Set(a.name, b.name, c)
-		}
-	}
-}
-
-// maroon parts some nodes from the rest, in both directions.
-func (r *round) maroon(c network.Condition, nodes ...*node) {
-	r.cut(nodes, r.others(nodes...), c)
-	r.cut(r.others(nodes...), nodes, c)
-}
-
-// holdMinority lets a partition last in which the node can reach no other. It must
-// confirm nothing meanwhile, and in the end tell its clients.
-func (r *round) holdMinority(n *node) {
-	began := time.Now()
-	n.cutOff.Store(&began)
-	if !r.hold() {
-		return
-	}
-	told := func() bool {
-		return slices.ContainsFunc(r.disturbancesSince(began), func(d disturbance) bool { return d.client.home == n })
-	}
-	r.await(n.name+" to tell its clients that it is cut off", told)
-	if waited := time.Since(began); waited > dismissalLimit {
-		r.complain("%s kept its clients for %v without a majority", n, waited)
-	}
-}
-
-func (r *round) isolateLeader() {
-	victim := r.leader()
-	r.notePause("partition", r.outlast(victim, func() {
-		r.maroon(network.Silent, victim)
-		r.holdMinority(victim)
-	}))
-}
-
-func (r *round) cutOneWay() {
-	victim := r.leader()
-	from, to := []*node{victim}, r.others(victim)
-	if r.oneIn(2) {
-		from, to = to, from
-	}
-	r.notePause("one-way partition", r.outlast(victim, func() {
-		r.cut(from, to, network.Silent)
-		r.holdMinority(victim)
-	}))
-}
-
-// split parts the largest minority from the rest. Of five nodes, that can take
-// the majority of a shard with it.
-func (r *round) split() {
-	r.maroon([]network.Condition{network.Silent, network.Refused}[r.random.IntN(2)], r.pick((len(r.members())-1)/2, r.members())...)
-	r.hold()
-}
-
-// spoilLinks leaves nodes with different views of who can be reached.
-func (r *round) spoilLinks() {
-	for range 1 + r.random.IntN(len(r.members())) {
-		r.spoilLink()
-	}
-	r.hold()
-}
-
-func (r *round) spoilLink() {
-	pair := r.pick(2, r.members())
-	r.cut(pair[:1], pair[1:], network.Silent+network.Condition(r.random.IntN(3)))
 }
 
 // flurry strikes again before the cluster has recovered.
@@ -258,7 +165,7 @@ func (r *round) flurry() {
 		case choice == 4:
 			r.spoilLink()
 		case choice == 5:
-			r.maroon(network.Silent, n)
+			r.maroon(memnet.Silent, n)
 		case !n.healthy() || choice > 7:
 			n.revive()
 		case choice == 6:
@@ -268,35 +175,4 @@ func (r *round) flurry() {
 		}
 		r.sleep(r.between(50*time.Millisecond, 900*time.Millisecond))
 	}
-}
-
-func (r *round) reviveAll() {
-	for _, n := range r.members() {
-		n.cutOff.Store(nil)
-	}
-	r.note("heal")
-	r.network.Heal()
-	for _, n := range r.pick(len(r.members()), r.members()) {
-		n.revive()
-	}
-}
-
-// recover undoes all harm, and waits until every workload moves again.
-func (r *round) recover() {
-	r.reviveAll()
-	r.awaitWhole()
-	r.awaitConfirms(r.members())
-	confirmed, acked := make([]int, len(r.workloads)), make([]int, len(r.workloads))
-	for i, w := range r.workloads {
-		confirmed[i], acked[i] = w.ledger.Progress()
-	}
-	for i, w := range r.workloads {
-		r.retry(w.name+" to move", func() error {
-			if c, a := w.ledger.Progress(); c == confirmed[i] || a == acked[i] {
-				return fmt.Errorf("%d new confirms and %d new acks", c-confirmed[i], a-acked[i])
-			}
-			return nil
-		})
-	}
-	r.awaitWhole()
 }

@@ -43,7 +43,7 @@ func (r *round) wipe() {
 	victim := r.leader()
 	r.kill(victim)
 	r.note("wipe %s", victim)
-	r.must(os.RemoveAll(victim.dir()))
+	victim.destroyDirectory()
 	r.excuseClassicQueues(victim)
 	r.hold()
 	victim.start()
@@ -62,6 +62,7 @@ func (r *round) damage() {
 	}
 	r.note("damage %s", path)
 	victim.damaged.Store(true)
+	victim.disk = nil
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	r.must(err)
 	_, err = file.WriteAt([]byte("overwritten"), 16)
@@ -97,7 +98,7 @@ func (r *round) drainAndRebalance() {
 // add admits a new node through an operator's node, and starts it.
 func (r *round) add(operator *node) *node {
 	n := r.newNode()
-	n.peers = peerList(append(r.others(), n))
+	n.peers = append(r.others(), n)
 	operator.order(http.MethodPut, "cluster/nodes/"+n.name, map[string]string{"address": n.proxy})
 	r.setMembers(append(r.others(), n))
 	n.start()

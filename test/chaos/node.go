@@ -3,31 +3,19 @@
 package main
 
 import (
-	"bufio"
-	"context"
+	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/warrenmq/warren/test/chaos/rig"
 )
 
 const (
 	anyPort     = "127.0.0.1:0"
 	exitTimeout = 30 * time.Second
-)
-
-var (
-	listenerLine = regexp.MustCompile(`(?:started TCP listener|Listening for (peers)) on ([\d.:]+)(?:.*protocol=(\w+))?`)
-	crashLine    = regexp.MustCompile(`^panic: |^fatal error: |DATA RACE|goroutine \d+ \[running`)
 )
 
 // node is one member, across its restarts. Only the schedule's goroutine acts
@@ -37,7 +25,7 @@ type node struct {
 	name  string
 	// proxy is its address in everyone's list of peers.
 	proxy string
-	peers string
+	peers []*node
 	// released makes its next start run the released build.
 	released bool
 	life     atomic.Pointer[life]
@@ -46,11 +34,12 @@ type node struct {
 	damaged atomic.Bool
 	removed atomic.Bool
 	probe   probe
+	hardware
 }
 
 // life is one process.
 type life struct {
-	process   *os.Process
+	process   process
 	addresses sync.Map // By protocol.
 	serving   atomic.Bool
 	stopping  atomic.Bool
@@ -80,67 +69,36 @@ func (n *node) serving() bool {
 	return l != nil && l.serving.Load()
 }
 
-func (n *node) command(ctx context.Context) *exec.Cmd {
-	r, binary := n.round, n.round.builds.current
-	if n.released {
-		binary = r.builds.released
-	}
-	cmd := exec.CommandContext(ctx, binary, "serve", "--data", n.dir(), "--node", n.name, "--peers", n.peers, "--log-level", r.logLevel,
-		"--cluster", anyPort, "--amqp", anyPort, "--http", anyPort, "--stream", "off", "--metrics", "off")
-	cmd.Env = []string{"WARREN_CLUSTER_SECRET=" + r.secret, fmt.Sprintf("%s=%d", rig.SeedVariable, r.random.Uint64())}
-	return cmd
-}
-
 // start returns once the process heeds signals. It may not serve yet.
 func (n *node) start() {
 	r := n.round
 	r.note("start %s", n)
-	log, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	file, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	r.must(err)
-	cmd := n.command(context.Background()) // The round ends it, after asking for its stacks.
-	output, err := cmd.StdoutPipe()
-	r.must(err)
-	cmd.Stderr = cmd.Stdout
-	r.must(cmd.Start())
-	l := &life{process: cmd.Process, exited: make(chan struct{})}
+	l := &life{exited: make(chan struct{})}
+	log := &logReader{node: n, life: l, file: file}
+	if l.process, err = r.platform.launch(n, log); err != nil {
+		r.must(err)
+	}
 	n.life.Store(l)
 	go func() {
-		last := n.follow(l, io.TeeReader(output, log))
-		l.failure = cmd.Wait()
-		_ = log.Close() // Nothing is buffered.
+		l.failure = l.process.wait()
+		_ = file.Close() // Nothing is buffered.
 		n.life.CompareAndSwap(l, nil)
 		if !l.stopping.Load() && !n.removed.Load() {
-			r.abort(fmt.Errorf("%s stopped by itself (%v): %s", n, cmd.ProcessState, last))
+			r.abort(fmt.Errorf("%s stopped by itself: %s", n, log.lastLine()))
 		}
 		close(l.exited)
 	}()
-	r.await(n.name+" to listen for peers", func() bool { return n.address("peers") != "" })
+	if !r.simulate {
+		r.await(n.name+" to listen for peers", func() bool { return n.address("peers") != "" })
+	}
 }
 
-// follow reads a process's log to its end, and returns the last line.
-func (n *node) follow(l *life, output io.Reader) (last string) {
-	for lines := bufio.NewReader(output); ; {
-		line, err := lines.ReadString('\n')
-		if err != nil {
-			return last
-		}
-		last = strings.TrimSpace(line)
-		switch match := listenerLine.FindStringSubmatch(line); {
-		case match != nil:
-			protocol := match[1]
-			if protocol == "" {
-				protocol = match[3]
-			}
-			l.addresses.Store(protocol, match[2])
-		case strings.Contains(line, "Server startup complete"):
-			l.serving.Store(true)
-		case l.stopping.Load() && strings.HasPrefix(line, "SIGQUIT"):
-			_, _ = io.Copy(io.Discard, lines) // The stacks that were asked for.
-		// A replica that is rebuilt from the others would hide a fault of recovery.
-		case crashLine.MatchString(line), strings.Contains(line, "is damaged") && !n.damaged.Load():
-			n.round.complain("%s logged: %.400s", n, last)
-		}
-	}
+// destroyDirectory deletes the data of a node that is down.
+func (n *node) destroyDirectory() {
+	n.disk = nil
+	n.round.must(os.RemoveAll(n.dir()))
 }
 
 // signal does nothing to a node that is not running.
@@ -151,7 +109,9 @@ func (n *node) signal(what string, signals ...syscall.Signal) *life {
 	}
 	n.round.note("%s %s", what, n)
 	for _, s := range signals {
-		_ = l.process.Signal(s) // If it has just exited, that is reported.
+		if err := l.process.Signal(s); err != nil && !errors.Is(err, os.ErrProcessDone) { // An exit is reported.
+			n.round.complain("could not %s %s: %v", what, n, err)
+		}
 	}
 	return l
 }
@@ -159,6 +119,7 @@ func (n *node) signal(what string, signals ...syscall.Signal) *life {
 // end signals all the nodes, and then waits for them to exit.
 func (r *round) end(what string, signal syscall.Signal, nodes ...*node) (failure error) {
 	var lives []*life
+	r.stir()
 	for _, n := range nodes {
 		if l := n.life.Load(); l != nil {
 			l.stopping.Store(true)
@@ -183,7 +144,7 @@ func (r *round) end(what string, signal syscall.Signal, nodes ...*node) (failure
 
 func (r *round) kill(nodes ...*node) { _ = r.end("kill", syscall.SIGKILL, nodes...) }
 
-func (r *round) cutPower(nodes ...*node) { _ = r.end("cut the power of", syscall.SIGUSR1, nodes...) }
+func (r *round) cutPower(nodes ...*node) { _ = r.end("cut the power of", losePower, nodes...) }
 
 func (n *node) stop() {
 	if err := n.round.end("stop", syscall.SIGTERM, n); err != nil {
@@ -192,13 +153,15 @@ func (n *node) stop() {
 }
 
 func (n *node) freeze() {
+	n.round.stir()
 	if l := n.signal("freeze", syscall.SIGSTOP); l != nil {
 		l.frozen = true
 	}
 }
 
 func (n *node) stallDisk() {
-	if l := n.signal("stall the disk of", syscall.SIGUSR2); l != nil {
+	n.round.stir()
+	if l := n.signal("stall the disk of", stallOrResumeDisk); l != nil {
 		l.stalled = true
 	}
 }
@@ -217,7 +180,7 @@ func (n *node) revive() {
 		n.signal("thaw", syscall.SIGCONT)
 		l.frozen = false
 	case l.stalled:
-		n.signal("resume the disk of", syscall.SIGUSR2)
+		n.signal("resume the disk of", stallOrResumeDisk)
 		l.stalled = false
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/warrenmq/warren/internal/clock"
 )
 
 const (
 	probeExchange = "probe"
 	probeInterval = 20 * time.Millisecond
+	// A simulated probe mostly waits to be asked, so it measures no pauses.
+	simulatedProbeInterval = 4 * time.Second
 )
 
 // probe publishes through one node to a queue on every shard, one message at a
@@ -42,7 +42,7 @@ func (r *round) declareProbes() {
 }
 
 func (n *node) startProbe() {
-	n.round.run(n.round.clientsRun, &client{name: "probe", home: n, visit: n.probe.visit})
+	n.round.startClient(n.round.clientsRun, &client{name: "probe", home: n, visit: n.probe.visit})
 }
 
 func (p *probe) visit(v *visit) error {
@@ -50,7 +50,12 @@ func (p *probe) visit(v *visit) error {
 		return err
 	}
 	confirms := v.NotifyPublish(make(chan amqp.Confirmation, 1))
-	for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, probeInterval) {
+	r, interval := v.node.round, probeInterval
+	if r.simulate {
+		interval = simulatedProbeInterval
+	}
+	for asked := r.probed.Next(); v.ctx.Err() == nil; v.rest(interval, asked) {
+		asked = r.probed.Next()
 		sent := time.Now()
 		if err := v.Publish(probeExchange, "", false, false, amqp.Publishing{}); err != nil {
 			return err

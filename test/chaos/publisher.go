@@ -15,10 +15,7 @@ import (
 	"github.com/warrenmq/warren/test/chaos/ledger"
 )
 
-const (
-	confirmWindow = 256
-	burstInterval = 40 * time.Millisecond
-)
+const confirmWindow = 256
 
 // body is all of a message's bytes, which follow from its workload and number.
 // One in 500 is larger than a frame.
@@ -28,6 +25,7 @@ func (w *workload) body(id int) []byte {
 	if random.Uint64()%500 == 0 {
 		size *= 300
 	}
+	size += w.leastBytes
 	body := binary.BigEndian.AppendUint64(make([]byte, 0, size+16), uint64(id))
 	for len(body) < 8+size {
 		body = binary.BigEndian.AppendUint64(body, random.Uint64())
@@ -37,11 +35,20 @@ func (w *workload) body(id int) []byte {
 
 // identify returns the number of a message whose every byte is as it was sent.
 func (w *workload) identify(d *amqp.Delivery) int {
-	id, err := strconv.Atoi(d.MessageId)
-	if err != nil || d.Type != w.name || !bytes.Equal(d.Body, w.body(id)) {
+	id := w.identifyBody(d.Body)
+	if !w.native && (d.Type != w.name || d.MessageId != strconv.Itoa(id)) {
 		return ledger.Unreadable
 	}
 	return id
+}
+
+func (w *workload) identifyBody(body []byte) int {
+	if len(body) >= 8 {
+		if id := int(binary.BigEndian.Uint64(body)); bytes.Equal(body, w.body(id)) {
+			return id
+		}
+	}
+	return ledger.Unreadable
 }
 
 // outgoing is a message that has not been confirmed.
@@ -56,11 +63,15 @@ type outgoing struct {
 type publisher struct {
 	*workload
 	perBurst int
+	lastDue  time.Time
 	// inFlight is in the order of the channel's confirms. doubtful is to be resent.
 	inFlight, doubtful []outgoing
+	// A native publisher keeps one channel of the ledger, and the entries that are not confirmed.
+	channel int
+	entries []nativeEntry
 }
 
-func (p *publisher) visit(v *visit) error {
+func (p *publisher) publish(v *visit) error {
 	defer func() {
 		p.giveUp(p.inFlight...)
 		p.inFlight = nil
@@ -70,16 +81,19 @@ func (p *publisher) visit(v *visit) error {
 	}
 	confirms := v.NotifyPublish(make(chan amqp.Confirmation, confirmWindow))
 	channel := p.ledger.OpenChannel()
-	bursts := time.NewTicker(burstInterval)
-	defer bursts.Stop()
+	bursts := v.node.round.newPacer()
 	for due := 0; ; {
 		key := p.key
 		select {
 		case <-v.ctx.Done():
 			return nil
+		case <-bursts.stirred:
+			bursts.hurry()
 		case <-bursts.C:
-			if p.keys == nil {
+			if bursts.rewind(); p.keys == nil && p.spacing == 0 {
 				due = p.perBurst
+			} else if p.keys == nil && time.Since(p.lastDue) >= p.spacing {
+				due, p.lastDue = 1, time.Now()
 			}
 		case key = <-p.keys:
 			due = min(1, confirmWindow-len(p.inFlight))
@@ -110,6 +124,9 @@ func (p *publisher) next(channel int, key string) (m outgoing) {
 		hold = rand.N(p.maxHold).Truncate(time.Millisecond)
 	}
 	id := p.ledger.Send(channel, lane, hold)
+	for range p.furtherCopies {
+		p.ledger.Send(channel, lane, hold)
+	}
 	m = outgoing{id: id, key: key, Publishing: amqp.Publishing{
 		MessageId: strconv.Itoa(id), Type: p.name, DeliveryMode: amqp.Persistent, Body: p.body(id),
 	}}
@@ -127,7 +144,13 @@ func (p *publisher) settle(v *visit, acked bool) {
 		p.giveUp(m)
 		return
 	}
-	p.ledger.Confirm(m.id)
+	p.confirm(v, m)
+}
+
+func (p *publisher) confirm(v *visit, m outgoing) {
+	for i := range 1 + p.furtherCopies {
+		p.ledger.Confirm(m.id + i)
+	}
 	if since := v.node.cutOff.Load(); since != nil && m.sent.After(*since) && !p.classic {
 		v.node.round.complain("%s confirmed a message of %s without a majority", v.node, p.name)
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -18,27 +20,23 @@ import (
 
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/test/chaos/ledger"
-	"github.com/warrenmq/warren/test/chaos/network"
 )
 
 const (
 	// patience bounds every wait for the cluster. It tells stuck from slow.
-	patience     = 45 * time.Second
-	pollInterval = 50 * time.Millisecond
-	// drainPatience is how long the queues may yield nothing that is still owed.
-	drainPatience = 15 * time.Second
-	shownFindings = 5
+	patience         = 45 * time.Second
+	minPoll, maxPoll = 20 * time.Millisecond, 250 * time.Millisecond
 )
 
 // round is the life of one cluster: it is founded, harmed, drained and audited.
 // One goroutine runs the schedule, and a failed step ends that goroutine.
 type round struct {
 	options
-	builds      builds
-	dir, secret string
-	tally       *tally
-	journal     *log.Logger
+	dir     string
+	tally   *tally
+	journal *log.Logger
 
 	// ctx ends the schedule, with what went wrong as its cause.
 	ctx                       context.Context
@@ -46,14 +44,21 @@ type round struct {
 	publishersRun, clientsRun context.Context
 	clients                   sync.WaitGroup
 
-	network *network.Network
-	nodes   atomic.Pointer[[]*node]
+	platform platform
+	http     *http.Client
+	byName   sync.Map
+	// stirred asks the publishers for traffic, and probed the probes.
+	stirred, probed wake.Broadcast
+	nodes           atomic.Pointer[[]*node]
 
 	// These belong to the schedule.
-	random     *rand.Rand
-	everyNode  []*node
-	workloads  []*workload
-	lastStatus admin.ClusterStatus
+	random      *rand.Rand
+	everyNode   []*node
+	workloads   []*workload
+	lastStatus  admin.ClusterStatus
+	lastStirred time.Time
+	// released says that new nodes run the last release.
+	released bool
 
 	mu           sync.Mutex
 	disturbances []disturbance
@@ -103,7 +108,7 @@ func (r *round) sleep(d time.Duration) {
 }
 
 func (r *round) retry(what string, try func() error) {
-	for began := time.Now(); ; r.sleep(pollInterval) {
+	for began := time.Now(); ; r.sleep(min(minPoll+time.Since(began)/4, maxPoll)) {
 		err := try()
 		if err == nil {
 			return
@@ -122,16 +127,29 @@ func (r *round) await(what string, done func() bool) {
 	})
 }
 
-// play runs a round, and returns what went wrong in it.
-func (r *round) play(ctx context.Context, size int, schedule func(yield func(fault) bool)) ([]string, error) {
-	if err := os.Mkdir(r.dir, 0o700); err != nil {
-		return nil, err
-	}
-	journal, err := os.Create(filepath.Join(r.dir, "journal.log"))
+// play runs a round in a directory of its own.
+func play(ctx context.Context, o options, p plan, on platform, dir string) *tally {
+	journal, err := os.Create(filepath.Join(dir, "journal.log"))
 	if err != nil {
-		return nil, err
+		return &tally{Problems: []string{err.Error()}}
 	}
-	r.journal, r.network = log.New(journal, "", log.Ltime|log.Lmicroseconds), network.New()
+	defer func() { _ = journal.Close() }() // Nothing is buffered.
+	r := &round{
+		options: o, dir: dir, platform: on, tally: newTally(), journal: log.New(journal, "", log.Ltime|log.Lmicroseconds),
+		random: rand.New(rand.NewPCG(p.seed, faultsDraw)), workloads: o.chooseWorkloads(p.seed), released: p.released,
+		http: &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return on.dial(ctx, operatorHost, address)
+		}}},
+	}
+	began := time.Now()
+	r.run(ctx, p)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tally.Problems, r.tally.Lasted = r.problems, time.Since(began)
+	return r.tally
+}
+
+func (r *round) run(ctx context.Context, p plan) {
 	r.ctx, r.abort = context.WithCancelCause(ctx)
 	var stopClients, stopPublishers context.CancelFunc
 	r.clientsRun, stopClients = context.WithCancel(ctx)
@@ -139,8 +157,8 @@ func (r *round) play(ctx context.Context, size int, schedule func(yield func(fau
 
 	var scheduler sync.WaitGroup
 	scheduler.Go(func() {
-		r.setUp(size)
-		for f := range schedule {
+		r.setUp(p.size)
+		for _, f := range p.schedule {
 			r.inflict(f)
 			if r.failed() && r.sabotage == "" {
 				break
@@ -160,15 +178,14 @@ func (r *round) play(ctx context.Context, size int, schedule func(yield func(fau
 	}
 	r.kill(r.everyNode...)
 	r.clients.Wait()
-	r.network.Close()
+	r.http.CloseIdleConnections()
+	r.platform.Close()
 	r.abort(nil)
-	return r.problems, journal.Close()
 }
 
 func (r *round) setUp(size int) {
 	r.found(size)
 	r.declareProbes()
-	r.workloads = chooseWorkloads(r.workloadList)
 	for i, w := range r.workloads {
 		w.ledger = ledger.New(w.rules)
 		w.declareOn(r.members()[i%size])
@@ -190,62 +207,12 @@ func (r *round) inflict(f fault) {
 	r.sleep(r.between(100*time.Millisecond, 700*time.Millisecond))
 	began := time.Now()
 	r.note("FAULT %s", f.name)
-	fmt.Printf("  %s %s\n", began.Format(time.TimeOnly), f.name)
+	if !r.simulate {
+		fmt.Printf("  %s %s\n", began.Format(time.TimeOnly), f.name)
+	}
 	f.strike(r)
 	r.recover()
 	r.note("recovered after %v", time.Since(began))
-	r.tally.faults[f.name]++
+	r.tally.Faults[f.name]++
 	r.random = rest
-}
-
-// audit drains the queues and accounts for every message.
-func (r *round) audit() {
-	r.note("draining")
-	for _, w := range r.workloads {
-		for _, n := range r.members() {
-			if w.rules.Stream {
-				r.run(r.clientsRun, &client{name: w.name + " auditor", home: n, visit: w.readStream()})
-			}
-		}
-	}
-	// What was never confirmed may still be on its way, and may be a second copy.
-	r.sleep(2 * time.Second)
-	delivered, progressed := make([]int, len(r.workloads)), time.Now()
-	for pending := slices.Clone(r.workloads); slices.ContainsFunc(pending, func(w *workload) bool { return w != nil }); {
-		r.sleep(200 * time.Millisecond)
-		for i, w := range pending {
-			if w == nil {
-				continue
-			}
-			history := w.ledger.History()
-			findings := ledger.Check(w.rules, history)
-			owed := slices.ContainsFunc(findings, func(f ledger.Finding) bool { return f.Kind == ledger.Lost })
-			if count := len(history.Deliveries); count != delivered[i] {
-				delivered[i], progressed = count, time.Now()
-			}
-			if !owed || time.Since(progressed) > drainPatience {
-				pending[i] = nil
-				r.account(w, history, findings)
-			}
-		}
-	}
-}
-
-func (r *round) account(w *workload, h ledger.History, findings []ledger.Finding) {
-	confirmed, _ := w.ledger.Progress()
-	r.tally.confirmed += confirmed
-	r.tally.delivered += len(h.Deliveries)
-	counts := map[ledger.Kind]int{}
-	for _, f := range findings {
-		r.note("%s: %v", w.name, f)
-		r.tally.findings[f.Kind]++
-		if counts[f.Kind]++; counts[f.Kind] <= shownFindings {
-			r.complain("%s: %v", w.name, f)
-		}
-	}
-	for kind, count := range counts {
-		if count > shownFindings {
-			r.complain("%s: %s: %d more of %d confirmed", w.name, kind, count-shownFindings, confirmed)
-		}
-	}
 }

@@ -159,7 +159,7 @@ func (r *round) refuseReleased() {
 	before := r.fingerprint(n.dir())
 	ctx, cancel := context.WithTimeout(r.ctx, requestTimeout)
 	defer cancel()
-	if output, err := n.command(ctx).CombinedOutput(); err == nil || !strings.Contains(string(output), "the data directory has format version") {
+	if output, err := r.platform.(*processes).command(ctx, n).CombinedOutput(); err == nil || !strings.Contains(string(output), "the data directory has format version") {
 		r.complain("the released build did not refuse an upgraded data directory: %v: %.400s", err, output)
 	}
 	if !maps.Equal(before, r.fingerprint(n.dir())) {
@@ -181,12 +181,6 @@ func (r *round) refuseReleased() {
 	n.released = false
 	r.recover()
 	r.wantLevel(feature.Newest)
-}
-
-func (n *node) log() string {
-	text, err := os.ReadFile(n.logPath())
-	n.round.must(err)
-	return string(text)
 }
 
 // fingerprint returns a hash of each file below dir.

@@ -3,61 +3,15 @@
 package main
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/test/chaos/ledger"
 )
-
-// workload is some queues, the clients that use them, and what they are promised.
-type workload struct {
-	name   string
-	rules  ledger.Rules
-	queues []queueSpec
-	// wire declares exchanges and bindings.
-	wire func(*visit) error
-
-	exchange, key string
-	// keys, if set, paces the publisher and gives each message its routing key.
-	keys       chan string
-	publishers int
-	lanes      int
-	maxHold    time.Duration
-	dress      func(p *amqp.Publishing, lane int, hold time.Duration)
-	// resend publishes again whatever was not confirmed.
-	resend bool
-
-	consumers []consumer
-	// operator is a further client, which works until the queues are drained.
-	operator func(*visit) error
-
-	classic bool
-	home    *node // Of its classic queue.
-	ledger  *ledger.Ledger
-}
-
-type queueSpec struct {
-	name      string
-	arguments amqp.Table
-}
-
-// quorum describes a queue whose messages survive any number of lost consumers.
-func quorum(name string, arguments amqp.Table) queueSpec {
-	all := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1_000_000}
-	maps.Copy(all, arguments)
-	return queueSpec{name, all}
-}
-
-func (v *visit) declare(q queueSpec) error {
-	_, err := v.QueueDeclare(q.name, true, false, false, false, q.arguments)
-	return err
-}
 
 // simple is a workload of one quorum queue, with consumers that requeue now and then.
 func simple(name string, rules ledger.Rules, arguments amqp.Table) *workload {
@@ -72,10 +26,36 @@ func workloads() []*workload {
 	shared := simple("shared", ledger.Rules{}, nil)
 	shared.publishers = 2
 	return []*workload{
-		shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
-		deadLetters(), delayed(), stream(), streamGroup(), freshBindings(),
+		backlog(), shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
+		deadLetters(), delayed(), stream("stream"), streamGroup("stream-group"), freshBindings(),
 		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(), reconfigured(),
+		transacted(), nativeStream(), nativeGroup(), fannedOut(),
 	}
+}
+
+// backlog waits out the whole round, mostly in lane files. Only a wrong clock could expire it.
+func backlog() *workload {
+	w := simple("backlog", ledger.Rules{Ordered: true}, amqp.Table{"x-message-ttl": (12 * time.Hour).Milliseconds()})
+	w.hoards, w.consumers = true, []consumer{{queue: w.name}}
+	return w
+}
+
+// fannedOut sends large messages to many queues, several on each shard.
+func fannedOut() *workload {
+	const queues = 10
+	w := &workload{name: "fanned-out", exchange: "amq.fanout", publishers: 1, leastBytes: 70 << 10, spacing: 2 * time.Second, furtherCopies: queues - 1}
+	for i := range queues {
+		q := quorum(w.name+"-"+strconv.Itoa(i), nil)
+		w.queues = append(w.queues, q)
+		w.consumers = append(w.consumers, consumer{queue: q.name, copy: i, decide: answerOneIn(10, ledger.Requeued)})
+	}
+	w.wire = func(v *visit) (err error) {
+		for _, q := range w.queues {
+			err = cmp.Or(err, v.QueueBind(q.name, "", w.exchange, false, nil))
+		}
+		return err
+	}
+	return w
 }
 
 // ordered has one active consumer, since what another gives back comes out of turn.
@@ -150,15 +130,15 @@ func delayed() *workload {
 	return w
 }
 
-func stream() *workload {
+func stream(name string) *workload {
 	return &workload{
-		name: "stream", rules: ledger.Rules{Stream: true, Ordered: true}, key: "stream", publishers: 2,
-		queues: []queueSpec{{"stream", amqp.Table{"x-queue-type": "stream"}}},
+		name: name, rules: ledger.Rules{Stream: true, Ordered: true}, key: name, publishers: 2,
+		queues: []queueSpec{{name, amqp.Table{"x-queue-type": "stream"}}},
 	}
 }
 
-func streamGroup() *workload {
-	w := simple("stream-group", ledger.Rules{}, nil)
+func streamGroup(name string) *workload {
+	w := simple(name, ledger.Rules{}, nil)
 	w.queues[0].arguments = amqp.Table{"x-queue-type": "stream"}
 	for i := range w.consumers {
 		w.consumers[i].arguments = amqp.Table{"x-stream-group": "workers", "x-stream-offset": "first"}
@@ -173,13 +153,14 @@ func freshBindings() *workload {
 	w.exchange, w.keys = "amq.direct", make(chan string)
 	count := 0
 	w.operator = func(v *visit) error {
-		for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, 100*time.Millisecond) {
+		for ; v.ctx.Err() == nil; v.rest(v.node.round.paced(100*time.Millisecond), nil) {
 			count++
 			if err := v.QueueBind(w.name, strconv.Itoa(count), w.exchange, false, nil); err != nil {
 				return err
 			}
 			select {
 			case w.keys <- strconv.Itoa(count):
+			case <-v.broken:
 			case <-v.ctx.Done():
 			}
 		}
@@ -190,7 +171,7 @@ func freshBindings() *workload {
 
 func scheduled() *workload {
 	w := simple("scheduled", ledger.Rules{}, nil)
-	w.maxHold = 1500 * time.Millisecond
+	w.maxHold, w.dated = 1500*time.Millisecond, true
 	w.dress = func(p *amqp.Publishing, _ int, hold time.Duration) {
 		p.Headers = amqp.Table{"x-deliver-at": time.Now().Add(hold).UnixMilli()}
 	}
@@ -229,45 +210,4 @@ func aging() *workload {
 	// The client library leaves a priority of 0 out, which would rank as 4.
 	w.dress = func(p *amqp.Publishing, lane int, _ time.Duration) { p.Priority = uint8(lane + 1) }
 	return w
-}
-
-// chooseWorkloads keeps those in a list with commas, or all if it is empty.
-func chooseWorkloads(list string) []*workload {
-	return slices.DeleteFunc(workloads(), func(w *workload) bool {
-		return list != "" && !slices.Contains(strings.Split(list, ","), w.name)
-	})
-}
-
-func (w *workload) declareOn(n *node) {
-	w.home = n
-	n.once("declaring "+w.name, func(v *visit) error {
-		for _, q := range w.queues {
-			if err := v.declare(q); err != nil {
-				return err
-			}
-		}
-		if w.wire == nil {
-			return nil
-		}
-		return w.wire(v)
-	})
-}
-
-func (r *round) startClients(w *workload) {
-	perBurst := max(1, int(float64(r.rate)*burstInterval.Seconds()))
-	for range w.publishers {
-		p := &publisher{workload: w, perBurst: perBurst}
-		r.run(r.publishersRun, &client{name: w.name + " publisher", unreplicated: w.classic, visit: p.visit})
-	}
-	for _, c := range w.consumers {
-		r.run(r.clientsRun, &client{name: c.queue + " consumer", unreplicated: w.classic, visit: w.consume(c)})
-	}
-	if w.rules.Stream {
-		for range 2 {
-			r.run(r.clientsRun, &client{name: w.name + " reader", visit: w.readStream()})
-		}
-	}
-	if w.operator != nil {
-		r.run(r.clientsRun, &client{name: w.name + " operator", visit: w.operator})
-	}
 }

@@ -26,7 +26,7 @@ func queuePath(queue, action string) string { return "queues/%2F/" + queue + "/"
 // transfers starts one move or redrive after another. A fault may fail any of them.
 func transfers(path string, body map[string]string) func(*visit) error {
 	return func(v *visit) error {
-		for ; v.ctx.Err() == nil && !v.IsClosed(); clock.Sleep(v.ctx, transferInterval) {
+		for ; v.ctx.Err() == nil && !v.IsClosed(); v.rest(v.node.round.paced(transferInterval), nil) {
 			if err := v.node.request(http.MethodPost, path, body, nil); err != nil {
 				v.node.round.note("    %v", err)
 			}
@@ -79,7 +79,7 @@ func reconfigured() *workload {
 	w := simple("reconfigured", ledger.Rules{}, nil)
 	count := 0
 	w.operator = func(v *visit) error {
-		for ; v.ctx.Err() == nil; clock.Sleep(v.ctx, transferInterval) {
+		for ; v.ctx.Err() == nil; v.rest(v.node.round.paced(transferInterval), nil) {
 			count++
 			policy := map[string]any{"pattern": "^" + w.name, "definition": map[string]int{"max-length": 1_000_000 + count}}
 			if err := v.node.request(http.MethodPut, "policies/%2F/"+w.name, policy, nil); err != nil {

@@ -59,7 +59,7 @@ func Check(rules Rules, h History) []Finding {
 	for id := range h.Messages {
 		c.checkFate(id)
 		c.checkWaits(id)
-		if !rules.Repeats && !rules.Stream {
+		if !rules.Repeats && !rules.Stream && h.Messages[id].Sent >= h.Rewound {
 			c.checkRepeats(id)
 		}
 	}
@@ -95,6 +95,8 @@ func (c *checker) firstAck(id int) Time {
 func (c *checker) checkFate(id int) {
 	m, deliveries := c.Messages[id], c.byMessage[id]
 	switch {
+	case m.Staged && len(deliveries) > 0:
+		c.report(Unexpected, id, "came at %v, and was never committed", deliveries[0].Received)
 	case m.Sent < c.Excused || c.firstAck(id) != never:
 	case len(deliveries) > 0:
 		c.report(Lost, id, "was last delivered at %v, was not acked, and never came back", deliveries[len(deliveries)-1].Received)

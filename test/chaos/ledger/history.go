@@ -44,6 +44,9 @@ type History struct {
 	// Excused is the time before which messages may be gone, because the only
 	// disk that held them was destroyed.
 	Excused Time
+	// Rewound is the time before which messages may also come again as new, because
+	// that disk was replaced by an old copy.
+	Rewound Time
 }
 
 // Span is a stretch of time.
@@ -55,6 +58,8 @@ type Message struct {
 	Sent, Confirmed Time
 	// Hold is how long after Sent it may first be delivered.
 	Hold time.Duration
+	// Staged says that no commit of its transaction was ever asked for.
+	Staged bool
 }
 
 // Answer is what a consumer did with a delivery.

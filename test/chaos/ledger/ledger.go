@@ -92,6 +92,20 @@ func (l *Ledger) Excuse() {
 	l.history.Excused = l.now()
 }
 
+// Rewind lets all that has been sent so far be lost, or come again.
+func (l *Ledger) Rewind() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.Excused, l.history.Rewound = l.now(), l.now()
+}
+
+// SetStaged notes that a message is in a transaction, or that this is about to be committed.
+func (l *Ledger) SetStaged(message int, staged bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.Messages[message].Staged = staged
+}
+
 // Progress counts confirms and acks so far.
 func (l *Ledger) Progress() (confirmed, acked int) {
 	l.mu.Lock()

@@ -16,26 +16,11 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/test/memnet"
 )
 
-// Condition is the state of the link from one node to another.
-type Condition int
-
-// The conditions of a link. Each concerns one direction only.
-const (
-	Healthy Condition = iota
-	// Silent holds back the bytes that flow this way, on every connection.
-	Silent
-	// Refused resets the connections that are dialled this way.
-	Refused
-	// Slow delays the bytes that flow this way.
-	Slow
-)
-
-const (
-	nameMark  = '@'
-	slowDelay = 60 * time.Millisecond
-)
+const nameMark = '@'
 
 // Dialer returns a dial function for the node called self.
 func Dialer(self string) func(ctx context.Context, name, address string) (net.Conn, error) {
@@ -58,14 +43,14 @@ type link struct{ from, to string }
 type Network struct {
 	mu         sync.Mutex
 	changed    *sync.Cond
-	conditions map[link]Condition
+	conditions map[link]memnet.Condition
 	dialled    map[net.Conn]link
 	listeners  []net.Listener
 }
 
 // New returns a network with no nodes.
 func New() *Network {
-	n := &Network{conditions: map[link]Condition{}, dialled: map[net.Conn]link{}}
+	n := &Network{conditions: map[link]memnet.Condition{}, dialled: map[net.Conn]link{}}
 	n.changed = sync.NewCond(&n.mu)
 	return n
 }
@@ -93,12 +78,12 @@ func (n *Network) Add(name string, target func() string) (string, error) {
 }
 
 // Set changes the link from one node to another.
-func (n *Network) Set(from, to string, c Condition) {
+func (n *Network) Set(from, to string, c memnet.Condition) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.conditions[link{from, to}] = c
 	for conn, l := range n.dialled {
-		if n.conditions[l] == Refused {
+		if n.conditions[l] == memnet.Refused {
 			_ = conn.Close() // Its proxy closes the other end.
 		}
 	}
@@ -133,7 +118,7 @@ func (n *Network) proxy(caller net.Conn, to string, target func() string) {
 		l.from = strings.TrimSpace(line[1:])
 	}
 	n.mu.Lock()
-	refused := n.conditions[l] == Refused
+	refused := n.conditions[l] == memnet.Refused
 	n.dialled[caller] = l
 	n.mu.Unlock()
 	defer func() {
@@ -159,8 +144,8 @@ func (n *Network) carry(to net.Conn, from io.Reader, l link) {
 	buffer := make([]byte, 64<<10)
 	for {
 		count, readErr := from.Read(buffer)
-		if n.awaitPassage(l) == Slow {
-			time.Sleep(slowDelay)
+		if n.awaitPassage(l) == memnet.Slow {
+			time.Sleep(memnet.SlowDelay)
 		}
 		if _, err := to.Write(buffer[:count]); err != nil || readErr != nil {
 			return
@@ -168,10 +153,10 @@ func (n *Network) carry(to net.Conn, from io.Reader, l link) {
 	}
 }
 
-func (n *Network) awaitPassage(l link) Condition {
+func (n *Network) awaitPassage(l link) memnet.Condition {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for n.conditions[l] == Silent {
+	for n.conditions[l] == memnet.Silent {
 		n.changed.Wait()
 	}
 	return n.conditions[l]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/test/chaos/network"
+	"github.com/warrenmq/warren/test/memnet"
 )
 
 func must(t *testing.T, err error) {
@@ -53,7 +54,7 @@ func receive(conn net.Conn, within time.Duration) error {
 
 func TestSilentLinkHoldsOneDirectionUntilItHeals(t *testing.T) {
 	n, a, b := connect(t)
-	n.Set("b", "a", network.Silent)
+	n.Set("b", "a", memnet.Silent)
 	send(t, b)
 	send(t, a)
 	must(t, receive(b, 10*time.Second))
@@ -66,10 +67,10 @@ func TestSilentLinkHoldsOneDirectionUntilItHeals(t *testing.T) {
 
 func TestRefusedLinkEndsOnlyConnectionsDialledThatWay(t *testing.T) {
 	n, a, b := connect(t)
-	n.Set("b", "a", network.Refused)
+	n.Set("b", "a", memnet.Refused)
 	send(t, b)
 	must(t, receive(a, 10*time.Second))
-	n.Set("a", "b", network.Refused)
+	n.Set("a", "b", memnet.Refused)
 	for _, end := range []net.Conn{a, b} {
 		if err := receive(end, 10*time.Second); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("reading a refused connection gave %v", err)

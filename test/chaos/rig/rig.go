@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package rig puts a node's disk and links under the fault test's control. It
-// is linked into the test's own build of the warren command, and no other.
+// is linked into the test and its own build of the warren command, and no other.
 package rig
 
 import (
@@ -28,16 +28,21 @@ func Apply(s settings.Settings) settings.Settings {
 		panic(err)
 	}
 	disk := crashdisk.New()
-	disk.Inject(func(op crashdisk.Op, _ string) error {
-		if op == crashdisk.OpSync || op == crashdisk.OpSyncDir {
-			time.Sleep(rand.N(maxSyncTime))
-		}
-		return nil
-	})
+	SlowSyncs(disk)
 	disk.ObeySignals(seed, func() { os.Exit(1) })
 	s.FS = disk
 	s.Cluster.Dial = network.Dialer(s.Cluster.Node)
 	// Seconds of light traffic then bring spills, checkpoints and snapshot installs.
 	s.Storage = settings.Storage{CheckpointBytes: 512 << 10, RetainBytes: 512 << 10, MemoryBytes: 256 << 10}
 	return s
+}
+
+// SlowSyncs makes each of a disk's syncs take a moment.
+func SlowSyncs(disk *crashdisk.Disk) {
+	disk.Inject(func(op crashdisk.Op, _ string) error {
+		if op == crashdisk.OpSync || op == crashdisk.OpSyncDir {
+			time.Sleep(rand.N(maxSyncTime))
+		}
+		return nil
+	})
 }
