@@ -14,7 +14,9 @@ func (ep *epoch) run(commands []byte) {
 	in := codec.NewReader(commands)
 	refusal := wire.Event{Kind: wire.Refused, Sequence: ep.applied, First: -1}
 	for publishes := 0; in.Len() > 0 && m.err == nil; {
-		m.effort = max(m.effort, 0) + effortPerCommand
+		if !m.bounded {
+			m.effort = max(m.effort, 0) + effortPerCommand
+		}
 		switch op := in.Byte(); op {
 		case wire.OpPublish:
 			m.dispatchDirty()
@@ -41,10 +43,10 @@ func (ep *epoch) run(commands []byte) {
 			if c != nil {
 				c.recall(seen)
 			}
-			ep.reply(request, wire.Reply{})
+			ep.replyAfterTasks(c, request, wire.Reply{})
 		case wire.OpClose:
 			request, c, seen, outcome := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())], in.Uint(), wire.Outcome(in.Uint())
-			ep.reply(request, c.leave(func() { c.close(seen, outcome) }))
+			ep.replyAfterTasks(c, request, c.leave(func() { c.close(seen, outcome) }))
 		default:
 			m.dispatchDirty()
 			ep.runRequest(op, &in)
@@ -85,8 +87,7 @@ func (m *Machine) publish(in *codec.Reader) bool {
 	accepted := true
 	for range count {
 		if q := m.living(wire.ID(targets.Uint())); q != nil {
-			m.effort += effortPerCommand
-			accepted = q.publish(data, &m.incoming) && accepted
+			accepted = q.fundedPublish(data, &m.incoming) && accepted
 		}
 	}
 	return accepted
@@ -113,8 +114,7 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 		m.raiseLevel(in)
 	case wire.OpSetPool:
 		if p, prefetch := ep.pools[in.Uint()], uint32(in.Uint()); p != nil {
-			p.prefetch = prefetch
-			p.markDirty()
+			p.setPrefetch(prefetch)
 		}
 	case wire.OpConsume, wire.OpGet:
 		request, id := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint())
@@ -159,22 +159,17 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 			if use {
 				q.use()
 			}
-			return wire.Reply{}
+			return unfinishedIf(q.busy())
 		})
 	case wire.OpSync:
 		return m.onQueue(id, func(q *queue) wire.Reply {
 			q.needSync()
-			return wire.Reply{}
+			return unfinishedIf(q.hasTasks())
 		})
 	case wire.OpPurge:
 		return m.onMessages(id, (*queue).purge)
 	case wire.OpRecallReadAhead:
-		return m.onQueue(id, func(q *queue) wire.Reply {
-			if !q.recallReadAhead() {
-				return wire.Reply{Status: wire.Unfinished}
-			}
-			return wire.Reply{}
-		})
+		return m.onIdleQueue(id, func(q *queue) wire.Reply { return unfinishedIf(!q.recallReadAhead()) })
 	case wire.OpAskForRoom:
 		size := int(in.Uint())
 		return m.onQueue(id, func(q *queue) wire.Reply { return wire.Reply{Data: []wire.Verdict{q.judge(wire.InOrder, size, size)}} })
@@ -186,7 +181,7 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 		return m.forwarded(id, list)
 	case wire.OpSeal:
 		ifUnused, ifEmpty := in.Bool(), in.Bool()
-		return m.onQueue(id, func(q *queue) wire.Reply { return q.seal(ifUnused, ifEmpty) })
+		return m.onIdleQueue(id, func(q *queue) wire.Reply { return q.seal(ifUnused, ifEmpty) })
 	case wire.OpRemove:
 		which := wire.MessageID(in.Uint())
 		return m.onMessages(id, func(q *queue) wire.Reply { return q.remove(which) })
@@ -215,12 +210,29 @@ func (m *Machine) onQueue(id wire.ID, request func(*queue) wire.Reply) wire.Repl
 	return reply
 }
 
-// onMessages is onQueue for requests that take messages out, which a stream never does.
-func (m *Machine) onMessages(id wire.ID, request func(*queue) wire.Reply) wire.Reply {
+// onIdleQueue is onQueue for requests that must find earlier commands done, and that take effort.
+func (m *Machine) onIdleQueue(id wire.ID, request func(*queue) wire.Reply) wire.Reply {
 	return m.onQueue(id, func(q *queue) wire.Reply {
+		if q.busy() || m.exhausted() {
+			return wire.Reply{Status: wire.Unfinished}
+		}
+		return request(q)
+	})
+}
+
+// onMessages is onIdleQueue for requests that take messages out, which a stream never does.
+func (m *Machine) onMessages(id wire.ID, request func(*queue) wire.Reply) wire.Reply {
+	return m.onIdleQueue(id, func(q *queue) wire.Reply {
 		if q.stream != nil {
 			return wire.Reply{Status: wire.Unsupported}
 		}
 		return request(q)
 	})
+}
+
+func unfinishedIf(unfinished bool) (reply wire.Reply) {
+	if unfinished {
+		reply.Status = wire.Unfinished
+	}
+	return reply
 }

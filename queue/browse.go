@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/warrenmq/warren/queue/internal/seqset"
@@ -177,16 +178,27 @@ func (d *dispatcher) offerTo(s *selection, ready, held wire.State) {
 	for _, l := range d.levels {
 		s.offerWaiting(l.slot, &l.waiting, l.source, ready, l)
 	}
-	for _, a := range d.aside {
-		if a.due == 0 {
-			offer(&a.ref, ready, 0)
-		} else {
-			offer(&a.ref, wire.Delayed, a.due-d.queue.machine.ahead)
+	if ids := d.asideIDs; ids != nil {
+		for id := range s.wanted(&ids.ready, ready) {
+			offer(&d.aside[id].ref, ready, 0)
+		}
+		for id := range s.wanted(&ids.delayed, wire.Delayed) {
+			offer(&d.aside[id].ref, wire.Delayed, d.aside[id].due-d.queue.machine.ahead)
 		}
 	}
-	for _, c := range d.members {
-		for h := range c.held.all() {
-			offer(&h.ref, held, 0)
+	if s.query.States&held != 0 {
+		for r := range d.heldMessages() {
+			offer(r, held, 0)
+		}
+	}
+}
+
+// wanted yields ids in order until the selection wants no more.
+func (s *selection) wanted(ids *seqset.Set, state wire.State) iter.Seq[wire.MessageID] {
+	return func(yield func(wire.MessageID) bool) {
+		id, ok := ids.Next(uint64(s.query.From))
+		for ok && s.wants(wire.MessageID(id), state) && yield(wire.MessageID(id)) {
+			id, ok = ids.Next(id + 1)
 		}
 	}
 }

@@ -13,6 +13,7 @@ type consumer struct {
 	epoch      *epoch
 	dispatcher *dispatcher
 	pool       *pool
+	share      *share // Nil for a get.
 
 	prefetch, readAhead     uint32
 	credit                  int64
@@ -30,8 +31,8 @@ type consumer struct {
 	// consumer still holds are with the client.
 	recalledThrough uint64
 
-	memberIndex  int
-	openPosition int
+	memberIndex, poolIndex                       int
+	openPosition, servedPosition, rosterPosition int
 }
 
 // before orders open consumers: the highest priority, then whoever has waited longest.
@@ -45,9 +46,16 @@ func bySeniority(a, b *consumer) int {
 	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.joined, b.joined))
 }
 
+type inSeniorityOrder struct{ *consumer }
+
+func (c inSeniorityOrder) before(other inSeniorityOrder) bool {
+	return bySeniority(c.consumer, other.consumer) < 0
+}
+func (c inSeniorityOrder) place(position int) { c.servedPosition = position }
+
+// hasRoom goes by the consumer's own limits. Its share knows those of its pool.
 func (c *consumer) hasRoom() bool {
-	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.readAhead)) &&
-		(!c.sharesALimit() || c.pool.hasRoom() && !c.dispatcher.queue.recalling())
+	return c.credit > 0 && (c.prefetch == 0 || c.held.count < int(c.prefetch)+int(c.readAhead))
 }
 
 // sharesALimit reports whether the consumer's channel has a global prefetch.
@@ -55,9 +63,7 @@ func (c *consumer) sharesALimit() bool { return c.pool != nil && c.pool.prefetch
 
 // reopen is called whenever the consumer may have gained room.
 func (c *consumer) reopen() {
-	if !c.cancelled && c.openPosition == 0 {
-		c.dispatcher.open.push(c)
-	}
+	c.enterOrder()
 	c.dispatcher.markDirty()
 }
 
@@ -71,6 +77,9 @@ func (ep *epoch) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply 
 		return ep.subscribe(id, q.outbox, sub)
 	}
 	return ep.machine.onQueue(sub.Queue, func(q *queue) wire.Reply {
+		if q.hasEndedMembers() { // One of them may be exclusive, or the last of an auto-delete queue.
+			return wire.Reply{Status: wire.Unfinished}
+		}
 		if q.stream == nil {
 			return ep.subscribe(id, &q.main, sub)
 		}
@@ -94,8 +103,7 @@ func (ep *epoch) subscribe(id wire.ConsumerID, d *dispatcher, sub *wire.Subscrip
 		c.priority = sub.Priority
 	}
 	if sub.Pool != 0 {
-		ep.joinPool(c, sub.Pool).prefetch = sub.PoolPrefetch
-		c.pool.markDirty()
+		ep.joinPool(c, sub.Pool).setPrefetch(sub.PoolPrefetch)
 	}
 	c.serve()
 	c.reopen()
@@ -114,15 +122,21 @@ func (ep *epoch) newConsumer(id wire.ConsumerID, d *dispatcher, sub *wire.Subscr
 }
 
 func (c *consumer) enrol() {
-	c.epoch.consumers[c.id] = c
+	c.epoch.add(c)
 	c.memberIndex = len(c.dispatcher.members)
 	c.dispatcher.members = append(c.dispatcher.members, c)
 }
 
 func (c *consumer) serve() {
 	c.enterElection()
-	at, _ := slices.BinarySearchFunc(c.dispatcher.consumers, c, bySeniority)
-	c.dispatcher.consumers = slices.Insert(c.dispatcher.consumers, at, c)
+	d := c.dispatcher
+	if d.consumers.push(inSeniorityOrder{c}); c.pool == nil {
+		if d.unpooled == nil {
+			d.unpooled = &share{dispatcher: d}
+		}
+		c.share = d.unpooled
+	}
+	c.enterOrder()
 }
 
 func (c *consumer) deliver(r *ref, data []byte) {
@@ -131,6 +145,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 	h := c.held.push()
 	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, ep.nextEvent(), ep.machine.now
 	c.credit -= int64(len(data)) + wire.DeliveryOverhead
+	ep.machine.charge(costOfDelivery)
 	d.held.add(r.size)
 	if c.pool != nil {
 		c.pool.held++
@@ -148,12 +163,6 @@ func (c *consumer) deliver(r *ref, data []byte) {
 		d.overdueAt = min(d.overdueAt, h.since+limit)
 		d.queue.wakeBy(d.overdueAt)
 	}
-}
-
-// report adds a delivery to the report that the consumer's node is about to get.
-func (c *consumer) report(h *holding, data []byte) {
-	ep := c.epoch
-	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), data)
 }
 
 func (c *consumer) countDelivery(r *ref) {
@@ -193,11 +202,9 @@ func (c *consumer) cancel() {
 	if d := c.dispatcher; !c.cancelled {
 		c.cancelled = true
 		c.leaveElection()
-		at, _ := slices.BinarySearchFunc(d.consumers, c, bySeniority)
-		d.consumers = slices.Delete(d.consumers, at, at+1)
-		if c.openPosition != 0 {
-			d.open.remove(c.openPosition)
-		}
+		c.leaveOrder()
+		d.consumers.remove(c.servedPosition)
+		d.queue.machine.charge(costOfStep)
 		if d.isMain() {
 			d.queue.use()
 		}
@@ -209,7 +216,7 @@ func (c *consumer) cancel() {
 func (c *consumer) close(seen uint64, outcome wire.Outcome) {
 	c.cancel()
 	c.settle(0, seen, outcome)
-	c.settle(0, c.lastDelivery, wire.Untouched)
+	c.settle(min(seen, c.lastDelivery)+1, c.lastDelivery, wire.Untouched)
 }
 
 func (c *consumer) retireIfDone() {
@@ -217,7 +224,7 @@ func (c *consumer) retireIfDone() {
 	if !c.cancelled || c.held.count > 0 || c.epoch.consumers[c.id] != c {
 		return
 	}
-	delete(c.epoch.consumers, c.id)
+	c.epoch.remove(c)
 	last := len(d.members) - 1
 	d.members[last].memberIndex = c.memberIndex
 	d.members[c.memberIndex] = d.members[last]
@@ -231,12 +238,16 @@ func (c *consumer) retireIfDone() {
 }
 
 // dismiss ends every member and forgets what they hold, for a dispatcher that is going away.
-func (d *dispatcher) dismiss(why wire.EventKind) {
+// It reports whether there was effort for all.
+func (d *dispatcher) dismiss(why wire.EventKind) (done bool) {
 	for _, c := range slices.Clone(d.members) {
+		if d.divisible() && d.queue.machine.exhausted() || !c.releaseSome(&task{last: c.lastDelivery}, costOfAck, func(*ref) {}) {
+			return false
+		}
 		c.epoch.emit(&wire.Event{Kind: why, Consumer: c.id})
-		c.release(0, c.lastDelivery, func(*ref) {})
 		c.cancel()
 	}
+	return true
 }
 
 // evict takes an outbox from its consumer.
@@ -245,44 +256,4 @@ func (d *dispatcher) evict() {
 		c.epoch.emit(&wire.Event{Kind: wire.Replaced, Consumer: c.id})
 		c.close(c.lastDelivery, wire.Requeue)
 	}
-}
-
-// timeLimit is how long the consumer may hold a message, or 0 for ever.
-func (c *consumer) timeLimit() int64 {
-	if c.noAck || !c.dispatcher.counted() {
-		return 0
-	}
-	return min(cmp.Or(c.timeout, c.dispatcher.queue.config.ConsumerTimeout, c.defaultTimeout), longestWait)
-}
-
-func (d *dispatcher) timeOutConsumers() {
-	if !d.queue.due(d.overdueAt) {
-		return
-	}
-	now := d.queue.machine.now
-	d.overdueAt = never
-	for _, c := range slices.Clone(d.members) {
-		limit := c.timeLimit()
-		if limit <= 0 {
-			continue
-		}
-		var overdue uint64
-		for h := range c.held.all() {
-			if h.since+limit > now {
-				d.overdueAt = min(d.overdueAt, h.since+limit)
-				break
-			}
-			overdue = h.delivery
-		}
-		if overdue > 0 {
-			if !c.timedOut {
-				c.timedOut = true
-				d.queue.counters.ConsumersTimedOut++
-				c.epoch.emit(&wire.Event{Kind: wire.TimedOut, Consumer: c.id, Timeout: limit})
-			}
-			c.cancel()
-			c.settle(0, overdue, wire.Requeue)
-		}
-	}
-	d.queue.wakeBy(d.overdueAt)
 }

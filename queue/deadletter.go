@@ -8,9 +8,6 @@ import (
 // reasonCount counts the reasons for which a message dies.
 const reasonCount = message.NoTarget + 1
 
-// bytesPerEffort makes copying a large message count for more than a small one.
-const bytesPerEffort = 1024
-
 // kill dead-letters or drops a message that is in none of the dispatcher's places any more.
 func (d *dispatcher) kill(r ref, reason message.Reason) {
 	q := d.queue

@@ -5,8 +5,12 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// dispatch delivers until the dispatcher runs out of messages, or its consumers of room.
+// dispatch delivers until the dispatcher runs out of messages, its consumers of room, or the
+// entry of effort.
 func (d *dispatcher) dispatch() {
+	if d.heldUp() {
+		return
+	}
 	if d.single {
 		d.elect()
 	}
@@ -15,18 +19,14 @@ func (d *dispatcher) dispatch() {
 	}
 	for d.ready.count > 0 {
 		c := d.nextConsumer()
+		if c != nil && d.queue.machine.exhausted() {
+			d.queue.continueLater()
+			return
+		}
 		if c == nil || !d.deliverNext(c) {
 			return
 		}
-		d.endTurn(c)
-	}
-}
-
-// endTurn sends a consumer to the back of those of its priority.
-func (d *dispatcher) endTurn(c *consumer) {
-	c.turn = d.queue.machine.nextCount()
-	if len(d.open) > 1 && c.openPosition != 0 {
-		d.open.fix(c.openPosition)
+		c.endTurn()
 	}
 }
 
@@ -38,22 +38,23 @@ func (d *dispatcher) elect() {
 	}
 	d.active = nil
 	if len(d.consumers) > 0 {
-		d.active = d.consumers[0]
+		d.active = d.consumers[0].consumer
 	}
 }
 
 func (d *dispatcher) nextConsumer() *consumer {
 	if d.single {
-		if d.elect(); len(d.consumers) > 0 && d.active == d.consumers[0] && d.active.hasRoom() {
+		if d.elect(); len(d.consumers) > 0 && d.active == d.consumers[0].consumer && d.active.hasRoom() && d.active.share.mayReceive() {
 			return d.active
 		}
 		return nil
 	}
 	for len(d.open) > 0 {
-		if c := d.open[0]; c.hasRoom() {
+		if c := d.open[0].open[0]; !c.hasRoom() {
+			c.leaveOrder()
+		} else if c.share.mayReceive() {
 			return c
 		}
-		d.open.remove(1)
 	}
 	return nil
 }
@@ -77,7 +78,7 @@ func (d *dispatcher) deliverNext(c *consumer) bool {
 		} else if data, ok = d.peek(&r, l, seq); !ok {
 			return false
 		} else if grouped && !d.claimTurn(l, &r) {
-			if !q.spend() {
+			if q.machine.charge(len(data)); !q.spend() {
 				return false
 			}
 			continue

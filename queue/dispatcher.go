@@ -19,19 +19,22 @@ type dispatcher struct {
 	queue  *queue
 	levels []*level // By slot, so the highest priority is first.
 
-	aside    map[wire.MessageID]*asideMessage
-	returned heap[inReturnOrder] // Those aside that are ready.
-	timed    heap[inWakeOrder]   // Those aside that are delayed or can expire.
-	runs     expiryRuns
-	groups   map[string]*group
+	aside       map[wire.MessageID]*asideMessage
+	asideIDs    *asideIDs           // Nil while none is aside.
+	returned    heap[inReturnOrder] // Those aside that are ready.
+	timed       heap[inWakeOrder]   // Those aside that are delayed or can expire.
+	runs        expiryRuns
+	groups      map[string]*group
+	regroupings uint32 // Tells the present groups from those that a policy has ended.
 
 	ready, delayed, held tally
 	lent                 int // How many of the held are with borrowers.
 
-	members   []*consumer     // All who may hold messages, gets and cancelled consumers too.
-	consumers []*consumer     // Those still served, by priority and then by arrival.
-	open      heap[*consumer] // Every consumer with room, and some that no longer have it.
-	single    bool            // One consumer at a time is active.
+	members   []*consumer            // All who may hold messages, gets and cancelled consumers too.
+	consumers heap[inSeniorityOrder] // Those still served.
+	open      heap[*share]           // Every share that can take a message, and some that no longer can.
+	unpooled  *share
+	single    bool // One consumer at a time is active.
 	active    *consumer
 	overdueAt int64 // No delivery times out before this.
 
@@ -102,10 +105,8 @@ func (d *dispatcher) reconfigure(old *wire.Config) {
 	config := &d.queue.config
 	d.single = config.SingleActive
 	d.overdueAt = d.queue.machine.now
-	if old.MessageTTL != config.MessageTTL {
-		for _, a := range sortedValues(d.aside) {
-			d.retime(a)
-		}
+	if old.MessageTTL != config.MessageTTL && !d.queue.machine.safekeeping() {
+		d.retimeAll()
 	}
 	if old.MessageGroups != config.MessageGroups {
 		d.regroup()
@@ -195,6 +196,7 @@ func readMessage(from source, seq uint64, msg *message.Message) (lane.Record, er
 // read decodes a message into Machine.loaded. It fails only if the machine does.
 func (m *Machine) read(from source, seq uint64) (lane.Record, bool) {
 	record, err := readMessage(from, seq, &m.loaded)
+	m.charge(len(record.Data))
 	return record, m.check(err)
 }
 
@@ -219,6 +221,7 @@ func (d *dispatcher) peek(r *ref, l *level, seq uint64) ([]byte, bool) {
 
 // takeWaiting removes a message that peek returned from its level.
 func (d *dispatcher) takeWaiting(l *level, r *ref) {
+	d.queue.machine.charge(int(r.size))
 	l.waiting.Remove(r.id.Seq())
 	if r.transient && l.transient.Remove(r.id.Seq()) {
 		l.transientBytes -= int64(r.size)
@@ -262,6 +265,12 @@ func (d *dispatcher) exceptions() iter.Seq[*ref] {
 				return
 			}
 		}
+		d.heldMessages()(yield)
+	}
+}
+
+func (d *dispatcher) heldMessages() iter.Seq[*ref] {
+	return func(yield func(*ref) bool) {
 		for _, c := range d.members {
 			for h := range c.held.all() {
 				if !yield(&h.ref) {
@@ -270,20 +279,4 @@ func (d *dispatcher) exceptions() iter.Seq[*ref] {
 			}
 		}
 	}
-}
-
-// purge removes what no member holds, and returns how many messages that was.
-func (d *dispatcher) purge() int64 {
-	count := d.ready.count + d.delayed.count
-	for _, l := range d.levels {
-		for from, to := range l.waiting.Ranges() {
-			l.source.ReleaseRange(from, to)
-		}
-		l.waiting, l.transient, l.transientBytes = seqset.Set{}, seqset.Set{}, 0
-	}
-	for _, a := range sortedValues(d.aside) {
-		d.finish(d.takeAside(a))
-	}
-	d.ready, d.runs = tally{}, expiryRuns{}
-	return count
 }

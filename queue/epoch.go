@@ -1,8 +1,7 @@
 package queue
 
 import (
-	"cmp"
-	"slices"
+	"sort"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/wire"
@@ -20,16 +19,17 @@ type epoch struct {
 	consumers map[wire.ConsumerID]*consumer
 	pools     map[uint64]*pool
 
+	roster heap[inIDOrder] // The consumers that its end has yet to reach.
+	why    ending
+	job    job
+
 	// The report of the entry being applied.
 	reporting bool
 	header    wire.Report
 	report    []byte
+	repeats   wire.Repeats
 	unsaid    uint64 // The first event that it had no room for, or 0.
 }
-
-// maxReportBytes is the size at which a report takes no more events. One entry can
-// deliver a large message to many consumers, more than a peer message could carry.
-const maxReportBytes = 32 << 20
 
 type keptEvent struct {
 	number uint64
@@ -37,7 +37,9 @@ type keptEvent struct {
 }
 
 func (m *Machine) newEpoch(id wire.Epoch) *epoch {
-	return &epoch{Epoch: id, machine: m, consumers: map[wire.ConsumerID]*consumer{}, pools: map[uint64]*pool{}}
+	ep := &epoch{Epoch: id, machine: m, consumers: map[wire.ConsumerID]*consumer{}, pools: map[uint64]*pool{}}
+	ep.job.owner = ep
+	return ep
 }
 
 // epochFor returns the sender's epoch. It opens one only for a sender that is at
@@ -90,86 +92,16 @@ func (m *Machine) applyBatch(from wire.Epoch, sequence, seen uint64, commands []
 	}
 }
 
+func (ep *epoch) keptAfter(event uint64) []keptEvent {
+	return ep.kept[sort.Search(len(ep.kept), func(i int) bool { return ep.kept[i].number > event }):]
+}
+
 func (ep *epoch) acknowledge(seen uint64) {
-	ep.kept = slices.DeleteFunc(ep.kept, func(e keptEvent) bool { return e.number <= seen })
-}
-
-// resume replaces the epoch's report with everything after seen, in the first order.
-func (m *Machine) resume(from wire.Epoch, applied, seen uint64) {
-	ep := m.epochFor(from, applied == 0 && seen == 0, wire.Reset)
-	if ep == nil {
-		return
+	rest := ep.keptAfter(seen)
+	if clear(ep.kept[:len(ep.kept)-len(rest)]); len(rest) == 0 {
+		rest = ep.kept[:0]
 	}
-	ep.acknowledge(seen)
-	if !m.leading {
-		return
-	}
-	type unseen struct {
-		keptEvent
-		consumer *consumer
-		holding  *holding
-	}
-	var events []unseen
-	for _, e := range ep.kept {
-		events = append(events, unseen{keptEvent: e})
-	}
-	for _, c := range ep.consumers {
-		for h := range c.held.all() {
-			if h.event > seen {
-				events = append(events, unseen{keptEvent{number: h.event}, c, h})
-			}
-		}
-	}
-	slices.SortFunc(events, func(a, b unseen) int { return cmp.Compare(a.number, b.number) })
-	ep.header.LinkState, ep.header.After, ep.report, ep.unsaid = wire.InStep, seen, ep.report[:wire.ReportHeaderSize], 0
-	for _, e := range events {
-		if !ep.says(e.number) {
-			break
-		}
-		if e.consumer == nil {
-			ep.report = append(ep.report, e.data...)
-		} else if data, ok := e.consumer.dispatcher.load(e.holding.id); ok {
-			e.consumer.report(e.holding, data)
-		}
-	}
-}
-
-// startReport must come before the epoch's first new event in an entry.
-func (ep *epoch) startReport() {
-	if ep.reporting || !ep.machine.leading {
-		return
-	}
-	ep.reporting, ep.unsaid = true, 0
-	ep.header = wire.Report{Epoch: ep.ID, After: ep.lastEvent}
-	ep.report = append(ep.report[:0], make([]byte, wire.ReportHeaderSize)...)
-	ep.machine.reporting = append(ep.machine.reporting, ep)
-}
-
-// says reports whether the event goes into the report. If not, a resume brings it.
-func (ep *epoch) says(event uint64) bool {
-	if ep.reporting && ep.unsaid == 0 && len(ep.report) >= maxReportBytes {
-		ep.unsaid = event
-	}
-	return ep.reporting && ep.unsaid == 0
-}
-
-func (m *Machine) finishReports() {
-	for _, ep := range m.reporting {
-		ep.reporting = false
-		if ep.ended {
-			m.turnAway(ep.Epoch, wire.Reset, m.epochs[ep.Node].ID)
-			continue
-		}
-		ep.header.Applied, ep.header.Through = ep.applied, ep.lastEvent
-		if ep.unsaid != 0 && ep.header.LinkState == wire.InStep {
-			// It confirms nothing, since a refusal may be among what it leaves out.
-			ep.header.LinkState, ep.header.Applied, ep.header.Through = wire.Partial, 0, ep.unsaid-1
-		}
-		ep.header.PutHeader(ep.report)
-		m.result.Reports = append(m.result.Reports, wire.Outgoing{Node: ep.Node, Data: ep.report})
-	}
-	clear(m.reporting)
-	m.reporting = m.reporting[:0]
+	ep.kept = rest
 }
 
 func (ep *epoch) nextEvent() uint64 {
@@ -183,6 +115,7 @@ func (ep *epoch) emit(event *wire.Event) {
 	if ep.ended {
 		return
 	}
+	ep.machine.charge(costOfStep)
 	event.Number = ep.nextEvent()
 	c := codec.Coder{Out: []byte{byte(event.Kind)}}
 	event.Code(&c)
@@ -195,37 +128,5 @@ func (ep *epoch) emit(event *wire.Event) {
 func (ep *epoch) reply(request wire.RequestID, reply wire.Reply) {
 	if request != 0 {
 		ep.emit(&wire.Event{Kind: wire.Replied, Request: request, Reply: reply})
-	}
-}
-
-// ending is why an epoch ends.
-type ending uint8
-
-const (
-	nodeSilent ending = iota
-	nodeMovedOn
-	shardRestarted
-)
-
-// end takes back what the epoch's consumers hold. That is no fault of the messages,
-// so it does not count toward their delivery limit.
-func (ep *epoch) end(why ending) {
-	if ep.ended {
-		return
-	}
-	ep.startReport()
-	ep.ended, ep.kept = true, nil
-	for _, c := range sortedValues(ep.consumers) {
-		if timeout := c.dispatcher.queue.config.DisconnectedTimeout; why == nodeSilent && timeout > 0 && c.dispatcher.isMain() && !c.borrower {
-			c.release(0, c.lastDelivery, func(r *ref) {
-				r.acquired++
-				c.dispatcher.setAside(*r, ep.machine.now+min(timeout, longestWait))
-			})
-		}
-		if why == shardRestarted {
-			c.close(c.lastDelivery, wire.Requeue) // An auto-delete queue outlives its broker.
-		} else {
-			c.leave(func() { c.close(c.lastDelivery, wire.Requeue) })
-		}
 	}
 }

@@ -10,14 +10,18 @@ import (
 
 // deadline returns when a message expires: from that instant on, if it is not held.
 func (d *dispatcher) deadline(r *ref) int64 {
-	deadline := never
-	if r.ttl != noTTL {
-		deadline = r.arrived + r.ttl
-	}
+	deadline := r.ownDeadline()
 	if ttl := &d.queue.config.MessageTTL; ttl.Set && d.ownsMessages() {
 		deadline = min(deadline, r.arrived+ttl.Value)
 	}
 	return deadline
+}
+
+func (r *ref) ownDeadline() int64 {
+	if r.ttl == noTTL {
+		return never
+	}
+	return r.arrived + r.ttl
 }
 
 // expiryRun stands for the waiting messages from one id up to another that have one
@@ -39,7 +43,7 @@ func (r *expiryRun) place(int) {}
 type expiryRuns struct {
 	pending heap[*expiryRun]
 	growing []*expiryRun // The pending runs that were started last, oldest first.
-	pruneAt int
+	pruneAt int          // The size at which to prune all, or from feature.Safekeeping on where to prune next.
 }
 
 const (
@@ -58,7 +62,9 @@ func (d *dispatcher) watchTTL(r *ref) {
 			return
 		}
 	}
-	if len(runs.pending) > runs.pruneAt {
+	if d.queue.machine.safekeeping() {
+		d.pruneSomeRuns()
+	} else if len(runs.pending) > runs.pruneAt {
 		d.pruneRuns()
 	}
 	run := &expiryRun{from: r.id, to: r.id + 1, ttl: r.ttl, deadline: r.arrived + r.ttl}
@@ -76,7 +82,27 @@ func (d *dispatcher) firstWaiting(run *expiryRun) (*level, uint64, bool) {
 	return l, seq, ok && seq < run.to.Seq()
 }
 
-// pruneRuns forgets runs whose messages were consumed long before their deadline.
+// pruneSomeRuns forgets runs whose messages were consumed long before their deadline. It looks
+// at a few for each new one, which keeps the spent ones in proportion to the rest.
+func (d *dispatcher) pruneSomeRuns() {
+	const looks = 4
+	runs := &d.runs
+	for i := 0; i < looks && len(runs.pending) > 0; i++ {
+		at := int(uint(runs.pruneAt) % uint(len(runs.pending)))
+		runs.pruneAt = at + 1
+		if _, _, waits := d.firstWaiting(runs.pending[at]); !waits {
+			runs.forget(at + 1)
+		}
+	}
+}
+
+func (runs *expiryRuns) forget(position int) {
+	run := runs.pending[position-1]
+	runs.pending.remove(position)
+	runs.growing = slices.DeleteFunc(runs.growing, func(other *expiryRun) bool { return other == run })
+}
+
+// pruneRuns is the first level's way, which looks at all of them at once.
 func (d *dispatcher) pruneRuns() {
 	spent := func(run *expiryRun) bool {
 		_, _, ok := d.firstWaiting(run)
@@ -101,11 +127,10 @@ func (d *dispatcher) expire() {
 	}
 	runs := &d.runs
 	for len(runs.pending) > 0 && d.queue.due(runs.pending[0].deadline) {
-		if run := runs.pending[0]; d.advanceRun(run) {
+		if d.advanceRun(runs.pending[0]) {
 			runs.pending.fix(1)
 		} else {
-			runs.pending.remove(1)
-			runs.growing = slices.DeleteFunc(runs.growing, func(other *expiryRun) bool { return other == run })
+			runs.forget(1)
 		}
 	}
 }
@@ -138,6 +163,8 @@ func (d *dispatcher) advanceRun(run *expiryRun) bool {
 	} else if r.ttl == run.ttl {
 		d.takeWaiting(l, &r)
 		d.kill(r, message.Expired)
+	} else {
+		d.queue.machine.charge(int(r.size))
 	}
 	return run.from < run.to
 }

@@ -13,6 +13,7 @@ func (m *Machine) raiseLevel(in *codec.Reader) {
 	if in.Err() == nil && level > m.featureLevel {
 		m.featureLevel = level
 		m.result.NeedsSync = true
+		m.startBoundingEffort()
 		m.startCarryingKeysOver()
 	}
 }
@@ -20,3 +21,17 @@ func (m *Machine) raiseLevel(in *codec.Reader) {
 // safekeeping is the gate of feature.Safekeeping, for what differs in the commands that
 // both levels have. A new command needs no gate, since no earlier log holds it.
 func (m *Machine) safekeeping() bool { return m.featureLevel >= feature.Safekeeping }
+
+// startBoundingEffort rebuilds the indexes that feature.Safekeeping keeps in another way.
+func (m *Machine) startBoundingEffort() {
+	m.bounded = true
+	for _, q := range m.queues {
+		q.main.retimeAll()
+	}
+	// Which shares wait for their pool becomes state, so every replica works it out afresh.
+	for _, ep := range sortedValues(m.epochs) {
+		for _, p := range sortedValues(ep.pools) {
+			p.reopenAll()
+		}
+	}
+}

@@ -77,17 +77,14 @@ func (d *dispatcher) awaitsLoans() bool {
 	return d.lent > 0 && (d.queue.config.MessageGroups || d.single || len(d.consumers) <= 1)
 }
 
-// endLoans puts borrowed messages back where they were. No client has seen them.
-func (c *consumer) endLoans(first, last uint64) {
-	d := c.dispatcher
-	c.release(first, last, func(r *ref) {
-		g := r.group
-		if !r.borrowed || g == nil {
-			r.borrowed = false
-			d.putBack(*r)
-			return
-		}
-		d.wait(d.level(r.id.Slot()), r)
-		d.passTurn(g)
-	})
+// endLoan puts a borrowed message back where it was. No client has seen it.
+func (d *dispatcher) endLoan(r *ref) {
+	g := r.group
+	if !r.borrowed || g == nil {
+		r.borrowed = false
+		d.putBack(*r)
+		return
+	}
+	d.wait(d.level(r.id.Slot()), r)
+	d.passTurn(g)
 }

@@ -9,8 +9,9 @@ import (
 // group is a message group whose turn is taken: one of its messages is held or aside.
 // Later ones stay in their level, and are listed here at a byte or two each.
 type group struct {
-	name    string
-	holders int // 1, unless groups were turned on while several were out.
+	name        string
+	regroupings uint32 // The dispatcher's, when it was made.
+	holders     int    // 1, unless groups were turned on while several were out.
 
 	// blocked lists ids as differences: the first from popped, the last up to pushed.
 	blocked        []byte
@@ -25,7 +26,11 @@ func (g *group) block(id wire.MessageID) {
 // firstBlocked returns the first blocked message that still waits, dropping any before
 // it: they have expired or were removed.
 func (d *dispatcher) firstBlocked(g *group) (wire.MessageID, bool) {
+	if d.ready.count == 0 { // As after a purge, which may leave millions to drop.
+		g.popped, g.blocked = g.pushed, nil
+	}
 	for len(g.blocked) > 0 {
+		d.queue.machine.charge(costOfVisit)
 		difference, n := binary.Varint(g.blocked)
 		id := g.popped + wire.MessageID(difference)
 		if l := d.level(id.Slot()); l != nil && l.waiting.Has(id.Seq()) {
@@ -50,7 +55,7 @@ func (d *dispatcher) groupOfLoaded() *group {
 		if d.groups == nil {
 			d.groups = map[string]*group{}
 		}
-		g = &group{name: string(name)}
+		g = &group{name: string(name), regroupings: d.regroupings}
 		d.groups[g.name] = g
 	}
 	return g
@@ -81,6 +86,7 @@ func (d *dispatcher) claimTurn(l *level, r *ref) bool {
 
 // passTurn makes the group's next message ready, now that the one before is finished.
 func (d *dispatcher) passTurn(g *group) {
+	d.queue.machine.charge(costOfStep)
 	if g.holders--; g.holders > 0 {
 		return
 	}
@@ -96,20 +102,62 @@ func (d *dispatcher) passTurn(g *group) {
 	}
 }
 
+// groupOf returns the group whose turn a message that is held or aside has. Whoever takes one
+// from there must ask, because regroup leaves them pointing to the old groups.
+func (d *dispatcher) groupOf(r *ref) *group {
+	if r.group != nil && r.group.regroupings != d.regroupings {
+		return nil
+	}
+	return r.group
+}
+
 // regroup follows a policy that turns message groups on or off.
 func (d *dispatcher) regroup() {
 	d.groups = nil
+	d.regroupings++
 	for _, l := range d.levels {
 		l.scan = 0
 	}
-	for r := range d.exceptions() {
-		r.group = nil
-		if !d.queue.config.MessageGroups {
-			continue
-		}
-		if _, ok := d.load(r.id); !ok {
-			return
-		}
-		d.shareTurn(r)
+	if !d.queue.config.MessageGroups {
+		return
 	}
+	for _, c := range d.members {
+		c.perform(&task{kind: claimHeldTask, last: c.lastDelivery})
+	}
+	if t := (task{kind: claimAsideTask}); d.queue.hasTasks() || !d.claimAsideTurns(&t) {
+		d.queue.addTask(&t)
+	}
+}
+
+func (c *consumer) claimHeldTurns(t *task) (done bool) {
+	first := t.first
+	for h := range c.held.startingAt(func(h *holding) bool { return h.delivery >= first }) {
+		if t.first = h.delivery; !c.dispatcher.joinGroup(&h.ref) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *dispatcher) claimAsideTurns(t *task) (done bool) {
+	for a := d.nextAside(wire.MessageID(t.first)); a != nil; a = d.nextAside(a.id + 1) {
+		if t.first = uint64(a.id); !d.joinGroup(&a.ref) {
+			return false
+		}
+	}
+	return true
+}
+
+// joinGroup makes a message that is out a holder of its group's turn, if there is effort left.
+func (d *dispatcher) joinGroup(r *ref) bool {
+	m := d.queue.machine
+	if m.exhausted() {
+		return false
+	}
+	if m.charge(costOfStep); d.queue.config.MessageGroups && d.groupOf(r) == nil {
+		if _, ok := d.load(r.id); ok {
+			d.shareTurn(r)
+		}
+	}
+	return true
 }

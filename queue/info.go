@@ -104,8 +104,11 @@ func (m *Machine) OldestArrival(id wire.ID) (int64, error) {
 			}
 			oldest = min(oldest, record.At)
 		}
+		if a := l.oldestAside(); a != nil {
+			oldest = min(oldest, a.arrived)
+		}
 	}
-	for r := range q.main.exceptions() {
+	for r := range q.main.heldMessages() {
 		oldest = min(oldest, r.arrived)
 	}
 	if oldest == never {

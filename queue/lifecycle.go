@@ -23,7 +23,7 @@ func (q *queue) useIfWaiting() {
 }
 
 func (q *queue) expireIfUnused() {
-	inUse := len(q.main.consumers) > 0 || q.waitsForLater()
+	inUse := len(q.main.consumers) > 0 || q.waitsForLater() || q.hasTasks()
 	if q.config.Expires > 0 && !q.deleting && !inUse && q.due(max(q.lastUsed, q.machine.ledSince)+q.config.Expires) {
 		q.startDeleting()
 	}
@@ -60,11 +60,10 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 		return wire.Reply{Status: wire.NotFound}
 	}
 	reply := wire.Reply{Count: uint64(q.info().Ready)}
-	for d := range q.dispatchers() {
-		if d != q.outbox {
-			d.dismiss(wire.QueueDeleted)
-		}
+	if q.deleting, q.dismissing = true, !q.dismissAll(); q.dismissing {
+		return wire.Reply{Status: wire.Unfinished}
 	}
+	q.dropLeftover()
 	for _, l := range q.main.levels {
 		delete(m.marked, l)
 		q.dropLane(l.slot)
@@ -82,7 +81,7 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 	}
 	q.dropKeys()
 	q.main, q.schedule, q.parking, q.stream = q.newDispatcher(), nil, nil, nil
-	if q.deleting, q.deleted = true, true; m.safekeeping() {
+	if q.deleted = true; m.safekeeping() {
 		q.lastUsed = m.now
 	}
 	if q.outbox == nil {
@@ -91,6 +90,20 @@ func (m *Machine) deleteQueue(id wire.ID) wire.Reply {
 		q.outbox.markDirty()
 	}
 	return reply
+}
+
+// dismissAll ends the consumers of a queue that is being deleted, and reports whether none is
+// left. It lets tasks finish first, since those may have messages to dead-letter.
+func (q *queue) dismissAll() (done bool) {
+	if q.busy() {
+		return false
+	}
+	for d := range q.dispatchers() {
+		if d != q.outbox && !d.dismiss(wire.QueueDeleted) {
+			return false
+		}
+	}
+	return true
 }
 
 // vanish removes the last of a deleted queue.
@@ -104,6 +117,7 @@ func (q *queue) vanish() {
 		q.dropLane(w.slot)
 	}
 	q.stopTimer()
+	q.dropLeftover()
 	delete(q.machine.queues, q.id)
 }
 
@@ -150,7 +164,8 @@ func (d *dispatcher) remove(id wire.MessageID) wire.Reply {
 		d.markDirty()
 		return wire.Reply{Count: 1}
 	}
-	for r := range d.exceptions() {
+	d.queue.machine.charge(int(d.held.count) * costOfVisit)
+	for r := range d.heldMessages() {
 		if r.id == id {
 			return wire.Reply{Status: wire.InUse}
 		}

@@ -3,6 +3,7 @@ package queue
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
@@ -13,17 +14,9 @@ import (
 
 const never = int64(math.MaxInt64)
 
-const (
-	// effortPerEntry bounds the messages that one entry expires, drops or skips on its
-	// own account, so that a million falling due at once do not stall the shard. What
-	// is left over makes NextWake ask for another entry.
-	effortPerEntry = 8192
-	// effortPerCommand lets each command pay for its own consequences.
-	effortPerCommand = 4
-	// maxTombstones is how many deleted queues are remembered, so that a node which
-	// has not heard of a deletion yet cannot bring the queue back.
-	maxTombstones = 16384
-)
+// maxTombstones is how many deleted queues are remembered, so that a node which
+// has not heard of a deletion yet cannot bring the queue back.
+const maxTombstones = 16384
 
 // Machine is the state of all queues and streams of one shard.
 type Machine struct {
@@ -38,7 +31,9 @@ type Machine struct {
 	counter    uint64 // Orders arrivals of consumers, their turns, and returns.
 	queues     map[wire.ID]*queue
 	epochs     map[uint64]*epoch // By node.
+	ending     []*epoch          // Those that have ended and still have consumers.
 	timers     heap[*queue]
+	jobs       heap[*job]
 	marked     map[*level]struct{} // Levels whose delivery mark is set.
 	tombstones []wire.ID           // Oldest first.
 	buried     map[wire.ID]struct{}
@@ -48,7 +43,8 @@ type Machine struct {
 	// The rest lives for one entry.
 	leading          bool
 	err              error
-	effort           int
+	bounded          bool // All work counts against the effort.
+	effort, oddCost  int
 	result           Result
 	reporting        []*epoch
 	dirtyDispatchers []*dispatcher
@@ -78,6 +74,9 @@ func (m *Machine) SetLeading(leading bool) { m.leading = leading }
 // NextWake returns when an entry is next needed, in Unix milliseconds. A time in the
 // past means at once.
 func (m *Machine) NextWake() (int64, bool) {
+	if len(m.jobs) > 0 {
+		return 0, true
+	}
 	if step, merging := m.keys.NextStep(); merging && (len(m.timers) == 0 || step < m.timers[0].wake) {
 		return step, true
 	}
@@ -96,7 +95,7 @@ func (m *Machine) Trim() {
 	m.unpacker = unpacker{}
 	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, message.Message{}, message.Message{}
 	for _, ep := range m.epochs {
-		ep.report = nil
+		ep.report, ep.repeats = nil, wire.Repeats{}
 	}
 }
 
@@ -106,10 +105,12 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.result = Result{Reports: m.result.Reports[:0], Notices: m.result.Notices[:0]}
 	in := codec.NewReader(entry)
 	m.setTime(wire.ReadEntryTime(&in))
-	m.effort = effortPerEntry
-	// Timers wait for a recovery, or they would deliver to consumers that are gone, and
+	m.bounded, m.effort, m.oddCost = m.safekeeping(), effortPerEntry, 0
+	// Jobs and timers wait for a recovery, or they would deliver to consumers that are gone, and
 	// for a new leader, or they would expire queues for the time that there was none.
 	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != wire.ItemRecovered && items[0] != wire.ItemNewLeader {
+		m.runJobs()
+		m.effort = effortPerEntry
 		m.runTimers()
 		m.effort = effortPerEntry
 	}
@@ -195,22 +196,20 @@ func (m *Machine) runTimers() {
 // settles has ended, so that a closing channel's messages do not go to its own
 // other consumers.
 func (m *Machine) dispatchDirty() {
-	if len(m.dirtyPools)+len(m.dirtyDispatchers) == 0 {
-		return
+	for len(m.dirtyPools)+len(m.dirtyDispatchers) > 0 {
+		for _, p := range m.dirtyPools {
+			p.reopen()
+		}
+		for i := 0; i < len(m.dirtyDispatchers); i++ { // Dispatching can add more.
+			d := m.dirtyDispatchers[i]
+			d.dirty = false
+			d.dispatch()
+			d.queue.afterDispatch(d)
+		}
+		clear(m.dirtyDispatchers)
+		m.dirtyDispatchers = m.dirtyDispatchers[:0]
+		m.dirtyPools = slices.DeleteFunc(m.dirtyPools, func(p *pool) bool { return !p.goesOn() })
 	}
-	for _, p := range m.dirtyPools {
-		p.reopen()
-	}
-	clear(m.dirtyPools)
-	m.dirtyPools = m.dirtyPools[:0]
-	for i := 0; i < len(m.dirtyDispatchers); i++ { // Dispatching can add more.
-		d := m.dirtyDispatchers[i]
-		d.dirty = false
-		d.dispatch()
-		d.queue.afterDispatch(d)
-	}
-	clear(m.dirtyDispatchers)
-	m.dirtyDispatchers = m.dirtyDispatchers[:0]
 }
 
 func (m *Machine) notify(q *queue, kind NoticeKind, reason message.Reason) {

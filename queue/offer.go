@@ -16,7 +16,6 @@ func (m *Machine) offer(id wire.ID, in *codec.Reader) wire.Reply {
 			if !m.check(m.incoming.Decode(data)) {
 				break
 			}
-			m.effort = max(m.effort, 0) + 2*effortPerCommand
 			verdict := q.consider(terms, data, &m.incoming)
 			reply.Data = append(reply.Data, verdict)
 			if terms != wire.AsPublished && (verdict == wire.NoRoom || verdict == wire.NeverFits && q.config.MessageGroups) {
@@ -39,7 +38,7 @@ func (q *queue) consider(terms wire.Terms, data []byte, msg *message.Message) wi
 	case verdict != wire.Accepted:
 		// It is not the queue's to count as refused, or to dead-letter: it may be back.
 		return verdict
-	case !q.publish(data, msg):
+	case !q.fundedPublish(data, msg):
 		return wire.NoRoom
 	}
 	return wire.Accepted

@@ -41,7 +41,7 @@ func (q *queue) wouldOverflow(size int) bool { return q.exceedsWith(q.occupied()
 
 // dropHead drops what would be delivered next until the backlog is within the limits.
 func (q *queue) dropHead() {
-	if q.config.Overflow != wire.DropHead || !q.config.HasLengthLimit() {
+	if q.config.Overflow != wire.DropHead || !q.config.HasLengthLimit() || q.main.heldUp() {
 		return
 	}
 	for q.main.ready.count > 0 && q.exceeds(q.backlog()) && q.spend() {

@@ -35,13 +35,17 @@ type queue struct {
 	keys      *keyset.Set // All later ones.
 	stream    *stream
 
+	leftover  *leftover
+	presences []presence
+
 	recallUntil       int64 // When the recall that is under way ends by itself, or 0.
 	recallOnlyForSeal bool  // No purge or pause waits for that recall.
 
-	lastUsed int64 // Of a deleted queue, when it was deleted.
-	deleting bool  // Waits for the topology to delete it.
-	sealed   bool  // Deleting by a conditional delete, which promised that nothing is lost.
-	deleted  bool  // Gone but for its outbox.
+	lastUsed   int64 // Of a deleted queue, when it was deleted.
+	deleting   bool  // Waits for the topology to delete it.
+	sealed     bool  // Deleting by a conditional delete, which promised that nothing is lost.
+	dismissing bool  // Its deletion takes several entries, and is under way.
+	deleted    bool  // Gone but for its outbox.
 
 	wake         int64 // Nothing is due before this; perhaps nothing is then either.
 	wakePosition int
@@ -128,27 +132,6 @@ func (q *queue) stopTimer() {
 	if q.wake = never; q.wakePosition != 0 {
 		q.machine.timers.remove(q.wakePosition)
 	}
-}
-
-// spend takes one unit of the entry's effort. With none left it asks for another entry.
-func (q *queue) spend() bool {
-	m := q.machine
-	if m.effort <= 0 || m.err != nil {
-		q.wakeBy(m.now)
-		return false
-	}
-	m.effort--
-	return true
-}
-
-// due reports whether it is time for something, and there is effort left to do it.
-// If it is too early, the queue wakes then.
-func (q *queue) due(at int64) bool {
-	if at > q.machine.now {
-		q.wakeBy(at)
-		return false
-	}
-	return q.spend()
 }
 
 // tick does all that is due, and finds when the queue must next wake.

@@ -24,10 +24,12 @@ func (q *queue) recallReadAhead() (done bool) {
 	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
 		if c.readAhead = 0; c.mayHoldUnsent() {
-			c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
-			done = false
+			if done = false; !q.machine.exhausted() { // Or else the repeated request asks.
+				c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
+			}
 		}
 	}
+	q.machine.charge(len(q.main.members) * costOfVisit)
 	if done {
 		q.endRecall()
 	} else {
@@ -78,6 +80,8 @@ func (q *queue) endRecall() {
 	}
 	q.recallUntil = 0
 	for _, c := range q.main.consumers {
+		c.share.rank()
 		c.reopen()
 	}
+	q.machine.charge(len(q.main.consumers) * costOfVisit)
 }

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"slices"
+
 	"github.com/warrenmq/warren/queue/internal/seqset"
 )
 
@@ -30,9 +32,20 @@ func (m *Machine) clearMarks() {
 	clear(m.marked)
 }
 
-// recover brings a local shard back after its node has stopped, cleanly or not.
+// recover brings a local shard back after its node has stopped, cleanly or not. It takes
+// one entry whatever the effort, since no client is served until it is done.
 func (m *Machine) recover() {
-	m.result.NeedsSync = true
+	m.result.NeedsSync, m.bounded = true, false
+	defer func() { m.bounded = m.safekeeping() }()
+	// What tasks give back may have gone out again in a lost tail, so they come before the flags.
+	for _, q := range sortedValues(m.queues) {
+		if q.hasTasks() {
+			q.runTasks()
+		}
+	}
+	for _, ep := range slices.Clone(m.ending) {
+		ep.proceed()
+	}
 	for l := range m.marked {
 		l.suspect = max(l.suspect, min(l.mark, l.lane.Next()))
 		for _, a := range l.dispatcher.aside {

@@ -8,82 +8,116 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-// release takes the deliveries first to last from the consumer, and passes each on.
+// release takes the deliveries first to last from the consumer, whatever the effort, and passes each on.
 func (c *consumer) release(first, last uint64, next func(*ref)) {
-	before := c.held.count
-	items := c.held.from(first)
-	for i := range items {
-		h := &items[i]
-		if h.delivery > last {
-			break
-		}
-		if h.event != 0 {
-			h.event = 0
+	c.releaseSome(&task{first: first, last: last}, 0, next)
+}
+
+// releaseSome takes a task's deliveries from the consumer, at a cost for each, and passes each on.
+// If the effort runs out first, it leaves the rest in the task.
+func (c *consumer) releaseSome(t *task, cost int, next func(*ref)) (done bool) {
+	d, m, before := c.dispatcher, c.epoch.machine, c.held.count
+	divisible, start := cost > 0 && d.divisible(), c.held.pageOf(t.first)
+	done = true
+	index := start
+pages:
+	for ; index <= len(c.held.older); index++ {
+		p := c.held.page(index)
+		items := p.from(t.first)
+		for i := range items {
+			h := &items[i]
+			if h.delivery > t.last {
+				break pages
+			}
+			if h.settled() {
+				continue
+			}
+			if divisible && m.effort <= 0 {
+				t.first, done = h.delivery, false
+				break pages
+			}
+			m.charge(cost)
+			p.count--
 			c.held.count--
-			c.dispatcher.held.remove(h.size)
+			d.held.remove(h.size)
+			h.group = d.groupOf(&h.ref)
 			next(&h.ref)
-			h.group = nil
+			h.id, h.group = settledID, nil
 		}
 	}
-	if c.held.count == before {
-		return
+	if c.held.count < before {
+		c.held.tidy(start, index)
+		c.released(before - c.held.count)
 	}
-	if c.held.tidy(); c.borrower {
-		c.dispatcher.lent -= before - c.held.count
+	return done
+}
+
+func (c *consumer) released(count int) {
+	d := c.dispatcher
+	if c.borrower {
+		d.lent -= count
 	}
-	if c.pool != nil {
-		c.pool.held -= before - c.held.count
-		c.pool.markDirty()
+	if c.enterOrder(); c.pool != nil {
+		c.pool.freed(c, count)
 	} else {
-		c.reopen() // A pool reopens its members itself, in turn.
+		d.markDirty()
 	}
 	if c.cancelled {
-		c.dispatcher.markDirty()
+		d.markDirty()
 		c.retireIfDone()
 	}
 }
 
 func (c *consumer) settle(first, last uint64, outcome wire.Outcome) {
+	c.perform(&task{first: first, last: min(last, c.lastDelivery), outcome: outcome, chosen: !c.cancelled || c.get})
+}
+
+func (c *consumer) settleSome(t *task) (done bool) {
 	d := c.dispatcher
-	if c.borrower && outcome != wire.Ack {
-		c.endLoans(first, last)
-		return
+	switch {
+	case t.outcome == wire.Ack:
+		return c.ackSome(t)
+	case c.borrower:
+		return c.releaseSome(t, costOfReturn, d.endLoan)
+	default:
+		return c.releaseSome(t, costOfReturn, func(r *ref) { d.takeBack(r, t.outcome, t.chosen) })
 	}
+}
+
+// takeBack gives a delivery any outcome but an ack.
+func (d *dispatcher) takeBack(r *ref, outcome wire.Outcome, chosen bool) {
 	switch outcome {
-	case wire.Ack:
-		c.ack(first, last)
 	case wire.Discard:
 		reason := message.Rejected
 		if d == d.queue.outbox {
 			reason = message.NoTarget
 		}
-		c.release(first, last, func(r *ref) {
-			r.failed++
-			d.kill(*r, reason)
-		})
+		r.failed++
+		d.kill(*r, reason)
 	case wire.Park:
 		reason := message.Unframeable
 		if d == d.queue.outbox {
 			reason = message.DeliveryLimit
 		}
-		c.release(first, last, func(r *ref) { d.park(*r, reason) })
+		d.park(*r, reason)
 	case wire.Untouched:
-		c.release(first, last, func(r *ref) { d.putBack(*r) })
+		d.putBack(*r)
 	default:
-		c.release(first, last, func(r *ref) { d.requeue(*r, outcome == wire.RequeueFailed, !c.cancelled || c.get) })
+		d.requeue(*r, outcome == wire.RequeueFailed, chosen)
 	}
 }
 
-// ack finishes messages, releasing neighbours from their lane together.
-func (c *consumer) ack(first, last uint64) {
+// ackSome finishes messages, releasing neighbours from their lane together.
+func (c *consumer) ackSome(t *task) (done bool) {
 	d, before := c.dispatcher, c.held.count
 	var from, to wire.MessageID
 	flush := func() {
 		if from < to {
 			d.level(from.Slot()).source.ReleaseRange(from.Seq(), to.Seq())
+			d.queue.machine.charge(costOfRelease)
 		}
 	}
-	c.release(first, last, func(r *ref) {
+	done = c.releaseSome(t, costOfAck, func(r *ref) {
 		if r.id != to {
 			flush()
 			from = r.id
@@ -97,6 +131,7 @@ func (c *consumer) ack(first, last uint64) {
 	if !c.noAck && d != d.queue.outbox {
 		d.queue.counters.Acked += uint64(before - c.held.count)
 	}
+	return done
 }
 
 // putBack undoes a delivery that no client saw.
@@ -106,6 +141,7 @@ func (d *dispatcher) putBack(r ref) {
 	if _, ok := d.peek(&fresh, l, seq); !ok {
 		return
 	}
+	d.queue.machine.charge(int(r.size))
 	wasBlocked := r.group == nil && seq < l.scan && len(d.queue.machine.loadedGroupName()) > 0
 	if r.acquired > fresh.acquired || seq < l.scan && !wasBlocked || r.group != nil {
 		d.putAside(&asideMessage{ref: r}) // First among the returned, as it was.

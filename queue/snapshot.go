@@ -13,9 +13,9 @@ import (
 // A snapshot is the machine without its messages, which its Store holds. Machines in
 // the same state write the same bytes. The code methods below are the format:
 //
-//	version | time | counter | tombstones | [index of keys] | epochs | queues | turns of the pools
+//	version | time | counter | tombstones | [index of keys] | epochs | [ended epochs with consumers] | queues | turns of the pools
 //	queue:  id | Config | Counters | flags | main dispatcher | [outbox] | [schedule] | [keys] | [stream]
-//	        and from feature.Safekeeping on: more Config | recall | [set of keys] | [parking] | [waitlists]
+//	        and from feature.Safekeeping on: more Config | recall | [set of keys] | [parking] | [waitlists] | [leftover]
 //	dispatcher:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
 //
 // The version is the machine's feature level, so every member can read what any writes.
@@ -66,6 +66,9 @@ func (m *Machine) code(c *codec.Coder) {
 		(*ep).code(c)
 		m.epochs[(*ep).Node] = *ep
 	})
+	if m.safekeeping() {
+		epochs = append(epochs, m.codeEnding(c)...)
+	}
 	queues := sortedValues(m.queues)
 	codec.List(c, &queues, func(q **queue) {
 		if c.Reading() {
@@ -77,7 +80,9 @@ func (m *Machine) code(c *codec.Coder) {
 	for _, ep := range epochs {
 		for _, p := range sortedValues(ep.pools) {
 			codec.Uints(c, &p.prefetch)
-			codec.Uints(c, &p.turn)
+			if codec.Uints(c, &p.turn); m.safekeeping() {
+				p.job.code(c, m)
+			}
 		}
 	}
 }
@@ -88,6 +93,7 @@ func (ep *epoch) code(c *codec.Coder) {
 	codec.List(c, &ep.kept, func(e *keptEvent) {
 		codec.Uints(c, &e.number)
 		c.Bytes(&e.data)
+		c.Require(len(e.data) > 0)
 	})
 }
 
@@ -130,7 +136,7 @@ func (q *queue) code(c *codec.Coder) {
 func (q *queue) codeSafekeeping(c *codec.Coder) {
 	q.config.CodeSafekeeping(c)
 	codec.Ints(c, &q.recallUntil)
-	c.Bools(&q.recallOnlyForSeal)
+	c.Bools(&q.recallOnlyForSeal, &q.dismissing)
 	q.machine.keys.CodeSet(c, &q.keys)
 	if c.Present(q.parking != nil) {
 		if c.Reading() {
@@ -143,6 +149,12 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 			q.waitlists = &waitlists{byTarget: map[wire.Target]*waitlist{}}
 		}
 		q.waitlists.code(c, q)
+	}
+	if c.Present(q.leftover != nil) {
+		if c.Reading() {
+			q.leftover = q.newLeftover()
+		}
+		q.leftover.code(c, q)
 	}
 }
 
@@ -222,7 +234,7 @@ func (r *ref) code(c *codec.Coder, d *dispatcher) {
 		c.Bools(&r.borrowed)
 	}
 	c.Require(d.level(r.id.Slot()) != nil)
-	if c.Present(r.group != nil) {
+	if c.Present(d.groupOf(r) != nil) {
 		var name string
 		if r.group != nil {
 			name = r.group.name
@@ -230,54 +242,5 @@ func (r *ref) code(c *codec.Coder, d *dispatcher) {
 		c.Texts(&name)
 		r.group = d.groups[name]
 		c.Require(r.group != nil)
-	}
-}
-
-func (member *consumer) code(c *codec.Coder, d *dispatcher) {
-	var node, poolID uint64
-	active := d.active == member
-	if !c.Reading() {
-		if node = member.epoch.Node; member.pool != nil {
-			poolID = member.pool.id
-		}
-	}
-	codec.Uints(c, &member.id)
-	codec.Uints(c, &node, &poolID, &member.joined, &member.turn, &member.lastDelivery)
-	codec.Uints(c, &member.prefetch, &member.readAhead)
-	codec.Ints(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
-	c.Bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
-	if member.contender.code(c); d.queue.machine.safekeeping() {
-		c.Bools(&member.borrower)
-		codec.Uints(c, &member.recalledThrough)
-	}
-	held := slices.Collect(member.held.all())
-	codec.Pointers(c, &held, func(h *holding) {
-		h.code(c, d)
-		codec.Uints(c, &h.delivery, &h.event)
-		codec.Ints(c, &h.since)
-		c.Require(h.event != 0)
-	})
-	if !c.Reading() {
-		return
-	}
-	member.dispatcher, member.epoch = d, d.queue.machine.epochs[node]
-	if c.Require(member.epoch != nil); c.Failed() {
-		return
-	}
-	for _, h := range held {
-		*member.held.push() = *h
-	}
-	if member.enrol(); member.borrower {
-		d.lent += len(held)
-	}
-	if poolID != 0 {
-		member.epoch.joinPool(member, poolID)
-	}
-	if active {
-		d.active = member
-	}
-	if !member.cancelled {
-		member.serve()
-		d.open.push(member)
 	}
 }

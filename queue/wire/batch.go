@@ -69,6 +69,9 @@ func (b *Batch) Publishes() int { return b.publishes }
 // Reset empties the batch and keeps its buffer.
 func (b *Batch) Reset() { *b = Batch{data: b.data[:0]} }
 
+// Append adds the commands of a batch that has no publishes.
+func (b *Batch) Append(other *Batch) { b.data = append(b.data, other.data...) }
+
 func (b *Batch) add(op byte, values ...uint64) {
 	b.data = codec.AppendUints(append(b.data, op), values...)
 }

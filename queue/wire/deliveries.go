@@ -19,7 +19,9 @@ func (d *Deliveries) Cost() int64 { return d.cost }
 
 // Push adds a copy of an event that a Report has just decoded.
 func (d *Deliveries) Push(e *Event) {
-	d.filling = append(d.filling, e.encoded...)
+	start := len(d.filling) - 1 // Where its kind would be.
+	d.filling = append(append(d.filling, e.head...), e.encoded...)
+	d.filling[start+deliveryFlagsAt] &^= deliveryRepeated
 	d.count++
 	d.cost += e.Cost
 }
@@ -31,7 +33,7 @@ func (d *Deliveries) Pop(e *Event) {
 		d.unread = codec.NewReader(d.draining)
 	}
 	e.Kind = Delivered
-	e.readDelivery(&d.unread)
+	e.readDelivery(&d.unread, nil)
 	d.count--
 	d.cost -= e.Cost
 }

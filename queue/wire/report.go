@@ -36,6 +36,7 @@ type Report struct {
 	Applied        uint64
 	After, Through uint64
 	events         codec.Reader
+	whole          []byte
 }
 
 const reportVersion = 1
@@ -60,7 +61,7 @@ func ParseReport(b []byte) (Report, error) {
 		return Report{}, in.Err()
 	}
 	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[1+8*i:]) }
-	return Report{LinkState(header[0]), field(0), field(1), field(2), field(3), in}, nil
+	return Report{LinkState(header[0]), field(0), field(1), field(2), field(3), in, b}, nil
 }
 
 // EventKind says which fields of an Event are set.
@@ -113,7 +114,8 @@ const (
 	Unsupported
 	// TooMany: a limit was reached.
 	TooMany
-	// Unfinished: one entry was not enough, so send the request again.
+	// Unfinished: one entry was not enough, or the queue is still at work on earlier commands,
+	// so send the request again.
 	Unfinished
 	// PastTheEnd: the stream has not reached that offset. Count is its next.
 	PastTheEnd
@@ -150,7 +152,8 @@ type Event struct {
 	// Cost is what the delivery took from the consumer's byte credit.
 	Cost    int64
 	Message message.Message
-	encoded []byte // All of the delivery but its kind, for Deliveries.
+	// head and encoded are the delivery without its kind, and its message, for Deliveries.
+	head, encoded []byte
 
 	Request RequestID
 	Reply   Reply
@@ -167,17 +170,23 @@ const DeliveryOverhead = 64
 // A delivery has a fixed layout, as it is the one event that comes by the million:
 //
 //	kind u8 | number u64 | consumer u64 | delivery u64 | id u64 | acquired u32 | failed u32 | flags u8 | length u32 | message
-const deliveryHeaderSize = 1 + 4*8 + 2*4 + 1 + 4
+//
+// In place of a message that the report has carried before comes where that starts, as a u32.
+const (
+	deliveryFlagsAt    = 1 + 4*8 + 2*4
+	deliveryHeaderSize = deliveryFlagsAt + 1 + 4
+)
 
 // The flags of a delivery.
 const (
 	deliveryRedelivered = 1 << iota
 	deliveryCounted
+	deliveryRepeated
 )
 
-// AppendDelivery encodes a Delivered event of an encoded message. It takes the fields one by
-// one, because filling in an Event for each delivery would show in profiles.
-func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted bool, data []byte) []byte {
+// AppendDelivery encodes a Delivered event up to its message, which must follow. It takes the
+// fields one by one, because filling in an Event for each delivery would show in profiles.
+func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted bool, length int) []byte {
 	start := len(b)
 	b = append(b, make([]byte, deliveryHeaderSize)...)
 	head, le := (*[deliveryHeaderSize]byte)(b[start:]), binary.LittleEndian
@@ -194,12 +203,12 @@ func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint6
 	if acquired > 0 {
 		head[41] |= deliveryRedelivered
 	}
-	le.PutUint32(head[42:], uint32(len(data)))
-	return append(b, data...)
+	le.PutUint32(head[42:], uint32(length))
+	return b
 }
 
-func (e *Event) readDelivery(in *codec.Reader) {
-	rest := *in
+// readDelivery looks for a repeated message in report.
+func (e *Event) readDelivery(in *codec.Reader, report []byte) {
 	head := in.Take(deliveryHeaderSize - 1)
 	if head == nil {
 		return
@@ -209,8 +218,15 @@ func (e *Event) readDelivery(in *codec.Reader) {
 	e.Delivery, e.ID = le.Uint64(head[16:]), MessageID(le.Uint64(head[24:]))
 	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
 	e.Redelivered, e.Counted = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0
-	data := in.Take(uint64(le.Uint32(head[41:])))
-	e.encoded = rest.Take(uint64(len(head) + len(data)))
+	var data []byte
+	if length := uint64(le.Uint32(head[41:])); head[40]&deliveryRepeated == 0 {
+		data = in.Take(length)
+	} else if at := in.Take(4); at != nil {
+		earlier := codec.NewReader(report)
+		earlier.Take(uint64(le.Uint32(at)))
+		data = earlier.Take(length) // If the report is too short, there is no message to decode.
+	}
+	e.head, e.encoded = head, data
 	e.Cost = int64(len(data)) + DeliveryOverhead
 	if err := e.Message.Decode(data); err != nil {
 		in.Fail(err)
@@ -242,7 +258,7 @@ func (r *Report) Next(e *Event) bool {
 		return false
 	}
 	if e.Kind = EventKind(r.events.Byte()); e.Kind == Delivered {
-		e.readDelivery(&r.events)
+		e.readDelivery(&r.events, r.whole)
 	} else {
 		c := codec.Decoder(r.events.Rest())
 		e.Code(c)
