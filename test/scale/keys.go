@@ -77,6 +77,19 @@ func (k keyedQueues) publish(first, end, step int) {
 	n.must(c.conn.Close())
 }
 
+// causeCheckpoints fills the log three times over, a message at a time, so that a neighbour
+// waits for the checkpoints and not behind a flood.
+func (k keyedQueues) causeCheckpoints() {
+	const size, logBytes = 256 << 10, 64 << 20
+	c, m := k.node.connect(), message(size, nil)
+	k.node.besideNeighbour("three checkpoints", func() {
+		for range 3 * logBytes / size {
+			c.publish("", keyedName(0), m)
+		}
+	})
+	k.node.must(c.conn.Close())
+}
+
 // wantHeld checks that the queues have so many keys, which they would not if they had taken one twice.
 func (k keyedQueues) wantHeld(want int) {
 	time.Sleep(600 * time.Millisecond) // The counts of a shard with many queues may be half a second old.
@@ -116,8 +129,9 @@ func manyKeys(queues, memory int) func(*trial) {
 	return func(t *trial) {
 		n, count := t.startNodes(1, capped(memory))[0], t.sized(50_000_000)
 		keyed, last := n.defineKeyedQueues(queues), count-count/10
-		n.besideNeighbour(fmt.Sprintf("publish %d keys", last), func() { keyed.publish(0, last, 1) })
-		n.besideNeighbour(fmt.Sprintf("publish %d more", count-last), func() { keyed.publish(last, count, 1) })
+		t.timed(fmt.Sprintf("publish %d keys", last), func() { keyed.publish(0, last, 1) })
+		t.timed(fmt.Sprintf("publish %d more", count-last), func() { keyed.publish(last, count, 1) })
+		keyed.causeCheckpoints()
 		t.reportMemory("when full")
 		t.report("on disk", "%d MiB", n.dataBytes()>>20)
 		n.kill()
@@ -136,7 +150,8 @@ func keysInACluster(t *trial) {
 	nodes, count := t.startNodes(3, capped(512<<20)), t.sized(60_000_000)
 	leader, wiped := nodes[0], nodes[2]
 	keyed := leader.defineKeyedQueues(60)
-	leader.besideNeighbour(fmt.Sprintf("publish %d keys", count), func() { keyed.publish(0, count, 1) })
+	t.timed(fmt.Sprintf("publish %d keys", count), func() { keyed.publish(0, count, 1) })
+	keyed.causeCheckpoints()
 	t.report("on disk", "%d MiB", leader.dataBytes()>>20)
 	wiped.kill()
 	t.must(os.RemoveAll(wiped.dataDir()))

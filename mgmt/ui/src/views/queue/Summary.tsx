@@ -46,7 +46,11 @@ function Totals({ queue }: { queue: QueueDetail }) {
       <Stat label="In" value={perSecond(rateOf(flow, "publish"))} note={`${count(flow?.publish ?? 0)} so far`} />
       <Stat label="Out" value={perSecond(rateOf(flow, "deliver_get"))} note={`${perSecond(rateOf(flow, "ack"))} acknowledged`} />
       {Boolean(queue.deduplication_keys) && (
-        <Stat label="Deduplication keys" value={count(queue.deduplication_keys)} note={plural(flow?.duplicate ?? 0, "duplicate")} />
+        <Stat
+          label="Deduplication keys"
+          value={count(queue.deduplication_keys)}
+          note={plural(flow?.duplicate ?? 0, "duplicate")}
+        />
       )}
     </Stats>
   );
