@@ -13,6 +13,7 @@ import (
 
 const (
 	start   = 1_700_000_000_000
+	day     = 24 * 3_600_000
 	forever = 1 << 40
 )
 
@@ -136,7 +137,7 @@ func TestAStartReadsNoKeysAndAnAbsentKeyRarelyReadsAny(t *testing.T) {
 func TestDiskComesBackWhenKeysExpireOrTheirSetIsClosed(t *testing.T) {
 	const count = 20_000
 	r := newReplica(t, keyset.NewCacheOf(1<<30), 256, 2)
-	r.sets[0], r.sets[1], r.sets[2] = r.index.Open(forever, start), r.index.Open(forever, start), r.index.Open(5000, start)
+	r.sets[0], r.sets[1], r.sets[2] = r.index.Open(forever, start), r.index.Open(forever, start), r.index.Open(day, start)
 	for key := range 2 * count {
 		r.add(1+key%2, key, start)
 		if key%100 == 0 {
@@ -146,12 +147,14 @@ func TestDiskComesBackWhenKeysExpireOrTheirSetIsClosed(t *testing.T) {
 	now := r.settle(start)
 	full := r.diskBytes()
 	r.sets[1].Close()
-	now = r.settle(now)
+	if took := r.settle(now) - now; took < count/256*90 {
+		t.Fatalf("the keys that are left were rewritten in %d ms, which could outrun checkpoints", took)
+	}
 	if half := r.diskBytes(); half > full*2/3 {
 		t.Fatalf("%d of %d bytes are left of half the keys", half, full)
 	}
-	r.sets[2].Expire(start + 5000)
-	now = r.settle(max(now, start+5000))
+	r.sets[2].Expire(start + day)
+	now = r.settle(start + day)
 	if left := r.diskBytes(); left > full/8 || !r.has(0, 100, now) {
 		t.Fatalf("%d of %d bytes are left of one key in a hundred", left, full)
 	}

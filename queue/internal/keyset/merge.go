@@ -11,8 +11,10 @@ const (
 	// stepsPerTable lets merging keep up with any rate of adding: it is more than the times that
 	// a key is rewritten, once for each tier and a few times in sweeps.
 	stepsPerTable = 16
-	// Without new keys, merging takes idleSteps every idleInterval milliseconds.
-	idleSteps, idleInterval = 2, 10
+	// Merging also goes on by the clock, with a pause of so many milliseconds after each step, and
+	// more for a full segment. What it has read is freed only by a checkpoint, so it must write
+	// too little between two of those to fill a disk.
+	stepPause, segmentPause = 5, 100
 	// maxShrink bounds the segments of nearly empty runs that go into one new segment, and so
 	// the pages that a step reads.
 	maxShrink = 16
@@ -82,13 +84,10 @@ func (x *Index) Tend(now int64) error {
 	if x.merging == nil || now < x.nextStep {
 		return nil
 	}
-	x.nextStep = now + idleInterval
-	for range idleSteps {
-		if err := x.step(now); err != nil {
-			return err
-		}
-	}
-	return nil
+	r, before := x.merging, x.merging.keys
+	err := x.step(now)
+	x.nextStep = now + stepPause + int64(segmentPause*(r.keys-before)/x.shape.segmentKeys)
+	return err
 }
 
 // step writes one segment of a merge, and lets go of what it was made from.
