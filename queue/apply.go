@@ -137,6 +137,9 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 			}
 			return ep.take(id, &q.parking.dispatcher, messages)
 		}))
+	case wire.OpOfferToMany:
+		request := wire.RequestID(in.Uint())
+		ep.reply(request, m.offerToMany(in))
 	case wire.OpYield:
 		ep.consumers[wire.ConsumerID(in.Uint())].yield()
 	case wire.OpCancel:

@@ -18,7 +18,7 @@ func (m *Machine) offer(id wire.ID, in *codec.Reader) wire.Reply {
 			}
 			verdict := q.consider(terms, data, &m.incoming)
 			reply.Data = append(reply.Data, verdict)
-			if terms != wire.AsPublished && (verdict == wire.NoRoom || verdict == wire.NeverFits && q.config.MessageGroups) {
+			if q.endsOffer(terms, verdict) {
 				break
 			}
 			m.dispatchDirty()

@@ -39,6 +39,7 @@ const (
 	OpRecallReadAhead
 	OpAskForRoom
 	OpSync
+	OpOfferToMany
 )
 
 // Batch is a list of commands from one node. The zero value is empty.

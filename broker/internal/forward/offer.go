@@ -70,7 +70,7 @@ func targetOf(q *topology.Queue) wire.Target {
 
 func (w *worker) atLeastOnce(m *outgoing) bool { return m.atLeastOnce || w.state.Config.AtLeastOnce }
 
-func (w *worker) startOffer(target *topology.Queue, messages []*outgoing) *offer {
+func (w *worker) startOffers(targets []*topology.Queue, messages []*outgoing) (offers []*offer) {
 	terms, held := wire.AsPublished, make([]*relay.Held, len(messages))
 	for i, m := range messages {
 		// A delayed message waits for room too, since its publisher can no longer be nacked.
@@ -80,7 +80,10 @@ func (w *worker) startOffer(target *topology.Queue, messages []*outgoing) *offer
 		// A classic target must not forget at a restart what its source would have kept.
 		m.Persistent, held[i] = m.Persistent || w.atLeastOnce(m), m.Held
 	}
-	return &offer{Offer: w.window.Offer(target, terms, held), messages: messages}
+	for _, o := range w.window.OfferToMany(targets, terms, held) {
+		offers = append(offers, &offer{Offer: o, messages: messages})
+	}
+	return offers
 }
 
 // conclude notes an offer's receipt in its messages, and decides when to try the target again.

@@ -60,9 +60,11 @@ func (w *worker) forward(messages []*outgoing) (left []*outgoing, err error) {
 	}
 	// A late offer's messages are now the head of its target's waitlist, where the receipt will find them.
 	for _, o := range late {
-		if o.messages, err = w.readWaitlist(targetOf(o.Target), 0, len(o.messages), math.MaxInt); err != nil {
+		offered := o.messages
+		if o.messages, err = w.readWaitlist(targetOf(o.Target), 0, len(offered), math.MaxInt); err != nil {
 			return nil, err
 		}
+		shareBodies(o.messages, offered)
 		w.retryOf(targetOf(o.Target)).offer = o
 	}
 	return left, nil
@@ -91,20 +93,17 @@ func (w *worker) offerAll(messages []*outgoing) (offers []*offer) {
 		}
 	}
 	congested := map[*shard.Link]bool{}
-	for _, q := range targets {
-		target, list, link, room := targetOf(q), wanted[q], w.Core.Link(q), 0
-		if !w.waitlisted[target] && !congested[link] {
-			room = min(w.retries[target].room(), len(list))
+	for _, g := range w.groupTargets(targets, wanted) {
+		if congested[g.link] {
+			for _, q := range g.targets {
+				waitFor(targetOf(q), g.messages)
+			}
+			continue
 		}
-		for _, m := range list[room:] {
-			m.waitFor = append(m.waitFor, target)
-		}
-		if room > 0 {
-			offers = append(offers, w.startOffer(q, list[:room]))
-			ctx, stop := w.targetWait()
-			congested[link] = link.Wait(ctx, new(shard.Publisher)) != nil
-			stop()
-		}
+		offers = append(offers, w.startOffers(g.targets, g.messages)...)
+		ctx, stop := w.targetWait()
+		congested[g.link] = g.link.Wait(ctx, new(shard.Publisher)) != nil
+		stop()
 	}
 	return offers
 }

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"github.com/warrenmq/warren/broker/internal/relay"
+	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
@@ -60,7 +61,7 @@ func (w *worker) serveWaitlists() error {
 			if err != nil {
 				return err
 			} else if len(messages) > 0 {
-				retry.offer = w.startOffer(q, messages)
+				retry.offer = w.startOffers([]*topology.Queue{q}, messages)[0]
 			}
 		}
 	}

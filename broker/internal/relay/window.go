@@ -44,15 +44,20 @@ func (w *Window) Answered() <-chan struct{} { return w.answered }
 
 // Offer gives a queue messages on the given terms.
 func (w *Window) Offer(q *topology.Queue, terms wire.Terms, messages []*Held) *Offer {
-	list, size := make([]*message.Message, len(messages)), 0
-	for i, m := range messages {
-		list[i], size = &m.Message, size+m.Size()
-	}
+	list, size := contents(messages)
 	o := w.newOffer(q, terms, size)
 	if w.node.State().FeatureLevel() < feature.Safekeeping {
 		return o.publish(list)
 	}
 	return o.request(func(b *wire.Batch, r wire.RequestID) { b.Offer(r, q.ID, terms, list) })
+}
+
+func contents(messages []*Held) (list []*message.Message, size int) {
+	list = make([]*message.Message, len(messages))
+	for i, m := range messages {
+		list[i], size = &m.Message, size+m.Size()
+	}
+	return list, size
 }
 
 // AskForRoom gets the verdict that a message of that size would, without sending one.
