@@ -25,16 +25,19 @@ func oneBody(t *trial) {
 		sent++
 		n.besideNeighbour(what, func() {
 			c.publish(exchange, "", m)
-			for i := range count {
+			for i := max(0, count-10); i < count; i++ { // Neighbours are on different shards.
 				c.awaitDepth(queueName(i), sent)
 			}
 		})
-		t.report("  on the three disks", "%d MiB", t.diskBytes()>>20)
+		t.report("  all three nodes hold", "%d MiB of messages, %d MiB of logs", t.diskBytes("queues")>>20, t.diskBytes("raft")>>20)
 	}
 	send(fmt.Sprintf("2 MiB to %d queues", count), "amq.fanout", message(size, nil))
 	send("6 MB to them", "amq.fanout", message(6e6, nil))
 	send("2 MiB, scheduled", "amq.fanout", message(size, amqp.Table{"x-deliver-at": time.Now().Add(time.Second).UnixMilli()}))
 	send("2 MiB through a delayed exchange", "later", message(size, amqp.Table{"x-delay": int64(100)}))
+	for i := 0; i < count; i += 37 {
+		c.awaitDepth(queueName(i), sent)
+	}
 	t.reportMemory("at the end")
 }
 
@@ -45,19 +48,17 @@ func (c *client) awaitDepth(queue string, want int) {
 	c.trial.want("messages in "+queue, c.depth(queue), want)
 }
 
-// diskBytes leaves out each node's ballast, which has nothing to do with its messages.
-func (t *trial) diskBytes() (total int64) {
+// diskBytes sums one part of all the nodes' data directories.
+func (t *trial) diskBytes(part string) (total int64) {
 	for _, n := range t.nodes {
-		for _, dir := range []string{"queues", "raft"} {
-			_ = filepath.WalkDir(filepath.Join(n.dataDir(), dir), func(_ string, entry fs.DirEntry, err error) error {
-				if err == nil { // Files come and go meanwhile.
-					if info, err := entry.Info(); err == nil {
-						total += info.Size()
-					}
+		_ = filepath.WalkDir(filepath.Join(n.dataDir(), part), func(_ string, entry fs.DirEntry, err error) error {
+			if err == nil { // Files come and go meanwhile.
+				if info, err := entry.Info(); err == nil {
+					total += info.Size()
 				}
-				return nil
-			})
-		}
+			}
+			return nil
+		})
 	}
 	return total
 }
