@@ -26,7 +26,6 @@ func (m *Machine) offerToMany(in *codec.Reader) wire.Reply {
 			if q == nil {
 				continue
 			}
-			m.effort = max(m.effort, 0) + 2*effortPerCommand
 			verdict := q.consider(terms, data, &m.incoming)
 			if replies[i].Data = append(replies[i].Data, verdict); q.endsOffer(terms, verdict) {
 				takers[i] = nil

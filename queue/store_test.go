@@ -92,3 +92,25 @@ func TestTheFirstLevelSharesNoBodies(t *testing.T) {
 		t.Errorf("the files hold only %d bytes", stored)
 	}
 }
+
+func TestAnOfferToManyGivesEachQueueItsOwnVerdicts(t *testing.T) {
+	const size = 100_000
+	r := newRig(t)
+	one := wire.Config{Name: "one", Kind: wire.Quorum, Overflow: wire.RejectPublish, MaxLengthBytes: message.Limit{Value: size + 10, Set: true}}
+	large, small := &message.Message{Body: make([]byte, size), Properties: []byte{0, 0}}, &message.Message{Properties: []byte{0, 0}}
+	r.send(func(b *wire.Batch) { b.RaiseLevel(feature.Newest) })
+	events := r.send(func(b *wire.Batch) {
+		b.Configure(1, 1, &wire.Config{Name: "all", Kind: wire.Quorum})
+		b.Configure(3, 1, &one)
+		b.OfferToMany(7, []wire.ID{1, 2, 3}, wire.InOrder, []*message.Message{large, large, small})
+	})
+	replies, err := wire.SplitReply(events[0].Reply, 3)
+	must(t, err)
+	if !bytes.Equal(replies[0].Data, bytes.Repeat([]byte{wire.Accepted}, 3)) || replies[1].Status != wire.NotFound ||
+		!bytes.Equal(replies[2].Data, []byte{wire.Accepted, wire.NoRoom}) {
+		t.Errorf("got %+v", replies)
+	}
+	if stored := r.twin.storedBytes(); stored > size*5/2 {
+		t.Errorf("the files hold %d bytes", stored)
+	}
+}
