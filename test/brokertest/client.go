@@ -3,9 +3,12 @@ package brokertest
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // URL returns the address of the running node, with guest's credentials.
@@ -20,10 +23,24 @@ func (n *Node) URL() string {
 // Dial opens a connection of the test's own.
 func (n *Node) Dial() *amqp.Connection {
 	n.t.Helper()
-	conn, err := amqp.Dial(n.URL())
+	conn, err := n.TryDial(amqp.Config{})
 	Must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) }) // The test may have ended it.
 	return conn
+}
+
+// TryDial is Dial for a connection that may be refused. The caller closes it.
+func (n *Node) TryDial(config amqp.Config) (*amqp.Connection, error) {
+	n.t.Helper()
+	config.Locale = "en_US"
+	config.Dial = func(_, address string) (net.Conn, error) {
+		socket, err := bubble.SocketsOf(n.t).Dial(context.Background(), address)
+		if err != nil {
+			return nil, err
+		}
+		return socket, socket.SetDeadline(time.Now().Add(Patience)) // The library lifts it after the handshake.
+	}
+	return amqp.DialConfig(n.URL(), config)
 }
 
 // Channel opens a channel on the connection that the helpers share, which is

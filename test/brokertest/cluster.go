@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/manualclock"
 	"github.com/warrenmq/warren/test/peertest"
 )
@@ -24,7 +25,8 @@ type Cluster struct {
 	wires   wires
 }
 
-// StartCluster starts a cluster of size nodes.
+// StartCluster starts a cluster of size nodes. Call it in bubble.Run, unless the test needs real
+// sockets: on real time, a pause of the host deposes leaders.
 func StartCluster(t testing.TB, size int, options ...Option) *Cluster {
 	t.Helper()
 	c := NewCluster(t, size, options...)
@@ -35,6 +37,7 @@ func StartCluster(t testing.TB, size int, options ...Option) *Cluster {
 // NewCluster returns nodes that list each other and have not been started.
 func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 	c := &Cluster{t: t, Clock: newClock(), log: newLogBuffer(t), options: options}
+	c.Network.Sockets = bubble.SocketsOf(t)
 	for range size {
 		n := c.NewNode()
 		c.peers = append(c.peers, settings.Peer{Name: n.Name, Address: n.PeerAddress()})
@@ -56,7 +59,7 @@ func (c *Cluster) NewNode() *Node {
 func (n *Node) PeerAddress() string { return n.Name + ".invalid:25672" }
 
 func (c *Cluster) settingsOf(n *Node) settings.Cluster {
-	listener, dial, err := c.wires.plug(n.Name, c.Network.Dialer(n.Name))
+	listener, dial, err := c.wires.plug(n.Name, &c.Network)
 	Must(c.t, err)
 	return settings.Cluster{Node: n.Name, Peers: c.peers, Secret: "the cluster's secret", Listener: listener, Dial: dial}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/node"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/manualclock"
 )
@@ -78,6 +79,7 @@ func (n *Node) settings() settings.Settings {
 	s.AMQP = settings.Listeners{Plain: []string{"127.0.0.1:0"}}
 	s.Stream, s.HTTP, s.Metrics = settings.Listeners{}, settings.Listeners{}, settings.Listeners{}
 	s.Logger = slog.New(slog.NewTextHandler(n.log, nil))
+	bubble.Connect(n.t, &s)
 	if n.cluster != nil {
 		s.Logger = s.Logger.With("on", n.Name)
 		s.Cluster = n.cluster.settingsOf(n)

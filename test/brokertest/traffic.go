@@ -15,6 +15,9 @@ import (
 // trafficWindow is how many messages Traffic keeps unconfirmed or unacked.
 const trafficWindow = 20
 
+// trafficPause follows each window. In a bubble no message takes time, so this alone sets their number.
+const trafficPause = 20 * time.Millisecond
+
 // Traffic is a publisher and a consumer of numbered messages that run beside a
 // test, and expect to notice nothing of what it does to other nodes.
 type Traffic struct {
@@ -52,7 +55,7 @@ func (tr *Traffic) fail(err error) {
 }
 
 func (tr *Traffic) publish(ch *amqp.Channel, queue string) error {
-	for next := int64(0); !tr.stopping.Load(); time.Sleep(5 * time.Millisecond) {
+	for next := int64(0); !tr.stopping.Load(); time.Sleep(trafficPause) {
 		var confirms []*amqp.DeferredConfirmation
 		for range trafficWindow {
 			msg := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: strconv.AppendInt(nil, next, 10)}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"sync"
+
+	"github.com/warrenmq/warren/test/peertest"
 )
 
 type dialFunc = func(ctx context.Context, name, address string) (net.Conn, error)
@@ -24,8 +26,9 @@ type plug struct {
 	conns []net.Conn
 }
 
-func (w *wires) plug(node string, dial dialFunc) (net.Listener, dialFunc, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func (w *wires) plug(node string, network *peertest.Network) (net.Listener, dialFunc, error) {
+	dial := network.Dialer(node)
+	listener, err := network.Listen()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/memnet"
 )
 
@@ -54,11 +55,18 @@ func Run(t *testing.T, test func(*testing.T)) {
 }
 
 // SocketsOf returns the network in memory of a test that Run runs, and TCP for any other.
-func SocketsOf(t testing.TB) (sockets Sockets, inMemory bool) {
+func SocketsOf(t testing.TB) Sockets {
 	if host, found := socketsByTest.Load(t); found {
-		return host.(Sockets), true
+		return host.(Sockets)
 	}
-	return TCP{}, false
+	return TCP{}
+}
+
+// Connect has a node's listeners use the test's network, if that is in memory.
+func Connect(t testing.TB, s *settings.Settings) {
+	if host, inMemory := SocketsOf(t).(*memnet.Host); inMemory {
+		s.OpenListener = host.Listen
+	}
 }
 
 // TCP is the machine's sockets.

@@ -1,17 +1,23 @@
-// Package peertest gives tests a loopback network whose links can be cut.
+// Package peertest gives tests a network whose links can be cut.
 package peertest
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync"
+
+	"github.com/warrenmq/warren/test/bubble"
 )
 
-// Network carries the traffic of meshes that dial through it. Its zero value is whole.
+// Network carries the traffic of meshes that dial through it. Its zero value is whole, and on loopback.
 //
 // A cut link behaves as when packets are dropped: bytes are held back, nobody is
 // told, and they arrive after Heal if the connection still exists.
 type Network struct {
+	// Sockets is what lies underneath, if that is not TCP.
+	Sockets bubble.Sockets
+
 	mu      sync.Mutex
 	cut     map[route]bool
 	changed chan struct{}
@@ -47,13 +53,18 @@ func (n *Network) Heal() {
 	}
 }
 
+func (n *Network) sockets() bubble.Sockets { return cmp.Or[bubble.Sockets](n.Sockets, bubble.TCP{}) }
+
+// Listen opens a free port for a node.
+func (n *Network) Listen() (net.Listener, error) { return n.sockets().Listen("127.0.0.1:0") }
+
 // Dialer returns the peer.Options.Dial of the named node.
 func (n *Network) Dialer(from string) func(ctx context.Context, to, addr string) (net.Conn, error) {
 	return func(ctx context.Context, to, addr string) (net.Conn, error) {
 		if !n.pass(route{from, to}, ctx.Done()) {
 			return nil, ctx.Err()
 		}
-		raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		raw, err := n.sockets().Dial(ctx, addr)
 		if err != nil {
 			return nil, err
 		}

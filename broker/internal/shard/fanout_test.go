@@ -6,26 +6,28 @@ import (
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 func TestFanOutLargerThanOneReportArrivesOnceAndIsConfirmed(t *testing.T) {
-	t.Parallel()
-	_, followers := startCluster(t, 2).roles()
-	var queues []shard.Queue
-	var takers []*taker
-	for i := range 18 {
-		q := followers[0].on(replicated)
-		q.queue.ID += wire.ID(i)
-		queues, takers = append(queues, q.queue), append(takers, q.consume(0, true))
-	}
+	bubble.Run(t, func(t *testing.T) {
+		_, followers := startCluster(t, 2).roles()
+		var queues []shard.Queue
+		var takers []*taker
+		for i := range 18 {
+			q := followers[0].on(replicated)
+			q.queue.ID += wire.ID(i)
+			queues, takers = append(queues, q.queue), append(takers, q.consume(0, true))
+		}
 
-	s := followers[0].on(replicated).sender()
-	s.sent++
-	s.link.Publish(&s.publisher, s.sent, queues, &message.Message{RoutingKey: []byte("1"), Properties: []byte{0, 0}, Body: make([]byte, 4<<20)})
-	s.link.Flush()
+		s := followers[0].on(replicated).sender()
+		s.sent++
+		s.link.Publish(&s.publisher, s.sent, queues, &message.Message{RoutingKey: []byte("1"), Properties: []byte{0, 0}, Body: make([]byte, 4<<20)})
+		s.link.Flush()
 
-	s.wantAllConfirmed()
-	for _, k := range takers {
-		k.want(1, 1, 0)
-	}
+		s.wantAllConfirmed()
+		for _, k := range takers {
+			k.want(1, 1, 0)
+		}
+	})
 }

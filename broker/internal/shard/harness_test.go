@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -20,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/manualclock"
 	"github.com/warrenmq/warren/test/peertest"
@@ -71,6 +71,7 @@ type node struct {
 
 func startCluster(t testing.TB, size int) *cluster {
 	c := &cluster{t: t, clock: manualclock.New(time.Unix(1_800_000_000, 0))}
+	c.network.Sockets = bubble.SocketsOf(t)
 	for i := range size {
 		n := &node{cluster: c, id: uint64(i + 1), name: fmt.Sprint("n", i+1), dir: t.TempDir(), disk: crashdisk.New()}
 		c.names, c.nodes = append(c.names, n.name), append(c.nodes, n)
@@ -115,7 +116,7 @@ func (n *node) start() {
 	c := n.cluster
 	c.t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	listener, err := c.network.Listen()
 	must(c.t, err)
 	n.mesh, err = peer.New(peer.Options{
 		Name: n.name, Secret: "the secret of a test cluster", Listener: listener, Dial: c.network.Dialer(n.name), Log: log,

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 func TestShardRisesWithTheFirstCommandAfterItsCluster(t *testing.T) {
@@ -47,25 +48,26 @@ func TestShardRisesWithTheFirstCommandAfterItsCluster(t *testing.T) {
 }
 
 func TestLevelThatWasLostWithAnEpochIsSentInTheNext(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	home, other := c.nodes[0], c.nodes[1]
-	classic := shard.Local(home.id)
-	other.on(classic).ready()
-	home.kill()
-	c.level.Store(uint64(feature.Newest))
-	if _, err := other.on(classic).inspect(); err == nil {
-		t.Fatal("a shard that is down answered")
-	}
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		home, other := c.nodes[0], c.nodes[1]
+		classic := shard.Local(home.id)
+		other.on(classic).ready()
+		home.kill()
+		c.level.Store(uint64(feature.Newest))
+		if _, err := other.on(classic).inspect(); err == nil {
+			t.Fatal("a shard that is down answered")
+		}
 
-	home.start()
-	eventually(t, "the shard answers", func() bool {
-		_, err := other.on(classic).inspect()
-		return err == nil
+		home.start()
+		eventually(t, "the shard answers", func() bool {
+			_, err := other.on(classic).inspect()
+			return err == nil
+		})
+		if got := home.replicas.Get(classic).FeatureLevel(); got != feature.Newest {
+			t.Fatalf("the shard is at level %d", got)
+		}
 	})
-	if got := home.replicas.Get(classic).FeatureLevel(); got != feature.Newest {
-		t.Fatalf("the shard is at level %d", got)
-	}
 }
 
 func TestMessagesAreEncodedForTheLevelOfTheCluster(t *testing.T) {

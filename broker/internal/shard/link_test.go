@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 
@@ -142,122 +143,128 @@ func TestFailedFsyncHaltsTheReplicaAndConfirmsNothing(t *testing.T) {
 }
 
 func TestEpochOutlivesItsLeaders(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	first, followers := c.roles()
-	client := followers[0]
-	s, k := client.on(replicated).sender(), client.on(replicated).consume(200, true)
-	for _, next := range []*node{client, followers[1], first} {
-		leader, _ := c.roles()
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		first, followers := c.roles()
+		client := followers[0]
+		s, k := client.on(replicated).sender(), client.on(replicated).consume(200, true)
+		for _, next := range []*node{client, followers[1], first} {
+			leader, _ := c.roles()
+			s.send(2000, 100)
+			must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), next.name))
+			eventually(t, "the chosen node leads", next.replicas.Get(replicated).Leading)
+		}
 		s.send(2000, 100)
-		must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), next.name))
-		eventually(t, "the chosen node leads", next.replicas.Get(replicated).Leading)
-	}
-	s.send(2000, 100)
-	first.kill()
-	s.send(2000, 100)
-	s.wantAllConfirmed()
-	k.want(1, 10_000, 0)
+		first.kill()
+		s.send(2000, 100)
+		s.wantAllConfirmed()
+		k.want(1, 10_000, 0)
+	})
 }
 
 func TestRestartedNodeGivesBackWhatItHeld(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	home, away := c.nodes[0], c.nodes[2]
-	id := shard.Local(home.id)
-	s := home.on(id).sender()
-	s.send(3, 10)
-	away.on(id).consume(3, false).want(1, 3, 0)
-	away.kill()
-	away.start()
-	home.on(id).consume(3, true).want(1, 3, 3)
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		home, away := c.nodes[0], c.nodes[2]
+		id := shard.Local(home.id)
+		s := home.on(id).sender()
+		s.send(3, 10)
+		away.on(id).consume(3, false).want(1, 3, 0)
+		away.kill()
+		away.start()
+		home.on(id).consume(3, true).want(1, 3, 3)
+	})
 }
 
 func TestClassicShardOfADeadNodeFailsQuicklyAndReturns(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	home, away := c.nodes[2], c.nodes[0]
-	q := away.on(shard.Local(home.id))
-	s, k := q.sender(), q.consume(1, false)
-	s.send(2, 10)
-	s.wantAllConfirmed()
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		home, away := c.nodes[2], c.nodes[0]
+		q := away.on(shard.Local(home.id))
+		s, k := q.sender(), q.consume(1, false)
+		s.send(2, 10)
+		s.wantAllConfirmed()
 
-	home.kill()
-	s.send(1, 10)
-	var unavailable *shard.UnavailableError
-	if end := <-k.ends; !errors.As(end.Err, &unavailable) || unavailable.Node != home.name {
-		t.Fatalf("the consumer ended with %+v", end)
-	}
-	if _, err := q.inspect(); !errors.As(err, &unavailable) {
-		t.Fatalf("a request got %v", err)
-	}
-	if s.awaitAnswers()[2] {
-		t.Fatal("a publish to the dead node was confirmed")
-	}
+		home.kill()
+		s.send(1, 10)
+		var unavailable *shard.UnavailableError
+		if end := <-k.ends; !errors.As(end.Err, &unavailable) || unavailable.Node != home.name {
+			t.Fatalf("the consumer ended with %+v", end)
+		}
+		if _, err := q.inspect(); !errors.As(err, &unavailable) {
+			t.Fatalf("a request got %v", err)
+		}
+		if s.awaitAnswers()[2] {
+			t.Fatal("a publish to the dead node was confirmed")
+		}
 
-	home.start()
-	eventually(t, "the shard is back", func() bool { return q.link.Err() == nil })
-	if s.send(1, 10); !s.awaitAnswers()[3] {
-		t.Fatal("the first publish after the outage was nacked")
-	}
-	if ready := q.ready(); ready != 3 {
-		t.Fatalf("%d messages are ready, want 3", ready)
-	}
+		home.start()
+		eventually(t, "the shard is back", func() bool { return q.link.Err() == nil })
+		if s.send(1, 10); !s.awaitAnswers()[3] {
+			t.Fatal("the first publish after the outage was nacked")
+		}
+		if ready := q.ready(); ready != 3 {
+			t.Fatalf("%d messages are ready, want 3", ready)
+		}
+	})
 }
 
 func TestFollowerBehindTheLogServesAllOnceItLeads(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	leader, followers := c.roles()
-	behind, s := followers[0], leader.on(replicated).sender()
-	s.send(1000, 1000)
-	s.wantAllConfirmed()
-	must(t, behind.stop())
-	s.send(20_000, 1000)
-	s.wantAllConfirmed()
-	must(t, leader.replicas.Group(replicated).Checkpoint())
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		leader, followers := c.roles()
+		behind, s := followers[0], leader.on(replicated).sender()
+		s.send(1000, 1000)
+		s.wantAllConfirmed()
+		must(t, behind.stop())
+		s.send(20_000, 1000)
+		s.wantAllConfirmed()
+		must(t, leader.replicas.Group(replicated).Checkpoint())
 
-	behind.start()
-	eventually(t, "the follower has caught up", func() bool {
-		return behind.replicas.Get(replicated).Applied() >= leader.replicas.Get(replicated).Applied()
+		behind.start()
+		eventually(t, "the follower has caught up", func() bool {
+			return behind.replicas.Get(replicated).Applied() >= leader.replicas.Get(replicated).Applied()
+		})
+		must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), behind.name))
+		eventually(t, "it leads", behind.replicas.Get(replicated).Leading)
+		behind.on(replicated).consume(500, true).want(1, 21_000, 0)
 	})
-	must(t, leader.replicas.Group(replicated).TransferLeadership(t.Context(), behind.name))
-	eventually(t, "it leads", behind.replicas.Get(replicated).Leading)
-	behind.on(replicated).consume(500, true).want(1, 21_000, 0)
 }
 
 func TestWatchedFollowerSeesEachCommit(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	leader, followers := c.roles()
-	q := leader.on(replicated)
-	follower := followers[0].replicas.Get(replicated)
-	defer follower.Watch()()
-	// At Raft's own pace, of a commit in half a second, this would take a minute.
-	deadline := time.Now().Add(patience)
-	for s := q.sender(); s.sent < 120; {
-		s.send(1, 10)
-		eventually(t, "the follower has the message", func() bool {
-			var info queue.Info
-			must(t, follower.View(func(m *queue.Machine) error {
-				info, _ = m.Info(q.queue.ID)
-				return nil
-			}))
-			return info.Ready == int64(s.sent)
-		})
-		if time.Now().After(deadline) {
-			t.Fatalf("the follower has seen only %d messages", s.sent)
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 3)
+		leader, followers := c.roles()
+		q := leader.on(replicated)
+		follower := followers[0].replicas.Get(replicated)
+		defer follower.Watch()()
+		// At Raft's own pace, of a commit in half a second, this would take a minute.
+		deadline := time.Now().Add(patience)
+		for s := q.sender(); s.sent < 120; {
+			s.send(1, 10)
+			eventually(t, "the follower has the message", func() bool {
+				var info queue.Info
+				must(t, follower.View(func(m *queue.Machine) error {
+					info, _ = m.Info(q.queue.ID)
+					return nil
+				}))
+				return info.Ready == int64(s.sent)
+			})
+			if time.Now().After(deadline) {
+				t.Fatalf("the follower has seen only %d messages", s.sent)
+			}
 		}
-	}
+	})
 }
 
 func TestLargeEntryDoesNotStayTheLastOfAnIdleLog(t *testing.T) {
-	t.Parallel()
-	leader, _ := startCluster(t, 3).roles()
-	q := leader.on(replicated)
-	q.ready()
-	before, s := leader.replicas.Get(replicated).Applied(), q.sender()
-	s.send(1, 1<<20)
-	s.wantAllConfirmed()
-	eventually(t, "another entry follows", func() bool { return leader.replicas.Get(replicated).Applied() >= before+2 })
+	bubble.Run(t, func(t *testing.T) {
+		leader, _ := startCluster(t, 3).roles()
+		q := leader.on(replicated)
+		q.ready()
+		before, s := leader.replicas.Get(replicated).Applied(), q.sender()
+		s.send(1, 1<<20)
+		s.wantAllConfirmed()
+		eventually(t, "another entry follows", func() bool { return leader.replicas.Get(replicated).Applied() >= before+2 })
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // leaveStaleTail cuts the leader off with entries that will never be committed.
@@ -79,68 +80,74 @@ func TestReturningFollowerCatchesUpFromTheLogThatWasKeptForIt(t *testing.T) {
 }
 
 func TestBulkCopyResumesWhileTheGroupGoesOn(t *testing.T) {
-	c := parallelCluster(t, 3)
-	c.bulk, c.group.RetainBytes = true, 1<<10
-	leader, followers := c.start()
-	away := followers[0]
-	away.kill()
-	items := append(leader.commit(numbered("a", 100)...), "big")
-	leader.commit("big" + strings.Repeat(" ", 64<<10)) // More than is kept for anyone.
-	c.must(leader.Checkpoint())
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 3)
+		c.bulk, c.group.RetainBytes = true, 1<<10
+		leader, followers := c.start()
+		away := followers[0]
+		away.kill()
+		items := append(leader.commit(numbered("a", 100)...), "big")
+		leader.commit("big" + strings.Repeat(" ", 64<<10)) // More than is kept for anyone.
+		c.must(leader.Checkpoint())
 
-	reached, release := make(chan struct{}), make(chan struct{})
-	failed := false
-	away.files.beforeAsk = func(n int) error {
-		if n == 30 && !failed {
-			failed = true
-			return errors.New("interrupted")
+		reached, release := make(chan struct{}), make(chan struct{})
+		failed := false
+		away.files.beforeAsk = func(n int) error {
+			if n == 30 && !failed {
+				failed = true
+				return errors.New("interrupted")
+			}
+			if n == 60 {
+				close(reached)
+				<-release
+			}
+			return nil
 		}
-		if n == 60 {
-			close(reached)
-			<-release
-		}
-		return nil
-	}
-	away.start()
-	receive(c, reached)
-	later := leader.commit(numbered("b", 50)...)
-	c.must(leader.Checkpoint())
-	close(release)
+		away.start()
+		receive(c, reached)
+		later := leader.commit(numbered("b", 50)...)
+		c.must(leader.Checkpoint())
+		close(release)
 
-	c.want(slices.Concat(items, later)...)
-	fetched, _ := away.files.state()
-	if !slices.Equal(fetched, items) || away.machine.restored() != 1 {
-		t.Fatalf("fetched %v and restored %d times, want each file and one snapshot once", fetched, away.machine.restored())
-	}
-	if _, open := leader.files.state(); open != 0 {
-		t.Fatalf("%d offers are still open", open)
-	}
+		c.want(slices.Concat(items, later)...)
+		fetched, _ := away.files.state()
+		if !slices.Equal(fetched, items) || away.machine.restored() != 1 {
+			t.Fatalf("fetched %v and restored %d times, want each file and one snapshot once", fetched, away.machine.restored())
+		}
+		if _, open := leader.files.state(); open != 0 {
+			t.Fatalf("%d offers are still open", open)
+		}
+	})
 }
 
 func TestEntriesLargerThanTheWindowAreReplicated(t *testing.T) {
-	c := parallelCluster(t, 3)
-	leader, _ := c.start()
-	leader.commit("big"+strings.Repeat(" ", 10<<20), "small")
-	c.want("big", "small")
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 3)
+		leader, _ := c.start()
+		leader.commit("big"+strings.Repeat(" ", 10<<20), "small")
+		c.want("big", "small")
+	})
 }
 
 func TestAbsentNodeDoesNotStopTheGroupThatAddsIt(t *testing.T) {
-	c := parallelCluster(t, 1)
-	leader, _ := c.start()
-	late := c.addNode()
-	ctx, cancel := context.WithCancel(c.ctx())
-	added := make(chan error)
-	go func() { added <- leader.AddVoter(ctx, late.name) }()
-	c.eventually("it is a member", func() bool { return len(leader.Status().Members) == 2 })
-	leader.commit("a")
-	cancel()
-	c.wantError(receive(c, added), context.Canceled)
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 1)
+		leader, _ := c.start()
+		late := c.addNode()
+		ctx, cancel := context.WithCancel(c.ctx())
+		added := make(chan error)
+		go func() { added <- leader.AddVoter(ctx, late.name) }()
+		c.eventually("it is a member", func() bool { return len(leader.Status().Members) == 2 })
+		leader.commit("a")
+		cancel()
+		c.wantError(receive(c, added), context.Canceled)
 
-	late.start()
-	c.must(leader.AddVoter(c.ctx(), late.name))
-	c.must(leader.TransferLeadership(c.ctx(), ""))
-	c.leader(late).commit("b")
-	c.want("a", "b")
+		late.start()
+		c.must(leader.AddVoter(c.ctx(), late.name))
+		c.must(leader.TransferLeadership(c.ctx(), ""))
+		c.leader(late).commit("b")
+		c.want("a", "b")
+	})
 }
 
 func TestLoneNodeIsRenamedAndGrowsToThree(t *testing.T) {
@@ -168,20 +175,22 @@ func TestLoneNodeIsRenamedAndGrowsToThree(t *testing.T) {
 }
 
 func TestRemovalThatWouldLeaveNoMajorityIsRefused(t *testing.T) {
-	c := parallelCluster(t, 3)
-	leader, followers := c.start()
-	dead, live := followers[0], followers[1]
-	dead.kill()
-	c.eventually("the dead node is missed", func() bool {
-		return slices.ContainsFunc(leader.Status().Members, func(m raftstore.Member) bool {
-			return m.Name == dead.name && leader.Status().Members[slices.Index(c.nodes, live)].LastContact.Sub(m.LastContact).Seconds() > 1
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 3)
+		leader, followers := c.start()
+		dead, live := followers[0], followers[1]
+		dead.kill()
+		c.eventually("the dead node is missed", func() bool {
+			return slices.ContainsFunc(leader.Status().Members, func(m raftstore.Member) bool {
+				return m.Name == dead.name && leader.Status().Members[slices.Index(c.nodes, live)].LastContact.Sub(m.LastContact).Seconds() > 1
+			})
 		})
+		if leader.RemoveMember(c.ctx(), live.name) == nil {
+			t.Fatal("removed the only live follower")
+		}
+		c.must(leader.RemoveMember(c.ctx(), dead.name))
+		c.must(leader.RemoveMember(c.ctx(), live.name))
+		live.kill()
+		leader.commit("alone")
 	})
-	if leader.RemoveMember(c.ctx(), live.name) == nil {
-		t.Fatal("removed the only live follower")
-	}
-	c.must(leader.RemoveMember(c.ctx(), dead.name))
-	c.must(leader.RemoveMember(c.ctx(), live.name))
-	live.kill()
-	leader.commit("alone")
 }

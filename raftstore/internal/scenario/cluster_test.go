@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/crashdisk"
 	"github.com/warrenmq/warren/test/peertest"
 )
@@ -73,6 +73,7 @@ func (b *logBuffer) String() string {
 // newCluster prepares founders without starting them.
 func newCluster(t testing.TB, founders int) *cluster {
 	c := &cluster{t: t, group: raftstore.GroupConfig{Name: groupName, Preferred: "n0"}}
+	c.network.Sockets = bubble.SocketsOf(t)
 	for range founders {
 		c.group.Founders = append(c.group.Founders, c.addNode().name)
 	}
@@ -214,7 +215,7 @@ func (n *node) connect() {
 	if n.mesh != nil || n.alone {
 		return
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := n.c.network.Listen()
 	n.c.must(err)
 	n.mesh, err = peer.New(peer.Options{Name: n.name, Secret: "secret", Listener: listener, Dial: n.c.network.Dialer(n.name), Log: n.logger()})
 	n.c.must(err)
@@ -317,14 +318,11 @@ func onBothLogs(t *testing.T, founders int, test func(c *cluster)) {
 	t.Parallel()
 	for name, bolt := range map[string]bool{"segments": false, "bolt": true} {
 		t.Run(name, func(t *testing.T) {
-			c := parallelCluster(t, founders)
-			c.group.Bolt = bolt
-			test(c)
+			bubble.Run(t, func(t *testing.T) {
+				c := newCluster(t, founders)
+				c.group.Bolt = bolt
+				test(c)
+			})
 		})
 	}
-}
-
-func parallelCluster(t *testing.T, founders int) *cluster {
-	t.Parallel()
-	return newCluster(t, founders)
 }

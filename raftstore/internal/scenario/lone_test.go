@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/raftstore"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/crashdisk"
 )
 
@@ -80,26 +81,28 @@ func TestLoneNodeStartsAfterPowerLossAtAnyPointOfItsFirstStart(t *testing.T) {
 }
 
 func TestPendingProposalsEndWhenTheGroupCloses(t *testing.T) {
-	c := parallelCluster(t, 1)
-	n := startLone(c)
-	release := make(chan struct{})
-	n.machine.onApply(func() error { <-release; return nil })
-	var outcomes []<-chan error
-	for _, item := range numbered("a", 63) {
-		outcomes = append(outcomes, n.propose(item))
-	}
-	cancelled, cancel := context.WithCancel(c.ctx())
-	cancel()
-	c.wantError(n.Propose(cancelled, []byte("one too many"), nil), context.Canceled)
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 1)
+		n := startLone(c)
+		release := make(chan struct{})
+		n.machine.onApply(func() error { <-release; return nil })
+		var outcomes []<-chan error
+		for _, item := range numbered("a", 63) {
+			outcomes = append(outcomes, n.propose(item))
+		}
+		cancelled, cancel := context.WithCancel(c.ctx())
+		cancel()
+		c.wantError(n.Propose(cancelled, []byte("one too many"), nil), context.Canceled)
 
-	closed := make(chan error)
-	go func() { closed <- n.Close() }()
-	for _, outcome := range outcomes {
-		c.wantError(receive(c, outcome), raftstore.ErrClosed)
-	}
-	close(release)
-	c.must(receive(c, closed))
-	c.wantError(n.Propose(c.ctx(), []byte("late"), nil), raftstore.ErrClosed)
+		closed := make(chan error)
+		go func() { closed <- n.Close() }()
+		for _, outcome := range outcomes {
+			c.wantError(receive(c, outcome), raftstore.ErrClosed)
+		}
+		close(release)
+		c.must(receive(c, closed))
+		c.wantError(n.Propose(c.ctx(), []byte("late"), nil), raftstore.ErrClosed)
+	})
 }
 
 func TestFullDiskIsWaitedOutWithoutAnElection(t *testing.T) {
@@ -139,13 +142,15 @@ func TestFailedSyncStopsTheReplica(t *testing.T) {
 }
 
 func TestFailedMachineStopsTheReplicaAndIsNotSnapshotted(t *testing.T) {
-	c := parallelCluster(t, 1)
-	n := startLone(c)
-	broken := errors.New("broken")
-	n.machine.onApply(func() error { return broken })
-	c.wantError(receive(c, n.propose("a")), raftstore.ErrClosed)
-	c.wantError(receive(c, n.fatal), broken)
-	c.wantError(n.Checkpoint(), raftstore.ErrClosed)
+	bubble.Run(t, func(t *testing.T) {
+		c := newCluster(t, 1)
+		n := startLone(c)
+		broken := errors.New("broken")
+		n.machine.onApply(func() error { return broken })
+		c.wantError(receive(c, n.propose("a")), raftstore.ErrClosed)
+		c.wantError(receive(c, n.fatal), broken)
+		c.wantError(n.Checkpoint(), raftstore.ErrClosed)
+	})
 }
 
 func TestLogIsCutByBytes(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 	"github.com/warrenmq/warren/test/manualclock"
 )
 
@@ -37,56 +38,58 @@ func TestOneWrongClockAmongThreeNeitherExpiresMessagesNorStopsTimers(t *testing.
 	t.Parallel()
 	for _, skew := range []time.Duration{day, -day} {
 		t.Run(skew.String(), func(t *testing.T) {
-			t.Parallel()
-			c := brokertest.StartCluster(t, 3)
-			wrong, hour := c.Nodes[0], brokertest.TTL(time.Hour)
-			queues := map[string]brokertest.Arg{"replicated": brokertest.Members(3), "lone": brokertest.Members(1), "classic": brokertest.Classic()}
-			for name, kind := range queues {
-				wrong.Declare(name, kind, hour, brokertest.LedHere())
-				wrong.PublishConfirmed(name, "before")
-			}
-			own := ownClock(wrong)
-			own.SetSkew(skew)
-			wrong.Restart()
-			wrong.WantSettled()
-			for _, other := range c.Others(wrong) {
-				brokertest.Must(t, wrong.Admin().DrainNode(t.Context(), other.Name, true))
-			}
-			brokertest.Eventually(t, "the node with the wrong clock leads", func() bool { return c.Leader("replicated") == wrong })
-			wantSkew(t, wrong, wrong, skew)
-
-			c.Clock.Advance(30 * time.Minute)
-			for name := range queues {
-				wrong.PublishConfirmed(name, "during")
-				wrong.WantDepth(name, 2)
-			}
-			own.SetSkew(0)
-			for _, left := range []int{1, 0} {
-				c.Clock.Advance(31 * time.Minute)
-				for name := range queues {
-					wrong.WantDepth(name, left)
+			bubble.Run(t, func(t *testing.T) {
+				c := brokertest.StartCluster(t, 3)
+				wrong, hour := c.Nodes[0], brokertest.TTL(time.Hour)
+				queues := map[string]brokertest.Arg{"replicated": brokertest.Members(3), "lone": brokertest.Members(1), "classic": brokertest.Classic()}
+				for name, kind := range queues {
+					wrong.Declare(name, kind, hour, brokertest.LedHere())
+					wrong.PublishConfirmed(name, "before")
 				}
-			}
-			wantSkew(t, wrong, wrong, 0)
+				own := ownClock(wrong)
+				own.SetSkew(skew)
+				wrong.Restart()
+				wrong.WantSettled()
+				for _, other := range c.Others(wrong) {
+					brokertest.Must(t, wrong.Admin().DrainNode(t.Context(), other.Name, true))
+				}
+				brokertest.Eventually(t, "the node with the wrong clock leads", func() bool { return c.Leader("replicated") == wrong })
+				wantSkew(t, wrong, wrong, skew)
+
+				c.Clock.Advance(30 * time.Minute)
+				for name := range queues {
+					wrong.PublishConfirmed(name, "during")
+					wrong.WantDepth(name, 2)
+				}
+				own.SetSkew(0)
+				for _, left := range []int{1, 0} {
+					c.Clock.Advance(31 * time.Minute)
+					for name := range queues {
+						wrong.WantDepth(name, left)
+					}
+				}
+				wantSkew(t, wrong, wrong, 0)
+			})
 		})
 	}
 }
 
 func TestClockThatIsSetAheadOnARunningLeaderExpiresNothing(t *testing.T) {
-	t.Parallel()
-	c := brokertest.NewCluster(t, 3)
-	leader := c.Nodes[0]
-	own := ownClock(leader)
-	c.Restart()
-	leader.Declare("orders", brokertest.TTL(time.Hour), brokertest.LedHere())
-	leader.PublishConfirmed("orders", "order-17")
-	c.Nodes[2].Stop() // The one other clock cannot outvote it, and neither can it the other.
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.NewCluster(t, 3)
+		leader := c.Nodes[0]
+		own := ownClock(leader)
+		c.Restart()
+		leader.Declare("orders", brokertest.TTL(time.Hour), brokertest.LedHere())
+		leader.PublishConfirmed("orders", "order-17")
+		c.Nodes[2].Stop() // The one other clock cannot outvote it, and neither can it the other.
 
-	own.SetSkew(day)
-	leader.PublishConfirmed("orders", "order-18")
-	wantSkew(t, leader, leader, day)
-	leader.PublishConfirmed("orders", "order-19")
-	leader.WantMessages("orders", "order-17", "order-18", "order-19")
+		own.SetSkew(day)
+		leader.PublishConfirmed("orders", "order-18")
+		wantSkew(t, leader, leader, day)
+		leader.PublishConfirmed("orders", "order-19")
+		leader.WantMessages("orders", "order-17", "order-18", "order-19")
+	})
 }
 
 func TestTimersOfANodeOnItsOwnKeepRunningAfterItsClockIsSetBack(t *testing.T) {
