@@ -6,6 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // blockedPublisher publishes a message during an alarm, and wants to be told why it must wait.
@@ -57,20 +58,21 @@ func TestANodeThatStartsShortOfDiskBlocksUntilThereIsRoom(t *testing.T) {
 }
 
 func TestOneNodesAlarmBlocksTheClusterUntilItClearsOrThatNodeDies(t *testing.T) {
-	t.Parallel()
-	c := brokertest.StartCluster(t, 3)
-	a, short := serve(t, c.Nodes[0]), c.Nodes[2]
-	a.Declare("q", brokertest.Classic())
-	for _, relieve := range []func(){func() { short.Disk.SetFreeSpace(10 << 30) }, short.Kill} {
-		short.Disk.SetFreeSpace(200 << 20)
-		a.await("health/checks/alarms", "alarms", `[{"node":"`+short.Name+`","resource":"disk"}]`)
-		a.get("health/checks/local-alarms")
-		a.await("connections", "0.state", `"blocking"`)
-		confirm, notices := blockedPublisher(t, a.Node, "low on disk")
-		relieve()
-		wantUnblocked(t, confirm, notices)
-		a.await("connections", "0.state", `"running"`)
-	}
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3)
+		a, short := serve(t, c.Nodes[0]), c.Nodes[2]
+		a.Declare("q", brokertest.Classic())
+		for _, relieve := range []func(){func() { short.Disk.SetFreeSpace(10 << 30) }, short.Kill} {
+			short.Disk.SetFreeSpace(200 << 20)
+			a.await("health/checks/alarms", "alarms", `[{"node":"`+short.Name+`","resource":"disk"}]`)
+			a.get("health/checks/local-alarms")
+			a.await("connections", "0.state", `"blocking"`)
+			confirm, notices := blockedPublisher(t, a.Node, "low on disk")
+			relieve()
+			wantUnblocked(t, confirm, notices)
+			a.await("connections", "0.state", `"running"`)
+		}
+	})
 }
 
 func TestAnAlarmHoldsATransactionsPublishesAndNotItsAcksAlone(t *testing.T) {

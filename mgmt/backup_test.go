@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // restoredCopy returns a new node with a backup of a, after a loss of power.
@@ -174,30 +175,32 @@ func TestAMessageThatChangesQueuesDuringABackupIsInIt(t *testing.T) {
 }
 
 func TestAClusterIsBackedUpThroughAFailoverAndRestoredIntoAnother(t *testing.T) {
-	c := brokertest.StartCluster(t, 3)
-	c.Nodes[0].Declare("quorum")
-	leader := c.Leader("quorum")
-	others := c.Others(leader)
-	others[1].Declare("classic", brokertest.Classic())
-	bodies := brokertest.Numbered("m", 10_000)
-	others[0].PublishConfirmed("quorum", bodies...)
-	others[0].PublishConfirmed("classic", "far")
-	file := &interrupted{first: leader.Kill}
-	brokertest.Must(t, must(others[0].Admin().Backup(t.Context()))(t)(file))
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3)
+		c.Nodes[0].Declare("quorum")
+		leader := c.Leader("quorum")
+		others := c.Others(leader)
+		others[1].Declare("classic", brokertest.Classic())
+		bodies := brokertest.Numbered("m", 10_000)
+		others[0].PublishConfirmed("quorum", bodies...)
+		others[0].PublishConfirmed("classic", "far")
+		file := &interrupted{first: leader.Kill}
+		brokertest.Must(t, must(others[0].Admin().Backup(t.Context()))(t)(file))
 
-	others[1].Kill()
-	if _, err := others[0].Admin().Backup(t.Context()); err == nil {
-		t.Fatal("a backup began although a queue cannot be read")
-	}
+		others[1].Kill()
+		if _, err := others[0].Admin().Backup(t.Context()); err == nil {
+			t.Fatal("a backup began although a queue cannot be read")
+		}
 
-	fresh := brokertest.StartCluster(t, 3)
-	serve(t, fresh.Nodes[0]).want(200, "POST restore", file.String()).has("messages", "10001")
-	fresh.Nodes[1].WantMessages("classic", "far")
-	leader = fresh.Leader("quorum")
-	leader.Kill()
-	if got, _ := serve(t, fresh.Others(leader)[0]).browseAll("quorum", "limit=1000"); !slices.Equal(got, bodies) {
-		t.Fatalf("the new leader has %d messages", len(got))
-	}
+		fresh := brokertest.StartCluster(t, 3)
+		serve(t, fresh.Nodes[0]).want(200, "POST restore", file.String()).has("messages", "10001")
+		fresh.Nodes[1].WantMessages("classic", "far")
+		leader = fresh.Leader("quorum")
+		leader.Kill()
+		if got, _ := serve(t, fresh.Others(leader)[0]).browseAll("quorum", "limit=1000"); !slices.Equal(got, bodies) {
+			t.Fatalf("the new leader has %d messages", len(got))
+		}
+	})
 }
 
 func TestARestoreRemovesTheDefaultUserIfTheBackupHasNone(t *testing.T) {

@@ -1,9 +1,11 @@
 package mgmt_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // api is a node's HTTP side, as one user sees it.
@@ -43,9 +46,13 @@ func serve(t testing.TB, n *brokertest.Node) *api {
 	for _, option := range n.Options {
 		option(&s)
 	}
+	bubble.Connect(t, &s)
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		return bubble.SocketsOf(t).Dial(ctx, address)
+	}
 	server, err := mgmt.Start(&s, n.Broker.Admin())
 	brokertest.Must(t, err)
-	a := &api{Node: n, t: t, server: server, user: "guest", password: "guest", client: &http.Client{Transport: &http.Transport{}}}
+	a := &api{Node: n, t: t, server: server, user: "guest", password: "guest", client: &http.Client{Transport: &http.Transport{DialContext: dial}}}
 	t.Cleanup(func() {
 		a.client.CloseIdleConnections()
 		brokertest.Must(t, server.Close())

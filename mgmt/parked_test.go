@@ -10,6 +10,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // deliveriesAllowed is what the default delivery limit comes to.
@@ -104,17 +105,18 @@ func TestALimitThatItsOwnerGaveDropsAndTheDefaultNeverDoes(t *testing.T) {
 }
 
 func TestParkedMessagesOutliveTheirLeader(t *testing.T) {
-	t.Parallel()
-	c := brokertest.StartCluster(t, 3)
-	c.Nodes[0].Declare("q")
-	leader := c.Leader("q")
-	a := serve(t, c.Others(leader)[0])
-	a.PublishConfirmed("q", "poison")
-	a.poison(t, "q")
-	leader.Kill()
-	a.wantParked("q", "poison")
-	a.want(200, "POST queues/%2F/q/redrive").has("moved", "1")
-	a.WantMessages("q", "poison")
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3)
+		c.Nodes[0].Declare("q")
+		leader := c.Leader("q")
+		a := serve(t, c.Others(leader)[0])
+		a.PublishConfirmed("q", "poison")
+		a.poison(t, "q")
+		leader.Kill()
+		a.wantParked("q", "poison")
+		a.want(200, "POST queues/%2F/q/redrive").has("moved", "1")
+		a.WantMessages("q", "poison")
+	})
 }
 
 func joinGroup(t *testing.T, a *api, group string, prefetch int) (*amqp.Channel, <-chan amqp.Delivery) {
@@ -227,28 +229,29 @@ func TestADeadLetterWhoseHeadersOutgrowAFrameIsParked(t *testing.T) {
 }
 
 func TestAMixedClusterRefusesWhatWouldLoseMessagesAndParksOnceUpgraded(t *testing.T) {
-	t.Parallel()
-	c, upgrade := brokertest.StartMixedCluster(t)
-	a := serve(t, c.Nodes[0])
-	a.Declare("dead", brokertest.MaxLength(2), brokertest.Argument("x-overflow", "reject-publish"))
-	a.Declare("work", brokertest.TTL(0), brokertest.DeadLetterTo("dead"),
-		brokertest.Argument("x-dead-letter-strategy", "at-least-once"), brokertest.Argument("x-overflow", "reject-publish"))
-	a.Declare("evicting", brokertest.MaxLength(1))
-	a.Declare("q")
-	a.PublishConfirmed("work", "a", "b", "c", "d", "e")
-	a.WantDepth("dead", 2)
-	a.Publish("", "evicting", amqp.Publishing{Body: []byte("own")})
+	bubble.Run(t, func(t *testing.T) {
+		c, upgrade := brokertest.StartMixedCluster(t)
+		a := serve(t, c.Nodes[0])
+		a.Declare("dead", brokertest.MaxLength(2), brokertest.Argument("x-overflow", "reject-publish"))
+		a.Declare("work", brokertest.TTL(0), brokertest.DeadLetterTo("dead"),
+			brokertest.Argument("x-dead-letter-strategy", "at-least-once"), brokertest.Argument("x-overflow", "reject-publish"))
+		a.Declare("evicting", brokertest.MaxLength(1))
+		a.Declare("q")
+		a.PublishConfirmed("work", "a", "b", "c", "d", "e")
+		a.WantDepth("dead", 2)
+		a.Publish("", "evicting", amqp.Publishing{Body: []byte("own")})
 
-	a.want(400, "PUT policies/%2F/p", `{"pattern":"x","definition":{"nack-counts-as-failure":true}}`).says("feature level 2").says("n2")
-	a.want(200, "POST queues/%2F/dead/move", `{"destination":"evicting"}`).has("moved", "0").says("feature level 2").says("n2")
-	a.want(200, "POST queues/%2F/dead/move", `{"destination":"q"}`).has("moved", "2")
-	a.WantDepth("dead", 2)
+		a.want(400, "PUT policies/%2F/p", `{"pattern":"x","definition":{"nack-counts-as-failure":true}}`).says("feature level 2").says("n2")
+		a.want(200, "POST queues/%2F/dead/move", `{"destination":"evicting"}`).has("moved", "0").says("feature level 2").says("n2")
+		a.want(200, "POST queues/%2F/dead/move", `{"destination":"q"}`).has("moved", "2")
+		a.WantDepth("dead", 2)
 
-	upgrade()
-	for _, want := range []string{"c", "d", "e"} {
-		equal(t, string(a.Get("dead").Body), want)
-	}
-	a.poison(t, "q")
-	a.wantParked("q", "a")
-	a.wantBodies("evicting", "own")
+		upgrade()
+		for _, want := range []string{"c", "d", "e"} {
+			equal(t, string(a.Get("dead").Body), want)
+		}
+		a.poison(t, "q")
+		a.wantParked("q", "a")
+		a.wantBodies("evicting", "own")
+	})
 }

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // kill has a consumer reject a new message, and waits until it is in the queue "dead".
@@ -115,25 +116,27 @@ func TestAMoveThatIsCancelledOrLosesPowerLosesNothing(t *testing.T) {
 }
 
 func TestAnyNodeBrowsesMovesAndPausesThroughAFailover(t *testing.T) {
-	c := brokertest.StartCluster(t, 3)
-	c.Nodes[0].Declare("from")
-	leader := c.Leader("from")
-	others := c.Others(leader)
-	a, b := serve(t, others[0]), serve(t, others[1])
-	b.Declare("to", brokertest.Classic())
-	bodies := brokertest.Numbered("m", 10_000)
-	a.PublishConfirmed("from", bodies...)
-	a.want(204, "PUT queues/%2F/from/pause")
-	a.get("queues/%2F/from/messages?limit=1").has("items.0.payload", `"m-0"`)
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3)
+		c.Nodes[0].Declare("from")
+		leader := c.Leader("from")
+		others := c.Others(leader)
+		a, b := serve(t, others[0]), serve(t, others[1])
+		b.Declare("to", brokertest.Classic())
+		bodies := brokertest.Numbered("m", 10_000)
+		a.PublishConfirmed("from", bodies...)
+		a.want(204, "PUT queues/%2F/from/pause")
+		a.get("queues/%2F/from/messages?limit=1").has("items.0.payload", `"m-0"`)
 
-	id := strings.Trim(a.do("POST queues/%2F/from/move?wait=0", `{"destination":"to","count":9999}`).at("id"), `"`)
-	leader.Kill()
-	b.await("queues/%2F/from/transfers/"+id, "state", `"done"`)
-	a.wantBodies("to", bodies[:9999]...)
-	b.wantBodies("from", "m-9999")
-	if _, got, err := b.Channel().Get("from", false); got || err != nil {
-		t.Fatalf("the new leader forgot the pause: %v, %v", got, err)
-	}
+		id := strings.Trim(a.do("POST queues/%2F/from/move?wait=0", `{"destination":"to","count":9999}`).at("id"), `"`)
+		leader.Kill()
+		b.await("queues/%2F/from/transfers/"+id, "state", `"done"`)
+		a.wantBodies("to", bodies[:9999]...)
+		b.wantBodies("from", "m-9999")
+		if _, got, err := b.Channel().Get("from", false); got || err != nil {
+			t.Fatalf("the new leader forgot the pause: %v, %v", got, err)
+		}
+	})
 }
 
 func TestAMoveOrARedriveEvictsNothing(t *testing.T) {

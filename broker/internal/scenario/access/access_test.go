@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 const shop = `{
@@ -35,7 +36,7 @@ func startShop(t *testing.T) *brokertest.Node {
 
 func dial(t *testing.T, b *brokertest.Node, user, password, vhost string) (*amqp.Connection, error) {
 	t.Helper()
-	conn, err := amqp.DialConfig(b.URL(), amqp.Config{SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: password}}, Vhost: vhost})
+	conn, err := b.TryDial(amqp.Config{SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: password}}, Vhost: vhost})
 	if err == nil {
 		t.Cleanup(func() { _ = conn.Close() })
 	}
@@ -238,26 +239,28 @@ func TestQueueAndChannelLimits(t *testing.T) {
 }
 
 func TestConnectionLimitsCountTheWholeCluster(t *testing.T) {
-	c := brokertest.StartCluster(t, 3)
-	first, second := c.Nodes[0], c.Nodes[1]
-	define(t, first, shop)
-	for text, set := range map[string]func(int64) error{
-		"': connection limit (1) is reached": func(n int64) error {
-			return first.Admin().SetVHostLimit(t.Context(), "shop", "max-connections", n)
-		},
-		"user connection limit (1) is reached": func(n int64) error {
-			return first.Admin().SetUserLimit(t.Context(), "ann", "max-connections", n)
-		},
-	} {
-		conn := asAnn(t, first)
-		brokertest.Must(t, set(1))
-		for _, n := range []*brokertest.Node{first, second} {
-			wantRefusal(t, errorOf(dial(t, n, "ann", "ann-secret", "shop")), amqp.NotAllowed, text)
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3)
+		first, second := c.Nodes[0], c.Nodes[1]
+		define(t, first, shop)
+		for text, set := range map[string]func(int64) error{
+			"': connection limit (1) is reached": func(n int64) error {
+				return first.Admin().SetVHostLimit(t.Context(), "shop", "max-connections", n)
+			},
+			"user connection limit (1) is reached": func(n int64) error {
+				return first.Admin().SetUserLimit(t.Context(), "ann", "max-connections", n)
+			},
+		} {
+			conn := asAnn(t, first)
+			brokertest.Must(t, set(1))
+			for _, n := range []*brokertest.Node{first, second} {
+				wantRefusal(t, errorOf(dial(t, n, "ann", "ann-secret", "shop")), amqp.NotAllowed, text)
+			}
+			brokertest.Must(t, conn.Close())
+			brokertest.Must(t, asAnn(t, second).Close())
+			brokertest.Must(t, set(-1))
 		}
-		brokertest.Must(t, conn.Close())
-		brokertest.Must(t, asAnn(t, second).Close())
-		brokertest.Must(t, set(-1))
-	}
+	})
 }
 
 func TestRefusedImportAndDryRunChangeNothing(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	bt "github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 var atLeastOnce bt.Arg = func(t amqp.Table) {
@@ -159,21 +160,23 @@ func TestHeldDeadLettersCountTowardTheLimitUntilPurged(t *testing.T) {
 }
 
 func TestDeadLettersReachAnotherShardThroughAFailover(t *testing.T) {
-	c := bt.StartCluster(t, 3)
-	source, other := c.Nodes[0], c.Nodes[1]
-	other.Declare("late", bt.LedHere())
-	source.Declare("orders", bt.LedHere(), bt.TTL(time.Minute), bt.DeadLetterTo("late"))
-	bodies := bt.Numbered("order", 3000)
-	other.PublishConfirmed("orders", bodies...)
-	deliveries, err := other.Channel().Consume("late", "", true, false, false, false, nil)
-	bt.Must(t, err)
+	bubble.Run(t, func(t *testing.T) {
+		c := bt.StartCluster(t, 3)
+		source, other := c.Nodes[0], c.Nodes[1]
+		other.Declare("late", bt.LedHere())
+		source.Declare("orders", bt.LedHere(), bt.TTL(time.Minute), bt.DeadLetterTo("late"))
+		bodies := bt.Numbered("order", 3000)
+		other.PublishConfirmed("orders", bodies...)
+		deliveries, err := other.Channel().Consume("late", "", true, false, false, false, nil)
+		bt.Must(t, err)
 
-	c.Clock.Advance(time.Minute)
-	arrived := map[string]bool{string(bt.Receive(t, deliveries).Body): true}
-	source.Kill()
+		c.Clock.Advance(time.Minute)
+		arrived := map[string]bool{string(bt.Receive(t, deliveries).Body): true}
+		source.Kill()
 
-	for len(arrived) < len(bodies) {
-		arrived[string(bt.Receive(t, deliveries).Body)] = true
-	}
-	other.WantEmpty("orders")
+		for len(arrived) < len(bodies) {
+			arrived[string(bt.Receive(t, deliveries).Body)] = true
+		}
+		other.WantEmpty("orders")
+	})
 }

@@ -10,6 +10,7 @@ import (
 	wire "github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
 	bt "github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 var rejectWhenFull = bt.Argument("x-overflow", "reject-publish")
@@ -157,35 +158,36 @@ func TestAFullTargetOfADelayedExchangeHoldsUpNoOther(t *testing.T) {
 }
 
 func TestATargetThatIsAwayOrUnroutableHoldsUpNoOtherThroughAFailover(t *testing.T) {
-	t.Parallel()
-	c := bt.StartCluster(t, 3)
-	b, leader := c.Nodes[0], c.Nodes[1]
-	stalled := c.Nodes[2]
-	stalled.Declare("slow", bt.Classic())
-	b.Declare("free", bt.Classic())
-	bindAll(t, b, "amq.direct", "slow", "free")
-	leader.Declare("work", bt.LedHere(), bt.TTL(0), bt.Argument("x-dead-letter-exchange", "amq.direct"), atLeastOnce)
-	bt.Must(t, b.Channel().QueueBind("work", "#", "amq.topic", false, nil))
-	bodies := bt.Numbered("m", 1500)
-	resume := stalled.Disk.Stall()
-	ch := b.Channel()
-	for _, key := range []string{"slow", "unbound", "free"} {
-		for _, body := range bodies {
-			bt.Must(t, ch.Publish("amq.topic", key, false, false, amqp.Publishing{Body: []byte(body), DeliveryMode: 2}))
+	bubble.Run(t, func(t *testing.T) {
+		c := bt.StartCluster(t, 3)
+		b, leader := c.Nodes[0], c.Nodes[1]
+		stalled := c.Nodes[2]
+		stalled.Declare("slow", bt.Classic())
+		b.Declare("free", bt.Classic())
+		bindAll(t, b, "amq.direct", "slow", "free")
+		leader.Declare("work", bt.LedHere(), bt.TTL(0), bt.Argument("x-dead-letter-exchange", "amq.direct"), atLeastOnce)
+		bt.Must(t, b.Channel().QueueBind("work", "#", "amq.topic", false, nil))
+		bodies := bt.Numbered("m", 1500)
+		resume := stalled.Disk.Stall()
+		ch := b.Channel()
+		for _, key := range []string{"slow", "unbound", "free"} {
+			for _, body := range bodies {
+				bt.Must(t, ch.Publish("amq.topic", key, false, false, amqp.Publishing{Body: []byte(body), DeliveryMode: 2}))
+			}
 		}
-	}
 
-	wantInOrder(t, b, "free", bodies...)
-	resume()
-	wantInOrder(t, b, "slow", bodies...)
-	wantForwarding(t, b, "work", 1500)
-	leader.Kill()
-	b.Declare("unbound", bt.Classic())
-	bindAll(t, b, "amq.direct", "unbound")
+		wantInOrder(t, b, "free", bodies...)
+		resume()
+		wantInOrder(t, b, "slow", bodies...)
+		wantForwarding(t, b, "work", 1500)
+		leader.Kill()
+		b.Declare("unbound", bt.Classic())
+		bindAll(t, b, "amq.direct", "unbound")
 
-	wantInOrder(t, b, "unbound", bodies...)
-	b.WantEmpty("slow")
-	b.WantEmpty("free")
+		wantInOrder(t, b, "unbound", bodies...)
+		b.WantEmpty("slow")
+		b.WantEmpty("free")
+	})
 }
 
 func TestAtLeastOnceHoldsADeadLetterThatCouldOnlyCircle(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // homes returns a stream's nodes as the metadata gives them, the leader first,
@@ -90,32 +91,34 @@ func TestClientsOfOtherNodesCarryOnThroughAFailover(t *testing.T) {
 }
 
 func TestTheStandbyTakesOverFromAConsumerWhoseNodeIsCutOff(t *testing.T) {
-	t.Parallel()
-	c := brokertest.StartCluster(t, 3, listening)
-	active, standby := opened(t, c.Nodes[0], "s"), opened(t, c.Nodes[1])
-	active.subscribeAlone(0, "s", "app")
-	active.wantUpdate(0, 1)(first)
-	standby.subscribeAlone(0, "s", "app")
-	c.Isolate(c.Nodes[0])
-	active.wantClose(ok)
-	standby.wantUpdate(0, 1)
-	dial(t, c.Nodes[0]).tuned("guest", 0, 0).expect(vhostRefused, open, "/")
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3, listening)
+		active, standby := opened(t, c.Nodes[0], "s"), opened(t, c.Nodes[1])
+		active.subscribeAlone(0, "s", "app")
+		active.wantUpdate(0, 1)(first)
+		standby.subscribeAlone(0, "s", "app")
+		c.Isolate(c.Nodes[0])
+		active.wantClose(ok)
+		standby.wantUpdate(0, 1)
+		dial(t, c.Nodes[0]).tuned("guest", 0, 0).expect(vhostRefused, open, "/")
+	})
 }
 
 func TestANodeWithoutAReplicaServesAStreamUntilItsOnlyMemberIsGone(t *testing.T) {
-	t.Parallel()
-	c := brokertest.StartCluster(t, 3, listening)
-	opened(t, c.Nodes[0]).expect(ok, create, "s", pairs{"initial-cluster-size", "1", "queue-leader-locator", "client-local"})
-	r, reader := opened(t, c.Nodes[1]), opened(t, c.Nodes[2])
-	r.expect(ok, declarePublisher, uint8(0), "shop", "s")
-	r.publish(0, 1, "a")
-	reader.expect(ok, subscribe, uint8(0), "s", first, uint16(10))
-	reader.wantMessages(0, "a")
+	bubble.Run(t, func(t *testing.T) {
+		c := brokertest.StartCluster(t, 3, listening)
+		opened(t, c.Nodes[0]).expect(ok, create, "s", pairs{"initial-cluster-size", "1", "queue-leader-locator", "client-local"})
+		r, reader := opened(t, c.Nodes[1]), opened(t, c.Nodes[2])
+		r.expect(ok, declarePublisher, uint8(0), "shop", "s")
+		r.publish(0, 1, "a")
+		reader.expect(ok, subscribe, uint8(0), "s", first, uint16(10))
+		reader.wantMessages(0, "a")
 
-	c.Nodes[0].Kill()
-	r.send(metadata, 5, []string{"s"})
-	answer := r.receive(metadata | response)
-	same(t, "metadata", answer[len(answer)-11:], encode(nil, "s", unavailable, uint16(0xffff), 0))
-	r.write(publishFrame(0, 2, "b"))
-	r.want(metadataUpdate, unavailable, "s") // Neither confirmed nor refused.
+		c.Nodes[0].Kill()
+		r.send(metadata, 5, []string{"s"})
+		answer := r.receive(metadata | response)
+		same(t, "metadata", answer[len(answer)-11:], encode(nil, "s", unavailable, uint16(0xffff), 0))
+		r.write(publishFrame(0, 2, "b"))
+		r.want(metadataUpdate, unavailable, "s") // Neither confirmed nor refused.
+	})
 }

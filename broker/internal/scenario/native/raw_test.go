@@ -11,6 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/streamentry"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // The protocol's keys, and after them its response codes.
@@ -107,7 +108,7 @@ type raw struct {
 
 func dial(t testing.TB, n *brokertest.Node) *raw {
 	t.Helper()
-	socket, err := net.Dial("tcp", addressOf(t, n, "stream"))
+	socket, err := bubble.SocketsOf(t).Dial(t.Context(), addressOf(t, n, "stream"))
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	must(t, socket.SetDeadline(time.Now().Add(brokertest.Patience)))

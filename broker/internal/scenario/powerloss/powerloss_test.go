@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 var (
@@ -37,7 +38,9 @@ func tinyStorage(s *settings.Settings) {
 func forEachSeed(t *testing.T, count uint64, run func(*testing.T, *rand.Rand)) {
 	t.Parallel()
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { run(t, rand.New(rand.NewPCG(seed, 0))) })
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			bubble.Run(t, func(t *testing.T) { run(t, rand.New(rand.NewPCG(seed, 0))) })
+		})
 	}
 }
 
