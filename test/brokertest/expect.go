@@ -94,7 +94,7 @@ func (b *logBuffer) String() string {
 }
 
 // RunWaitingTests is the TestMain of a package whose parallel tests mostly wait
-// for real timeouts, and so need no processor each.
+// for real timeouts or fsyncs, and so need no processor each.
 func RunWaitingTests(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)

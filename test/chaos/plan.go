@@ -114,10 +114,12 @@ func (o options) chooseWorkloads(seed uint64) []*workload {
 	all := workloads()
 	if o.workloadList != "" {
 		return slices.DeleteFunc(all, func(w *workload) bool { return !slices.Contains(strings.Split(o.workloadList, ","), w.name) })
-	} else if !o.simulate || o.sabotage != "" {
+	} else if !o.simulate {
 		return all
 	}
-	rest := all[1:] // The backlog comes first.
-	rand.New(rand.NewPCG(seed, workloadsDraw)).Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+	// The backlog comes first, and then the plain quorum and classic queues that sabotage needs.
+	if rest := all[1:]; o.sabotage == "" {
+		rand.New(rand.NewPCG(seed, workloadsDraw)).Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+	}
 	return all[:1+simulatedWorkloads]
 }

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
@@ -175,7 +176,7 @@ func (p *simulated) wait() error {
 func (p *simulated) Signal(signal os.Signal) (err error) {
 	switch n := p.node; {
 	case signal == syscall.SIGQUIT:
-		p.simulation.dumped.Do(func() { err = pprof.Lookup("goroutine").WriteTo(os.Stdout, 2) })
+		p.simulation.dumped.Do(func() { err = writeStacks(filepath.Join(n.round.dir, "stacks.log")) })
 		return errors.Join(err, p.Signal(syscall.SIGKILL))
 	case p.killed.Load():
 	case signal == syscall.SIGKILL:
@@ -201,6 +202,14 @@ func (p *simulated) Signal(signal os.Signal) (err error) {
 		p.resume = nil
 	}
 	return err
+}
+
+func writeStacks(path string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.Lookup("goroutine").WriteTo(file, 2), file.Close())
 }
 
 func (p *simulated) die() {
