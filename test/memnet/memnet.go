@@ -33,8 +33,9 @@ const SlowDelay = 60 * time.Millisecond
 
 func (c Condition) String() string { return [...]string{"healthy", "silent", "refused", "slow"}[c] }
 
-// Listeners get the ports below firstCallerPort, and callers the rest in turn.
-const firstPort, firstCallerPort, ports = 1024, 32768, 65536
+// Callers get the usual ports in turn. Listeners get ones that TCP does not have, so that a test
+// which dials one through the machine's sockets fails at once, and reaches nothing.
+const firstCallerPort, ports, firstPort = 32768, 65536, 100_000
 
 type link struct{ from, to string }
 

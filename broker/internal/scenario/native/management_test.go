@@ -11,7 +11,6 @@ import (
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt"
 	"github.com/warrenmq/warren/test/brokertest"
-	"github.com/warrenmq/warren/test/bubble"
 )
 
 // serveAPI returns what sends a request as a user whose password is its name.
@@ -39,35 +38,34 @@ func serveAPI(t *testing.T, b *brokertest.Node) func(user, method, path, body st
 }
 
 func TestTheAPIListsAndClosesTheStreamClientsOfAnotherNode(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
-		c := brokertest.StartCluster(t, 3, listening)
-		call := serveAPI(t, c.Nodes[0])
-		permit(t, c.Nodes[0], "app", "", "", "")
-		r := opened(t, c.Nodes[1], "s")
-		r.expect(ok, declarePublisher, uint8(2), "shop", "s")
-		r.publish(2, 1, "a", "b", "c")
-		r.expect(ok, subscribe, uint8(5), "s", absolute, uint64(1), uint16(0))
+	t.Parallel()
+	c := brokertest.StartCluster(t, 3, listening)
+	call := serveAPI(t, c.Nodes[0])
+	permit(t, c.Nodes[0], "app", "", "", "")
+	r := opened(t, c.Nodes[1], "s")
+	r.expect(ok, declarePublisher, uint8(2), "shop", "s")
+	r.publish(2, 1, "a", "b", "c")
+	r.expect(ok, subscribe, uint8(5), "s", absolute, uint64(1), uint16(0))
 
-		var publishers []admin.StreamPublisher
-		var consumers []admin.StreamConsumer
-		var all, streams, others []admin.Connection
-		call("guest", "GET", "stream/publishers/%2f/s", "", &publishers)
-		call("guest", "GET", "stream/consumers", "", &consumers)
-		call("guest", "GET", "connections", "", &all)
-		call("guest", "GET", "stream/connections", "", &streams)
-		call("app", "GET", "stream/connections", "", &others)
-		same(t, "lengths", []int{len(publishers), len(consumers), len(all), len(streams), len(others)}, []int{1, 1, 1, 1, 0})
-		p, s := publishers[0], consumers[0]
-		same(t, "publisher", []any{p.ID, p.Reference, p.Confirmed, p.Connection.Node}, []any{2, "shop", uint64(3), "n1"})
-		same(t, "consumer", []any{s.ID, s.Queue.Name, s.Offset, s.Lag, s.Status}, []any{5, "s", uint64(1), uint64(2), "up"})
+	var publishers []admin.StreamPublisher
+	var consumers []admin.StreamConsumer
+	var all, streams, others []admin.Connection
+	call("guest", "GET", "stream/publishers/%2f/s", "", &publishers)
+	call("guest", "GET", "stream/consumers", "", &consumers)
+	call("guest", "GET", "connections", "", &all)
+	call("guest", "GET", "stream/connections", "", &streams)
+	call("app", "GET", "stream/connections", "", &others)
+	same(t, "lengths", []int{len(publishers), len(consumers), len(all), len(streams), len(others)}, []int{1, 1, 1, 1, 0})
+	p, s := publishers[0], consumers[0]
+	same(t, "publisher", []any{p.ID, p.Reference, p.Confirmed, p.Connection.Node}, []any{2, "shop", uint64(3), "n1"})
+	same(t, "consumer", []any{s.ID, s.Queue.Name, s.Offset, s.Lag, s.Status}, []any{5, "s", uint64(1), uint64(2), "up"})
 
-		path := "stream/connections/%2f/" + url.PathEscape(all[0].Name)
-		same(t, "statuses", []int{
-			call("app", "GET", path, "", nil), call("app", "DELETE", path, "", nil), call("guest", "GET", path, "", nil),
-			call("guest", "DELETE", path, "", nil), call("guest", "GET", path+"/consumers", "", nil),
-		}, []int{404, 401, 200, 204, 404})
-		same(t, "reason", r.wantClose(ok), "Closed via management plugin")
-	})
+	path := "stream/connections/%2f/" + url.PathEscape(all[0].Name)
+	same(t, "statuses", []int{
+		call("app", "GET", path, "", nil), call("app", "DELETE", path, "", nil), call("guest", "GET", path, "", nil),
+		call("guest", "DELETE", path, "", nil), call("guest", "GET", path+"/consumers", "", nil),
+	}, []int{404, 401, 200, 204, 404})
+	same(t, "reason", r.wantClose(ok), "Closed via management plugin")
 }
 
 func TestTheAPIDeclaresAndDeletesASuperStream(t *testing.T) {

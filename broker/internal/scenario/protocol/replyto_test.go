@@ -6,7 +6,6 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/test/brokertest"
-	"github.com/warrenmq/warren/test/bubble"
 )
 
 const replyQueue = "amq.rabbitmq.reply-to"
@@ -17,10 +16,9 @@ func TestDirectReplyTo(t *testing.T) {
 }
 
 func TestDirectReplyToAcrossNodes(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
-		nodes := brokertest.StartCluster(t, 3).Nodes
-		askAndReply(t, nodes[1], nodes[2])
-	})
+	t.Parallel()
+	nodes := brokertest.StartCluster(t, 3).Nodes
+	askAndReply(t, nodes[1], nodes[2])
 }
 
 func askAndReply(t *testing.T, asking, serving *brokertest.Node) {
