@@ -93,7 +93,7 @@ func (q *queue) fillIn(item *candidate) error {
 			item.Due = item.Arrived + q.machine.delayOf(msg)
 		}
 	} else if item.waiting && q.config.Kind == wire.Quorum {
-		item.Acquired, item.Failed = msg.Acquired, msg.Failed
+		item.Acquired, item.Failed = item.Acquired+msg.Acquired, msg.Failed
 	}
 	return nil
 }

@@ -108,7 +108,7 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.bounded, m.effort, m.oddCost = m.safekeeping(), effortPerEntry, 0
 	// Jobs and timers wait for a recovery, or they would deliver to consumers that are gone, and
 	// for a new leader, or they would expire queues for the time that there was none.
-	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != wire.ItemRecovered && items[0] != wire.ItemNewLeader {
+	if items := entry[len(entry)-in.Len():]; len(items) == 0 || items[0] != wire.ItemRecovered && items[0] != wire.ItemNewLeader && items[0] != wire.ItemLostTail {
 		m.runJobs()
 		m.effort = effortPerEntry
 		m.runTimers()
@@ -144,6 +144,8 @@ func (m *Machine) applyItem(in *codec.Reader) {
 		m.recover()
 	case wire.ItemNewLeader:
 		m.ledSince = m.now
+	case wire.ItemLostTail:
+		m.flagAllDelivered()
 	case wire.ItemQuiesce:
 		m.clearMarks()
 	default:

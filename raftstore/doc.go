@@ -9,6 +9,7 @@
 //     unsynced tail; damage before it is disk.ErrCorrupt, never a shorter log.
 //   - A Machine sees an entry only after a majority of voters has fsynced it.
 //   - A replica that may have lost entries takes no part in elections until it
-//     has caught up with a leader.
+//     has caught up with a leader. One on a copy of its files makes an exception for
+//     an election that all members attend.
 //   - After a storage error a replica sends, stores and applies nothing more.
 package raftstore

@@ -23,8 +23,10 @@ import (
 const (
 	leaderSilence = 450 * time.Millisecond // Heartbeats come every 250 ms.
 	pollTimeout   = 100 * time.Millisecond
-	minPollDelay  = 5 * time.Millisecond
-	maxPollDelay  = 200 * time.Millisecond
+	// fullPollTimeout is longer, since a full election cannot do without its most distant member.
+	fullPollTimeout = 400 * time.Millisecond
+	minPollDelay    = 5 * time.Millisecond
+	maxPollDelay    = 200 * time.Millisecond
 	// A timer that fires this late shows that this process was not running. The
 	// leader may have been paused with it, and is given time to speak.
 	pausedAfter = 100 * time.Millisecond
@@ -37,7 +39,9 @@ const (
 type failover struct {
 	review     wake.Signal
 	abstaining atomic.Bool
-	abstention lock.Mutex // Held to end it, and while an instance is made that depends on it.
+	stale      atomic.Bool              // Set only with abstaining.
+	absent     atomic.Pointer[[]string] // From the poll for a full election, while one is needed.
+	abstention lock.Mutex               // Held to end it, and while an instance is made that depends on it.
 
 	mu      sync.Mutex
 	leader  State     // The last that was heard.
@@ -123,7 +127,8 @@ func (g *Group) opinion() transport.Opinion {
 	busy, _ := g.diskHealth()
 	busy = busy || g.store.writing.elapsed() > 0
 	o := transport.Opinion{Last: g.store.lastPosition(), Preferred: g.config.Preferred == g.self, Abstaining: g.failover.abstaining.Load()}
-	o.Leaderless = missed >= 0 && !busy && in.ctx.Err() == nil && in.State() != raft.Leader && (!o.Abstaining || o.Last == foundingEntry())
+	o.Stale = g.failover.stale.Load()
+	o.Leaderless = missed >= 0 && !busy && in.ctx.Err() == nil && in.State() != raft.Leader && (!o.Abstaining || o.Stale || o.Last == foundingEntry())
 	voters := in.net.Voters()
 	givesWay := age < leaderSilence && !o.Preferred && slices.Contains(voters, g.config.Preferred)
 	o.Willing = o.Leaderless && !givesWay && slices.Contains(voters, g.self)
@@ -156,26 +161,52 @@ func (g *Group) watchLeader() {
 		switch missed, _ := f.times(); {
 		case in.State() == raft.Leader || !slices.Contains(in.net.Voters(), g.self):
 			delay = minPollDelay
+			f.absent.Store(nil)
 		case missed < 0:
 			delay = minPollDelay
+			f.absent.Store(nil)
 			silence.Reset(-missed)
-		case g.electionIsDue(in):
-			f.calm(leaderSilence)
-			if g.endAbstention() == nil {
-				in.net.Campaign()
-			}
-		default:
+		case !g.campaignIfDue(in):
 			again, delay = time.After(delay), min(delay+delay/2, maxPollDelay)
 		}
 	}
 }
 
-// electionIsDue polls the voters, and reports whether this replica should campaign.
-func (g *Group) electionIsDue(in *instance) bool {
-	own, voters := g.opinion(), in.net.Voters()
+// campaignIfDue polls the voters, and reports whether this replica has begun to campaign.
+func (g *Group) campaignIfDue(in *instance) bool {
+	own := g.opinion()
 	if !own.Willing {
 		return false
 	}
+	due, needsStale := false, own.Stale
+	if !own.Stale {
+		due, needsStale = g.electionIsDue(in, own)
+	}
+	if needsStale {
+		due = g.fullElectionIsDue(in, own)
+	} else {
+		g.failover.absent.Store(nil)
+	}
+	if due {
+		g.failover.calm(leaderSilence)
+		// No member has more than a stale winner of a full poll, so it has caught up.
+		if g.endAbstention() == nil {
+			in.net.Campaign(needsStale)
+		}
+	}
+	return due
+}
+
+// yieldsTo reports whether another member has the better claim to lead.
+func (g *Group) yieldsTo(name string, o, own transport.Opinion) bool {
+	outranks := o.Preferred && !own.Preferred || o.Preferred == own.Preferred && name < g.self
+	return o.Last.After(own.Last) || o.Last == own.Last && o.Willing && outranks
+}
+
+// electionIsDue reports whether this replica should campaign, or else whether stale ones would
+// have to vote for there to be a majority.
+func (g *Group) electionIsDue(in *instance, own transport.Opinion) (due, needsStale bool) {
+	voters := in.net.Voters()
 	opinions, complete := g.poll(in, voters)
 	// Blank abstainers may be new or wiped. They count only if nobody has any data,
 	// and those out of reach get a moment to say that they do.
@@ -185,20 +216,21 @@ func (g *Group) electionIsDue(in *instance) bool {
 		founding = founding && !o.Last.After(foundingEntry())
 	}
 	if own.Abstaining && !founding {
-		return false
+		return false, false
 	}
 	agreed := 1
 	for name, o := range opinions {
-		if !o.Leaderless || o.Abstaining && !founding {
+		if needsStale = needsStale || o.Stale; o.Stale || !o.Leaderless || o.Abstaining && !founding {
 			continue
 		}
-		agreed++
-		outranks := o.Preferred && !own.Preferred || o.Preferred == own.Preferred && name < g.self
-		if o.Last.After(own.Last) || o.Last == own.Last && o.Willing && outranks {
-			return false
+		if agreed++; g.yieldsTo(name, o, own) {
+			return false, false
 		}
 	}
-	return agreed > len(voters)/2 && g.opinion().Willing
+	if agreed <= len(voters)/2 {
+		return false, needsStale
+	}
+	return g.opinion().Willing, false
 }
 
 // poll gathers the other voters' opinions. It waits for the missing leader's only
@@ -242,11 +274,15 @@ func (g *Group) poll(in *instance, voters []string) (opinions map[string]transpo
 }
 
 // Vote lets Raft decide, unless the replica abstains. Then it only helps to found
-// the group, at the request of a blank replica that has polled the others.
-func (p replicaPort) Vote(candidateLast transport.Position, forced, preVote bool, decide func() bool) bool {
+// the group, at the request of a blank replica that has polled the others, or if it is
+// stale, takes part in a full election.
+func (p replicaPort) Vote(c transport.Candidacy, preVote bool, decide func() bool) bool {
 	g := p.g
-	if g.failover.abstaining.Load() {
-		if !forced || candidateLast != foundingEntry() || g.store.lastPosition() != foundingEntry() {
+	stale := g.failover.stale.Load()
+	if stale && !g.isFullElection(c) {
+		return false
+	} else if !stale && g.failover.abstaining.Load() {
+		if !c.Forced || c.Last != foundingEntry() || g.store.lastPosition() != foundingEntry() {
 			return false
 		}
 	}
@@ -259,7 +295,8 @@ func (p replicaPort) Vote(candidateLast transport.Position, forced, preVote bool
 		return missed >= 0
 	}
 	g.failover.calm(leaderSilence)
-	return g.endAbstention() == nil
+	// A stale voter has yet to get the candidate's entries, and the candidate may fail first.
+	return stale || g.endAbstention() == nil
 }
 
 func (g *Group) endAbstention() error {
@@ -269,10 +306,11 @@ func (g *Group) endAbstention() error {
 	}
 	f.abstention.Lock()
 	defer f.abstention.Unlock()
-	if err := g.updateBallot(func(b *boltstore.Ballot) { b.Abstaining = false }); err != nil {
+	if err := g.updateBallot(func(b *boltstore.Ballot) { b.Abstaining, b.Stale = false, false }); err != nil {
 		return err
 	}
 	f.abstaining.Store(false)
+	f.stale.Store(false)
 	in := g.instance.Load()
 	timeouts := in.ReloadableConfig()
 	timeouts.HeartbeatTimeout, timeouts.ElectionTimeout = raftTimeout, raftTimeout

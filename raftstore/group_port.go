@@ -26,6 +26,7 @@ func (p replicaPort) CaughtUp() {
 
 func (p replicaPort) Opinion() transport.Opinion { return p.g.opinion() }
 func (p replicaPort) Abstaining() bool           { return p.g.failover.abstaining.Load() }
+func (p replicaPort) Stale() bool                { return p.g.failover.stale.Load() }
 func (p replicaPort) Disk() (slow, stalled bool) { return p.g.diskHealth() }
 func (p replicaPort) Changed()                   { p.g.leadership.review.Raise() }
 func (p replicaPort) SnapshotIndex() uint64      { return p.g.checkpointer.index.Load() }

@@ -15,20 +15,23 @@ import (
 
 func (g *Group) dir() string { return filepath.Join(g.host.config.Dir, g.config.Name) }
 
+func logName(bolt bool) string {
+	if bolt {
+		return "log.db"
+	}
+	return "log"
+}
+
 func (g *Group) openStorage() (err error) {
 	fsys := g.host.config.FS
 	if g.snapshots, err = OpenSnapshots(fsys, filepath.Join(g.dir(), "snapshots")); err != nil {
 		return err
 	}
-	logName := "log"
-	if g.config.Bolt {
-		logName = "log.db"
-	}
-	if err := g.checkLogIsPresent(logName); err != nil {
+	if err := g.checkLogIsPresent(logName(g.config.Bolt)); err != nil {
 		return err
 	}
 	g.store = &guardedLog{group: g}
-	if path := filepath.Join(g.dir(), logName); g.config.Bolt {
+	if path := filepath.Join(g.dir(), logName(g.config.Bolt)); g.config.Bolt {
 		g.store.entryStore, err = boltstore.OpenLog(fsys, path)
 	} else {
 		g.store.entryStore, err = OpenLog(fsys, path)
@@ -53,6 +56,9 @@ func (g *Group) checkLogIsPresent(name string) error {
 // recoverState makes the machine, the log and the ballot agree before Raft sees them.
 func (g *Group) recoverState() error {
 	if err := g.restoreNewest(); err != nil {
+		return err
+	}
+	if err := g.standAloneIfAsked(); err != nil {
 		return err
 	}
 	if err := g.settleBallot(); err != nil {
@@ -120,7 +126,7 @@ func (g *Group) settleBallot() error {
 		// Only the caller can tell a new replica from one whose disk was wiped.
 		found, ballot.Abstaining = founder, !founder || len(founders) > 1 && !g.config.NeverRan
 	case last.Index == 0:
-		if founder && len(founders) == 1 && !ballot.Abstaining {
+		if founder && len(founders) == 1 && (!ballot.Abstaining || ballot.Stale) {
 			return disk.Corrupt(g.dir(), "its log is gone, though the group reached term %d", ballot.Term)
 		}
 		ballot.Abstaining = true
@@ -131,11 +137,12 @@ func (g *Group) settleBallot() error {
 		}
 		ballot.Abstaining = !lone
 	}
-	ballot.Term = max(ballot.Term, last.Term, 1)
+	ballot.Term, ballot.Abstaining = max(ballot.Term, last.Term, 1), ballot.Abstaining || ballot.Stale
 	if err := g.updateBallot(func(b *boltstore.Ballot) { *b = ballot }); err != nil {
 		return err
 	}
 	g.failover.abstaining.Store(ballot.Abstaining)
+	g.failover.stale.Store(ballot.Stale)
 	if found {
 		return g.storeConfiguration(foundingEntry(), founders)
 	}

@@ -30,10 +30,14 @@ type Status struct {
 	State
 	LastIndex uint64
 	LogBytes  int64
-	// Abstaining means that the replica started blank and has yet to catch up. It
-	// neither votes nor campaigns, so the group tolerates one failure less.
+	// Abstaining means that the replica started blank or stale and has yet to catch up.
+	// It neither votes nor campaigns, so the group tolerates one failure less.
 	Abstaining bool
-	Members    []Member
+	// Stale is an abstainer that does so in an election that all members attend.
+	Stale bool
+	// Absent names the members that such an election waits for.
+	Absent  []string
+	Members []Member
 }
 
 // Member describes one replica. Only the leader knows more than Name and Voter.
@@ -86,6 +90,10 @@ func (g *Group) VerifyLeader(ctx context.Context) error {
 func (g *Group) Status() Status {
 	in := g.instance.Load()
 	status := Status{LastIndex: in.LastIndex(), LogBytes: g.store.BytesAfter(0), Abstaining: g.failover.abstaining.Load(), State: g.State()}
+	status.Stale = g.failover.stale.Load()
+	if absent := g.failover.absent.Load(); absent != nil {
+		status.Absent = *absent
+	}
 	for _, server := range in.net.Members() {
 		member := Member{Name: string(server.ID), Voter: server.Suffrage == raft.Voter}
 		if status.Leader == g.self {

@@ -42,6 +42,9 @@ type HostConfig struct {
 	// StallTimeout is how long a leader may wait for its disk before it lets
 	// healthier replicas take over. Zero means 3 s.
 	StallTimeout time.Duration
+	// Attendees names the nodes that an election needs for stale replicas to vote in it, given
+	// the voters in a replica's log. It must not block. Nil means those voters.
+	Attendees func(group string, voters []string) []string
 }
 
 // Host runs the Raft groups of one node. It is safe for concurrent use.
@@ -49,6 +52,8 @@ type Host struct {
 	config  HostConfig
 	votes   *boltstore.Votes
 	network *transport.Switch
+	// standingAlone holds the last entry for each group that StandAlone was called for.
+	standingAlone sync.Map
 
 	mu     sync.Mutex
 	groups map[string]*Group // Nil while a group is being opened or removed.
@@ -100,7 +105,7 @@ func (h *Host) Remove(group string) error {
 	defer h.busy.Done()
 	defer h.release(group)
 	// After a crash half-way, what is left must not vote.
-	if err := h.votes.Update(group, func(b *boltstore.Ballot) { b.Abstaining = true }); err != nil {
+	if err := h.votes.Update(group, func(b *boltstore.Ballot) { b.Abstaining, b.Stale = true, false }); err != nil {
 		return err
 	}
 	if err := disk.RemoveAll(h.config.FS, filepath.Join(h.config.Dir, group)); err != nil {

@@ -25,6 +25,8 @@ type ClusterStatus struct {
 	Nodes    []MemberStatus `json:"nodes"`
 	Topology GroupStatus    `json:"topology"`
 	Shards   []GroupStatus  `json:"shards"`
+	// Waiting says whom elections wait for because of stale replicas, and what to do about it.
+	Waiting string `json:"waiting,omitempty"`
 	FeatureStatus
 }
 
@@ -76,12 +78,17 @@ type GroupStatus struct {
 	Term      uint64          `json:"term"`
 	Queues    int             `json:"queues"`
 	Members   []ReplicaStatus `json:"members"`
+	// WaitsFor names the absent members without which its stale replicas do not vote.
+	WaitsFor []string `json:"waits_for,omitempty"`
 }
+
+// RoleStale is a replica that runs on a copy of its files, and has yet to catch up.
+const RoleStale = "stale"
 
 // ReplicaStatus describes one member of a Raft group.
 type ReplicaStatus struct {
 	Node string `json:"node"`
-	// Role is voter, joining, leaving or lost.
+	// Role is voter, joining, stale, leaving or lost.
 	Role   string `json:"role"`
 	Online bool   `json:"online"`
 	// Lag is how many log entries the member is behind its leader.

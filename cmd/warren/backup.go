@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,25 +18,35 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/progress"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/localapi"
 )
 
 func backupCommand() *cobra.Command {
 	target := new(apiclient.Target)
+	var stopped bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Write a running broker's definitions and messages to one file",
-		Long: "Write a running broker's definitions and messages to one checksummed file.\n\n" +
-			"FILE is replaced only once the new backup is whole. With - it goes to standard output.",
+		Short: "Write a broker's definitions and messages to one file",
+		Long: "Write a broker's definitions and messages to one checksummed file.\n\n" +
+			"FILE is replaced only once the new backup is whole. With - it goes to standard output.\n" +
+			"With --stopped it is made from the files on --data, which needs no majority, and says what those lack.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := target.Connect()
-			if err != nil {
-				return err
-			}
-			var summary backupfile.Summary
-			download := func(out io.Writer) error {
-				body, err := client.Download(cmd.Context(), "backup")
-				if err != nil {
+			var (
+				summary backupfile.Summary
+				gaps    []string
+				err     error
+			)
+			download := func(out io.Writer) (err error) {
+				var body io.ReadCloser
+				if stopped {
+					body, err = readStopped(cmd.Context(), target, &gaps)
+				} else {
+					body, err = readRunning(cmd.Context(), target)
+				}
+				if errors.Is(err, localapi.ErrNotRunning) {
+					return fmt.Errorf("%w; to back up a stopped node's files, give --stopped", err)
+				} else if err != nil {
 					return err
 				}
 				summary, err = verifyBackup(cmd, io.TeeReader(body, out))
@@ -48,13 +59,22 @@ func backupCommand() *cobra.Command {
 				err = replaceFile(args[0], download)
 			}
 			if err == nil {
-				_, err = fmt.Fprintf(report, "Backed up the definitions and %d messages, in %d bytes.\n", summary.Messages, summary.Bytes)
+				_, err = fmt.Fprintf(report, "Backed up the definitions and %d messages, in %d bytes.\n%s", summary.Messages, summary.Bytes, warnings(gaps))
 			}
 			return err
 		},
 	}
 	target.AddFlags(cmd)
+	cmd.Flags().BoolVar(&stopped, "stopped", false, "read the data directory of a node that is stopped, and leave it unchanged")
 	return cmd
+}
+
+func readRunning(ctx context.Context, target *apiclient.Target) (io.ReadCloser, error) {
+	client, err := target.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return client.Download(ctx, "backup")
 }
 
 func verifyBackup(cmd *cobra.Command, file io.Reader) (backupfile.Summary, error) {
@@ -143,9 +163,7 @@ func restore(cmd *cobra.Command, target *apiclient.Target, file io.Reader) error
 	}
 	text := fmt.Sprintf("Restored %d queues and %d messages from the backup of %s.\n",
 		report.Counts["queues"], report.Messages, time.UnixMilli(report.TakenAt).UTC().Format(time.RFC3339))
-	for _, warning := range report.Warnings {
-		text += "Warning: " + warning + "\n"
-	}
+	text += warnings(report.Warnings)
 	for _, note := range report.Notes {
 		text += "Note: " + note + "\n"
 	}

@@ -29,7 +29,7 @@ func clusterCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	target.AddFlags(cmd)
-	cmd.AddCommand(clusterStatusCommand(target), foundCommand(target), addNodeCommand(target), removeNodeCommand(target), drainCommand(target), rebalanceCommand(target))
+	cmd.AddCommand(clusterStatusCommand(target), foundCommand(target), addNodeCommand(target), removeNodeCommand(target), drainCommand(target), rebalanceCommand(target), recoverCommand(target))
 	return cmd
 }
 
@@ -53,6 +53,11 @@ func (c clusterChange) send(cmd *cobra.Command, target *apiclient.Target) error 
 
 func nodePath(name string) string { return apiclient.Path("cluster/nodes", name) }
 
+// localDataDir returns a full path, which shows an operator who is in the wrong directory.
+func localDataDir(target *apiclient.Target) (string, error) {
+	return filepath.Abs(cmp.Or(target.DataDir, config.DataDir(os.Getenv)))
+}
+
 func foundCommand(target *apiclient.Target) *cobra.Command {
 	return &cobra.Command{
 		Use:   "found",
@@ -65,8 +70,7 @@ func foundCommand(target *apiclient.Target) *cobra.Command {
 			if target.URL != "" {
 				return errors.New("a node serves no HTTP until it has a cluster: run this on its machine, with --data")
 			}
-			// The full path shows an operator who has run this in the wrong directory.
-			dir, err := filepath.Abs(cmp.Or(target.DataDir, config.DataDir(os.Getenv)))
+			dir, err := localDataDir(target)
 			if err != nil {
 				return err
 			}

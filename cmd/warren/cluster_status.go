@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/apiclient"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/localapi"
 )
 
 func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
@@ -28,7 +30,7 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 			var status admin.ClusterStatus
 			err := target.Do(cmd.Context(), http.MethodGet, "cluster", nil, &status)
 			if err != nil {
-				return err
+				return explainNotServing(target, err)
 			}
 			if asJSON {
 				err = json.NewEncoder(cmd.OutOrStdout()).Encode(status)
@@ -45,6 +47,17 @@ func clusterStatusCommand(target *apiclient.Target) *cobra.Command {
 	return cmd
 }
 
+// explainNotServing replaces the error for a local node that has not opened its socket by the
+// reason that the node has left, if any.
+func explainNotServing(target *apiclient.Target, err error) error {
+	if dir, dirErr := localDataDir(target); dirErr == nil && errors.Is(err, localapi.ErrNotRunning) {
+		if reason := localapi.Waiting(dir); reason != "" {
+			return fmt.Errorf("the node on %s does not serve yet. %s", dir, reason)
+		}
+	}
+	return err
+}
+
 func describeCluster(status admin.ClusterStatus) string {
 	text := fmt.Sprintf("Cluster %s, as %s sees it\n%s\n\n", status.ID, status.Node, describeLevel(status.FeatureStatus))
 	text += "NODE\tSTATE\tADDRESS\tLEADS\tREPLICAS\tCLASSIC QUEUES\tCLOCK\n"
@@ -59,7 +72,10 @@ func describeCluster(status admin.ClusterStatus) string {
 		}
 		text += fmt.Sprintf("%s\t%s\t%d\t%d\t%s\n", g.Name, cmp.Or(g.Leader, "none"), g.Term, g.Queues, strings.Join(members, ", "))
 	}
-	return aligned(text)
+	if text = aligned(text); status.Waiting != "" {
+		text += "\n" + status.Waiting + "\n"
+	}
+	return text
 }
 
 // aligned pads the cells of a table, which have tabs between them, into columns.

@@ -51,7 +51,11 @@ func serveCommand() *cobra.Command {
 	}
 	cmd.Flags().SortFlags = false
 	for _, o := range config.Options() {
-		cmd.Flags().String(o.Name, o.Default, o.Usage)
+		if o.IsSwitch() {
+			cmd.Flags().Bool(o.Name, false, o.Usage)
+		} else {
+			cmd.Flags().String(o.Name, o.Default, o.Usage)
+		}
 	}
 	cmd.Flags().BoolVar(&check, "check", false, "print the settings in effect, and do not start")
 	return cmd

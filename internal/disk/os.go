@@ -77,13 +77,17 @@ func (OS) SyncDir(dir string) error { return syncDir(dir) }
 
 // Lock implements FS.
 func (OS) Lock(dir string) (io.Closer, error) {
-	path := filepath.Join(dir, LockName)
-	f, err := openFile(path, os.O_CREATE)
+	f, err := openFile(filepath.Join(dir, LockName), os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
+	return hold(f)
+}
+
+// hold locks a file, or closes it.
+func hold(f *os.File) (io.Closer, error) {
 	if err := lockFile(f); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot lock %s: %w", path, err), f.Close())
+		return nil, errors.Join(fmt.Errorf("cannot lock %s: %w", f.Name(), err), f.Close())
 	}
 	return f, nil
 }

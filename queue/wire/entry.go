@@ -98,10 +98,10 @@ func AppendNewLeader(dst []byte) []byte {
 	return appendItem(dst, ItemNewLeader, Epoch{}, 0, 0, nil)
 }
 
-// LostTailEntry returns the entry that ends a replica's log when it is to go on without the other
-// members. It flags every message as redelivered, and lets no time pass. It needs feature.Safekeeping.
-func LostTailEntry() []byte {
-	return appendItem(StartEntry(nil, Time{}), ItemLostTail, Epoch{}, 0, 0, nil)
+// AppendLostTail must be the only item of the entry that ends a replica's log when it is to go on
+// without the other members. It flags every message as redelivered. It needs feature.Safekeeping.
+func AppendLostTail(dst []byte) []byte {
+	return appendItem(dst, ItemLostTail, Epoch{}, 0, 0, nil)
 }
 
 // Outgoing is an encoded Report and the node that it is for.

@@ -131,8 +131,11 @@ func (c *Cluster) open() (err error) {
 	if err := c.openMesh(); err != nil {
 		return err
 	}
+	if err := c.noticeCopy(); err != nil {
+		return err
+	}
 	c.host, err = raftstore.OpenHost(raftstore.HostConfig{
-		Name: c.name, FormerName: c.identity.get().FormerName,
+		Name: c.name, FormerName: c.identity.get().FormerName, Attendees: c.attendees,
 		FS: s.FS, Dir: filepath.Join(s.DataDir, raftDirName), Mesh: c.mesh, Log: c.log,
 	})
 	return err
@@ -143,10 +146,17 @@ func (c *Cluster) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.listenIfCopiedAlone(ctx)
 	if err := c.openTopology(ctx, founders); err != nil {
 		return err
 	}
+	if c.mesh != nil {
+		c.workers.Go(func() { c.explainAbsences(c.ctx) })
+	}
 	if err := c.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := c.commitRecovery(ctx); err != nil {
 		return err
 	}
 	if err := c.announce(ctx); err != nil {
@@ -183,8 +193,10 @@ func (c *Cluster) join(ctx context.Context) error {
 	// Whoever waits for this start may stop another node next, and count on this one's vote.
 	for c.group.Load().Status().Abstaining && c.Current() && clock.Sleep(ctx, retryDelay/10) {
 	}
+	c.awaitStaleShards(ctx)
 	c.joined.Store(true)
 	if c.mesh != nil {
+		c.workers.Go(func() { c.keepStampFresh(c.ctx) })
 		c.workers.Go(func() { c.watchSilence(c.ctx) })
 		c.workers.Go(func() { c.reconcileTopology(c.ctx) })
 	}
@@ -282,6 +294,9 @@ func (c *Cluster) Close() error {
 		errs = append(errs, c.mesh.Close())
 	} else if l := c.settings.Cluster.Listener; l != nil {
 		_ = l.Close() // It never served.
+	}
+	if c.mesh != nil && c.joined.Load() {
+		_ = c.renewStamp() // The old one stays good.
 	}
 	if c.identity != nil {
 		errs = append(errs, c.identity.close())

@@ -153,10 +153,10 @@ func (c *Cluster) waitLogger(delay time.Duration) func(message string, s survey)
 	}
 }
 
-// dialCallers adds the members of a cluster that call an empty node to its peers,
+// dialCallers adds the members of a cluster that call an empty or a copied node to its peers,
 // and reports whether there are any. Its own list may name only nodes that are gone.
 func (c *Cluster) dialCallers() (called bool) {
-	if c.identity.get().ClusterID != "" {
+	if id := c.identity.get(); id.ClusterID != "" && !id.Copied {
 		return false
 	}
 	for _, caller := range c.mesh.Callers() {
@@ -185,6 +185,9 @@ func (c *Cluster) openTopology(ctx context.Context, founders []string) error {
 		if c.mesh == nil {
 			config.Founders = []string{c.name} // So that a lost log is refused, not awaited.
 		}
+	}
+	if err := c.prepareGroup(topologyGroup, nil); err != nil {
+		return err
 	}
 	group, err := c.host.Open(config)
 	if errors.Is(err, disk.ErrCorrupt) && len(id.Peers) >= 2 {
@@ -236,8 +239,8 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 	}
 }
 
-// announce commits this start of the node. If the node has lost its disk, or
-// come back with an old copy of it, its replicas are given up in the same step.
+// announce commits this start of the node. If the node has lost its disk, its
+// replicas are given up in the same step.
 func (c *Cluster) announce(ctx context.Context) error {
 	id, layout := c.identity.get(), c.State().Layout
 	if id.ClusterID != "" && id.ClusterID != layout.ClusterID {
@@ -255,32 +258,21 @@ func (c *Cluster) announce(ctx context.Context) error {
 	if self.Disk != "" && self.Disk != id.Disk {
 		c.log.Warn("This node's data directory is new: its replicas will be copied from the other nodes, and its classic queues are empty")
 		changes = append(changes, topology.LayoutChange{Event: topology.NodeWiped, Node: c.self, Disk: id.Disk, Address: c.address})
-	} else if self.Incarnation > id.Incarnation {
-		c.log.Warn("This node's data directory is an old copy: its replicas will be copied from the other nodes")
-		for _, s := range layout.Shards() {
-			if m, ok := s.Member(c.self); ok && s.MajorityOf(func(n topology.NodeID) bool { return n != c.self }) {
-				changes = append(changes, topology.LayoutChange{Event: topology.ReplicaDamaged, Shard: s.ID, Node: c.self, Generation: m.Generation})
-			}
+	} else if self.Incarnation > id.Incarnation && !id.Copied {
+		if err := c.markCopied("This node has run since its data directory was last written"); err != nil {
+			return err
 		}
 	}
 	changes = append(changes, topology.LayoutChange{
 		Event: topology.NodeStarted, Node: c.self, Name: c.name, Address: c.address, Disk: id.Disk, Incarnation: c.incarnation,
 	})
-	remember := func() error {
-		return c.identity.update(func(id *identity) { id.ClusterID, id.Incarnation = layout.ClusterID, c.incarnation })
-	}
-	// The incarnation is stored before it is used, so that it is never used
-	// twice; but an old one is the only sign of an old copy, so that goes last.
-	if self.Incarnation <= id.Incarnation {
-		if err := remember(); err != nil {
-			return err
-		}
+	// The incarnation is stored before it is used, so that it is never used twice.
+	if err := c.identity.update(func(id *identity) { id.ClusterID, id.Incarnation = layout.ClusterID, c.incarnation }); err != nil {
+		return err
 	}
 	for {
 		err := c.change(ctx, changes...)
-		if err == nil {
-			return remember()
-		} else if !errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
+		if !errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 			return err
 		}
 		c.log.Warn(awaitingMajority, "problem", err)

@@ -50,6 +50,12 @@ type identity struct {
 	Replicas map[topology.ShardID]uint64 `json:"replicas,omitempty"`
 	// Classic is set once the classic queues have files here.
 	Classic bool `json:"classic,omitempty"`
+	// Stamp tells this directory from a copy of it, and Copied is set from when a copy is noticed
+	// until every replica is marked as stale. The first release ignores both, and drops them.
+	Stamp  *stamp `json:"stamp,omitempty"`
+	Copied bool   `json:"copied,omitempty"`
+	// Recovery is set from `warren cluster recover` until a start has carried it out.
+	Recovery *recovery `json:"recovery,omitempty"`
 	// FormatVersion is stored before the JSON. Level is the cluster's feature level, once
 	// that is above the first. It is never above FormatVersion.
 	FormatVersion feature.Level `json:"-"`
@@ -58,8 +64,9 @@ type identity struct {
 
 // identityFile keeps an identity on disk.
 type identityFile struct {
-	fs   disk.FS
-	path string
+	fs       disk.FS
+	path     string
+	readOnly bool
 
 	mu     lock.Mutex
 	db     *bbolt.DB
@@ -89,6 +96,15 @@ func openIdentity(fs disk.FS, dir, name string) (*identityFile, error) {
 		return nil, errors.Join(err, f.close())
 	}
 	return f, nil
+}
+
+// readIdentity returns the identity in dir without opening it for writing.
+func readIdentity(fs disk.FS, dir string) (identity, error) {
+	f := &identityFile{fs: fs, path: filepath.Join(dir, identityName), readOnly: true}
+	if err := fs.Guard(f.load); err != nil {
+		return identity{}, errors.Join(err, f.close())
+	}
+	return f.get(), f.close()
 }
 
 // create builds the file under another name, so that a crash cannot leave half of one.
@@ -124,7 +140,7 @@ func (f *identityFile) load() (err error) {
 			err = disk.Corrupt(f.path, "%v", p)
 		}
 	}()
-	if f.db, err = bbolt.Open(f.path, 0o600, &bbolt.Options{Timeout: time.Second}); err != nil {
+	if f.db, err = bbolt.Open(f.path, 0o600, &bbolt.Options{Timeout: time.Second, ReadOnly: f.readOnly}); err != nil {
 		if errors.As(err, new(interface{ Timeout() bool })) { // An error of the system's, not about the content.
 			return fmt.Errorf("opening %s: %w", f.path, err)
 		}

@@ -72,7 +72,7 @@ func (c *Cluster) takeName() error {
 	if c.name == id.Name {
 		return nil
 	}
-	if len(id.Peers) > 0 {
+	if len(id.Peers) > 0 || id.Recovery != nil {
 		return fmt.Errorf("%s belongs to node %q of a cluster, not to %q", c.settings.DataDir, id.Name, c.name)
 	}
 	if id.FormerName != "" && id.ClusterID != "" {

@@ -188,5 +188,11 @@ func (s *shardReconciler) reconcileMembers(ctx context.Context, layout topology.
 			done = s.connected(name) && s.group.AddVoter(ctx, name) == nil && report(topology.ReplicaPromoted, m) && done
 		}
 	}
+	// A group that was restored from older copies than the topology may have a member that has left since.
+	for _, m := range status.Members {
+		if m.Name != s.name && !slices.Contains(names(layout, shard.Nodes()...), m.Name) {
+			done = done && s.group.RemoveMember(ctx, m.Name) == nil
+		}
+	}
 	return done && evict(topology.Leaving)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // follower makes this node follow the layout. One goroutine owns it.
@@ -50,6 +51,9 @@ func (c *Cluster) startReplicas() (err error) {
 	f := &follower{Cluster: c, running: map[topology.ShardID]func(){}, inService: true}
 	changed := c.layoutChanged.Next()
 	if err := f.follow(); err != nil {
+		return err
+	}
+	if err := c.identity.update(func(id *identity) { id.Copied, id.Recovery = false, nil }); err != nil {
 		return err
 	}
 	c.workers.Go(func() {
@@ -185,8 +189,8 @@ func (f *follower) open(layout topology.Layout, s *topology.Shard, m topology.Me
 	if m.Generation != s.Founded || len(founders) != len(s.Founders) || known && !alone {
 		founders = nil
 	}
-	var err error
-	if known {
+	err := f.prepareGroup(id.String(), wire.AppendLostTail(wire.StartEntry(nil, wire.Time{})))
+	if err == nil && known {
 		err = f.checkPresent(raftDirName, id.String())
 	}
 	if err == nil {

@@ -28,6 +28,10 @@ type replicaReport struct {
 	Voters []string `json:"voters,omitempty"`
 	// Rebuilding is a replica that has no vote yet because it began empty.
 	Rebuilding bool `json:"rebuilding,omitempty"`
+	// Stale is one that has none because it runs on a copy, and Absent names the members that an
+	// election therefore waits for.
+	Stale  bool     `json:"stale,omitempty"`
+	Absent []string `json:"absent,omitempty"`
 	// Level is left out by the first release.
 	Level feature.Level `json:"feature_level,omitempty"`
 }
@@ -41,7 +45,7 @@ func (c *Cluster) report() nodeReport {
 		status := group.Status()
 		report[id] = replicaReport{
 			Leading: status.Ready, Term: status.Term, LastIndex: status.LastIndex,
-			Voters: voters(status), Rebuilding: status.Abstaining, Level: c.levelOf(id),
+			Voters: voters(status), Rebuilding: status.Abstaining, Stale: status.Stale, Absent: status.Absent, Level: c.levelOf(id),
 		}
 	}
 	if c.joined.Load() {
@@ -110,6 +114,11 @@ func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 		group.Name, group.Queues, group.Preferred = shard.ID(s.ID).String(), s.Queues, nameOf(layout, s.Preferred)
 		status.Shards = append(status.Shards, group)
 	}
+	absent := slices.Clone(status.Topology.WaitsFor)
+	for _, group := range status.Shards {
+		absent = append(absent, group.WaitsFor...)
+	}
+	status.Waiting = describeAbsence(absent)
 	for _, n := range layout.Nodes() {
 		_, answered := reports[n.ID]
 		status.Nodes = append(status.Nodes, admin.MemberStatus{
@@ -154,6 +163,12 @@ func describeGroup(layout topology.Layout, reports map[topology.NodeID]nodeRepor
 		replica := admin.ReplicaStatus{Node: nameOf(layout, m.Node), Role: string(m.Role), Online: online}
 		if m.Role == topology.Voter && (r.Rebuilding || leader.Leading && !slices.Contains(leader.Voters, replica.Node)) {
 			replica.Role = string(topology.Joining)
+		}
+		if r.Stale {
+			replica.Role = admin.RoleStale
+		}
+		if !leader.Leading {
+			group.WaitsFor = slices.Compact(slices.Sorted(slices.Values(append(group.WaitsFor, r.Absent...))))
 		}
 		if online {
 			replica.FeatureLevel = max(r.Level, feature.First)

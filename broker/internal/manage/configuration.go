@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 
@@ -9,8 +8,6 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
 )
-
-const clusterNameGlobal = "cluster_name"
 
 // configurationService implements admin.Configuration.
 type configurationService struct {
@@ -20,14 +17,11 @@ type configurationService struct {
 }
 
 func (svc *configurationService) ClusterName() string {
-	var name string
-	raw, _ := svc.core.State().Global(clusterNameGlobal)
-	_ = json.Unmarshal(raw, &name) // If it is unset or not text, the default stands.
-	return cmp.Or(name, svc.configuredName, "warren")
+	return svc.core.State().ClusterName(svc.configuredName)
 }
 
 func (svc *configurationService) SetClusterName(ctx context.Context, name string) error {
-	return commit(ctx, svc.core, &topology.SetGlobal{Name: clusterNameGlobal, Value: plainJSON(name)})
+	return commit(ctx, svc.core, &topology.SetGlobal{Name: topology.ClusterNameGlobal, Value: plainJSON(name)})
 }
 
 // plainJSON encodes values that cannot fail to encode.

@@ -43,6 +43,7 @@ var kinds = [...]kind{
 	27: kindOf[Unbind](),
 	// From feature.Safekeeping on.
 	28: kindOf[RaiseLevel](),
+	29: kindOf[Recover](),
 }
 
 // kind makes and recognises the commands of one type.

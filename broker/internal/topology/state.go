@@ -12,6 +12,7 @@
 package topology
 
 import (
+	"cmp"
 	"encoding/json"
 	"iter"
 
@@ -69,6 +70,17 @@ func (s *State) Users() iter.Seq[*User] { return s.users.Values() }
 
 // Global returns the value of a global parameter.
 func (s *State) Global(name string) (json.RawMessage, bool) { return s.globals.Get(name) }
+
+// ClusterNameGlobal is the global parameter that holds the name that an operator has given the cluster.
+const ClusterNameGlobal = "cluster_name"
+
+// ClusterName returns that name, or else the configured one, or else the default.
+func (s *State) ClusterName(configured string) string {
+	var name string
+	raw, _ := s.Global(ClusterNameGlobal)
+	_ = json.Unmarshal(raw, &name) // If it is unset or not text, the default stands.
+	return cmp.Or(name, configured, "warren")
+}
 
 // Globals yields every global parameter.
 func (s *State) Globals() iter.Seq2[string, json.RawMessage] { return s.globals.All() }

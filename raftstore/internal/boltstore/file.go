@@ -32,17 +32,21 @@ type file struct {
 }
 
 // openFile opens the database at path. A missing one is first made and filled
-// under another name, so that a crash cannot leave half of one.
+// under another name, so that a crash cannot leave half of one. Without fill, the
+// database must exist, and is only read.
 func openFile(fsys disk.FS, path string, fill func(*raftboltdb.BoltStore) error) (*file, error) {
 	dir := filepath.Dir(path)
-	if err := fsys.Mkdir(dir); err != nil {
-		return nil, err
+	readOnly := fill == nil
+	if !readOnly {
+		if err := fsys.Mkdir(dir); err != nil {
+			return nil, err
+		}
 	}
 	f := &file{fs: fsys, path: path}
 	var handle *os.File
 	err := f.write(func() error {
 		info, err := os.Stat(path)
-		if disk.IsMissing(err) {
+		if disk.IsMissing(err) && !readOnly {
 			err = create(path, fill)
 		} else if err == nil && info.Size() == 0 {
 			err = disk.Corrupt(path, "it is empty") // bbolt would start afresh.
@@ -54,6 +58,7 @@ func openFile(fsys disk.FS, path string, fill func(*raftboltdb.BoltStore) error)
 		}
 		f.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{
 			Timeout:      lockTimeout,
+			ReadOnly:     readOnly,
 			FreelistType: bbolt.FreelistMapType,
 			OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 				handle, err = os.OpenFile(name, flag, mode)
@@ -62,7 +67,7 @@ func openFile(fsys disk.FS, path string, fill func(*raftboltdb.BoltStore) error)
 		}})
 		return f.classify(err)
 	})
-	if err == nil {
+	if err == nil && !readOnly {
 		err = fsys.SyncDir(dir)
 	}
 	if err != nil {

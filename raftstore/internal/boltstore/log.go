@@ -45,7 +45,13 @@ type Log struct {
 
 // OpenLog opens or creates the file at path, and verifies every entry.
 func OpenLog(fsys disk.FS, path string) (*Log, error) {
-	f, err := openFile(fsys, path, func(s *raftboltdb.BoltStore) error { return s.SetUint64([]byte(formatKey), logVersion) })
+	return loadLog(openFile(fsys, path, func(s *raftboltdb.BoltStore) error { return s.SetUint64([]byte(formatKey), logVersion) }))
+}
+
+// ReadLog is OpenLog for a file that exists, and is not to change.
+func ReadLog(fsys disk.FS, path string) (*Log, error) { return loadLog(openFile(fsys, path, nil)) }
+
+func loadLog(f *file, err error) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,9 @@ import (
 
 // All ballots are one value, so that damage cannot pass for a missing group:
 //
-//	| CRC-32C of the rest u32 | version | count | count x (group, term, vote term, candidate, abstaining) |
+//	| CRC-32C of the rest u32 | version | count | count x (group, term, vote term, candidate, abstaining) | stale group... |
+//
+// The first release ignores the stale groups, and takes them for other abstainers.
 const (
 	votesKey     = "ballots"
 	votesVersion = 1
@@ -29,6 +31,8 @@ type Ballot struct {
 	Candidate      string
 	// Abstaining marks a replica that may have lost entries which it once acknowledged.
 	Abstaining bool
+	// Stale marks an abstainer that runs on a copy of its files.
+	Stale bool
 }
 
 // Votes holds the ballots of a node's groups. It is safe for concurrent use.
@@ -40,7 +44,15 @@ type Votes struct {
 
 // OpenVotes opens or creates the file at path.
 func OpenVotes(fsys disk.FS, path string) (*Votes, error) {
-	f, err := openFile(fsys, path, func(s *raftboltdb.BoltStore) error { return s.Set([]byte(votesKey), encodeBallots(nil)) })
+	return loadVotes(openFile(fsys, path, func(s *raftboltdb.BoltStore) error { return s.Set([]byte(votesKey), encodeBallots(nil)) }))
+}
+
+// ReadVotes is OpenVotes for a file that exists, and is not to change.
+func ReadVotes(fsys disk.FS, path string) (*Votes, error) {
+	return loadVotes(openFile(fsys, path, nil))
+}
+
+func loadVotes(f *file, err error) (*Votes, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +74,12 @@ func (v *Votes) load() error {
 		group := r.Text()
 		v.ballots[group] = Ballot{Term: r.Uint(), VoteTerm: r.Uint(), Candidate: r.Text(), Abstaining: r.Bool()}
 	}
+	for r.Len() > 0 && r.Err() == nil {
+		group := r.Text()
+		ballot := v.ballots[group]
+		ballot.Stale = true
+		v.ballots[group] = ballot
+	}
 	if r.Err() != nil {
 		return fmt.Errorf("%s: %w", v.file.path, r.Err())
 	}
@@ -70,11 +88,16 @@ func (v *Votes) load() error {
 
 func encodeBallots(ballots map[string]Ballot) []byte {
 	b := codec.AppendUints(make([]byte, 4), votesVersion, uint64(len(ballots)))
+	var stale []byte
 	for _, group := range slices.Sorted(maps.Keys(ballots)) {
 		ballot := ballots[group]
 		b = codec.AppendUints(codec.AppendBytes(b, group), ballot.Term, ballot.VoteTerm)
 		b = codec.AppendBool(codec.AppendBytes(b, ballot.Candidate), ballot.Abstaining)
+		if ballot.Stale {
+			stale = codec.AppendBytes(stale, group)
+		}
 	}
+	b = append(b, stale...)
 	binary.BigEndian.PutUint32(b, block.Checksum(0, b[4:]))
 	return b
 }
@@ -84,6 +107,18 @@ func (v *Votes) Get(group string) Ballot {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.ballots[group]
+}
+
+// Abstainers names the groups whose ballots are abstaining.
+func (v *Votes) Abstainers() (groups []string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for group, ballot := range v.ballots {
+		if ballot.Abstaining {
+			groups = append(groups, group)
+		}
+	}
+	return groups
 }
 
 // Update changes a group's ballot durably. A zero ballot forgets the group.

@@ -38,8 +38,10 @@ type Endpoint struct {
 	reminding atomic.Bool
 	// goal is where the current leader's log ended when it first reached us. Run owns it.
 	goal Position
-	// verifiedTerm is the last whose leader has shown a majority to this instance. Run owns it.
-	verifiedTerm uint64
+	// verifying is set while a heartbeat's sender is being checked.
+	verifying atomic.Bool
+	// fullElection is what the last Campaign was told.
+	fullElection atomic.Bool
 
 	mu        sync.Mutex
 	term      uint64
@@ -86,7 +88,10 @@ func (e *Endpoint) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raf
 
 // RequestVote implements raft.Transport.
 func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	vote := voteRequest{req.Term, Position{req.LastLogIndex, req.LastLogTerm}, req.LeadershipTransfer}
+	vote := voteRequest{req.Term, Candidacy{Position{req.LastLogIndex, req.LastLogTerm}, req.LeadershipTransfer, AttendancePartial}}
+	if vote.Forced && e.fullElection.Load() { // Only Campaign leads to a forced request.
+		vote.Attendance = AttendanceFull
+	}
 	a, err := e.request(e.ctx, string(id), vote.append(e.head(opVote)))
 	resp.Term, resp.Granted = a.term, a.ok
 	return err
@@ -94,7 +99,7 @@ func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft
 
 // RequestPreVote implements raft.WithPreVote.
 func (e *Endpoint) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	vote := voteRequest{term: req.Term, last: Position{req.LastLogIndex, req.LastLogTerm}}
+	vote := voteRequest{req.Term, Candidacy{Last: Position{req.LastLogIndex, req.LastLogTerm}, Attendance: AttendancePartial}}
 	a, err := e.request(e.ctx, string(id), vote.append(e.head(opPreVote)))
 	resp.Term, resp.Granted = a.term, a.ok
 	return err
@@ -119,8 +124,10 @@ func (e *Endpoint) request(ctx context.Context, to string, request []byte) (repl
 	}
 }
 
-// Campaign starts an election now, without a pre-vote.
-func (e *Endpoint) Campaign() {
+// Campaign starts an election now, without a pre-vote. It is full if every member has been
+// polled, and none has a better log.
+func (e *Endpoint) Campaign(full bool) {
+	e.fullElection.Store(full)
 	r := e.raft.Load()
 	// A candidate ignores TimeoutNow until its own timer fires, so first make it a
 	// follower: a heartbeat does that, though after a TimeoutNow only a newer term's.

@@ -19,10 +19,7 @@ const (
 	remindAfter = 400 * time.Millisecond
 )
 
-var (
-	errBacklog    = errors.New("too many appends wait for this replica")
-	errUnverified = errors.New("this replica is blank, and the other voters have not confirmed the leader")
-)
+var errBacklog = errors.New("too many appends wait for this replica")
 
 // inbound is an append on its way to Raft.
 type inbound struct {
@@ -114,6 +111,9 @@ func (e *Endpoint) receiveHeartbeat(from string, beat heartbeat) ([]byte, error)
 	if beat.term < term {
 		return e.reply(term, false)
 	}
+	if e.doubts(from, beat.term) {
+		return nil, errUnverified
+	}
 	e.floor.Store(beat.floor)
 	e.replica.Heard(from, beat.term)
 	_, leader := r.LeaderWithID()
@@ -129,13 +129,13 @@ func (e *Endpoint) receiveHeartbeat(from string, beat heartbeat) ([]byte, error)
 
 func (e *Endpoint) receiveVote(from string, vote voteRequest, preVote bool) ([]byte, error) {
 	term := e.raft.Load().CurrentTerm()
-	granted := e.replica.Vote(vote.last, vote.forced, preVote, func() (granted bool) {
-		candidate := e.candidateHeader(from, vote.last)
+	granted := e.replica.Vote(vote.Candidacy, preVote, func() (granted bool) {
+		candidate := e.candidateHeader(from, vote.Last)
 		var command any = &raft.RequestVoteRequest{
-			RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term, LeadershipTransfer: vote.forced,
+			RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.Last.Index, LastLogTerm: vote.Last.Term, LeadershipTransfer: vote.Forced,
 		}
 		if preVote {
-			command = &raft.RequestPreVoteRequest{RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.last.Index, LastLogTerm: vote.last.Term}
+			command = &raft.RequestPreVoteRequest{RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.Last.Index, LastLogTerm: vote.Last.Term}
 		}
 		switch response := e.deliver(command).(type) {
 		case *raft.RequestVoteResponse:
@@ -145,6 +145,9 @@ func (e *Endpoint) receiveVote(from string, vote voteRequest, preVote bool) ([]b
 		}
 		return granted
 	})
+	if granted && !preVote && e.replica.Stale() {
+		e.verifiedTerm.Store(vote.term)
+	}
 	return e.reply(term, granted)
 }
 
@@ -167,7 +170,7 @@ func (e *Endpoint) receiveTimeoutNow(term uint64) ([]byte, error) {
 	if term != e.raft.Load().CurrentTerm() {
 		return nil, errors.New("the term has changed")
 	}
-	e.Campaign()
+	e.Campaign(false)
 	return e.reply(term, true)
 }
 
@@ -230,21 +233,6 @@ func (e *Endpoint) Run() {
 	for _, in := range run {
 		in.answer(nil, ErrNoReplica)
 	}
-}
-
-// checkLeader keeps an abstainer from following a leader that has been replaced.
-// The replica may have forgotten the newer term, and its acknowledgements would
-// then complete a second majority. So the leader must first show one without it.
-func (e *Endpoint) checkLeader(leader string, term uint64) error {
-	if !e.replica.Abstaining() || term == e.verifiedTerm || term < e.raft.Load().CurrentTerm() {
-		return nil // Raft itself refuses an older term.
-	}
-	a, err := e.request(e.ctx, leader, codec.AppendUint(e.head(opVerify), term))
-	if err != nil || !a.ok {
-		return errUnverified
-	}
-	e.verifiedTerm = term
-	return nil
 }
 
 func (e *Endpoint) store(from string, a appendRequest) ([]byte, error) {

@@ -23,6 +23,7 @@ type plainReplica struct {
 func (*plainReplica) Heard(string, uint64)      {}
 func (*plainReplica) CaughtUp()                 {}
 func (*plainReplica) Abstaining() bool          { return false }
+func (*plainReplica) Stale() bool               { return false }
 func (*plainReplica) Disk() (bool, bool)        { return false, false }
 func (*plainReplica) AwaitRoom(context.Context) {}
 func (r *plainReplica) SnapshotIndex() uint64   { return r.covered }

@@ -39,10 +39,12 @@ type Replica interface {
 	CaughtUp()
 	// Vote decides whether Raft may see a vote request, calls decide if so, and
 	// returns whether the vote was granted. It may block.
-	Vote(candidateLast Position, forced, preVote bool, decide func() bool) bool
+	Vote(c Candidacy, preVote bool, decide func() bool) bool
 	// Opinion answers a poll.
 	Opinion() Opinion
 	Abstaining() bool
+	// Stale reports whether it abstains because its files may be an old copy.
+	Stale() bool
 	// Disk reports whether storage has been busy for long, and for too long.
 	Disk() (slow, stalled bool)
 	// Changed reports that Endpoint.Muted may have changed.
@@ -112,6 +114,8 @@ type Port struct {
 	replica  Replica
 	endpoint atomic.Pointer[Endpoint]
 	floor    atomic.Uint64
+	// verifiedTerm is the last whose leader an abstainer may follow.
+	verifiedTerm atomic.Uint64
 }
 
 // Open adds a group. Its entries travel in the given class.

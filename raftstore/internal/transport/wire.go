@@ -114,19 +114,41 @@ func readConfiguration(r *codec.Reader, encoded []byte) raft.Configuration {
 	return raft.DecodeConfiguration(encoded)
 }
 
-// voteRequest is | term | last index, term | forced u8 |, for votes and pre-votes.
+// Attendance is what a candidate says of the poll before its campaign.
+type Attendance uint8
+
+const (
+	// AttendanceUnknown is that of the first release, which does not send it.
+	AttendanceUnknown Attendance = iota
+	// AttendancePartial promises nothing.
+	AttendancePartial
+	// AttendanceFull means that every member has answered, and none has a better log.
+	AttendanceFull
+)
+
+// Candidacy is a request for a vote or a pre-vote.
+type Candidacy struct {
+	Last       Position
+	Forced     bool // The voter is to disregard that it has a leader.
+	Attendance Attendance
+}
+
+// voteRequest is | term | last index, term | forced u8 | attendance u8 |, for votes and pre-votes.
 type voteRequest struct {
-	term   uint64
-	last   Position
-	forced bool // The voter is to disregard that it has a leader.
+	term uint64
+	Candidacy
 }
 
 func (v voteRequest) append(b []byte) []byte {
-	return codec.AppendBool(v.last.append(codec.AppendUint(b, v.term)), v.forced)
+	return append(codec.AppendBool(v.Last.append(codec.AppendUint(b, v.term)), v.Forced), byte(v.Attendance))
 }
 
 func readVote(r *codec.Reader) voteRequest {
-	return voteRequest{term: r.Uint(), last: readPosition(r), forced: r.Bool()}
+	v := voteRequest{r.Uint(), Candidacy{Last: readPosition(r), Forced: r.Bool()}}
+	if r.Len() > 0 {
+		v.Attendance = Attendance(r.Byte())
+	}
+	return v
 }
 
 // reply answers heartbeats, appends, votes and installs:
@@ -153,7 +175,9 @@ func decodeReply(b []byte, err error) (reply, error) {
 
 // Opinion is a voter's answer to a poll on whether an election is due:
 //
-//	| last index, term | leaderless u8 | willing u8 | preferred u8 | abstaining u8 |
+//	| last index, term | leaderless u8 | willing u8 | preferred u8 | abstaining u8 | stale u8 |
+//
+// The first release neither sends nor reads the last.
 type Opinion struct {
 	Last Position
 	// Leaderless means that it knows of no living leader and could vote now.
@@ -161,18 +185,20 @@ type Opinion struct {
 	// Willing means that it would campaign itself.
 	Willing               bool
 	Preferred, Abstaining bool
+	// Stale is an abstainer that votes in a full election.
+	Stale bool
 }
 
 func (o Opinion) encode() []byte {
 	b := o.Last.append(nil)
-	for _, flag := range []bool{o.Leaderless, o.Willing, o.Preferred, o.Abstaining} {
+	for _, flag := range []bool{o.Leaderless, o.Willing, o.Preferred, o.Abstaining, o.Stale} {
 		b = codec.AppendBool(b, flag)
 	}
 	return b
 }
 
 func readOpinion(r *codec.Reader) Opinion {
-	return Opinion{Last: readPosition(r), Leaderless: r.Bool(), Willing: r.Bool(), Preferred: r.Bool(), Abstaining: r.Bool()}
+	return Opinion{Last: readPosition(r), Leaderless: r.Bool(), Willing: r.Bool(), Preferred: r.Bool(), Abstaining: r.Bool(), Stale: r.Len() > 0 && r.Bool()}
 }
 
 // Snapshot is the body of an install:

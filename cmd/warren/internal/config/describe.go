@@ -48,6 +48,9 @@ func (c *Config) Describe() string {
 	for _, p := range c.Cluster.Peers {
 		line("peer", p.Name+"="+p.Address)
 	}
+	if c.Cluster.Restored {
+		line("restored", true)
+	}
 	line("first user", c.FirstBoot.User)
 	line("first vhost", c.FirstBoot.Vhost)
 	list("loopback users", c.Access.LoopbackUsers)

@@ -18,6 +18,9 @@ type Option struct {
 // Options lists the flags that Load takes.
 func Options() []Option { return newLoader(nil, nil).options() }
 
+// IsSwitch reports whether the option is true or false, so that its flag needs no value.
+func (o Option) IsSwitch() bool { return o.Default == "false" }
+
 func (o Option) variable() string {
 	return "WARREN_" + strings.ToUpper(strings.ReplaceAll(o.Name, "-", "_"))
 }
@@ -42,6 +45,7 @@ func (l *loader) options() []Option {
 		{"peers", "", "the cluster's members, as `NAME=HOST:PORT,...`", l.setPeers},
 		{"cluster-secret-file", "", "`file` that holds the cluster's secret", fromFile(&l.Cluster.Secret)},
 		{"cluster-secret", "", "the `secret` that all nodes share; other users can see a flag, so prefer the variable or the file", text(&l.Cluster.Secret)},
+		{"restored", "false", "the data directory may be an old snapshot of its volume: vote only with all members present, until caught up", boolean(&l.Cluster.Restored)},
 		{"definitions", "", "definitions `file`, or directory of files, to import at each start", text(&l.DefinitionsPath)},
 		{"log-level", "info", "`level`: debug, info, warning, error or none", level(&l.Log.ConsoleLevel, &l.Log.FileLevel)},
 		{"log-format", "text", "`format`: text or json", format(&l.Log.ConsoleJSON, &l.Log.FileJSON)},
