@@ -241,6 +241,8 @@ export interface Cluster extends FeatureStatus {
   nodes: Member[];
   topology: RaftGroup;
   shards: RaftGroup[] | null;
+  /** Whom elections wait for because of stale replicas, and what to do about it. */
+  waiting?: string;
 }
 
 export interface User {

@@ -9,7 +9,7 @@ import { Loaded, Notice } from "../../components/States";
 import { type Column, Table } from "../../components/Table";
 import { Badge, Count, None } from "../../components/Text";
 import { count, plural } from "../../lib/format";
-import { toleratedLag, upgradeFindings } from "../overview/findings";
+import { electionFindings, toleratedLag, upgradeFindings } from "../overview/findings";
 import { NodeCard } from "./NodeCard";
 
 function replicaOf(group: RaftGroup, node: string) {
@@ -77,6 +77,11 @@ export function ClusterPage() {
       <Loaded from={polled}>
         {(cluster) => (
           <>
+            {electionFindings(cluster.waiting).map(({ kind, severity, title, detail }) => (
+              <Notice key={kind} tone={severity}>
+                <strong>{title}.</strong> {detail}
+              </Notice>
+            ))}
             {upgradeFindings(cluster).map(({ kind, severity, title, detail }) => (
               <Notice key={kind} tone={severity}>
                 <strong>{title}.</strong> {detail} Until then, what the new level adds is refused, and queues behave as before.

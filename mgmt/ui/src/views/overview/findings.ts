@@ -31,10 +31,11 @@ export function alarmFindings({ alarms }: Overview): Finding[] {
   }));
 }
 
-export function clusterFindings({ nodes, shards }: Cluster): Finding[] {
+export function clusterFindings({ nodes, shards, waiting }: Cluster): Finding[] {
   const lost = nodes.filter(({ state }) => state === "down" || state === "unreachable");
   const behind = (shards ?? []).flatMap(({ members }) => members ?? []).filter(({ online, lag }) => online && lag > toleratedLag);
   return [
+    ...electionFindings(waiting),
     ...lost.map(
       ({ name, state, replicas, classic_queues }): Finding => ({
         kind: "node",
@@ -57,6 +58,12 @@ export function clusterFindings({ nodes, shards }: Cluster): Finding[] {
       }),
     ),
   ];
+}
+
+export function electionFindings(waiting: Cluster["waiting"]): Finding[] {
+  if (!waiting) return [];
+  const detail = waiting.replaceAll("`", "");
+  return [{ kind: "election", severity: "critical", title: "An election waits for all members", detail, href: "#/cluster" }];
 }
 
 /** Says how a node's clock is wrong, if it is by a second or more. */
