@@ -142,7 +142,7 @@ func (r *readAhead) returnUnsent() {
 		r.refund += r.held.Cost()
 	}
 	r.held, r.size = nil, 0
-	s.shared.takeHeld(c, func(e *wire.Event) { r.refund += e.Cost })
+	s.shared.held.take(c, func(e *wire.Event) { r.refund += e.Cost })
 	c.forgetHeldBack()
 	r.recalls++
 	c.remote.Recall(c.sent, func(wire.Reply, error) {

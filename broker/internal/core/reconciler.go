@@ -225,7 +225,9 @@ func (r *reconciler) configure(q *topology.Queue) {
 }
 
 func (r *reconciler) delete(p placed) {
-	r.core.shards.Link(p.shard).Request(shard.Queue{ID: p.queue}, func(b *wire.Batch, request wire.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
+	link := r.core.shards.Link(p.shard)
+	link.Pace(p.queue) // A virtual host takes all its queues along.
+	link.Request(shard.Queue{ID: p.queue}, func(b *wire.Batch, request wire.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
 }
 
 func (r *reconciler) watch(id shard.ID) shard.Done {

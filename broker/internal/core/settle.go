@@ -1,6 +1,9 @@
 package core
 
 import (
+	"slices"
+
+	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -9,9 +12,36 @@ import (
 func (s *Subscriber) Settle(tag uint64, multiple bool, outcome wire.Outcome) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := s.unacked.takeTagged(tag, multiple, func(d delivery) { s.finish(d, outcome) })
+	finish := func(d delivery) { s.finish(d, outcome) }
+	if multiple && s.unacked.live > shard.Stride {
+		if tag == 0 {
+			tag = s.newestUnsettled() // More may be delivered meanwhile.
+		}
+		if _, known := s.unacked.find(tag); known {
+			s.takeMostBefore(tag, finish)
+		}
+	}
+	err := s.unacked.takeTagged(tag, multiple, finish)
 	s.shared.release()
 	return err
+}
+
+func (s *Subscriber) newestUnsettled() uint64 {
+	for _, d := range slices.Backward(s.unacked.entries) {
+		if d.consumer != nil {
+			return d.tag
+		}
+	}
+	return 0
+}
+
+// takeMostBefore takes the deliveries before a tag a stride at a time, until less than one is left.
+func (s *Subscriber) takeMostBefore(tag uint64, visit func(delivery)) {
+	for l := &s.unacked; l.head+shard.Stride < len(l.entries) && l.entries[l.head+shard.Stride].tag <= tag; {
+		l.take(l.head, l.head+shard.Stride, visit)
+		s.shared.release() // Or a new delivery would pass those that are held back.
+		s.letOthersIn()
+	}
 }
 
 // RequeueAll gives back every unsettled delivery. It calls then, which must act as a Sink's
@@ -34,7 +64,7 @@ func (s *Subscriber) finish(d delivery, outcome wire.Outcome) {
 	if c.retired {
 		return
 	}
-	if outcome == wire.Requeue && s.session.core.nackCountsAsFailure(c.queue.ID) {
+	if outcome == wire.Requeue && s.nacks.countAsFailures(s.session.core, c.queue.ID) {
 		outcome = wire.RequeueFailed
 	}
 	c.ahead.noteSettle(outcome)
@@ -45,24 +75,35 @@ func (s *Subscriber) finish(d delivery, outcome wire.Outcome) {
 	c.retireIfSpent()
 }
 
-// nackCountsAsFailure goes by the queue's policies as they are now.
-func (c *Core) nackCountsAsFailure(id wire.ID) bool {
-	q := c.State().QueueByID(id)
-	return q != nil && q.NackCountsAsFailure(c.settings.NackCountsAsFailure)
+// nackRule remembers its last answer, since one nack may cover a million deliveries.
+type nackRule struct {
+	queue    wire.ID
+	failures bool
+}
+
+// countAsFailures goes by the queue's policies as they were at the first nack since the last Flush.
+func (r *nackRule) countAsFailures(c *Core, id wire.ID) bool {
+	if r.queue != id {
+		q := c.State().QueueByID(id)
+		*r = nackRule{id, q != nil && q.NackCountsAsFailure(c.settings.NackCountsAsFailure)}
+	}
+	return r.failures
 }
 
 // settleInOrder is for a subscriber that closes. It settles what several consumers and gets
 // hold in the order in which the client got it, which a quorum queue keeps when it requeues.
 func (s *Subscriber) settleInOrder(outcome wire.Outcome) {
 	s.unstage()
-	s.unacked.takeAll(func(d delivery) {
+	settle := func(d delivery) {
 		if outcome == wire.Ack {
 			s.counts[d.consumer.kind].Acked++
 		}
 		if !d.consumer.retired {
 			s.settling.extend(d.consumer, d.number, outcome)
 		}
-	})
+	}
+	s.takeMostBefore(s.lastTag, settle)
+	s.unacked.takeAll(settle)
 }
 
 // stagedSettle is a settle that waits for its transaction's commit.
@@ -99,10 +140,17 @@ func (run *settleRun) extend(c *Consumer, number uint64, outcome wire.Outcome) {
 	run.last = number
 }
 
+// unpacedRuns is more than a client can send one by one between two flushes. One multiple settle
+// makes that many if the deliveries of several consumers alternate.
+const unpacedRuns = 16 << 10
+
 // end hands the run to its link, which still has to be flushed.
 func (run *settleRun) end() {
-	if run.consumer != nil {
-		run.consumer.report(run.first, run.last, run.outcome)
+	if c := run.consumer; c != nil {
+		if c.subscriber.runs++; c.subscriber.runs > unpacedRuns && c.remote != nil {
+			c.link.Pace(c.queue.ID)
+		}
+		c.report(run.first, run.last, run.outcome)
 		run.consumer = nil
 	}
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/queue/wire"
@@ -15,12 +14,7 @@ type sharedPrefetch struct {
 	limit uint16
 	used  int
 	pools map[*shard.Link]uint64
-	held  []heldDelivery
-}
-
-type heldDelivery struct {
-	consumer *Consumer
-	event    *wire.Event
+	held  heldBack
 }
 
 func (p *sharedPrefetch) full() bool { return p.limit > 0 && p.used >= int(p.limit) }
@@ -38,21 +32,10 @@ func (p *sharedPrefetch) join(link *shard.Link) uint64 {
 	return pool
 }
 
-// takeHeld removes what is held back for one consumer, and passes each delivery on in order.
-func (p *sharedPrefetch) takeHeld(c *Consumer, next func(*wire.Event)) {
-	p.held = slices.DeleteFunc(p.held, func(h heldDelivery) bool {
-		if h.consumer == c {
-			next(h.event)
-		}
-		return h.consumer == c
-	})
-}
-
 // release delivers what now fits the limit.
 func (p *sharedPrefetch) release() {
-	for len(p.held) > 0 && !p.full() {
-		next := p.held[0]
-		p.held[0], p.held = heldDelivery{}, p.held[1:]
+	for !p.held.empty() && !p.full() {
+		next := p.held.pop()
 		next.consumer.deliver(next.event)
 		next.consumer.sink.Flush()
 	}
@@ -60,7 +43,7 @@ func (p *sharedPrefetch) release() {
 
 // returnHeld gives back what was held for a consumer that has stopped.
 func (s *Subscriber) returnHeld(c *Consumer) {
-	s.shared.takeHeld(c, func(e *wire.Event) { s.settling.extend(c, e.Delivery, wire.Untouched) })
+	s.shared.held.take(c, func(e *wire.Event) { s.settling.extend(c, e.Delivery, wire.Untouched) })
 	s.settling.end()
 }
 
@@ -79,9 +62,11 @@ func (s *Subscriber) SetSharedPrefetch(ctx context.Context, limit uint16, then f
 		for c := range s.members {
 			if c.pooled {
 				c.ahead.recall()
-				c.link.SetPool(s.shared.pools[c.link], uint32(limit))
-				s.links.add(c.link)
 			}
+		}
+		for link, pool := range s.shared.pools {
+			link.SetPool(pool, uint32(limit))
+			s.links.add(link)
 		}
 	}
 	then()

@@ -52,7 +52,7 @@ func (r receiver) Deliver(e *wire.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case c.retired: // Its close covers this delivery.
+	case c.retired || s.closed: // Its close covers this delivery.
 	case c.ahead.recalls == 0 && !c.stopped && !c.sink.Fits(e) && r.park(e):
 	case c.ahead.recalls == 0 && !c.stopped && !c.admit(e.Cost):
 		c.turnBack(e)
@@ -63,7 +63,7 @@ func (r receiver) Deliver(e *wire.Event) {
 	case c.get != nil:
 		c.get.message = cloneEvent(e)
 	case c.pooled && s.shared.full():
-		s.shared.held = append(s.shared.held, heldDelivery{c, cloneEvent(e)})
+		s.shared.held.push(c, cloneEvent(e))
 	default:
 		c.deliver(e)
 	}

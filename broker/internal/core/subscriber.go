@@ -2,10 +2,10 @@ package core
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/clients"
-	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -33,6 +33,9 @@ type Subscriber struct {
 	session *Session
 	*consuming
 
+	// closing is held throughout Close, which lets go of the other lock now and then.
+	closing sync.Mutex
+
 	closed bool
 	// members also holds the gets and cancelled consumers whose messages are unsettled.
 	members  map[*Consumer]struct{}
@@ -42,6 +45,8 @@ type Subscriber struct {
 	unacked  unackedList
 	staged   []stagedSettle // Taken from unacked by a Transaction.
 	settling settleRun
+	runs     int // How many have ended since the last Flush.
+	nacks    nackRule
 	drawing  []*readAhead // Those whose consumers have settled since the last Flush.
 	shared   sharedPrefetch
 	counts   clients.DeliveriesByKind
@@ -59,7 +64,15 @@ func (s *Subscriber) Flush() {
 	defer s.mu.Unlock()
 	s.drawOnReadAhead()
 	s.settling.end()
+	s.runs, s.nacks = 0, nackRule{}
 	s.links.flush()
+}
+
+// letOthersIn breaks up long work under the lock, which a shard needs in order to deliver.
+func (s *Subscriber) letOthersIn() {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	runtime.Gosched()
 }
 
 // SubscriberState is a Subscriber as operators see it.
@@ -73,57 +86,6 @@ func (s *Subscriber) State() SubscriberState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return SubscriberState{s.unacked.live, int(s.shared.limit), s.counts}
-}
-
-// Close ends the consumers, and gives the unsettled deliveries an outcome, in one batch for
-// each shard so that they keep their order. No sink is delivered to after it has returned.
-func (s *Subscriber) Close(outcome wire.Outcome) Departure {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	s.cancelReplies()
-	if len(s.members) > 1 || outcome == wire.Ack {
-		s.settleInOrder(outcome)
-	}
-	s.settling.end()
-	d := Departure{s.session, make(chan *topology.Queue, len(s.members))}
-	closings := map[*shard.Link][]shard.Closing{}
-	for c := range s.members {
-		closing := c.closing(outcome)
-		closing.Done = func(reply wire.Reply, _ error) { d.answers <- ifDeleting(c.queue, reply) }
-		if c.remote != nil {
-			closings[c.link] = append(closings[c.link], closing)
-		} else {
-			c.source.Close(closing.Seen, closing.Outcome, closing.Done)
-		}
-		s.links.add(c.link)
-		c.retire()
-	}
-	for link, list := range closings {
-		link.Close(list)
-	}
-	s.links.flush()
-	s.unacked, s.shared.held = unackedList{}, nil
-	return d
-}
-
-// Departure is the end of a Subscriber's consumers, on its way to their queues.
-type Departure struct {
-	session *Session
-	answers chan *topology.Queue // One for each consumer: its queue if that is now to be deleted.
-}
-
-// Await returns once the queues have taken back their messages, and auto-delete ones are
-// gone. Both also happen, a moment later, if nobody waits.
-func (d Departure) Await(ctx context.Context) {
-	for range cap(d.answers) {
-		select {
-		case q := <-d.answers:
-			d.session.finishDeleting(ctx, q)
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 func ifDeleting(q *topology.Queue, reply wire.Reply) *topology.Queue {

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/warrenmq/warren/queue/wire"
 )
 
@@ -50,6 +52,7 @@ type Consumer struct {
 
 	link      *Link
 	id        wire.ConsumerID
+	queue     wire.ID
 	receiver  Receiver
 	abandoned uint64 // What the link's epoch had counted when the consumer started.
 }
@@ -99,6 +102,7 @@ func (c *Consumer) start(q Queue, r request, build func(*wire.Batch, wire.Reques
 	l.mu.Lock()
 	defer l.unlock()
 	l.epoch.consumers[c.id], c.abandoned, r.starts, r.build = c, l.epoch.abandoned, c, build
+	c.queue = q.ID
 	l.epoch.request(&q, r)
 	l.flush()
 }
@@ -108,7 +112,7 @@ func (c *Consumer) Settle(first, last uint64, outcome wire.Outcome) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
-	l.epoch.commands().Settle(c.id, first, last, outcome)
+	l.epoch.commandsOn(c.queue).Settle(c.id, first, last, outcome)
 }
 
 // Credit buffers an addition to the consumer's byte credit.
@@ -116,7 +120,7 @@ func (c *Consumer) Credit(bytes int64) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
-	l.epoch.commands().Credit(c.id, bytes)
+	l.epoch.commandsOn(c.queue).Credit(c.id, bytes)
 }
 
 // ReadAhead buffers a change of the consumer's read-ahead. See wire.Batch.ReadAhead.
@@ -124,7 +128,7 @@ func (c *Consumer) ReadAhead(messages uint32) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
-	l.epoch.commands().ReadAhead(c.id, messages)
+	l.epoch.commandsOn(c.queue).ReadAhead(c.id, messages)
 }
 
 // Recall buffers the end of the consumer's read-ahead. Deliveries that arrive before done
@@ -133,14 +137,14 @@ func (c *Consumer) Recall(seen uint64, done Done) {
 	l := c.link
 	l.mu.Lock()
 	defer l.unlock()
-	l.epoch.commands().Recall(l.epoch.requests.expect(request{done: done}), c.id, seen)
+	l.epoch.commandsOn(c.queue).Recall(l.epoch.requests.expect(request{done: done}), c.id, seen)
 }
 
 // Sync calls done once all that the consumer has settled in a queue is committed, or with
 // an error if some of it may never be.
 func (c *Consumer) Sync(id wire.ID, done func(error)) {
 	var lost bool
-	c.link.Request(Queue{}, func(b *wire.Batch, request wire.RequestID) {
+	c.link.Request(Queue{ID: id}, func(b *wire.Batch, request wire.RequestID) {
 		lost = c.abandoned != c.link.epoch.abandoned
 		b.Sync(request, id)
 	}, func(_ wire.Reply, err error) {
@@ -153,7 +157,16 @@ func (c *Consumer) Sync(id wire.ID, done func(error)) {
 
 // Cancel stops deliveries. Done is called after the last one.
 func (c *Consumer) Cancel(done Done) {
-	c.link.Request(Queue{}, func(b *wire.Batch, id wire.RequestID) { b.Cancel(id, c.id) }, done)
+	c.link.Request(Queue{ID: c.queue}, func(b *wire.Batch, id wire.RequestID) { b.Cancel(id, c.id) }, done)
+}
+
+// CancelPaced buffers a Cancel that is one of thousands. See Link.Pace.
+func (c *Consumer) CancelPaced(done Done) {
+	l := c.link
+	l.mu.Lock()
+	defer l.unlock()
+	l.epoch.pacer.strideFor(c.queue)
+	l.epoch.commandsOn(c.queue).Cancel(l.epoch.requests.expect(request{done: done}), c.id)
 }
 
 // Forget lets go of a get, or of a cancelled consumer, that holds nothing more.
@@ -197,13 +210,23 @@ type Closing struct {
 	Done     Done
 }
 
-// Close buffers the end of consumers, in one batch, so that none is given what
-// another gives back. Deliveries that are being handed over may still arrive.
+// Close buffers the end of consumers. Up to a Stride of them leave in one batch, so that none is
+// given what another gives back. Deliveries that are being handed over may still arrive.
 func (l *Link) Close(closings []Closing) {
+	// An ordinary channel does not wait behind those that are paced.
+	const few = 8
+	for part := range slices.Chunk(closings, Stride) {
+		l.close(part, len(closings) > few)
+	}
+}
+
+func (l *Link) close(closings []Closing, paced bool) {
 	l.mu.Lock()
 	defer l.unlock()
 	for _, c := range closings {
-		delete(l.epoch.consumers, c.Consumer.id)
-		l.epoch.commands().Close(l.epoch.requests.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
+		if delete(l.epoch.consumers, c.Consumer.id); paced {
+			l.epoch.pacer.strideFor(c.Consumer.queue)
+		}
+		l.epoch.commandsOn(c.Consumer.queue).Close(l.epoch.requests.expect(request{done: c.Done}), c.Consumer.id, c.Seen, c.Outcome)
 	}
 }

@@ -25,6 +25,7 @@ type epoch struct {
 	level        feature.Level // The one that the shard has been told of.
 
 	batches    batches
+	pacer      pacer
 	requests   requests
 	consumers  map[wire.ConsumerID]*Consumer
 	configured map[wire.ID]uint64
@@ -50,7 +51,7 @@ func (e *epoch) begin(id uint64) {
 // renewIfUnused leaves an epoch that has nothing to lose and that the shard may be
 // about to end. Otherwise the first publish after the outage could be nacked with it.
 func (e *epoch) renewIfUnused() {
-	unused := len(e.batches.pending)+e.batches.open.Len()+len(e.requests.waiting)+len(e.consumers) == 0
+	unused := len(e.batches.pending)+e.batches.open.Len()+len(e.requests.waiting)+len(e.consumers)+len(e.pacer.waiting) == 0
 	if e.established && unused && !e.inReport {
 		e.begin(e.id + 1)
 	}
@@ -89,7 +90,7 @@ func (e *epoch) configure(q *Queue) {
 // request adds the command of a request.
 func (e *epoch) request(q *Queue, r request) {
 	e.configure(q)
-	r.build(e.commands(), e.requests.expect(r))
+	r.build(e.commandsOn(q.ID), e.requests.expect(r))
 }
 
 // repeat adds a request's command again, if the request still waits.
@@ -98,7 +99,7 @@ func (e *epoch) repeat(id wire.RequestID) {
 	switch {
 	case !waiting:
 	case r.starts != nil && e.consumers[r.starts.id] == nil:
-		e.commands().Cancel(id, r.starts.id) // It was closed, and only needs a reply.
+		e.commandsOn(r.starts.queue).Cancel(id, r.starts.id) // It was closed, and only needs a reply.
 	default:
 		r.build(e.commands(), id)
 	}

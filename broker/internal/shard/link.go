@@ -34,7 +34,7 @@ type Done = func(wire.Reply, error)
 //
 // Only Wait and Call block, and no method runs a callback. Callbacks run one at a
 // time, may call any other method, and must not block. Commands are applied in the
-// order of the calls. Those without a reply wait in a buffer until Flush.
+// order of the calls, but for those that Pace holds back. Those without a reply wait in a buffer until Flush.
 type Link struct {
 	manager *Manager
 	shard   ID
@@ -169,6 +169,7 @@ func (l *Link) FlushSoon() {
 
 // flush seals the open batch, for unlock to send.
 func (l *Link) flush() {
+	l.epoch.pacer.release(&l.epoch.batches)
 	if l.epoch.batches.open.Len() == 0 {
 		return
 	}

@@ -189,7 +189,7 @@ func (h *reportHandler) advance(report *wire.Report) {
 	if partial {
 		l.resume()
 	}
-	if e.batches.sealDue {
+	if e.batches.sealDue || len(e.pacer.waiting) > 0 {
 		l.flush()
 	}
 }

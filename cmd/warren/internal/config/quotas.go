@@ -8,6 +8,7 @@ func (l *loader) quotaKeys() []key {
 	count := func(to *int) setter {
 		return func(value string) error {
 			if value == "infinity" {
+				*to = 0
 				return nil
 			}
 			return integer(to, 1, math.MaxInt32)(value)
