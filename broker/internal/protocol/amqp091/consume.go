@@ -1,11 +1,15 @@
 package amqp091
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/internal/core"
 )
+
+// defaultChannelConsumers bounds the consumers of a channel unless the settings do.
+const defaultChannelConsumers = 250_000
 
 // consuming carries out a channel's methods that start and stop deliveries. Only the
 // channel's owner calls it.
@@ -45,7 +49,7 @@ func (k *consuming) consume(m *amqp.BasicConsume) error {
 	if m.Queue == replyQueue {
 		return k.consumeReplies(m)
 	}
-	if limit := c.server.settings.Quotas.ChannelConsumers; limit > 0 && count >= limit {
+	if limit := cmp.Or(c.server.settings.Quotas.ChannelConsumers, defaultChannelConsumers); count >= limit {
 		return amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
 	}
 	name, err := k.channel.declaring.queueName(m.Queue)

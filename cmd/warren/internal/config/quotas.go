@@ -8,7 +8,6 @@ func (l *loader) quotaKeys() []key {
 	count := func(to *int) setter {
 		return func(value string) error {
 			if value == "infinity" {
-				*to = 0
 				return nil
 			}
 			return integer(to, 1, math.MaxInt32)(value)
@@ -19,7 +18,7 @@ func (l *loader) quotaKeys() []key {
 		{"max_connections", l.limitConnections},
 		{"ranch_connection_max", l.limitConnections},
 		{"channel_max_per_node", count(&q.Channels)},
-		{"consumer_max_per_channel", count(&q.ChannelConsumers)},
+		{"consumer_max_per_channel", l.limitConsumers},
 		{"vhost_max", count(&q.VHosts)},
 		{"cluster_queue_limit", count(&q.Queues)},
 		{"cluster_exchange_limit", count(&q.Exchanges)},
@@ -29,6 +28,15 @@ func (l *loader) quotaKeys() []key {
 		{"queue_types.stream.enabled", l.enableType("stream")},
 		{"exchange_types.local_random.enabled", l.enableType("x-local-random")},
 	}
+}
+
+// limitConsumers has to store "infinity", because the zero value stands for the default limit.
+func (l *loader) limitConsumers(value string) error {
+	if value == "infinity" {
+		l.Quotas.ChannelConsumers = math.MaxInt32
+		return nil
+	}
+	return integer(&l.Quotas.ChannelConsumers, 1, math.MaxInt32)(value)
 }
 
 // limitConnections keeps the lowest of the keys that bound them.
