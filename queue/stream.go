@@ -25,6 +25,7 @@ type stream struct {
 	spared   seqset.Set // Due for removal, but a group's member holds them.
 
 	groups     []*consumerGroup // By name.
+	upkeep     *upkeep          // Nil until spreadsWork.
 	elections  elections
 	compaction compaction
 	sequences  map[string]uint64 // The highest publishing id of each reference.
@@ -87,11 +88,15 @@ func (s *stream) hasOffsetsFor(records uint32) bool {
 }
 
 func (s *stream) append(data []byte, records uint32) (offset uint64) {
-	q := s.queue
+	q, spread := s.queue, s.spreadsWork()
 	offset = s.lane.AppendSpan(q.machine.timeOfDay(), records, data)
 	s.last = offset
 	s.grow(offset, int64(len(data)))
 	q.counters.Published += uint64(records)
+	if spread {
+		s.offerToAll()
+		return offset
+	}
 	for _, g := range s.groups {
 		g.offer(offset, offset+uint64(records))
 	}
@@ -106,6 +111,13 @@ func setName(names *map[string]uint64, name string, value uint64) {
 }
 
 func (s *stream) tick() {
+	if s.spreadsWork() {
+		s.offerInTurn()
+		s.retain()
+		s.sweepOn()
+		s.queue.machine.charge(len(s.groups) * costOfOffset) // The queue's tick goes on to look at each.
+		return
+	}
 	s.retain()
 	s.removeDue(&s.compaction.superseded)
 	s.removeDue(&s.compaction.tombstones)
@@ -136,6 +148,7 @@ func (s *stream) oldestArrival() (int64, error) {
 // code is a stream's part of a snapshot:
 //
 //	floor | last | bytes | segments | spared | groups | compaction | sequences | offsets
+//	and from feature.Safekeeping on: [upkeep]
 func (s *stream) code(c *codec.Coder) {
 	codec.Uints(c, &s.floor, &s.last)
 	codec.Ints(c, &s.bytes)
@@ -152,7 +165,9 @@ func (s *stream) code(c *codec.Coder) {
 	})
 	s.compaction.code(c)
 	wire.CodeNames(c, &s.sequences)
-	wire.CodeNames(c, &s.offsets)
+	if wire.CodeNames(c, &s.offsets); s.queue.machine.safekeeping() {
+		s.codeUpkeep(c)
+	}
 	if c.Reading() {
 		c.Require(s.floor <= s.lane.Next())
 		s.lane.SetFloor(s.floor)

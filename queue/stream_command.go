@@ -65,13 +65,7 @@ func (s *stream) command(command []byte) wire.Reply {
 	case wire.StreamQuerySequence:
 		return replyWithName(s.sequences, r.Name)
 	case wire.StreamDescribe:
-		info, err := s.info(m.timeOfDay())
-		m.check(err)
-		var c codec.Coder
-		if info.Code(&c); m.safekeeping() {
-			info.CodeParked(&c)
-		}
-		return wire.Reply{Data: c.Out}
+		return s.replyWithInfo(&r)
 	case wire.StreamResetGroup, wire.StreamDeleteGroup, wire.StreamRedriveParked, wire.StreamDiscardParked:
 		return s.changeGroup(&r)
 	}
@@ -89,6 +83,8 @@ func (s *stream) changeGroup(r *wire.StreamRequest) wire.Reply {
 	i, found := s.findGroup(r.Name)
 	if !found {
 		return wire.Reply{Status: wire.Empty}
+	} else if s.queue.busy() {
+		return wire.Reply{Status: wire.Unfinished}
 	}
 	switch g := s.groups[i]; r.Op {
 	case wire.StreamDeleteGroup:
@@ -96,6 +92,7 @@ func (s *stream) changeGroup(r *wire.StreamRequest) wire.Reply {
 			return wire.Reply{Status: wire.InUse}
 		}
 		s.groups = slices.Delete(s.groups, i, i+1)
+		s.regroup()
 		return wire.Reply{}
 	case wire.StreamResetGroup:
 		offset, status := s.seekForGroup(r.Start)
@@ -104,32 +101,10 @@ func (s *stream) changeGroup(r *wire.StreamRequest) wire.Reply {
 		}
 		return wire.Reply{Status: status, Count: offset}
 	default:
-		offsets := g.unpark(uint64(r.Start.Value), r.Offset)
+		offsets, next := g.unpark(uint64(r.Start.Value), r.Offset)
 		if r.Op == wire.StreamRedriveParked {
 			g.redrive(&offsets)
 		}
-		return wire.Reply{Count: offsets.Len()}
+		return wire.Reply{Count: offsets.Len(), Data: codec.AppendUint(nil, next)}
 	}
-}
-
-func (s *stream) info(now int64) (wire.StreamInfo, error) {
-	info := wire.StreamInfo{First: s.first(), Next: s.lane.Next(), LastChunk: s.last, Bytes: s.bytes, Segments: len(s.segments)}
-	for _, g := range s.groups {
-		group, err := g.info(now)
-		if err != nil {
-			return wire.StreamInfo{}, err
-		}
-		info.Groups = append(info.Groups, group)
-	}
-	return info, nil
-}
-
-// StreamInfo describes a stream as this replica has it, with lags as of nowMillis.
-func (m *Machine) StreamInfo(id wire.ID, nowMillis int64) (info wire.StreamInfo, found bool, err error) {
-	q := m.living(id)
-	if q == nil || q.stream == nil {
-		return info, false, nil
-	}
-	info, err = q.stream.info(nowMillis)
-	return info, true, err
 }

@@ -17,6 +17,7 @@ const (
 	tombstoneLife = 24 * 3_600_000
 	// maxCompactionKeys bounds a stream's memory. Further keys are never compacted.
 	maxCompactionKeys = 1 << 20
+	prunedPerKey      = 16
 )
 
 // compaction knows the latest message of each key, and when the others go.
@@ -83,21 +84,34 @@ func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
 	case known:
 		c.latest[i] = entry
 	default:
-		c.track(entry, s.floor)
+		s.prune()
+		s.track(entry)
 	}
 }
 
-func (c *compaction) track(entry keyed, floor uint64) {
-	// Pruning reads every key, so it waits until retention may have passed half of them.
-	if floor-c.prunedAt > uint64(len(c.latest)/2) {
-		c.prunedAt = floor
-		for i := len(c.latest) - 1; i >= 0; i-- {
-			if c.latest[i].offset < floor {
-				c.forget(i)
-			}
+// prune forgets keys whose latest message retention has removed. That reads every key, so it waits
+// until retention may have passed half of them, and then each new key pays for a few.
+func (s *stream) prune() {
+	c, unpruned, steps := &s.compaction, new(int), len(s.compaction.latest)
+	if s.upkeep != nil {
+		unpruned, steps = &s.upkeep.unpruned, prunedPerKey
+	}
+	if *unpruned == 0 && s.floor-c.prunedAt > uint64(len(c.latest)/2) {
+		c.prunedAt, *unpruned = s.floor, len(c.latest)
+	}
+	for *unpruned = min(*unpruned, len(c.latest)); *unpruned > 0 && steps > 0; steps-- {
+		if *unpruned--; c.latest[*unpruned].offset < s.floor {
+			c.forget(*unpruned)
 		}
 	}
-	if len(c.latest) == maxCompactionKeys {
+}
+
+func (s *stream) track(entry keyed) {
+	c, limit := &s.compaction, maxCompactionKeys
+	if s.upkeep != nil && s.upkeep.unpruned > 0 {
+		limit += maxCompactionKeys / prunedPerKey // The pruning may yet make room.
+	}
+	if len(c.latest) >= limit {
 		c.overflowed = true
 		return
 	}
@@ -116,6 +130,7 @@ func (c *compaction) forget(i int) {
 	c.latest = c.latest[:last]
 }
 
+// removeDue is for the first level. Later ones use a sweep.
 func (s *stream) removeDue(list *removals) {
 	for len(*list) > 0 && s.queue.due((*list)[0].due) {
 		offsets, held := &(*list)[0].offsets, s.held()

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -19,6 +18,9 @@ type consumerGroup struct {
 	start      uint64     // Where it was last sent, which may be past the stream's end.
 	skipped    uint64     // Messages that retention removed first.
 	parked     seqset.Set // Offsets that no member is offered until an operator says so.
+	offered    uint64     // With an upkeep: what the stream has from here on has yet to be offered.
+
+	oldest arrival // Of what it last had to settle. It is no part of the state.
 }
 
 func (s *stream) newGroup(name string) *consumerGroup {
@@ -46,8 +48,8 @@ func (s *stream) join(sub *wire.Subscription) (*dispatcher, wire.Status) {
 			return nil, status
 		}
 		g := s.newGroup(sub.Group)
-		g.moveTo(offset)
 		s.groups = slices.Insert(s.groups, i, g)
+		g.moveTo(offset)
 	}
 	d := &s.groups[i].dispatcher
 	if d.single != sub.SingleActive {
@@ -88,30 +90,39 @@ func (g *consumerGroup) offer(from, to uint64) {
 
 // moveTo forgets what was delivered, and goes on from offset.
 func (g *consumerGroup) moveTo(offset uint64) {
-	for _, c := range slices.Clone(g.dispatcher.members) {
+	s, d := g.stream, &g.dispatcher
+	spread := s.spreadsWork()
+	g.chargeForHeld()
+	for _, c := range slices.Clone(d.members) {
 		c.release(0, c.lastDelivery, func(*ref) {})
 	}
-	g.dispatcher.purge()
-	g.unpark(offset, math.MaxUint64)
+	d.purge()
+	g.parked.RemoveFrom(offset)
 	g.start, g.level().suspect = offset, 0
-	for from, to := range g.stream.lane.Runs(offset) {
-		g.offer(from, to)
+	if !spread {
+		for from, to := range s.lane.Runs(offset) {
+			g.offer(from, to)
+		}
+		return
+	}
+	g.offered = max(offset, s.floor)
+	if s.regroup(); !g.catchUp(s.lane.Next()) {
+		s.upkeep.groupsBehind = len(s.groups)
 	}
 }
 
-// unpark forgets the parked offsets in a range, and returns them.
-func (g *consumerGroup) unpark(from, to uint64) (taken seqset.Set) {
-	if first, ok := g.parked.Next(from); !ok || first >= to {
-		return taken
+// unpark forgets the first parked offsets of a range, as many as the effort allows, and returns
+// them. The rest of the range starts at next.
+func (g *consumerGroup) unpark(from, to uint64) (taken seqset.Set, next uint64) {
+	for offset, ok := g.parked.Next(from); ok && offset < to; offset, ok = g.parked.Next(offset) {
+		if taken.Len() > 0 && g.stream.queue.machine.exhausted() {
+			return taken, offset
+		}
+		g.parked.Remove(offset)
+		taken.Add(offset)
+		g.stream.queue.machine.charge(costOfStep)
 	}
-	var kept seqset.Set
-	for first, end := range g.parked.Ranges() {
-		kept.AddRange(first, min(end, from))
-		taken.AddRange(max(first, from), min(end, to))
-		kept.AddRange(max(first, to), end)
-	}
-	g.parked = kept
-	return taken
+	return taken, to
 }
 
 // restoreParked parks those of a backup's offsets, which may be nil, that the stream still
@@ -128,6 +139,9 @@ func (g *consumerGroup) restoreParked(offsets *seqset.Set) {
 			g.parked.AddRange(first, min(end, to, g.start))
 		}
 	}
+	if s := g.stream; s.upkeep != nil {
+		s.subtract(&g.parked, &s.upkeep.sweep.offsets) // The sweep may have passed this group.
+	}
 }
 
 // redrive offers parked messages again, with fresh counts, and flagged as redelivered.
@@ -141,28 +155,35 @@ func (g *consumerGroup) redrive(offsets *seqset.Set) {
 	g.dispatcher.markDirty()
 }
 
-// overtake drops what retention has passed, unless a member holds it.
+// overtake drops what retention has passed, unless a member holds it. It is for the first level.
 func (g *consumerGroup) overtake(floor uint64) {
-	d, waiting := &g.dispatcher, &g.level().waiting
-	count := waiting.Len()
-	waiting.RemoveBelow(floor)
-	count -= waiting.Len()
-	d.ready.count -= int64(count)
-	parked := g.unpark(0, floor)
-	count += parked.Len()
-	for _, a := range sortedValues(d.aside) {
-		if a.id.Seq() < floor {
-			d.takeAside(a)
-			count++
-		}
+	d, count := &g.dispatcher, g.dropUndelivered(floor)
+	for a := d.nextAside(0); a != nil && a.id.Seq() < floor; a = d.nextAside(0) {
+		d.takeAside(a)
+		count++
 	}
-	if count > 0 {
+	g.skip(count)
+}
+
+// dropUndelivered drops the waiting and parked offsets below floor, and returns their number.
+func (g *consumerGroup) dropUndelivered(floor uint64) uint64 {
+	waiting := &g.level().waiting
+	wereWaiting, wereParked := waiting.Len(), g.parked.Len()
+	waiting.RemoveBelow(floor)
+	g.parked.RemoveBelow(floor)
+	g.dispatcher.ready.count -= int64(wereWaiting - waiting.Len())
+	return wereWaiting - waiting.Len() + wereParked - g.parked.Len()
+}
+
+// skip counts messages that retention removed before the group was done with them.
+func (g *consumerGroup) skip(count uint64) {
+	if q := g.stream.queue; count > 0 {
 		g.skipped += count
-		d.queue.machine.notify(d.queue, GroupOvertaken, 0)
+		q.machine.notify(q, GroupOvertaken, 0)
 	}
 }
 
-// withdraw drops single offsets, unless a member holds them.
+// withdraw drops single offsets, unless a member holds them. It is for the first level.
 func (g *consumerGroup) withdraw(from, to uint64) {
 	d, waiting := &g.dispatcher, &g.level().waiting
 	for offset, ok := waiting.Next(from); ok && offset < to; offset, ok = waiting.Next(offset) {
@@ -177,26 +198,6 @@ func (g *consumerGroup) withdraw(from, to uint64) {
 			d.takeAside(a)
 		}
 	}
-}
-
-func (g *consumerGroup) info(now int64) (wire.GroupInfo, error) {
-	d, log := &g.dispatcher, g.stream.lane
-	info := wire.GroupInfo{
-		Name: g.name, Offset: max(log.Next(), g.start), Consumers: len(d.consumers), Skipped: g.skipped, Parked: g.parked.Len(),
-		Lag: uint64(d.ready.count + d.delayed.count + d.held.count), Unacked: uint64(d.held.count),
-	}
-	if offset, ok := g.level().waiting.Next(0); ok {
-		info.Offset = offset
-	}
-	for r := range d.exceptions() {
-		info.Offset = min(info.Offset, r.id.Seq())
-	}
-	if info.Lag == 0 {
-		return info, nil
-	}
-	record, err := log.Read(info.Offset)
-	info.LagMillis = max(now-record.At, 0)
-	return info, err
 }
 
 func (g *consumerGroup) code(c *codec.Coder) {

@@ -29,7 +29,9 @@ type segment struct {
 func (s *stream) grow(offset uint64, bytes int64) {
 	limit := cmp.Or(s.queue.config.SegmentBytes, defaultSegmentBytes)
 	if n := len(s.segments); n == 0 || s.segments[n-1].bytes >= limit {
-		if n == maxSegments {
+		if n == maxSegments && s.upkeep != nil {
+			s.mergeManySmall()
+		} else if n == maxSegments {
 			s.mergeSmallest()
 		}
 		s.segments = append(s.segments, segment{first: offset})
@@ -50,6 +52,26 @@ func (s *stream) mergeSmallest() {
 	}
 	s.segments[best] = segment{s.segments[best].first, pair(best), s.segments[best+1].latest}
 	s.segments = slices.Delete(s.segments, best+1, best+2)
+}
+
+// mergeManySmall merges enough of the smallest pairs that a stream whose every message starts a
+// segment need not look through them all for each.
+func (s *stream) mergeManySmall() {
+	const merges = maxSegments / 16
+	old, pairs := s.segments, make([]int64, len(s.segments)-1)
+	for i := range pairs {
+		pairs[i] = old[i].bytes + old[i+1].bytes
+	}
+	largest := slices.Sorted(slices.Values(pairs))[2*merges]
+	s.segments = old[:0]
+	for i, left := 0, merges; i < len(old); i++ {
+		next := old[i]
+		if left > 0 && i < len(pairs) && pairs[i] <= largest {
+			next = segment{next.first, pairs[i], old[i+1].latest}
+			i, left = i+1, left-1
+		}
+		s.segments = append(s.segments, next)
+	}
 }
 
 // shrink stops counting a record that compaction will remove.
@@ -79,15 +101,20 @@ func (s *stream) retain() {
 	if n == 0 {
 		return
 	}
-	s.segments = slices.Delete(s.segments, 0, n)
-	from := s.floor
+	from, spread := s.floor, s.spreadsWork()
+	s.segments = s.segments[n:]
 	s.floor = s.segments[0].first
-	s.lane.SetFloor(s.floor)
+	if s.lane.SetFloor(s.floor); spread {
+		s.sweepOn()
+		return
+	}
 	for _, g := range s.groups {
 		g.overtake(s.floor)
 	}
 	s.release(from, s.floor, s.held())
 }
+
+// The rest is how the first level removes messages: all in one entry. Later ones use a sweep.
 
 // held returns the offsets that members of groups hold. Those have to stay readable,
 // because a delivery is sent again if its node missed it.

@@ -78,7 +78,7 @@ func (r *streamRig) join(consumer wire.ConsumerID, group string, prefetch uint32
 }
 
 func (r *streamRig) describe() wire.StreamInfo {
-	reply, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.DescribeStream(id, streamID) })
+	reply, _ := r.call(func(b *wire.Batch, id wire.RequestID) { b.DescribeGroups(id, streamID, "") })
 	info, err := wire.ParseStreamInfo(reply.Data)
 	must(r.t, err)
 	return info
@@ -116,7 +116,7 @@ func (r *streamRig) history() (seen []string) {
 	}
 }
 
-func wantList[T comparable](t *testing.T, what string, got []T, want ...T) {
+func wantList[T comparable](t testing.TB, what string, got []T, want ...T) {
 	t.Helper()
 	if !slices.Equal(got, want) {
 		t.Errorf("%s: got %v, want %v", what, got, want)

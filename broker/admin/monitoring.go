@@ -199,6 +199,8 @@ type Metrics struct {
 	Groups []GroupMetrics
 	// ReadersOvertaken counts the times that retention passed a reader on this node.
 	ReadersOvertaken uint64
+	// BatchesExpanded counts the times that this node expanded a sub-entry batch.
+	BatchesExpanded uint64
 }
 
 // ProtocolMetrics counts the clients of one protocol and their messages.

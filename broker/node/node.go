@@ -65,7 +65,7 @@ func Start(ctx context.Context, s settings.Settings) (*Node, error) {
 
 func (n *Node) start(ctx context.Context) error {
 	s, c := n.settings, n.cluster
-	readers := streams.New(streams.Options{Shards: c.Shards(), Replicas: c.Replicas(), Mesh: c.Mesh(), Log: s.Logger})
+	readers := streams.New(streams.Options{Budget: s.Budget, Shards: c.Shards(), Replicas: c.Replicas(), Mesh: c.Mesh(), Log: s.Logger})
 	n.stops = append(n.stops, readers.Close)
 	registry, logins := clients.NewRegistry(c.Name(), s, c.State, c.Mesh()), auth.NewLogins(c.State, s)
 	broker, err := core.Start(ctx, core.Options{Cluster: c, Clients: registry, Shards: c.Shards(), Replicas: c.Replicas(), Streams: readers, Mesh: c.Mesh(), Settings: s})

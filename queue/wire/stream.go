@@ -10,7 +10,7 @@ import (
 // MaxStreamNames bounds a stream's publisher references, and its stored offsets.
 const MaxStreamNames = 65536
 
-// MaxConsumerGroups bounds the work of one append to a stream.
+// MaxConsumerGroups bounds the groups of a stream, each of which is offered every message.
 const MaxConsumerGroups = 1024
 
 // StartKind says how a Start names a place in a stream.
@@ -103,9 +103,18 @@ func (b *Batch) QuerySequence(request RequestID, id ID, reference string) {
 	b.addStreamRequest(request, id, StreamRequest{Op: StreamQuerySequence, Name: reference})
 }
 
-// DescribeStream replies with Data for ParseStreamInfo.
+// WithoutGroups is the Offset of a StreamDescribe that wants no groups. The first level ignores it.
+const WithoutGroups = 1
+
+// DescribeStream replies with Data for ParseStreamInfo, which may lack the groups.
 func (b *Batch) DescribeStream(request RequestID, id ID) {
-	b.addStreamRequest(request, id, StreamRequest{Op: StreamDescribe})
+	b.addStreamRequest(request, id, StreamRequest{Op: StreamDescribe, Offset: WithoutGroups})
+}
+
+// DescribeGroups is DescribeStream with the groups from a name on, as many as one entry can look at.
+// Begin with no name, and go on with StreamInfo.NextGroup until that is empty.
+func (b *Batch) DescribeGroups(request RequestID, id ID, from string) {
+	b.addStreamRequest(request, id, StreamRequest{Op: StreamDescribe, Name: from})
 }
 
 // ResetGroup moves a consumer group, and replies with its new offset in Count, or with
@@ -122,7 +131,8 @@ func (b *Batch) DeleteGroup(request RequestID, id ID, name string) {
 }
 
 // RedriveParked offers a group its parked messages within a span again. It replies with their
-// Count, or with Empty if there is no such group. It needs feature.Safekeeping.
+// Count, or with Empty if there is no such group. One entry may not do all: see ParkedLeft.
+// It needs feature.Safekeeping.
 func (b *Batch) RedriveParked(request RequestID, id ID, name string, within Span) {
 	b.addStreamRequest(request, id, parkedRequest(StreamRedriveParked, name, within))
 }
@@ -130,6 +140,12 @@ func (b *Batch) RedriveParked(request RequestID, id ID, name string, within Span
 // DiscardParked is RedriveParked, except that the group is done with the messages.
 func (b *Batch) DiscardParked(request RequestID, id ID, name string, within Span) {
 	b.addStreamRequest(request, id, parkedRequest(StreamDiscardParked, name, within))
+}
+
+// ParkedLeft returns the part of a span that RedriveParked or DiscardParked did not get to.
+func ParkedLeft(within Span, reply Reply) Span {
+	in := codec.NewReader(reply.Data)
+	return Span{From: MessageID(in.Uint()), To: within.To}
 }
 
 func parkedRequest(op uint8, name string, within Span) StreamRequest {
@@ -143,6 +159,7 @@ type StreamInfo struct {
 	Bytes       int64
 	Segments    int
 	Groups      []GroupInfo // By name.
+	NextGroup   string      // The first that Groups leaves out, if any.
 }
 
 // GroupInfo is the progress of a consumer group.
@@ -174,8 +191,9 @@ func (info *StreamInfo) Code(c *codec.Coder) {
 	})
 }
 
-// CodeParked codes what follows from feature.Safekeeping on.
-func (info *StreamInfo) CodeParked(c *codec.Coder) {
+// CodeSafekeeping codes what follows from feature.Safekeeping on.
+func (info *StreamInfo) CodeSafekeeping(c *codec.Coder) {
+	c.Texts(&info.NextGroup)
 	for i := range info.Groups {
 		codec.Uints(c, &info.Groups[i].Parked)
 	}
@@ -186,7 +204,7 @@ func ParseStreamInfo(data []byte) (StreamInfo, error) {
 	var info StreamInfo
 	c := codec.Decoder(data)
 	if info.Code(c); c.In.Len() > 0 {
-		info.CodeParked(c)
+		info.CodeSafekeeping(c)
 	}
 	return info, c.In.Err()
 }

@@ -6,12 +6,15 @@ package browse
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/amqp10"
 	"github.com/warrenmq/warren/broker/admin"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
@@ -58,36 +61,83 @@ type Item struct {
 	Exchange, RoutingKey, Properties, Body []byte
 }
 
+// Browser reads pages for one node.
+type Browser struct {
+	// Streams expands sub-entry batches, while the shard goes on.
+	Streams *streams.Service
+}
+
 type pager struct {
 	Query
 	Page
+	began                   time.Time
 	scannedBytes, pageBytes int
 	decoder                 amqp10.Decoder
+	batches                 *streams.BatchReader
 }
 
 // Read returns a page.
-func Read(r *replica.Replica, q Query) (Page, error) {
-	p := &pager{Query: q, Page: Page{Next: q.From, More: true}}
-	for began := time.Now(); p.More && !p.full() && time.Since(began) < maxScanTime; {
-		stride := queue.BrowseQuery{States: q.States, Group: q.Group, From: p.Next, Limit: strideMessages}
-		if len(q.Contains) == 0 {
-			stride.Limit = min(stride.Limit, q.Limit-len(p.Items))
+func (b Browser) Read(r *replica.Replica, q Query) (Page, error) {
+	p := &pager{Query: q, Page: Page{Next: q.From, More: true}, began: time.Now(), batches: b.Streams.OpenBatches(r.ID(), q.Queue)}
+	for p.More && !p.full() && time.Since(p.began) < maxScanTime {
+		postponed, err := p.stride(r)
+		if err == nil {
+			err = p.resolve(postponed)
 		}
-		strideEnd := p.scannedBytes + strideBytes
-		err := r.View(func(m *queue.Machine) (err error) {
-			info, _ := m.Info(q.Queue)
-			p.Ready = info.Ready
-			p.Next, p.More, err = m.Browse(q.Queue, stride, func(b *queue.Browsed) bool {
-				p.consider(b)
-				return !p.full() && p.scannedBytes < strideEnd
-			})
-			return err
-		})
 		if err != nil {
 			return Page{}, err
 		}
 	}
 	return p.Page, nil
+}
+
+// stride reads while the shard stands still. From the first message that lies within a
+// sub-entry batch on, it only returns copies.
+func (p *pager) stride(r *replica.Replica) (postponed []queue.Browsed, err error) {
+	stride := queue.BrowseQuery{States: p.States, Group: p.Group, From: p.Next, Limit: strideMessages}
+	if len(p.Contains) == 0 {
+		stride.Limit = min(stride.Limit, p.Limit-len(p.Items))
+	}
+	read := 0
+	err = r.View(func(m *queue.Machine) (err error) {
+		info, _ := m.Info(p.Queue)
+		p.Ready = info.Ready
+		p.Next, p.More, err = m.Browse(p.Queue, stride, func(b *queue.Browsed) bool {
+			if read += len(b.Message.Properties) + len(b.Message.Body); b.Message.Format == message.BatchReference || len(postponed) > 0 {
+				postponed = append(postponed, *b)
+				postponed[len(postponed)-1].Message = b.Message.Clone()
+			} else {
+				p.consider(b)
+			}
+			return !p.full() && read < strideBytes
+		})
+		return err
+	})
+	return postponed, err
+}
+
+// resolve considers what a stride has postponed, until the page ends.
+func (p *pager) resolve(postponed []queue.Browsed) error {
+	for i := range postponed {
+		b := &postponed[i]
+		if i > 0 && (p.full() || time.Since(p.began) >= maxScanTime) {
+			p.Next, p.More = b.ID, true
+			return nil
+		}
+		if b.Message.Format == message.BatchReference {
+			body, err := p.batches.Resolve(context.Background(), b.Message.Batch(), uint64(b.ID), uint64(postponed[len(postponed)-1].ID))
+			if errors.Is(err, streams.ErrRemoved) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			b.Message = message.Message{Format: message.StreamEntries, Body: body}
+		}
+		p.consider(b)
+		b.Message = message.Message{}
+		p.decoder.Release()
+	}
+	return nil
 }
 
 func (p *pager) full() bool {

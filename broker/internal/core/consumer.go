@@ -145,6 +145,9 @@ func (c *Consumer) retire() {
 	c.leavePool()
 	c.releaseRoom()
 	c.retired = true
+	if member, ok := c.source.(*converter); ok {
+		member.end()
+	}
 	c.window.resize(0, &c.subscriber.grown)
 	delete(c.subscriber.members, c)
 }

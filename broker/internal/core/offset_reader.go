@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
@@ -24,10 +25,9 @@ type offsetReader struct {
 	credit int64 // Guarded by the subscriber's lock.
 
 	// These belong to the goroutine.
-	event  wire.Event
-	cursor message.ChunkCursor
-	first  uint64
-	batch  [][]byte
+	event   wire.Event
+	cursor  message.ChunkCursor
+	batches *streams.BatchReader
 }
 
 // readByOffset asks the shard where to start. The node's own replica could be behind,
@@ -71,6 +71,7 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 	defer session.surviveBug()
 	reader := session.core.streams.Open(r.consumer.queue, offset)
 	defer reader.Close()
+	r.batches = session.core.streams.OpenBatches(shard.ID(r.consumer.queue.Shard), r.consumer.queue.ID)
 	for {
 		chunks, err := reader.Read(ctx)
 		if err != nil {
@@ -102,21 +103,13 @@ func (r *offsetReader) deliverChunk(ctx context.Context, chunk *message.Record, 
 	}
 	native := *m
 	for offset := max(chunk.Seq, from); offset < chunk.End(); offset++ {
-		entry, found := r.cursor.Find(&native, chunk.Seq, offset)
+		entry, _ := r.cursor.Find(&native, chunk.Seq, offset)
 		if !options.Filter.Picks(entry.Filter) {
 			continue
 		}
-		var encoded []byte
-		if found && entry.Batch() {
-			if r.batch == nil || r.first != entry.First {
-				r.first = entry.First
-				r.batch, _ = entry.Expand() // A bad batch must not stop its readers.
-			}
-			if index := int(offset - entry.First); index < len(r.batch) {
-				encoded = r.batch[index]
-			}
-		} else if found {
-			encoded = entry.Message()
+		encoded, err := r.unpack(ctx, entry, offset)
+		if err != nil {
+			return err
 		}
 		*m = message.Message{Format: message.StreamEntries, Body: encoded}
 		options.Convert(m)
@@ -127,12 +120,35 @@ func (r *offsetReader) deliverChunk(ctx context.Context, chunk *message.Record, 
 	return nil
 }
 
+// unpack returns an entry's message at offset. For one of a batch it first waits for room, so that
+// a client that stops reading keeps no expanded batch in memory.
+func (r *offsetReader) unpack(ctx context.Context, entry message.ChunkEntry, offset uint64) ([]byte, error) {
+	switch {
+	case entry.Entry == nil:
+		return nil, nil
+	case !entry.Batch():
+		return entry.Message(), nil
+	case offset == entry.First:
+		r.consumer.sink.Flush() // The next batch may have to wait for the cache.
+	}
+	r.event.Message = message.Message{}
+	if err := r.await(ctx, r.hasRoom); err != nil {
+		return nil, err
+	}
+	return r.batches.Unpack(ctx, entry, offset)
+}
+
 // deliver sends the event's message once the consumer has room.
 func (r *offsetReader) deliver(ctx context.Context, offset uint64) error {
 	e := &r.event
 	e.Delivery++
 	e.ID, e.Cost = wire.MessageID(offset), int64(len(e.Message.Properties)+len(e.Message.Body)+frameOverhead)
-	for !r.tryDeliver() {
+	return r.await(ctx, r.tryDeliver)
+}
+
+// await tries something, under the subscriber's lock, whenever the consumer may have gained room.
+func (r *offsetReader) await(ctx context.Context, try func() bool) error {
+	for !r.locked(try) {
 		r.consumer.sink.Flush()
 		select {
 		case <-r.room:
@@ -143,15 +159,22 @@ func (r *offsetReader) deliver(ctx context.Context, offset uint64) error {
 	return nil
 }
 
+func (r *offsetReader) locked(try func() bool) bool {
+	r.consumer.subscriber.mu.Lock()
+	defer r.consumer.subscriber.mu.Unlock()
+	return try()
+}
+
+func (r *offsetReader) hasRoom() bool {
+	return !r.consumer.stopped && r.credit > 0 && !r.consumer.full()
+}
+
 func (r *offsetReader) tryDeliver() bool {
-	c := r.consumer
-	c.subscriber.mu.Lock()
-	defer c.subscriber.mu.Unlock()
-	if c.stopped || r.credit <= 0 || c.full() {
+	if !r.hasRoom() {
 		return false
 	}
 	r.credit -= r.event.Cost
-	c.deliver(&r.event)
+	r.consumer.deliver(&r.event)
 	return true
 }
 

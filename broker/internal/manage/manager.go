@@ -80,7 +80,7 @@ func Start(o Options) *Manager {
 	m.clientService = newClientService(o.Core, p, trackedClients, counter)
 	m.transferService = newTransferService(o.Core, p, alarms, board)
 	m.queueService = &queueService{core: o.Core, peers: p, order: order, counter: counter, clients: m.clientService, settings: s}
-	m.messageService = &messageService{core: o.Core, cluster: o.Cluster, alarms: alarms, log: s.Logger, pages: peers.NewShardRead(p, "browse", browse.Read)}
+	m.messageService = &messageService{core: o.Core, cluster: o.Cluster, alarms: alarms, log: s.Logger, pages: peers.NewShardRead(p, "browse", browse.Browser{Streams: o.Readers}.Read)}
 	m.backupService = &backupService{
 		core: o.Core, cluster: o.Cluster, alarms: alarms, queues: m.queueService, settings: s, clusterName: m.ClusterName,
 		// The released version knows export batches by the name "parcel".

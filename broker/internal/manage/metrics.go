@@ -37,6 +37,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), ClusterID: state.Layout.ClusterID, Uptime: svc.settings.Clock.Now().Sub(svc.started),
 		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Replicas()),
 		Meter: svc.settings.Meter, Protocols: protocolMetrics(svc.clients.Totals()), ReadersOvertaken: svc.readers.Overtaken(),
+		BatchesExpanded: svc.readers.Expansions(),
 	}
 	for _, n := range state.Layout.Nodes() {
 		if !svc.cluster.Reachable(n.ID) {

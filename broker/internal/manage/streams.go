@@ -25,12 +25,18 @@ func (svc *streamService) StreamGroups(ctx context.Context, stream admin.Ref) ([
 	if err != nil {
 		return nil, err
 	}
-	reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.DescribeStream(r, q.ID) })
-	if err != nil {
-		return nil, err
+	var groups []admin.StreamGroup
+	for from := ""; ; {
+		reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { b.DescribeGroups(r, q.ID, from) })
+		if err != nil {
+			return nil, err
+		}
+		info, err := wire.ParseStreamInfo(reply.Data)
+		if groups = append(groups, groupsOf(info)...); err != nil || info.NextGroup == "" {
+			return groups, err
+		}
+		from = info.NextGroup
 	}
-	info, err := wire.ParseStreamInfo(reply.Data)
-	return groupsOf(info), err
 }
 
 func groupsOf(info wire.StreamInfo) (groups []admin.StreamGroup) {
@@ -68,11 +74,19 @@ func (svc *streamService) SettleParked(ctx context.Context, by admin.Actor, stre
 	if redrive {
 		command, event = (*wire.Batch).RedriveParked, "A group's parked messages were redriven"
 	}
-	reply, err := callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { command(b, r, q.ID, group, within) })
-	if err == nil {
-		svc.log.Info(event, "vhost", q.VHost, "queue", q.Name, "group", group, "count", reply.Count, "user", by.User)
+	var count uint64
+	for done := false; !done; done = within.From >= within.To {
+		var reply wire.Reply
+		span := within
+		if reply, err = callStream(ctx, svc.core, q, func(b *wire.Batch, r wire.RequestID) { command(b, r, q.ID, group, span) }); err != nil {
+			break
+		}
+		count, within = count+reply.Count, wire.ParkedLeft(within, reply)
 	}
-	return reply.Count, err
+	if err == nil || count > 0 {
+		svc.log.Info(event, "vhost", q.VHost, "queue", q.Name, "group", group, "count", count, "user", by.User)
+	}
+	return count, err
 }
 
 func (svc *streamService) DeclareSuperStream(ctx context.Context, by admin.Actor, spec admin.SuperStreamSpec) error {

@@ -20,9 +20,13 @@ import (
 //
 // Any member serves what it has. Only the leader waits for more, because it is the
 // first to have it.
+//
+// From feature.Safekeeping on, a request of batchesVersion ends with a second offset. It asks
+// for Machine.ReadBatches, and its response has those batches in place of chunks.
 const (
-	service         = peer.ServiceUser + 4
-	protocolVersion = 1
+	service        = peer.ServiceUser + 4
+	chunksVersion  = 1
+	batchesVersion = 2
 
 	responseBytes = 512 << 10
 	// leaderWait is how long the leader holds a request, and so how long a deposed
@@ -42,14 +46,35 @@ const (
 
 func (s *Service) serve(ctx context.Context, _ string, request []byte) ([]byte, error) {
 	in := codec.NewReader(request)
-	in.Version("a request for a stream's messages", protocolVersion)
+	version := in.Version("a request for a stream's messages", batchesVersion)
 	home, id, from := shard.ID(in.Uint()), wire.ID(in.Uint()), in.Uint()
-	if in.Err() != nil {
+	var through uint64
+	if version == batchesVersion {
+		through = in.Uint()
+	}
+	switch {
+	case in.Err() != nil:
 		return nil, in.Err()
+	case version == chunksVersion:
+		return s.serveChunks(ctx, home, id, from)
 	}
-	head := func(outcome byte, floor uint64) []byte {
-		return codec.AppendUint(append(codec.AppendUint(nil, protocolVersion), outcome), floor)
+	batches, err := s.readBatches(home, id, from, through)
+	return appendRecords(head(outcomeChunks, 0), batches), err
+}
+
+func head(outcome byte, floor uint64) []byte {
+	return codec.AppendUint(append(codec.AppendUint(nil, chunksVersion), outcome), floor)
+}
+
+func appendRecords(response []byte, records []message.Record) []byte {
+	for _, r := range records {
+		response = codec.AppendUints(response, r.Seq, uint64(r.Span))
+		response = codec.AppendBytes(codec.AppendInt(response, r.At), r.Data)
 	}
+	return response
+}
+
+func (s *Service) serveChunks(ctx context.Context, home shard.ID, id wire.ID, from uint64) ([]byte, error) {
 	r, err := s.openReplica(home, id)
 	if errors.Is(err, ErrDeleted) {
 		return head(outcomeDeleted, 0), nil
@@ -74,11 +99,7 @@ func (s *Service) serve(ctx context.Context, _ string, request []byte) ([]byte, 
 	response := head(outcomeChunks, floor)
 	// If retention moves meanwhile, the next response says so.
 	for len(chunks) > 0 && r.Floor() == floor {
-		for _, c := range chunks {
-			response = codec.AppendUints(response, c.Seq, uint64(c.Span))
-			response = codec.AppendBytes(codec.AppendInt(response, c.At), c.Data)
-		}
-		if len(response) >= responseBytes {
+		if response = appendRecords(response, chunks); len(response) >= responseBytes {
 			break
 		}
 		chunks, _ = r.read(chunks[len(chunks)-1].End()) // The next request meets the error.
@@ -94,11 +115,15 @@ type remoteReader struct {
 }
 
 func (r *remoteReader) read(ctx context.Context, s *Service, stream *topology.Queue, from uint64) ([]message.Record, uint64, error) {
+	request := codec.AppendUints(nil, chunksVersion, uint64(stream.Shard), uint64(stream.ID), from)
+	return r.askMembers(ctx, s, shard.ID(stream.Shard), request)
+}
+
+func (r *remoteReader) askMembers(ctx context.Context, s *Service, home shard.ID, request []byte) ([]message.Record, uint64, error) {
 	if s.options.Mesh == nil {
 		return nil, 0, errNotHere
 	}
-	request := codec.AppendUints(nil, protocolVersion, uint64(stream.Shard), uint64(stream.ID), from)
-	members := s.options.Shards.Members(shard.ID(stream.Shard))
+	members := s.options.Shards.Members(home)
 	for range members {
 		if name := members[r.member%len(members)]; name != s.options.Mesh.Name() {
 			if floor, err := r.ask(ctx, s.options.Mesh, name, request); err == nil {
@@ -125,7 +150,7 @@ func (r *remoteReader) ask(ctx context.Context, mesh *peer.Mesh, member string, 
 		return 0, err
 	}
 	in := codec.NewReader(response)
-	in.Version("a response with a stream's messages", protocolVersion)
+	in.Version("a response with a stream's messages", chunksVersion)
 	switch outcome := in.Byte(); outcome {
 	case outcomeDeleted:
 		return 0, ErrDeleted

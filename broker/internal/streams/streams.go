@@ -1,5 +1,6 @@
 // Package streams reads streams for the protocol servers: from this node's own
-// replica if it has one, and otherwise from a member over the mesh.
+// replica if it has one, and otherwise from a member over the mesh. It also expands their
+// sub-entry batches, which no machine does, through one cache for the node.
 //
 // Invariant: a Reader yields only committed chunks, in order and each once, whichever
 // replicas they come from. Offsets are the same on all, so its position is one number.
@@ -15,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/wire"
@@ -28,8 +30,9 @@ type Options struct {
 	Shards   *shard.Manager
 	Replicas *replica.Set
 	// Mesh is nil on a node that is alone.
-	Mesh *peer.Mesh
-	Log  *slog.Logger
+	Mesh   *peer.Mesh
+	Log    *slog.Logger
+	Budget *budget.Budget
 }
 
 // Service opens readers, and serves those of other nodes.
@@ -37,6 +40,7 @@ type Service struct {
 	options     Options
 	unsubscribe func()
 	overtaken   atomic.Uint64
+	batches     batchCache
 
 	mu          sync.Mutex
 	warned      map[wire.ID]bool // About groups, since warnedSince.
@@ -46,6 +50,7 @@ type Service struct {
 // New starts a service.
 func New(o Options) *Service {
 	s := &Service{options: o}
+	s.batches.pool = o.Budget.Pool(budget.Batches)
 	s.unsubscribe = o.Replicas.Subscribe(replica.Observer{Notice: s.notice})
 	if o.Mesh != nil {
 		o.Mesh.HandleCall(service, s.serve)
@@ -54,7 +59,13 @@ func New(o Options) *Service {
 }
 
 // Close ends the service. Readers end with their contexts.
-func (s *Service) Close() { s.unsubscribe() }
+func (s *Service) Close() {
+	s.unsubscribe()
+	s.batches.close()
+}
+
+// Expansions counts the times that this node has expanded a sub-entry batch for its readers.
+func (s *Service) Expansions() uint64 { return s.batches.expansions.Load() }
 
 // Overtaken counts the times that retention has passed a reader on this node, or a
 // consumer group of a stream that this node leads.

@@ -44,6 +44,7 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 	s.value("warren_elections_total", "Times that this node became leader of a Raft group", float64(m.Meter.Elections.Load()))
 	s.value("warren_dead_letters_dropped_total", "Dead letters that reached no queue", float64(m.Meter.DeadLettersDropped.Load()))
 	s.value("warren_stream_readers_overtaken_total", "Times that retention removed messages before a reader had them", float64(m.ReadersOvertaken))
+	s.value("warren_stream_batches_expanded_total", "Times that a sub-entry batch was expanded for AMQP readers or a browse", float64(m.BatchesExpanded))
 	for _, r := range m.Replicas {
 		shard := strconv.FormatUint(r.Shard, 10)
 		s.flag("warren_shard_leader", "1 if this node leads the shard", r.Leader, "shard", shard)
