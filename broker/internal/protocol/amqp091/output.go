@@ -145,9 +145,20 @@ func (c *conn) writeFrom(w *write, done int) {
 	defer c.surviveBug()
 	for ; w != nil; w, done = c.takeOutput(), 0 {
 		began := time.Now()
-		n, err := w.send(c.Conn, done)
+		n, err := c.transmit(w, done)
 		c.wrote(w, done+n, err, time.Since(began))
 	}
+}
+
+// transmit and wrote each survive a bug by themselves, because the writer must go on until
+// it has no output left. The end of the connection waits for that, and so does a node that stops.
+func (c *conn) transmit(w *write, done int) (n int, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = c.bug(fault)
+		}
+	}()
+	return w.send(c.Conn, done)
 }
 
 func (c *conn) takeOutput() *write {
@@ -179,6 +190,8 @@ func (c *conn) takeOutput() *write {
 }
 
 func (c *conn) wrote(w *write, n int, err error, took time.Duration) {
+	defer c.surviveBug()
+	defer w.release(c.server)
 	c.BytesOut.Add(uint64(n))
 	if err != nil {
 		c.mu.Lock()
@@ -189,5 +202,4 @@ func (c *conn) wrote(w *write, n int, err error, took time.Duration) {
 	} else if len(w.progress) > 0 {
 		c.session.Written(w.progress, took)
 	}
-	w.release(c.server)
 }
