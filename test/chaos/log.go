@@ -15,7 +15,7 @@ const startedLine = "Server startup complete"
 
 var (
 	listenerLine = regexp.MustCompile(`(?:started TCP listener|Listening for (peers)) on ([\d.:]+)(?:.*protocol=(\w+))?`)
-	crashMarks   = []string{"\npanic: ", "\nfatal error: ", "DATA RACE", " [running]:"}
+	crashMarks   = []string{"\npanic: ", "\nfatal error: ", "DATA RACE", " [running]:", "Bug while serving"}
 )
 
 // logReader keeps a process's output in a file, and reads each line as it comes.

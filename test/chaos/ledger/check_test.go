@@ -59,6 +59,8 @@ func TestCheckTellsBrokenPromisesFromLawfulHistories(t *testing.T) {
 		{"gone with the consumer that held it", Rules{}, sent{unconfirmed(1, 1)}, seen{first(0, 0, 10, Held)}, Lost},
 		{"gone on the way to a dead-letter queue", Rules{Repeats: true}, one, seen{first(0, 0, 10, PassedOn)}, Lost},
 		{"never published", Rules{}, nil, seen{first(7, 0, 10, Acked)}, Unexpected},
+		{"rolled back and gone", Rules{}, sent{{Sent: ms, Staged: true}}, nil, ""},
+		{"rolled back and delivered", Rules{}, sent{{Sent: ms, Staged: true}}, seen{first(0, 0, 10, Acked)}, Unexpected},
 		{"damaged", Rules{}, sent{unconfirmed(1, 1)}, seen{first(Unreadable, 0, 10, Acked)}, Unexpected},
 
 		{"back with the flag after a lost ack", Rules{}, one, seen{first(0, 0, 10, Acked), again(0, 1, 20, Acked)}, ""},
