@@ -153,7 +153,9 @@ func (c *campaign) playOne(ctx context.Context, p plan) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		outcome = &tally{Problems: []string{err.Error()}}
 	} else if c.simulate {
-		outcome = c.playInWorker(ctx, p, dir)
+		if outcome = c.playInWorker(ctx, p, dir); ctx.Err() != nil {
+			return // The worker was killed, which is no finding.
+		}
 	} else {
 		outcome = play(ctx, c.options, p, newProcesses(c.builds), dir)
 	}
