@@ -25,7 +25,9 @@ func (r *round) restoreCopy() {
 	three := r.pick(3, r.members())
 	copied, absent, witness := three[0], three[1], three[2]
 	copyDir, outvoted := copied.dir()+".copy", r.oneIn(2)
-	r.kill(copied)
+	// A restart here would give the copy away, by its count of starts.
+	copied.freeze()
+	r.sleep(minShortFault)
 	r.note("copy the directory of %s", copied)
 	_ = os.Remove(filepath.Join(copied.dir(), "admin.sock")) // A socket cannot be copied, and only a process has one.
 	r.must(os.CopyFS(copyDir, os.DirFS(copied.dir())))
