@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/test/chaos/rig"
 	"github.com/warrenmq/warren/test/crashdisk"
@@ -70,6 +72,9 @@ func (r *round) fillDisks() {
 			n.disk.Inject(failGuards)
 		}
 	}
+	if r.oneIn(2) {
+		r.anyBut().once("flooding", flood)
+	}
 	if r.hold(); !copyOnWrite && r.oneIn(2) {
 		r.kill(victims[0])
 		victims[0].start()
@@ -79,6 +84,16 @@ func (r *round) fillDisks() {
 		n.setRoom(nil)
 		rig.SlowSyncs(n.disk)
 	}
+}
+
+// flood sends every shard far more than its memory holds, before an alarm can stop it.
+func flood(v *visit) error {
+	for range 10 {
+		if err := v.Publish(probeExchange, "", false, false, amqp.Publishing{Body: make([]byte, 600<<10)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // failGuards fails bbolt's transactions, which the disk does not see as writes.
