@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -62,12 +63,14 @@ func publish(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := []byte(*request.Payload)
+	var body []byte
 	if *request.Encoding == "base64" {
 		if body, err = base64.StdEncoding.DecodeString(*request.Payload); err != nil {
 			return nil, badRequest("payload is not base64")
 		}
-	} else if *request.Encoding != "string" {
+	} else if *request.Encoding == "string" {
+		body = []byte(*request.Payload)
+	} else {
 		return nil, badRequest("payload_encoding must be string or base64")
 	}
 	if int64(len(body)) > largest {
@@ -135,7 +138,11 @@ func getMessages(c *call, body getBody) (any, error) {
 	case *body.Count < 0 || truncate < 0:
 		return nil, badRequest("count and truncate cannot be negative")
 	}
-	taken, err := c.service.Get(c.ctx, c.actor(), c.queue(), int(min(*body.Count, maxGetCount)), maxGetBytes, outcome)
+	most := min(maxGetBytes, c.settings.Budget.Pool(budget.Requests).Limit())
+	if err := c.takeMemory(most); err != nil {
+		return nil, err
+	}
+	taken, err := c.service.Get(c.ctx, c.actor(), c.queue(), int(min(*body.Count, maxGetCount)), int(most), outcome)
 	if err != nil {
 		return nil, asChannelError(err, "queue_not_found")
 	}

@@ -12,8 +12,31 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/mgmt/internal/shape"
 )
+
+const (
+	// smallRequest is the size of a body that is a part of its connection.
+	smallRequest = 64 << 10
+	// requestCopies is how often a body is in memory: as it was sent, parsed, and decoded.
+	requestCopies = 3
+)
+
+// takeMemory waits until the budget has room for a body of that size, in place of any earlier
+// one. The request keeps it until it has been answered, which its timeouts bound.
+func (c *call) takeMemory(size int64) error {
+	if size <= smallRequest {
+		return nil
+	}
+	c.memory.Set(0)
+	c.memory.Pool = c.settings.Budget.Pool(budget.Requests)
+	if c.memory.Pool.Acquire(c.ctx, requestCopies*size) != nil {
+		return unavailable("other large requests are using this node's memory")
+	}
+	c.memory.Adopt(requestCopies * size)
+	return nil
+}
 
 // readBody returns the request's body, or refuses one larger than limit.
 func (c *call) readBody(limit int64) ([]byte, error) {
@@ -23,6 +46,13 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 	tooLarge := &Refusal{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("the request body is larger than %d bytes", limit)}
 	if c.r.ContentLength > limit {
 		return nil, tooLarge
+	}
+	expected := c.r.ContentLength
+	if expected < 0 {
+		expected = limit
+	}
+	if err := c.takeMemory(expected); err != nil {
+		return nil, err
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
+	"github.com/warrenmq/warren/internal/budget"
 )
 
 // call is one request on its way through the API.
@@ -24,10 +25,12 @@ type call struct {
 	user     admin.User
 	// signIn is set if the caller was identified by a cookie.
 	signIn *signIn
+	memory budget.Account
 }
 
 func (c *call) dispatch(path string) {
 	c.w.Header().Set("Cache-Control", "no-store")
+	defer c.memory.Set(0)
 	if err := c.run(path); err != nil {
 		c.fail(err)
 	}

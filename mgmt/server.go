@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
@@ -79,7 +78,7 @@ func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	if local, err := localapi.Listen(s.DataDir); err != nil {
 		s.Logger.Warn("Commands on this machine will need a password: the data directory's socket could not be opened", "error", err)
 	} else {
-		server.serve(ctx, local, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server.serve(ctx, &limitedListener{Listener: local, limit: int64(s.Budget.Sockets().Descriptors().Local)}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			server.serveLocal(w, r, local.Admits(r))
 		}))
 	}
@@ -94,13 +93,12 @@ func (s *Server) listen(ctx context.Context, addresses settings.Listeners, plain
 			protocol = secure
 		}
 		s.service.AddListener(admin.ListenerAt(protocol, l.Addr(), l.Secure))
-		s.serve(ctx, l, handler)
+		s.serve(ctx, &limitedListener{Listener: l, limit: maxConnections, node: s.settings}, handler)
 	}
 	return err
 }
 
-func (s *Server) serve(ctx context.Context, l net.Listener, handler http.Handler) {
-	var open atomic.Int64
+func (s *Server) serve(ctx context.Context, l *limitedListener, handler http.Handler) {
 	server := &http.Server{
 		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -110,16 +108,7 @@ func (s *Server) serve(ctx context.Context, l net.Listener, handler http.Handler
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.settings.Logger.Handler(), slog.LevelWarn),
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				if open.Add(1) > maxConnections {
-					_ = conn.Close()
-				}
-			case http.StateClosed, http.StateHijacked:
-				open.Add(-1)
-			}
-		},
+		ConnState:         l.noteState,
 	}
 	s.servers = append(s.servers, server)
 	s.serving.Go(func() {

@@ -10,7 +10,8 @@ import (
 const (
 	// maxReportBytes is the size at which a report takes no more events, counting a message that
 	// it carries once as often as it is delivered. One entry can deliver a large message to many
-	// consumers, more than a node could copy without stalling its other clients.
+	// consumers, more than a node could copy without stalling its other clients. A small
+	// budget lowers it.
 	maxReportBytes = 32 << 20
 	// maxResumedEvents bounds the events that one resume says again.
 	maxResumedEvents = 1 << 16
@@ -95,7 +96,7 @@ func (ep *epoch) clearReport() {
 
 // says reports whether the event goes into the report. If not, a resume brings it.
 func (ep *epoch) says(event uint64) bool {
-	if ep.reporting && ep.unsaid == 0 && len(ep.report)+ep.repeats.Saved() >= maxReportBytes {
+	if ep.reporting && ep.unsaid == 0 && len(ep.report)+ep.repeats.Saved() >= ep.machine.store.reportBytes {
 		ep.unsaid = event
 	}
 	return ep.reporting && ep.unsaid == 0

@@ -14,12 +14,14 @@ type (
 	// entries; any may call the rest. The Machine is restored after its Store.
 	Store struct {
 		*lane.Store
-		filters *keyset.Cache
+		filters     *keyset.Cache
+		reportBytes int // The size at which a report is full.
 	}
 	// Budget is the memory that all the stores of a node share for messages and deduplication keys.
 	Budget struct {
-		lanes   *lane.Budget
-		filters *keyset.Cache
+		lanes       *lane.Budget
+		filters     *keyset.Cache
+		reportBytes int // The size at which a report is full.
 	}
 	// Checkpoint is a captured store. Its Sync makes it durable, on any
 	// goroutine, and returns a small snapshot that is the same on every replica.
@@ -31,8 +33,11 @@ type (
 // NewBudget returns a budget of so many bytes for messages, or of 16 MiB for 0. What keys
 // need is drawn from the node's.
 func NewBudget(node *budget.Budget, bytes int64) *Budget {
-	return &Budget{lane.NewBudget(bytes), keyset.NewCache(node)}
+	return &Budget{lane.NewBudget(bytes), keyset.NewCache(node), int(min(node.Pool(budget.Deliveries).Limit()/3, maxReportBytes))}
 }
+
+// Used returns the bytes of messages that the stores have in memory.
+func (b *Budget) Used() int64 { return b.lanes.Used() }
 
 // OpenStore returns a store that owns dir, and is empty until Restore.
 func OpenStore(fsys disk.FS, dir string, memory *Budget) (*Store, error) {
@@ -40,7 +45,7 @@ func OpenStore(fsys disk.FS, dir string, memory *Budget) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{lanes, memory.filters}, nil
+	return &Store{lanes, memory.filters, memory.reportBytes}, nil
 }
 
 // beginCopies has the store keep a message for many lanes once, until the store's EndCopies.

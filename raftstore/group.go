@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/wake"
@@ -76,6 +77,7 @@ type Group struct {
 	store     *guardedLog
 	snapshots *Snapshots
 	port      *transport.Port
+	pool      atomic.Pointer[budget.Pool] // Nil until UseBudget.
 
 	ctx       context.Context // Ends at Close or at the first fatal error.
 	cancel    context.CancelFunc

@@ -35,7 +35,7 @@ type applier struct {
 
 func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
 
-func (a *applier) ApplyBatch(entries []*raft.Log) []any {
+func (a *applier) applyLoaded(entries []*raft.Log) {
 	g := a.group
 	if barrierTerm, err := a.apply(entries); err != nil {
 		g.fail(err)
@@ -45,7 +45,6 @@ func (a *applier) ApplyBatch(entries []*raft.Log) []any {
 	}
 	clear(a.batch)
 	a.batch = a.batch[:0]
-	return make([]any, len(entries))
 }
 
 func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {

@@ -109,6 +109,9 @@ func (s *guardedLog) persist(write func() error) error {
 }
 
 func (s *guardedLog) GetLog(index uint64, entry *raft.Log) error {
+	if s.describe(index, entry) {
+		return nil
+	}
 	err := s.entryStore.GetLog(index, entry)
 	if err == nil || errors.Is(err, raft.ErrLogNotFound) {
 		return err

@@ -42,7 +42,9 @@ type Node struct {
 
 // Start returns once the node accepts clients. ctx ends the wait for the other nodes of a cluster.
 func Start(ctx context.Context, s settings.Settings) (*Node, error) {
-	s.Budget.Resize(s.TotalMemory())
+	if err := shareResources(&s); err != nil {
+		return nil, err
+	}
 	ballast := disk.WithBallast(s.FS, filepath.Join(s.DataDir, "ballast"))
 	s.FS = ballast
 	c, err := cluster.Start(ctx, &s)
@@ -74,12 +76,13 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	forwarder := forward.Start(forward.Options{Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Log: s.Logger, Meter: s.Meter})
 	n.stops = append(n.stops, broker.Close, forwarder.Close, c.HandOver)
+	c.Replicas().CountMemory()
 	c.Replicas().StartTimers()
 	c.OnIsolated(func(reason string) { registry.Close(reason, nil) })
 
 	// The alarms start before the listeners open, so that a node that starts short of disk takes no message.
 	n.manager = manage.Start(manage.Options{Settings: s, Cluster: c, Core: broker, Logins: logins, Clients: registry, Readers: readers})
-	acceptor := clients.NewAcceptor(s.Logger)
+	acceptor := clients.NewAcceptor(s)
 	n.stops = append(n.stops, acceptor.Close, n.manager.Close)
 	streamListeners, err := n.listen("stream", s.Stream)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package budget shares out a node's memory.
+// Package budget shares out a node's memory, and its descriptors.
 //
 // Each kind of use has a pool with a fixed part of the budget, so that one kind never waits
 // for another: publishers cannot starve deliveries, and nothing starves acks.
@@ -34,6 +34,8 @@ const (
 	Replies
 	// StreamReads is the blocks that readers of streams are working through.
 	StreamReads
+	// StreamLoads is the blocks that are being read for them, each taken to be of the largest size.
+	StreamLoads
 	// Unacked is the records of deliveries that clients have yet to settle.
 	Unacked
 	// Batches is the expanded form of compressed stream batches.
@@ -44,6 +46,8 @@ const (
 	State
 	// Requests is the bodies of HTTP requests and of their replies.
 	Requests
+	// Relays is the messages that the node itself is moving between queues.
+	Relays
 
 	kindCount
 )
@@ -54,7 +58,7 @@ var kinds = [kindCount]struct {
 	percent int64
 }{
 	Connections: {"connections", 5},
-	Unfinished:  {"unfinished", 6},
+	Unfinished:  {"unfinished", 5},
 	Reloaded:    {"reloaded", 2},
 	Unconfirmed: {"unconfirmed", 6},
 	Log:         {"log", 8},
@@ -62,11 +66,13 @@ var kinds = [kindCount]struct {
 	Deliveries:  {"deliveries", 12},
 	Replies:     {"replies", 3},
 	StreamReads: {"stream_reads", 4},
-	Unacked:     {"unacked", 16},
+	StreamLoads: {"stream_loads", 1},
+	Unacked:     {"unacked", 14},
 	Batches:     {"batches", 6},
 	Keys:        {"keys", 14},
 	State:       {"state", 6},
 	Requests:    {"requests", 2},
+	Relays:      {"relays", 2},
 }
 
 const (
@@ -78,13 +84,15 @@ const (
 
 // Budget is the pools of one node.
 type Budget struct {
-	limit atomic.Int64
-	pools [kindCount]Pool
+	limit   atomic.Int64
+	pools   [kindCount]Pool
+	sockets Sockets
 }
 
 // New returns the budget of a node that has so much memory. See Resize.
 func New(memory int64) *Budget {
 	b := new(Budget)
+	b.sockets.budget = b
 	b.Resize(memory)
 	return b
 }
@@ -133,7 +141,11 @@ type Use struct {
 func (b *Budget) Uses() []Use {
 	uses := make([]Use, kindCount)
 	for kind := range b.pools {
-		uses[kind] = Use{kinds[kind].name, b.pools[kind].Used(), b.pools[kind].Limit()}
+		p := &b.pools[kind]
+		uses[kind] = Use{kinds[kind].name, p.Used(), p.Limit()}
+		if measure := p.measure.Load(); measure != nil {
+			uses[kind].Used += (*measure)()
+		}
 	}
 	return uses
 }

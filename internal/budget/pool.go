@@ -12,6 +12,7 @@ import (
 type Pool struct {
 	limit, used atomic.Int64
 	waiting     atomic.Int32 // The length of queue, or more. It spares Release the lock.
+	measure     atomic.Pointer[func() int64]
 
 	mu    sync.Mutex
 	queue list.List // Of *waiter.
@@ -34,6 +35,9 @@ func (p *Pool) Limit() int64 { return p.limit.Load() }
 
 // Used returns the bytes that are taken. They can exceed the limit.
 func (p *Pool) Used() int64 { return p.used.Load() }
+
+// Measure adds to the pool's readings what a part counts, and keeps to the limit, by itself.
+func (p *Pool) Measure(used func() int64) { p.measure.Store(&used) }
 
 // Free returns the bytes that are left.
 func (p *Pool) Free() int64 { return max(0, p.Limit()-p.Used()) }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/wake"
 )
 
@@ -60,6 +61,8 @@ type conn struct {
 	mu        sync.Mutex
 	cluster   string
 	out       outbox
+	writing   int // The copied bytes that the writer has taken.
+	memory    budget.Account
 	idleTicks int
 	lastCall  uint64
 	calls     map[uint64]func([]byte, error)
@@ -85,7 +88,7 @@ func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...
 	switch {
 	case c.ctx.Err() != nil:
 		return 0, ErrUnreachable
-	case c.out.size >= maxQueuedBytes && !f.kind.answers(), c.out.size >= maxQueuedAnswers, answered != nil && len(c.calls) >= maxPendingCalls:
+	case c.full() && !f.kind.answers(), c.out.size >= maxQueuedAnswers, answered != nil && len(c.calls) >= maxPendingCalls:
 		return 0, ErrBusy
 	case answered != nil:
 		c.lastCall++
@@ -101,9 +104,23 @@ func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...
 		}
 	}
 	c.out.size += headerBytes + size
+	c.count()
 	c.idleTicks = 0
 	c.wake.Raise()
 	return f.call, nil
+}
+
+// full and count are called with the lock held. Shared parts are counted by their senders.
+func (c *conn) full() bool {
+	copied := int64(len(c.out.copied))
+	return c.out.size >= maxQueuedBytes || copied >= leastCopiedBytes && copied >= c.memory.Pool.Limit()
+}
+
+func (c *conn) count() {
+	const step = 256 << 10 // Small frames cost the pool nothing.
+	if c.ctx.Err() == nil {
+		c.memory.Set(int64(len(c.out.copied)+c.writing) / step * step)
+	}
 }
 
 // call sends a request and waits for its answer.
@@ -158,6 +175,7 @@ func (c *conn) run() {
 	c.mu.Lock()
 	calls := c.calls
 	c.calls, c.out = nil, outbox{}
+	c.memory.Set(0)
 	c.mu.Unlock()
 	for _, answered := range calls {
 		answered(nil, ErrLost)
@@ -175,10 +193,15 @@ func (c *conn) writeLoop() error {
 		}
 		c.mu.Lock()
 		batch, c.out = c.out, batch
+		c.writing = len(batch.copied)
 		c.mu.Unlock()
 		if err := c.write(batch); err != nil {
 			return err
 		}
+		c.mu.Lock()
+		c.writing = 0
+		c.count()
+		c.mu.Unlock()
 		clear(batch.shared)
 		batch = outbox{copied: batch.copied[:0], shared: batch.shared[:0]}
 		if cap(batch.copied) > keepBuffer {

@@ -19,8 +19,9 @@ const (
 	headerBytes     = 14
 	protocolVersion = 1
 	maxHelloBytes   = 4 << 10
-	// readStep is how much is allocated on the word of a header alone.
-	readStep = 8 << 20
+	// readStep is how much is allocated on the word of a header alone. It is above a message
+	// of the usual largest size, which would otherwise be copied as its buffer grows.
+	readStep = 17 << 20
 )
 
 type kind uint8

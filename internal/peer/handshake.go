@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/wake"
@@ -64,7 +65,7 @@ func (m *Mesh) handshake(ctx context.Context, raw net.Conn, opening *hello) (*co
 	if c.class == Data || c.class == Bulk {
 		c.socket.enlarge()
 	}
-	c.cluster = c.remote.cluster
+	c.cluster, c.memory.Pool = c.remote.cluster, m.options.Budget.Pool(budget.Log)
 	c.ctx, c.cancel = context.WithCancelCause(m.ctx)
 	return c, nil
 }
@@ -135,7 +136,7 @@ func (m *Mesh) checkCluster(theirs string) error {
 }
 
 func (m *Mesh) acceptLoop() {
-	handshakes := make(chan struct{}, maxHandshakes)
+	limit := m.options.Budget.Sockets().Descriptors().Handshakes
 	for {
 		raw, err := m.options.Listener.Accept()
 		if err != nil {
@@ -146,16 +147,11 @@ func (m *Mesh) acceptLoop() {
 			clock.Sleep(m.ctx, maxRedialDelay)
 			continue
 		}
-		select {
-		case handshakes <- struct{}{}:
-			m.workers.Go(func() {
-				m.accept(raw)
-				<-handshakes
-			})
-		default:
-			_ = raw.Close()
-			m.warn("refused a peer connection", fmt.Errorf("%d handshakes are in progress", maxHandshakes))
+		if oldest := m.pending.add(raw, limit); oldest != nil {
+			_ = oldest.Close()
+			m.warn("refused a peer connection", fmt.Errorf("%d handshakes are in progress", limit))
 		}
+		m.workers.Go(func() { m.accept(raw) })
 	}
 }
 
@@ -163,6 +159,7 @@ func (m *Mesh) accept(raw net.Conn) {
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 	defer cancel()
 	c, err := m.handshake(ctx, raw, nil)
+	m.pending.remove(raw)
 	if err != nil {
 		if errors.As(err, new(refusal)) {
 			m.warn("refused a peer connection", err, "from", raw.RemoteAddr().String())

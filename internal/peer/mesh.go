@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/wake"
@@ -38,6 +39,7 @@ type Mesh struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	pending pendingSockets
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
@@ -72,6 +74,7 @@ func New(options Options) (*Mesh, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		}
 	}
+	options.Budget = cmp.Or(options.Budget, budget.New(0))
 	m := &Mesh{
 		options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), tls: config,
 		conns: map[*conn]struct{}{}, inbound: map[inboundKey]*conn{}, warned: map[string]time.Time{},
@@ -143,6 +146,7 @@ func (m *Mesh) SetPeer(name, addr string) {
 	l := &link{mesh: m, name: name, addr: addr, cancel: cancel, hurry: wake.NewSignal(), done: make(chan struct{})}
 	links := maps.Clone(*m.links.Load())
 	links[name] = l
+	m.options.Budget.Sockets().SetPeers(len(links))
 	m.links.Store(&links)
 	m.workers.Go(func() { l.run(ctx) })
 }
@@ -162,6 +166,7 @@ func (m *Mesh) RemovePeer(name string) {
 	links := maps.Clone(*m.links.Load())
 	l := links[name]
 	delete(links, name)
+	m.options.Budget.Sockets().SetPeers(len(links))
 	m.links.Store(&links)
 	m.mu.Unlock()
 	if l != nil {

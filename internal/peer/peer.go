@@ -19,6 +19,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/feature"
 )
 
@@ -57,11 +58,12 @@ const (
 	// MaxMessage is the most bytes in one message, request or answer.
 	MaxMessage = 544 << 20
 
-	maxQueuedBytes   = 64 << 20
+	maxQueuedBytes = 64 << 20
+	// leastCopiedBytes is what may be copied for a connection however small the budget is.
+	leastCopiedBytes = 20 << 20
 	maxQueuedAnswers = 1 << 30 // An answer cannot be refused, so past this the connection ends.
 	maxPendingCalls  = 16384
 	maxRunningCalls  = 4096
-	maxHandshakes    = 256
 	maxNameBytes     = 255
 	handshakeTimeout = 5 * time.Second
 )
@@ -106,6 +108,8 @@ type Options struct {
 	// Dial opens a connection to a peer; nil means TCP.
 	Dial func(ctx context.Context, name, addr string) (net.Conn, error)
 	Log  *slog.Logger
+	// Budget is the node's. It is nil for a mesh on its own.
+	Budget *budget.Budget
 }
 
 // Info describes a peer.

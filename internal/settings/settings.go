@@ -56,6 +56,8 @@ type Settings struct {
 	DiskFreeLimit Threshold
 	// StatedMemory, if set, is the memory that the operator gives the node.
 	StatedMemory int64
+	// StatedOpenFiles replaces the limit on open files, for tests whose nodes share a process.
+	StatedOpenFiles int64
 
 	// DefinitionsPath names a file, or a directory of files, imported at each start.
 	DefinitionsPath string

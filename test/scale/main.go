@@ -32,6 +32,8 @@ func trials() map[string]func(*trial) {
 	return map[string]func(*trial){
 		"backlog": backlog, "delayed": delayed, "groups": stuckGroup,
 		"queues": manyQueues, "connections": manyConnections, "fanout": fanOut, "large": largeBesideSmall,
+		"neveracking": neverAcking, "publishers": largePublishersOnOne, "publishers3": largePublishersOnThree,
+		"unread": unread, "unfinished": unfinished, "sockets": idleSockets,
 		"catchup": catchUp, "saturation": saturation, "soak": soak,
 		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}

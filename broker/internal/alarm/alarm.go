@@ -35,8 +35,10 @@ const (
 	maxInterval = time.Second
 	// remoteLifetime is how long a peer's alarm stands without being repeated.
 	remoteLifetime = 5 * time.Second
-	// collectInterval spaces the collections that are forced above the watermark.
+	// collectInterval spaces the collections that are forced during a memory alarm. Before one,
+	// they may take one part in collectShare of the time.
 	collectInterval = 2 * time.Second
+	collectShare    = 5
 	// An alarm clears once a twentieth of its limit is to spare, so that it does not flap.
 	slackDivisor = 20
 
@@ -62,9 +64,10 @@ type Monitor struct {
 	wake     wake.Signal
 
 	// checking orders checks and the calls of block. It is taken before mu.
-	checking  sync.Mutex
-	collected time.Time
-	reason    string
+	checking   sync.Mutex
+	collected  time.Time
+	collecting time.Duration // How long the last collection took.
+	reason     string
 
 	mu           sync.Mutex
 	memory, disk settings.Threshold
@@ -139,9 +142,10 @@ func (m *Monitor) check(ctx context.Context) time.Duration {
 	now, headroom, used := was, int64(fastestFill), host.ResidentMemory()
 	if now.memory = false; memoryLimit != host.Unknown {
 		threshold := memoryLimit - slack(was.memory, memoryLimit)
-		if used > threshold && memoryLimit > 0 && time.Since(m.collected) > collectInterval {
+		if used > threshold && memoryLimit > 0 && m.collectionDue(was.memory) {
+			began := time.Now()
 			debug.FreeOSMemory() // Garbage is no reason to block anyone.
-			m.collected, used = time.Now(), host.ResidentMemory()
+			m.collected, m.collecting, used = time.Now(), time.Since(began), host.ResidentMemory()
 		}
 		now.memory, headroom = used > threshold, min(headroom, memoryLimit-used)
 	}
@@ -162,6 +166,11 @@ func (m *Monitor) check(ctx context.Context) time.Duration {
 		return maxInterval / 4
 	}
 	return max(minInterval, time.Duration(headroom)*maxInterval/fastestFill)
+}
+
+func (m *Monitor) collectionDue(alarmed bool) bool {
+	since := time.Since(m.collected)
+	return since > collectInterval || !alarmed && since > collectShare*m.collecting
 }
 
 // keepBallast holds room for consumers while the disk alarm stands, in case something

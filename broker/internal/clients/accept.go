@@ -3,12 +3,12 @@ package clients
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/settings"
 )
 
 // Handler is a protocol's side of a socket, from before its client has logged in.
@@ -20,15 +20,15 @@ type Handler interface {
 
 // Acceptor owns a node's listeners, and runs a Handler for each socket that they accept.
 type Acceptor struct {
-	log     *slog.Logger
-	life    context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
+	settings *settings.Settings
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // NewAcceptor returns an Acceptor without listeners.
-func NewAcceptor(log *slog.Logger) *Acceptor {
-	a := &Acceptor{log: log}
+func NewAcceptor(s *settings.Settings) *Acceptor {
+	a := &Acceptor{settings: s}
 	a.life, a.end = context.WithCancel(context.Background())
 	return a
 }
@@ -53,11 +53,11 @@ func (a *Acceptor) Accept(l net.Listener, open func(*Socket) Handler) {
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err != nil:
-				// The process is most likely out of file descriptors, which passes as clients leave.
-				a.log.Warn("Cannot accept a connection", "address", l.Addr().String(), "error", err)
+				// The system, or a program that embeds the node, is most likely out of descriptors.
+				a.settings.Logger.Warn("Cannot accept a connection", "address", l.Addr().String(), "error", err)
 				clock.Sleep(a.life, pause)
 				pause = min(2*pause, longestPause)
-			default:
+			case a.settings.AdmitSocket(conn):
 				pause = firstPause
 				a.running.Go(func() { a.serve(open(newSocket(conn))) })
 			}
@@ -66,6 +66,7 @@ func (a *Acceptor) Accept(l net.Listener, open func(*Socket) Handler) {
 }
 
 func (a *Acceptor) serve(h Handler) {
+	defer a.settings.Budget.Sockets().Release()
 	defer context.AfterFunc(a.life, func() { h.Close(Disconnect("broker forced connection closure with reason 'shutdown'")) })()
 	h.Serve()
 }

@@ -87,9 +87,9 @@ func (a *Assembly) Begin(ctx context.Context, s *Session, size int, beforeWaitin
 			return errNoRoom(err) // It might be waiting for itself.
 		}
 		beforeWaiting()
-		s.countSlowed(+1)
+		s.CountSlowed(+1)
 		clock.Sleep(ctx, roomRetry)
-		if s.countSlowed(-1); ctx.Err() != nil {
+		if s.CountSlowed(-1); ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

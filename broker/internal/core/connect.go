@@ -55,8 +55,8 @@ func (s *Session) Close() {
 	s.connection.Leave(s.releaseQueues)
 }
 
-// countSlowed counts the waits for the node's budget, for operators to see.
-func (s *Session) countSlowed(change int32) {
+// CountSlowed counts the waits for the node's budget, for operators to see.
+func (s *Session) CountSlowed(change int32) {
 	if s.connection != nil {
 		s.connection.CountSlowed(change)
 	}
@@ -68,8 +68,8 @@ func (s *Session) acquire(ctx context.Context, pool *budget.Pool, bytes int64, b
 		return nil
 	}
 	beforeWaiting()
-	s.countSlowed(+1)
-	defer s.countSlowed(-1)
+	s.CountSlowed(+1)
+	defer s.CountSlowed(-1)
 	return pool.Acquire(ctx, bytes)
 }
 

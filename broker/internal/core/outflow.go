@@ -149,8 +149,8 @@ func (c *Consumer) forgetHeldBack() {
 // caller holds no lock.
 func (c *Consumer) awaitOutflow(ctx context.Context, bytes int64) error {
 	s, o := c.subscriber, &c.subscriber.outflow
-	s.session.countSlowed(+1)
-	defer s.session.countSlowed(-1)
+	s.session.CountSlowed(+1)
+	defer s.session.CountSlowed(-1)
 	select {
 	case o.turn <- struct{}{}:
 		defer func() { <-o.turn }()

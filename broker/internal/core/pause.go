@@ -44,6 +44,7 @@ func (c *Consumer) turnBack(e *wire.Event) {
 	}
 	c.pause = pause{active: true, cost: e.Cost}
 	c.source.Credit(c.window.resize(0, &s.grown))
+	c.holdConverterOpen(true)
 	c.afterShard(func() {
 		c.pause.drained = true
 		s.pauses.changed.Raise()
@@ -52,6 +53,19 @@ func (c *Consumer) turnBack(e *wire.Event) {
 	if !s.pauses.running {
 		s.pauses.running = true
 		go s.session.resumePaused()
+	}
+}
+
+// holdConverterOpen lends a group member's converter credit that the shard does not get, or takes
+// it back. What waits there has to come through to be turned back, although the window is closed.
+func (c *Consumer) holdConverterOpen(open bool) {
+	const plenty = 1 << 40
+	if _, converts := c.source.(*converter); converts && open {
+		c.remote.Credit(-plenty)
+		c.source.Credit(plenty)
+	} else if converts {
+		c.source.Credit(-plenty)
+		c.remote.Credit(plenty)
 	}
 }
 
@@ -66,11 +80,11 @@ func (c *Consumer) afterShard(then func()) {
 		then()
 		c.link.Flush()
 	}
-	converter, converts := c.source.(interface{ inOrder(func()) })
+	v, converts := c.source.(*converter)
 	// The request fails only if the link is reset, which ends the consumer too.
 	c.link.Request(shard.Queue{}, func(b *wire.Batch, id wire.RequestID) { b.Inspect(id, c.queue.ID, false) }, func(wire.Reply, error) {
 		if converts {
-			converter.inOrder(locked)
+			v.inOrder(locked)
 		} else {
 			locked()
 		}
@@ -80,8 +94,8 @@ func (c *Consumer) afterShard(then func()) {
 // resumePaused serves the session's paused consumers in turn, until there are none.
 func (s *Session) resumePaused() {
 	defer s.surviveBug()
-	s.countSlowed(+1)
-	defer s.countSlowed(-1)
+	s.CountSlowed(+1)
+	defer s.CountSlowed(-1)
 	for {
 		due, left := s.takeResumable()
 		if !left {
@@ -130,6 +144,7 @@ func (c *Consumer) resume(ctx context.Context) error {
 		return nil
 	}
 	c.pause = pause{}
+	c.holdConverterOpen(false)
 	c.source.Credit(c.window.resize(size, &s.grown) + c.window.owed)
 	c.window.owed = 0
 	c.afterShard(func() { // Another consumer may have taken the message.

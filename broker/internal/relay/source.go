@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/format"
 	"github.com/warrenmq/warren/queue/wire"
@@ -26,12 +27,16 @@ type Source struct {
 // NewSource returns a Source for a queue of the link's shard.
 func NewSource(link *shard.Link, q shard.Queue) *Source {
 	s := &Source{queue: q, inbox: inbox{changed: wake.NewSignal()}}
+	s.inbox.memory.Pool = link.Budget().Pool(budget.Relays)
 	s.consumer = link.NewConsumer(&s.inbox)
 	return s
 }
 
-// Subscribe takes messages as they come, within the subscription's prefetch and credit.
+// Subscribe takes messages as they come, within the subscription's prefetch and credit. A small
+// budget lowers the credit, as many queues may be relayed at once.
 func (s *Source) Subscribe(subscription wire.Subscription) {
+	const sources = 64
+	subscription.Credit = min(subscription.Credit, s.inbox.memory.Pool.Limit()/sources)
 	s.consumer.Consume(s.queue, &subscription, func(reply wire.Reply, err error) { s.inbox.report(startError(reply, err)) })
 }
 
@@ -62,12 +67,14 @@ func (s *Source) Take(ctx context.Context, state wire.State, ids []wire.MessageI
 
 // Settle gives each message that the source has delivered its Outcome, and does not wait.
 func (s *Source) Settle(messages []*Held) {
+	s.inbox.release(messages)
 	s.consumer.Link().Request(shard.Queue{}, func(b *wire.Batch, _ wire.RequestID) { s.addSettles(b, messages) }, nil)
 }
 
 // SettleBehind sends a request and the settles in one batch, so that no crash can come between
 // them, and waits for the reply.
 func (s *Source) SettleBehind(ctx context.Context, request func(*wire.Batch, wire.RequestID), messages []*Held) error {
+	defer s.inbox.release(messages)
 	_, err := s.consumer.Link().Call(ctx, shard.Queue{}, func(b *wire.Batch, id wire.RequestID) {
 		request(b, id)
 		s.addSettles(b, messages)
@@ -89,6 +96,10 @@ func (s *Source) addSettles(b *wire.Batch, messages []*Held) {
 func (s *Source) Close() {
 	s.consumer.Close(0, wire.Untouched, nil)
 	s.consumer.Link().Flush()
+	s.inbox.mu.Lock()
+	defer s.inbox.mu.Unlock()
+	s.inbox.closed = true
+	s.inbox.count()
 }
 
 // Sync returns nil once no crash can undo what has been settled.
@@ -121,16 +132,39 @@ type inbox struct {
 	mu      sync.Mutex
 	arrived []*Held
 	err     error
+	held    int64 // The cost of what has arrived and is not settled.
+	closed  bool
+	memory  budget.Account
+}
+
+// count is called with the lock held.
+func (in *inbox) count() {
+	if in.closed || in.err != nil {
+		in.held = 0
+	}
+	in.memory.Set(max(0, in.held))
+}
+
+func (in *inbox) release(messages []*Held) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, m := range messages {
+		in.held -= m.cost
+	}
+	in.count()
 }
 
 func (in *inbox) Deliver(e *wire.Event) {
 	m := &Held{Message: e.Message.Clone(), ID: e.ID, Delivery: e.Delivery, cost: e.Cost}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.arrived = append(in.arrived, m)
+	in.arrived, in.held = append(in.arrived, m), in.held+m.cost
 }
 
-func (in *inbox) Flush() { in.changed.Raise() }
+func (in *inbox) Flush() {
+	in.release(nil)
+	in.changed.Raise()
+}
 
 func (in *inbox) Ended(end shard.End) {
 	if end.Reason == shard.QueueDeleted {
@@ -144,5 +178,6 @@ func (in *inbox) report(err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.err = cmp.Or(in.err, err)
+	in.count()
 	in.changed.Raise()
 }

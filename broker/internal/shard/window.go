@@ -70,3 +70,9 @@ func (w *window) release(bytes int) {
 		w.room, w.crowd, w.waiting = nil, w.waiting, 0
 	}
 }
+
+// Budget returns the budget of the link's node.
+func (l *Link) Budget() *budget.Budget { return l.manager.Budget() }
+
+// Budget returns the budget of the manager's node.
+func (m *Manager) Budget() *budget.Budget { return m.options.Budget }

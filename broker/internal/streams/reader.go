@@ -3,11 +3,13 @@ package streams
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/queue"
@@ -26,12 +28,20 @@ const (
 	longestPause = 250 * time.Millisecond
 )
 
+const (
+	// largestRead is a block with one message of the usual largest size.
+	largestRead = 16 << 20
+	// recordBytes is what a chunk costs a reader besides its data.
+	recordBytes = 48
+)
+
 // Reader follows one stream from an offset on.
 type Reader struct {
 	service *Service
 	stream  *topology.Queue
 	next    uint64
 	warned  time.Time
+	memory  budget.Account // For the chunks of the last Read.
 
 	local   *replicaReader
 	unwatch func()
@@ -41,7 +51,7 @@ type Reader struct {
 // Open returns a reader for an offset that Batch.Seek gave. One past the end is waited
 // for, and one that retention has passed counts as overtaken.
 func (s *Service) Open(stream *topology.Queue, offset uint64) *Reader {
-	return &Reader{service: s, stream: stream, next: offset}
+	return &Reader{service: s, stream: stream, next: offset, memory: budget.Account{Pool: budget.NewPool(math.MaxInt64)}}
 }
 
 // Read waits for the next chunks, which are valid until the next call. The very first
@@ -69,17 +79,23 @@ func (r *Reader) Read(ctx context.Context) ([]message.Record, error) {
 
 // readOnce may return no chunks and no error, after it has waited for some.
 func (r *Reader) readOnce(ctx context.Context) (chunks []message.Record, floor uint64, err error) {
+	r.rest()
 	if r.local == nil {
 		r.local, err = r.service.openReplica(shard.ID(r.stream.Shard), r.stream.ID)
 		if errors.Is(err, ErrDeleted) {
 			return nil, 0, err
 		} else if err != nil {
-			return r.remote.read(ctx, r.service, r.stream, r.next)
+			if err := r.memory.Pool.Acquire(ctx, 0); err != nil {
+				return nil, 0, err
+			}
+			chunks, floor, err = r.remote.read(ctx, r.service, r.stream, r.next)
+			r.count(chunks)
+			return chunks, floor, err
 		}
 		// A watched follower hears of each commit at once, not with the next append.
 		r.remote, r.unwatch = remoteReader{}, r.local.replica.Watch()
 	}
-	if chunks, err = r.local.read(r.next); err != nil {
+	if chunks, err = r.readLocal(ctx); err != nil {
 		r.Close()
 		return nil, 0, err
 	}
@@ -87,6 +103,51 @@ func (r *Reader) readOnce(ctx context.Context) (chunks []message.Record, floor u
 		r.local.wait(ctx, r.next)
 	}
 	return chunks, r.local.Floor(), nil
+}
+
+// readLocal waits for room in the budget. The size of a block is known only once it has been read,
+// so no more read at once than there would be room for if each met a message of the largest size.
+func (r *Reader) readLocal(ctx context.Context) ([]message.Record, error) {
+	loads := r.service.options.Shards.Budget().Pool(budget.StreamLoads)
+	if err := loads.Acquire(ctx, largestRead); err != nil {
+		return nil, err
+	}
+	defer loads.Release(largestRead)
+	if err := r.memory.Pool.Acquire(ctx, 0); err != nil {
+		return nil, err
+	}
+	chunks, err := r.local.read(r.next)
+	r.count(chunks)
+	return chunks, err
+}
+
+func (r *Reader) count(chunks []message.Record) {
+	var bytes int64
+	for i := range chunks {
+		bytes += int64(len(chunks[i].Data)) + recordBytes
+	}
+	r.memory.Set(bytes)
+}
+
+func (r *Reader) rest() {
+	if r.local != nil {
+		r.local.Rest()
+	}
+	r.remote.chunks = nil
+	r.memory.Set(0)
+}
+
+// KeepToBudget makes the reader wait for room in the node's budget. It comes before the first Read,
+// from a caller that heeds Crowded.
+func (r *Reader) KeepToBudget() { r.memory.Pool = r.service.options.Shards.Budget().Pool(budget.StreamReads) }
+
+// Crowded reports whether the caller must Rewind before it waits for its client.
+func (r *Reader) Crowded() bool { return r.memory.Held() > 0 && r.memory.Pool.Crowded() }
+
+// Rewind lets go of the chunks of the last Read. The next begins with the one that holds offset.
+func (r *Reader) Rewind(offset uint64) {
+	r.rest()
+	r.next = offset
 }
 
 func (r *Reader) noteOvertaken(floor uint64) {
@@ -100,8 +161,7 @@ func (r *Reader) noteOvertaken(floor uint64) {
 
 // Close lets go of the replica. It must not overlap a Read.
 func (r *Reader) Close() {
-	if r.local != nil {
-		r.local.Rest()
+	if r.rest(); r.local != nil {
 		r.unwatch()
 		r.local = nil
 	}

@@ -42,7 +42,7 @@ func (l *Log) cutAll() (dropped []*segment, err error) {
 	defer l.mu.Unlock()
 	dropped, l.segments = l.segments, nil
 	l.first, l.last, l.durable = 0, 0, l.last
-	l.cache = cache{}
+	l.cache.drop()
 	return dropped, nil
 }
 
@@ -76,6 +76,6 @@ func (l *Log) cutAfter(last uint64) (dropped []*segment, err error) {
 	dropped, l.segments = l.segments[at+1:], slices.Clone(l.segments[:at+1])
 	tail.ends = tail.ends[:last+1-tail.base]
 	l.last, l.durable = last, last
-	l.cache = cache{}
+	l.cache.drop()
 	return dropped, nil
 }

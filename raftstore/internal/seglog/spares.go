@@ -78,7 +78,7 @@ func (l *Log) tidy() {
 	defer l.tidier.running.Done()
 	l.tidier.timer = nil
 	if l.tidier.cacheAge++; l.tidier.cacheAge >= cacheTicks {
-		l.cache = cache{}
+		l.cache.drop()
 	}
 	var unused []spare
 	if l.tidier.spareAge++; l.tidier.spareAge >= spareTicks {
@@ -99,7 +99,7 @@ func (l *Log) stopTidying() {
 	if l.tidier.timer != nil {
 		l.tidier.timer.Stop()
 	}
-	l.cache = cache{}
+	l.cache.drop()
 	l.mu.Unlock()
 	l.tidier.running.Wait()
 	l.discardSpares()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/wake"
@@ -17,6 +18,14 @@ const (
 	windowBytes  = 8 << 20
 	windowFrames = 128
 )
+
+// Loader is a Replica that gives Raft large entries without their data.
+type Loader interface {
+	// Load returns the first entries, at least one, with about limit bytes of data loaded.
+	Load(entries []*raft.Log, limit int) ([]*raft.Log, error)
+	// Pool returns the part of the node's budget that is for entries, or nil.
+	Pool() *budget.Pool
+}
 
 // Progress is what the leader knows about a follower in the current term.
 type Progress struct {
@@ -52,9 +61,36 @@ type stream struct {
 	acked         uint64
 	accepted      bool // Its first frame was, so the logs match.
 	frames, bytes int  // In flight.
+	window        int
 	// A stream ends with one of these.
 	rejection *reply
 	err       error
+}
+
+// open reports whether another frame may leave. Until the logs are known to match, that is one.
+func (s *stream) open() bool {
+	return s.bytes < s.window && s.frames < windowFrames && (s.accepted || s.frames == 0)
+}
+
+func (e *Endpoint) window() int {
+	if loader, ok := e.replica.(Loader); ok && loader.Pool() != nil {
+		return int(min(max(loader.Pool().Limit()/4, frameBytes), windowBytes))
+	}
+	return windowBytes
+}
+
+// sendLoaded is sendEntries for entries that Raft has read. It lets go of f.mu while it loads them.
+func (e *Endpoint) sendLoaded(f *follower, s *stream, entries []*raft.Log) (err error) {
+	sent := s.sent
+	if loader, ok := e.replica.(Loader); ok {
+		f.mu.Unlock()
+		entries, err = loader.Load(entries, frameBytes/2)
+		f.mu.Lock()
+	}
+	if err == nil && s.sent == sent {
+		e.sendEntries(f, s, entries)
+	}
+	return err
 }
 
 func (f *follower) noteReply(a reply) {
@@ -151,10 +187,9 @@ func (e *Endpoint) frame(f *follower, s *stream, entries []*raft.Log) (appendReq
 	return request, e.mesh != nil && e.leads(f.term) && !e.Muted()
 }
 
-// sendEntries sends as many entries as the window takes; they follow s.sent. Until
-// the logs are known to match, the window is one frame. The caller holds f.mu.
+// sendEntries sends as many entries as the window takes; they follow s.sent. The caller holds f.mu.
 func (e *Endpoint) sendEntries(f *follower, s *stream, entries []*raft.Log) {
-	for len(entries) > 0 && f.stream == s && s.bytes < windowBytes && s.frames < windowFrames && (s.accepted || s.frames == 0) {
+	for len(entries) > 0 && f.stream == s && s.open() {
 		count, size := 1, len(entries[0].Data)
 		for ; count < len(entries) && size+len(entries[count].Data) <= frameBytes; count++ {
 			size += len(entries[count].Data)
@@ -247,7 +282,7 @@ func (e *Endpoint) follow(f *follower, req *raft.AppendEntriesRequest) (ended *s
 		return nil, false, nil
 	}
 	if s == nil || s.sent.Index < previous.Index || len(req.Entries) == 0 && s.sent == previous {
-		s, own = &stream{sent: previous}, true
+		s, own = &stream{sent: previous, window: e.window()}, true
 		if f.stream = s; len(req.Entries) == 0 {
 			e.sendFrame(f, s, nil, 0)
 		}
@@ -256,8 +291,11 @@ func (e *Endpoint) follow(f *follower, req *raft.AppendEntriesRequest) (ended *s
 		if s.accepted && s.acked >= last {
 			return nil, own, nil
 		}
-		if s.sent.Index < last {
-			e.sendEntries(f, s, req.Entries[s.sent.Index-previous.Index:])
+		if s.sent.Index < last && f.stream == s && s.open() {
+			if err := e.sendLoaded(f, s, req.Entries[s.sent.Index-previous.Index:]); err != nil {
+				return nil, own, err
+			}
+			continue
 		}
 		if f.stream != s {
 			return s, own, nil

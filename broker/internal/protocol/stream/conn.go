@@ -57,6 +57,7 @@ func (s *Server) open(socket *clients.Socket) clients.Handler {
 		Socket: socket, server: s, log: s.Settings.Logger.With("connection", socket.Name), storing: make(chan struct{}, maxOffsetsInFlight),
 		publishers: map[uint8]*publisher{}, subscriptions: map[uint8]*subscription{},
 	}
+	c.out.memory.Pool = s.connections
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -132,6 +133,7 @@ func (c *conn) await(event <-chan struct{}) error {
 
 func (c *conn) release() {
 	_ = c.flushChunk() // Whole frames count, though nobody is left to confirm them to.
+	c.releaseInput()
 	c.mu.Lock()
 	for _, s := range c.subscriptions {
 		s.closeLocked()
@@ -180,6 +182,9 @@ func (c *conn) handleRequests() error {
 		r, err := c.nextRequest(c.client.frameMax)
 		if err == nil {
 			err = c.handle(r)
+		}
+		if err == nil {
+			err = c.endGathered()
 		}
 		if err == nil {
 			err = c.awaitRoom()

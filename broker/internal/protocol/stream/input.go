@@ -4,12 +4,15 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/streamwire"
 )
 
 const (
 	idleReadSize  = 2 << 10
 	largeReadSize = 256 << 10
+	// smallBuffer is the size up to which a buffer is a part of its connection, and no pool counts it.
+	smallBuffer = 16 << 10
 )
 
 // input belongs to the connection's reading goroutine.
@@ -20,6 +23,7 @@ type input struct {
 	idle       [idleReadSize]byte
 	borrowed   *[largeReadSize]byte
 	request    request
+	gathered   core.Assembly // A frame that the buffer cannot hold.
 }
 
 // nextRequest returns the next frame, which is valid until the next call.
@@ -34,10 +38,14 @@ func (c *conn) nextRequest(limit int) (*request, error) {
 			}
 			if need += int(size); len(have) >= need {
 				in.start += need
-				r := &in.request
-				*r = request{Fields: streamwire.Fields{Rest: have[4:need]}}
-				r.key, r.version = streamwire.Key(r.U16()), r.U16()
-				return r, r.err()
+				return in.parse(have[4:need])
+			}
+			if len(have) == len(in.buffer) && len(have) >= smallBuffer && c.session != nil {
+				frame, err := c.gatherFrame(need)
+				if err != nil {
+					return nil, err
+				}
+				return in.parse(frame)
 			}
 		}
 		if len(have) == 0 || !in.filled {
@@ -51,18 +59,30 @@ func (c *conn) nextRequest(limit int) (*request, error) {
 	}
 }
 
+func (in *input) parse(frame []byte) (*request, error) {
+	r := &in.request
+	*r = request{Fields: streamwire.Fields{Rest: frame}}
+	r.key, r.version = streamwire.Key(r.U16()), r.U16()
+	return r, r.err()
+}
+
 func (c *conn) read(need int) error {
 	in := &c.in
 	c.makeRoom(need)
-	c.Listening.Store(true)
-	n, err := c.Conn.Read(in.buffer[in.end:])
-	c.Listening.Store(false)
-	c.BytesIn.Add(uint64(n))
+	n, err := c.readInto(in.buffer[in.end:])
 	in.end += n
-	if in.filled = in.end == len(in.buffer); n > 0 {
-		return nil // A lasting error comes again.
-	}
+	in.filled = in.end == len(in.buffer)
 	return err
+}
+
+func (c *conn) readInto(room []byte) (int, error) {
+	c.Listening.Store(true)
+	n, err := c.Conn.Read(room)
+	c.Listening.Store(false)
+	if c.BytesIn.Add(uint64(n)); n > 0 {
+		return n, nil // A lasting error comes again.
+	}
+	return 0, err
 }
 
 // makeRoom moves the start of a frame of need bytes to the smallest buffer that
@@ -73,16 +93,29 @@ func (c *conn) makeRoom(need int) {
 	switch {
 	case len(have) == 0 && !in.filled:
 		in.buffer, in.borrowed = in.idle[:], nil
-	case len(have) >= largeReadSize && len(have) == len(in.buffer):
-		in.buffer, in.borrowed = make([]byte, min(need, 2*len(have))), nil
-	case len(have) < largeReadSize && in.filled && borrowed == nil:
+	case in.filled && borrowed == nil && c.server.connections.TryTake(largeReadSize):
 		in.borrowed = c.server.readBuffers.get()
 		in.buffer = in.borrowed[:]
+	case len(have) == len(in.buffer):
+		in.buffer = make([]byte, min(need, 2*len(have)))
 	case in.start == 0:
 		return
 	}
 	in.start, in.end = 0, copy(in.buffer, have)
 	if borrowed != nil && in.borrowed == nil {
-		c.server.readBuffers.put(borrowed)
+		c.server.giveBack(borrowed)
 	}
+}
+
+func (s *Server) giveBack(buffer *[largeReadSize]byte) {
+	s.readBuffers.put(buffer)
+	s.connections.Release(largeReadSize)
+}
+
+// releaseInput is for a connection that reads no more frames.
+func (c *conn) releaseInput() {
+	if c.in.gathered.End(); c.in.borrowed != nil {
+		c.server.giveBack(c.in.borrowed)
+	}
+	c.in = input{}
 }

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/streamwire"
 )
 
-// maxPending is how many bytes of answers may wait before requests stop being read.
+// maxPending is how many bytes of answers may wait before requests stop being read. While the
+// budget is short, it is a small buffer.
 const maxPending = 1 << 20
 
 // output holds the frames, other than chunks, that wait for the socket.
@@ -20,6 +22,7 @@ type output struct {
 
 	// The rest is guarded by conn.mu.
 	pending  []byte
+	memory   budget.Account // For pending, once that is no longer small.
 	draining bool
 	closed   bool
 	room     chan struct{} // Closed when pending is taken.
@@ -41,6 +44,9 @@ func (c *conn) sendLocked(f streamwire.Frame) {
 		o.pending = f.Sealed()
 	} else {
 		o.pending = append(o.pending, f.Sealed()...)
+	}
+	if len(o.pending) > smallBuffer {
+		o.memory.Set(int64(len(o.pending)))
 	}
 	if !o.draining {
 		o.draining = true
@@ -71,24 +77,29 @@ func (c *conn) write(term context.Context, chunks ...[]byte) (delivered bool) {
 	if c.out.room != nil {
 		close(c.out.room)
 	}
-	c.out.pending, c.out.room = nil, nil
+	memory := c.out.memory
+	defer memory.Set(0)
+	c.out.pending, c.out.room, c.out.memory = nil, nil, budget.Account{Pool: memory.Pool}
 	c.mu.Unlock()
 	if parts = slices.DeleteFunc(parts, func(part []byte) bool { return len(part) == 0 }); len(parts) == 0 {
 		return delivered
 	}
-	n, err := parts.WriteTo(c.Conn)
+	return c.wrote(parts.WriteTo(c.Conn)) && delivered
+}
+
+// wrote reports whether a write succeeded, and ends the connection if not.
+func (c *conn) wrote(n int64, err error) bool {
 	if c.BytesOut.Add(uint64(n)); err != nil {
 		c.abort(err)
 		_ = c.Conn.Close() // Nothing may follow half a frame.
-		return false
 	}
-	return delivered
+	return err == nil
 }
 
 // awaitRoom holds back a client that asks and does not read the answers.
 func (c *conn) awaitRoom() error {
 	c.mu.Lock()
-	if len(c.out.pending) < maxPending {
+	if n := len(c.out.pending); n <= smallBuffer || n < maxPending && !c.server.connections.Over() {
 		c.mu.Unlock()
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue/message"
 )
@@ -34,6 +35,8 @@ type Options struct {
 type Server struct {
 	Options
 	listeners []settings.Listener
+
+	connections, reads *budget.Pool
 
 	// Connections borrow these while they are busy, so idle ones hold little.
 	readBuffers pool[[largeReadSize]byte]
@@ -56,6 +59,7 @@ func (p *pool[T]) put(item *T) { p.free.Put(item) }
 // without listeners, since other nodes ask what this one offers.
 func Serve(o Options, listeners []settings.Listener) {
 	s := &Server{Options: o, listeners: listeners}
+	s.connections, s.reads = o.Settings.Budget.Pool(budget.Connections), o.Settings.Budget.Pool(budget.StreamReads)
 	s.Core.AdvertiseStreams(s.advertisedToPeers)
 	if len(listeners) > 0 {
 		known := s.Core.State()

@@ -1,8 +1,10 @@
 package replica
 
 import (
+	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -10,9 +12,13 @@ import (
 const (
 	// entryBytes is the size at which an entry takes no more items.
 	entryBytes = 256 << 10
-	// maxInboxBytes bounds what waits for a leader. Links' windows keep it far lower,
-	// but they repeat themselves to a leader that is stuck.
-	maxInboxBytes = 64 << 20
+	// What waits for a leader is bounded by the budget, within these two. Links' windows keep it
+	// lower, but they repeat themselves to a leader that is stuck. The least lets each of three
+	// nodes have a message of the usual largest size on its way.
+	leastInboxBytes = 24 << 20
+	maxInboxBytes   = 64 << 20
+	// leastInFlight is how much may be taken and not yet applied, however small the budget is.
+	leastInFlight = 4 << 20
 
 	stampRoom = 24 // Before an entry's items, for its version and time.
 	itemRoom  = 64 // For what an item holds besides its commands.
@@ -36,7 +42,10 @@ type inbox struct {
 	full      [][]byte
 	current   []byte
 	bytes     int
-	rest      []byte // Of the newest slab.
+	taken     []int // The sizes of the entries that are in flight.
+	inFlight  int
+	memory    budget.Account // It has no pool until useBudget.
+	rest      []byte         // Of the newest slab.
 	slabBytes int
 	free      [][]byte
 }
@@ -53,7 +62,7 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	if !in.accepting {
 		return false
 	}
-	if in.bytes > maxInboxBytes {
+	if in.bytes > in.limit() {
 		in.dropped = true
 		return true
 	}
@@ -67,6 +76,7 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	}
 	in.current = write(in.current)
 	in.bytes += len(in.current) - before
+	in.count()
 	if len(in.current) >= entryBytes {
 		in.finish()
 	} else if before > 0 {
@@ -74,6 +84,26 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	}
 	in.ready.Raise()
 	return true
+}
+
+func (in *inbox) useBudget(pool *budget.Pool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.memory.Pool = pool
+}
+
+func (in *inbox) limit() int {
+	if in.memory.Pool == nil {
+		return maxInboxBytes
+	}
+	return int(min(max(in.memory.Pool.Limit(), leastInboxBytes), maxInboxBytes))
+}
+
+func (in *inbox) count() {
+	const step = 64 << 10 // Small entries cost the pool nothing.
+	if in.memory.Pool != nil {
+		in.memory.Set(int64(in.bytes+in.inFlight) / step * step)
+	}
 }
 
 // poke makes sure that an entry follows, if only to let time pass.
@@ -105,10 +135,13 @@ func (in *inbox) allocate(size int) []byte {
 }
 
 // take returns the oldest entry, for stamp, or nil. Unless partial is set, it
-// leaves one that has room for more.
+// leaves one that has room for more. Each entry counts as in flight until done or recycle.
 func (in *inbox) take(partial bool) []byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.inFlight >= leastInFlight && in.memory.Pool != nil && int64(in.inFlight) >= in.memory.Pool.Limit()/2 {
+		return nil
+	}
 	if len(in.full) == 0 {
 		if !partial || in.current == nil {
 			return nil
@@ -119,7 +152,21 @@ func (in *inbox) take(partial bool) []byte {
 	last := copy(in.full, in.full[1:])
 	in.full[last], in.full = nil, in.full[:last]
 	in.bytes -= len(entry)
+	in.taken, in.inFlight = append(in.taken, len(entry)), in.inFlight+len(entry)
 	return entry
+}
+
+// done says that the oldest entry in flight has been applied, or lost.
+func (in *inbox) done() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.doneLocked()
+}
+
+func (in *inbox) doneLocked() {
+	in.inFlight -= in.taken[0]
+	in.taken = slices.Delete(in.taken, 0, 1)
+	in.count()
 }
 
 // stamp turns what take returned into an entry of the given time.
@@ -135,6 +182,7 @@ func stamp(taken []byte, now wire.Time) []byte {
 func (in *inbox) recycle(taken []byte) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.doneLocked()
 	if cap(taken) == in.slabBytes && len(in.free) < maxFreeSlabs {
 		in.free = append(in.free, taken[:0])
 	}
@@ -152,6 +200,7 @@ func (in *inbox) accept(accepting bool, first func([]byte) []byte) {
 	defer in.mu.Unlock()
 	if in.accepting = accepting; !accepting {
 		in.full, in.current, in.bytes = nil, nil, 0
+		in.count()
 	} else if first != nil {
 		in.addLocked(0, first)
 	}
@@ -168,7 +217,7 @@ func (in *inbox) noteLoss() {
 func (in *inbox) takeLoss() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	lost := in.dropped && in.bytes < maxInboxBytes/2
+	lost := in.dropped && in.bytes < in.limit()/2
 	in.dropped = in.dropped && !lost
 	return lost
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -61,6 +62,9 @@ func openReplicated(s *Set, id shard.ID, founders []string, preferred string) er
 		r.retire()
 		return errors.Join(err, r.store.Close())
 	}
+	pool := s.options.Budget.Pool(budget.Log)
+	group.UseBudget(pool)
+	r.inbox.useBudget(pool)
 	r.group.Store(group)
 	s.replicas.Put(id, r)
 	go j.propose(ctx, group)
@@ -94,6 +98,7 @@ func (j *raftLog) done(_ any, err error) {
 	if err != nil {
 		in.noteLoss()
 	}
+	in.done()
 	j.inFlight.Add(-1)
 	if !in.empty() {
 		in.ready.Raise()
