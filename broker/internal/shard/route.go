@@ -7,6 +7,9 @@ import (
 const (
 	// patienceTicks is how long a link waits for a leader, or for its answer.
 	patienceTicks = 10 * tick.PerSecond
+	// largeRepeatTicks is how long it waits before it repeats a large batch that is not known to be
+	// lost. The copy would crowd other nodes' batches out of a slow leader's inbox.
+	largeRepeatTicks = 8 * tick.PerSecond
 	// homeTicks is how long it waits for the connection to a classic queue's node.
 	homeTicks = 2 * tick.PerSecond
 )
@@ -107,7 +110,7 @@ func (l *Link) tick() {
 	if due.renew {
 		l.epoch.renewIfUnused()
 	}
-	if due.resume {
+	if due.resume && (l.route.stalled >= largeRepeatTicks || !l.epoch.batches.oldestIsLarge()) {
 		l.resume()
 	}
 	if due.giveUp && !alone {
