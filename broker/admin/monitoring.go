@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/internal/settings"
@@ -132,6 +133,15 @@ type Resources struct {
 	DiskAlarm   bool  `json:"disk_free_alarm"`
 	FilesUsed   int64 `json:"fd_used"`
 	FilesLimit  int64 `json:"fd_total"`
+
+	// MemoryBudget bounds the node's buffers and per-message state, and MemoryUses divides it by kind.
+	MemoryBudget int64        `json:"mem_budget"`
+	MemoryUses   []budget.Use `json:"mem_budget_uses"`
+	// SlowedConnections is the number that wait for room in it.
+	SlowedConnections int64 `json:"connections_slowed"`
+	// SocketsLimit bounds the clients of all listeners together, and SocketsRefused counts those beyond it.
+	SocketsLimit   int64  `json:"sockets_total"`
+	SocketsRefused uint64 `json:"sockets_refused"`
 }
 
 // ResourceLimits changes the thresholds that are not nil.

@@ -270,6 +270,9 @@ func (m *Monitor) Alarms() []admin.Alarm {
 // Resources returns what this node uses and may use.
 func (m *Monitor) Resources() admin.Resources {
 	r := admin.Resources{MemoryUsed: host.ResidentMemory(), MemoryTotal: m.total}
+	b := m.settings.Budget
+	r.MemoryBudget, r.MemoryUses, r.SocketsLimit = b.Limit(), b.Uses(), b.Sockets().Limit()
+	r.SlowedConnections, r.SocketsRefused = m.settings.Meter.SlowedConnections.Load(), m.settings.Meter.RefusedSockets.Load()
 	r.FilesUsed, r.FilesLimit = host.OpenFiles()
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -99,7 +99,7 @@ func (c *Cluster) openMesh() (err error) {
 	c.address = cmp.Or(c.listed[c.name], advertised(s.Listen, listener.Addr()))
 	c.mesh, err = peer.New(peer.Options{
 		Name: c.name, Secret: s.Secret, Cluster: id.ClusterID, Level: c.newestLevel(), RequiredLevel: id.Level,
-		Listener: listener, Advertise: c.address, Dial: s.Dial, Log: c.log,
+		Listener: listener, Advertise: c.address, Dial: s.Dial, Log: c.log, Budget: c.settings.Budget,
 	})
 	if err != nil {
 		return errors.Join(err, listener.Close())

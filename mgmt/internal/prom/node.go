@@ -75,6 +75,13 @@ func (s *scrape) resources(r admin.Resources) {
 	known("disk_space_available_limit_bytes", "Free space below which publishers are blocked", r.DiskLimit)
 	known("process_open_fds", "Open files and sockets", r.FilesUsed)
 	known("process_max_fds", "Limit on open files and sockets", r.FilesLimit)
+	for _, use := range r.MemoryUses {
+		s.count("warren_memory_budget_bytes", "The part of the memory budget for a kind of use", use.Limit, "kind", use.Kind)
+		s.count("warren_memory_budget_used_bytes", "Memory that a kind of use has taken from the budget", use.Used, "kind", use.Kind)
+	}
+	s.count("warren_connections_slowed", "Connections that wait for room in the memory budget", r.SlowedConnections)
+	s.count("warren_sockets_limit", "Client sockets that the node has descriptors and memory for", r.SocketsLimit)
+	s.value("warren_sockets_refused_total", "Client sockets that were closed at once, for lack of those", float64(r.SocketsRefused))
 	s.flag("alarms_memory_used_watermark", "1 during this node's memory alarm", r.MemoryAlarm)
 	s.flag("alarms_free_disk_space_watermark", "1 during this node's disk alarm", r.DiskAlarm)
 }

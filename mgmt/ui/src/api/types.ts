@@ -154,6 +154,7 @@ export interface Connection extends Peer, Measured<"recv_oct" | "send_oct"> {
   user: string;
   node: string;
   state: string;
+  slowed_by_memory?: boolean;
   protocol: string;
   ssl: boolean;
   ssl_protocol: string;
@@ -213,6 +214,11 @@ export interface BrokerNode {
   disk_free_alarm?: boolean;
   fd_used?: number;
   fd_total?: number;
+  mem_budget?: number;
+  mem_budget_uses?: { kind: string; used: number; limit: number }[];
+  connections_slowed?: number;
+  sockets_total?: number;
+  sockets_refused?: number;
   listeners?: Listener[];
 }
 

@@ -36,6 +36,23 @@ function Gauge({ label, share, alarm, text }: { label: string; share: number; al
   );
 }
 
+/** A node of the first release reports no budget. */
+function Budget({ node: { mem_budget = 0, mem_budget_uses } }: { node: BrokerNode }) {
+  if (!mem_budget_uses) return null;
+  const used = mem_budget_uses.reduce((sum, use) => sum + use.used, 0);
+  return (
+    <>
+      <Gauge label="Buffers" share={used / mem_budget} text={`${bytes(used)} of a budget of ${bytes(mem_budget)}`} />
+      <details>
+        <summary>Budget by kind</summary>
+        {mem_budget_uses.map(({ kind, used, limit }) => (
+          <Gauge key={kind} label={kind.replace("_", " ")} share={used / limit} text={`${bytes(used)} of ${bytes(limit)}`} />
+        ))}
+      </details>
+    </>
+  );
+}
+
 function Resources({ node }: { node: BrokerNode }) {
   const { mem_used = 0, mem_limit = 0, disk_free = -1, disk_free_limit = 0, fd_used = -1, fd_total = -1 } = node;
   return (
@@ -55,6 +72,7 @@ function Resources({ node }: { node: BrokerNode }) {
       {fd_used >= 0 && fd_total > 0 && (
         <Gauge label="Open files" share={fd_used / fd_total} text={`${count(fd_used)} of ${count(fd_total)}`} />
       )}
+      <Budget node={node} />
     </div>
   );
 }
@@ -110,6 +128,8 @@ export function NodeCard({ member, node, behind, alone }: Props) {
           ["Shards", `Leads ${count(member.leads)} of ${count(member.replicas)}`],
           ["Classic queues", count(member.classic_queues)],
           ["Connections", node?.running && count(node.sockets_used)],
+          ["Slowed for memory", !!node?.connections_slowed && plural(node.connections_slowed, "connection")],
+          ["Sockets refused", !!node?.sockets_refused && `${count(node.sockets_refused)}, beyond ${count(node.sockets_total)}`],
           ["Up for", node?.uptime !== undefined && duration(node.uptime)],
           ["Clock", describeSkew(member)],
           ["Version", node?.warren_version],
