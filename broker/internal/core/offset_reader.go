@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/streams"
@@ -25,9 +26,11 @@ type offsetReader struct {
 	credit int64 // Guarded by the subscriber's lock.
 
 	// These belong to the goroutine.
-	event   wire.Event
-	cursor  message.ChunkCursor
-	batches *streams.BatchReader
+	reader      *streams.Reader
+	event       wire.Event
+	cursor      message.ChunkCursor
+	batches     *streams.BatchReader
+	refusedCost int64 // Of the message that the budget has had no room for, or 0.
 }
 
 // readByOffset asks the shard where to start. The node's own replica could be behind,
@@ -71,6 +74,8 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 	defer session.surviveBug()
 	reader := session.core.streams.Open(r.consumer.queue, offset)
 	defer reader.Close()
+	r.reader = reader
+	reader.KeepToBudget()
 	r.batches = session.core.streams.OpenBatches(shard.ID(r.consumer.queue.Shard), r.consumer.queue.ID)
 	for {
 		chunks, err := reader.Read(ctx)
@@ -78,7 +83,12 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 			return // If the stream was deleted, the shard ends the consumer.
 		}
 		for i := range chunks {
-			if err := r.deliverChunk(ctx, &chunks[i], offset); err != nil {
+			if err := r.deliverChunk(ctx, &chunks[i], offset); errors.Is(err, errRewind) {
+				if offset = uint64(r.event.ID); r.rewind(ctx, offset) != nil {
+					return
+				}
+				break
+			} else if err != nil {
 				if ctx.Err() == nil {
 					session.fail(err)
 				}
@@ -131,7 +141,7 @@ func (r *offsetReader) unpack(ctx context.Context, entry message.ChunkEntry, off
 	case offset == entry.First:
 		r.consumer.sink.Flush() // The next batch may have to wait for the cache.
 	}
-	r.event.Message = message.Message{}
+	r.event.Message, r.event.ID = message.Message{}, wire.MessageID(offset)
 	if err := r.await(ctx, r.hasRoom); err != nil {
 		return nil, err
 	}
@@ -149,7 +159,9 @@ func (r *offsetReader) deliver(ctx context.Context, offset uint64) error {
 // await tries something, under the subscriber's lock, whenever the consumer may have gained room.
 func (r *offsetReader) await(ctx context.Context, try func() bool) error {
 	for !r.locked(try) {
-		r.consumer.sink.Flush()
+		if r.consumer.sink.Flush(); r.refusedCost > 0 || r.reader.Crowded() {
+			return errRewind
+		}
 		select {
 		case <-r.room:
 		case <-ctx.Done():
@@ -171,6 +183,11 @@ func (r *offsetReader) hasRoom() bool {
 
 func (r *offsetReader) tryDeliver() bool {
 	if !r.hasRoom() {
+		return false
+	}
+	if !r.consumer.admit(r.event.Cost) {
+		r.refusedCost = r.event.Cost
+		r.consumer.subscriber.outflow.balance()
 		return false
 	}
 	r.credit -= r.event.Cost
