@@ -112,7 +112,7 @@ func unread(t *trial) {
 				left -= some
 			}
 			time.Sleep(time.Second)
-			n.passTraffic("beside", 1<<20, 10)
+			n.passTraffic(fmt.Sprint("beside ", from, perConnection), 1<<20, 10)
 			t.reportMemory(fmt.Sprintf("%s on %d", from, len(sockets)))
 			for _, socket := range sockets {
 				t.must(socket.Close())
