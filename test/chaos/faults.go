@@ -64,7 +64,7 @@ func faults() []fault {
 		{"grow-shrink", (*round).growAndShrink, 0},
 		{"skew", (*round).skewClock, simulatedOnly | alone | newestLevel},
 		{"full-disks", (*round).fillDisks, simulatedOnly | alone | onRequest},
-		{"old-copy", (*round).restoreCopy, newestLevel | onRequest},
+		{"old-copy", (*round).restoreCopy, newestLevel},
 		{"different-blocks", (*round).damageDifferentBlocks, rigged | newestLevel | onRequest},
 		{"same-block", (*round).damageSameBlock, rigged | alone | newestLevel | onRequest},
 		{"calm", (*round).stayCalm, alone | onRequest},
