@@ -16,8 +16,7 @@ import (
 // The blocks hold the live records from there on, lane by lane, as far as fits.
 const (
 	requestLanes = 4096
-	// A follower waits for each response, so their size is its share of a busy leader. With less
-	// than the log's window it gains little on the publishers, and then has their entries to replay.
+	// A follower waits for each response, so their size bounds what one round trip copies.
 	smallestResponse, largestResponse = 1 << 20, 8 << 20
 	// saveEvery is how much copying a crash can undo.
 	saveEvery = 256 << 20

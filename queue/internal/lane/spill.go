@@ -15,8 +15,8 @@ const (
 	// sharedTailBytes is when a lane with readers spills. Its records are not
 	// about to be released, so keeping them would only crowd out queues.
 	sharedTailBytes = 1 << 20
-	// overdraft is how many budgets a store may hold while its disk is full.
-	overdraft = 16
+	// overdraft is how many budgets the node's tails may take while the disk is full.
+	overdraft = 3
 )
 
 type spiller struct {

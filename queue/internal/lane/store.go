@@ -27,8 +27,12 @@ import (
 // ErrClosed means that the store was closed, or the lane dropped.
 var ErrClosed = errors.New("the queue's storage is closed")
 
-// indexedExtents is how many extents' block headers the owner remembers.
-const indexedExtents = 1024
+const (
+	// indexedExtents is how many extents' block headers the owner remembers.
+	indexedExtents = 1024
+	// spareListings is how many lanes may stay on a list for memory that they no longer hold.
+	spareListings = 4096
+)
 
 // Store is the lanes of one replica of a shard.
 type Store struct {
@@ -151,6 +155,7 @@ func (s *Store) reclaim() {
 func (s *Store) Maintain() error {
 	s.epoch++
 	s.reclaim()
+	s.pruneLists()
 	var err error
 	for _, l := range s.grown {
 		l.listed &^= hasGrown
@@ -167,10 +172,24 @@ func (s *Store) Maintain() error {
 		err = s.spillLargest()
 	}
 	s.spiller.failing = err != nil
-	if err != nil && s.tails.used.Load() > overdraft*s.budget.tails.limit {
+	if err != nil && s.tails.over() && s.budget.tails.used.Load() > overdraft*s.budget.tails.limit {
 		return fmt.Errorf("cannot move messages from memory to disk: %w", err)
 	}
 	return s.files.err()
+}
+
+// pruneLists keeps the lists of lanes in proportion to the memory that those hold. A checkpoint
+// goes through them, and must not pay for every lane that has been used since the last.
+func (s *Store) pruneLists() {
+	mostlyEmpty := func(list []*Lane, held *account) bool {
+		return int64(len(list)) > 2*held.used.Load()/smallestBlock+spareListings
+	}
+	if mostlyEmpty(s.withTail, &s.tails) {
+		s.pruneTails()
+	}
+	if mostlyEmpty(s.withCache, &s.cache) {
+		s.withCache = unlist(s.withCache, hasCache, func(l *Lane) bool { return len(l.cached) == 0 })
+	}
 }
 
 // trimCache evicts from lanes at random. Unlike least recently used, that still
