@@ -169,7 +169,7 @@ type Protocol struct {
 type Quotas struct {
 	// VHosts, Queues and Exchanges count the whole cluster's, and Channels this node's.
 	VHosts, Queues, Exchanges, Channels int
-	// ChannelConsumers bounds the consumers of one channel.
+	// ChannelConsumers bounds the consumers of one channel. Here 0 is the default limit of 250,000.
 	ChannelConsumers int
 	// HTTPBodyBytes bounds the JSON of an API request.
 	HTTPBodyBytes int64

@@ -34,6 +34,8 @@ func trials() map[string]func(*trial) {
 		"queues": manyQueues, "connections": manyConnections, "fanout": fanOut, "large": largeBesideSmall,
 		"neveracking": neverAcking, "publishers": largePublishersOnOne, "publishers3": largePublishersOnThree,
 		"unread": unread, "unfinished": unfinished, "sockets": idleSockets,
+		"consumers": manyConsumers, "nack": massNack,
+		"batch": compressedBatch, "bodies": oneBody, "scheduled": scheduledAtRandom,
 		"catchup": catchUp, "saturation": saturation, "soak": soak,
 		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}
