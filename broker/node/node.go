@@ -74,7 +74,9 @@ func (n *Node) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	forwarder := forward.Start(forward.Options{Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, Log: s.Logger, Meter: s.Meter})
+	forwarder := forward.Start(forward.Options{
+		Core: broker, Shards: c.Shards(), Replicas: c.Replicas(), AwaitCurrent: c.AwaitCurrent, LowOnDisk: registry.LowOnDisk, Log: s.Logger, Meter: s.Meter,
+	})
 	n.stops = append(n.stops, broker.Close, forwarder.Close, c.HandOver)
 	c.Replicas().CountMemory()
 	c.Replicas().StartTimers()

@@ -63,7 +63,7 @@ func faults() []fault {
 		{"replace-dead", (*round).replaceDead, 0},
 		{"grow-shrink", (*round).growAndShrink, 0},
 		{"skew", (*round).skewClock, simulatedOnly | alone | newestLevel},
-		{"full-disks", (*round).fillDisks, simulatedOnly | alone | onRequest},
+		{"full-disks", (*round).fillDisks, simulatedOnly | alone},
 		{"old-copy", (*round).restoreCopy, newestLevel},
 		{"different-blocks", (*round).damageDifferentBlocks, rigged | newestLevel | onRequest},
 		{"same-block", (*round).damageSameBlock, rigged | alone | newestLevel | onRequest},

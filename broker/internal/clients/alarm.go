@@ -1,6 +1,9 @@
 package clients
 
-import "context"
+import (
+	"context"
+	"strings"
+)
 
 // alarm is the node's reason to take no more messages.
 type alarm struct {
@@ -21,6 +24,12 @@ func (r *Registry) SetBlocked(reason string) {
 
 // Alarmed reports whether publishers are to be held.
 func (r *Registry) Alarmed() bool { return r.alarm.Load() != nil }
+
+// LowOnDisk reports whether some node's disk is among the reasons.
+func (r *Registry) LowOnDisk() bool {
+	raised := r.alarm.Load()
+	return raised != nil && strings.Contains(raised.reason, "disk")
+}
 
 // OutwaitAlarm returns once no alarm is raised, or ctx ends.
 func (c *Connection) OutwaitAlarm(ctx context.Context) error {

@@ -61,6 +61,8 @@ type result struct {
 // Start returns once a majority has answered for the first time.
 func Start(ctx context.Context, o Options) (*Poll, error) {
 	p := &Poll{options: o, again: wake.NewSignal()}
+	explain := time.AfterFunc(interval, func() { o.Log.Warn("Waiting for a majority of the nodes to tell the time") })
+	defer explain.Stop()
 	for p.poll(ctx); p.latest.Load() == nil; p.poll(ctx) {
 		if !clock.Sleep(ctx, firstRetry) {
 			return nil, context.Cause(ctx)

@@ -116,13 +116,7 @@ func (c *Cluster) open() (err error) {
 	if c.listed, err = checkSettings(s.Cluster); err != nil {
 		return err
 	}
-	if err := s.FS.Mkdir(s.DataDir); err != nil {
-		return err
-	}
-	if c.lock, err = s.FS.Lock(s.DataDir); err != nil {
-		return err
-	}
-	if c.identity, err = openIdentity(s.FS, s.DataDir, cmp.Or(s.Cluster.Node, settings.DefaultNode)); err != nil {
+	if err := c.untilRoom(c.openDirectory); err != nil {
 		return err
 	}
 	if err := c.takeName(); err != nil {
@@ -134,6 +128,25 @@ func (c *Cluster) open() (err error) {
 	if err := c.noticeCopy(); err != nil {
 		return err
 	}
+	return c.untilRoom(c.openHost)
+}
+
+func (c *Cluster) openDirectory() (err error) {
+	s := c.settings
+	if err := s.FS.Mkdir(s.DataDir); err != nil {
+		return err
+	}
+	if c.lock == nil {
+		if c.lock, err = s.FS.Lock(s.DataDir); err != nil {
+			return err
+		}
+	}
+	c.identity, err = openIdentity(s.FS, s.DataDir, cmp.Or(s.Cluster.Node, settings.DefaultNode))
+	return err
+}
+
+func (c *Cluster) openHost() (err error) {
+	s := c.settings
 	c.host, err = raftstore.OpenHost(raftstore.HostConfig{
 		Name: c.name, FormerName: c.identity.get().FormerName, Attendees: c.attendees,
 		FS: s.FS, Dir: filepath.Join(s.DataDir, raftDirName), Mesh: c.mesh, Log: c.log,
@@ -147,7 +160,7 @@ func (c *Cluster) join(ctx context.Context) error {
 		return err
 	}
 	c.listenIfCopiedAlone(ctx)
-	if err := c.openTopology(ctx, founders); err != nil {
+	if err := c.untilRoom(func() error { return c.openTopology(ctx, founders) }); err != nil {
 		return err
 	}
 	if c.mesh != nil {
@@ -184,7 +197,7 @@ func (c *Cluster) join(ctx context.Context) error {
 	if err := founding.Forget(c.settings.FS, c.settings.DataDir); err != nil {
 		return err
 	}
-	if err := c.identity.update(func(id *identity) { id.FormerName = "" }); err != nil {
+	if err := c.updateIdentity(func(id *identity) { id.FormerName = "" }); err != nil {
 		return err
 	}
 	// A failure here means that the majority has gone again. The node is then

@@ -56,7 +56,7 @@ func (c *Cluster) markCopied(how string) error {
 		return nil // Whatever it holds is now all that there is.
 	}
 	c.log.Warn(how + ": until its replicas have caught up, they vote only in elections that all members attend")
-	return c.identity.update(func(id *identity) { id.Copied = true })
+	return c.updateIdentity(func(id *identity) { id.Copied = true })
 }
 
 // prepareGroup tells the Raft host what it cannot see in the files of a group that is about to open.

@@ -267,7 +267,7 @@ func (c *Cluster) announce(ctx context.Context) error {
 		Event: topology.NodeStarted, Node: c.self, Name: c.name, Address: c.address, Disk: id.Disk, Incarnation: c.incarnation,
 	})
 	// The incarnation is stored before it is used, so that it is never used twice.
-	if err := c.identity.update(func(id *identity) { id.ClusterID, id.Incarnation = layout.ClusterID, c.incarnation }); err != nil {
+	if err := c.updateIdentity(func(id *identity) { id.ClusterID, id.Incarnation = layout.ClusterID, c.incarnation }); err != nil {
 		return err
 	}
 	for {

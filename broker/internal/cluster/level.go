@@ -108,7 +108,7 @@ func (c *Cluster) markDirectory(body []byte) error {
 	if r.Err() != nil {
 		return r.Err()
 	}
-	return c.identity.update(func(id *identity) { id.FormatVersion = max(id.FormatVersion, level) })
+	return c.updateIdentity(func(id *identity) { id.FormatVersion = max(id.FormatVersion, level) })
 }
 
 // followLevel keeps earlier releases away from this node and its files, once the cluster
@@ -121,5 +121,5 @@ func (c *Cluster) followLevel() error {
 	if c.mesh != nil {
 		c.mesh.RequireLevel(level)
 	}
-	return c.identity.update(func(id *identity) { id.Level, id.FormatVersion = level, max(id.FormatVersion, level) })
+	return c.updateIdentity(func(id *identity) { id.Level, id.FormatVersion = level, max(id.FormatVersion, level) })
 }

@@ -78,7 +78,7 @@ func (c *Cluster) takeName() error {
 	if id.FormerName != "" && id.ClusterID != "" {
 		return fmt.Errorf("%s is half-way to being renamed %q: start it once under that name", c.settings.DataDir, id.Name)
 	}
-	return c.identity.update(func(id *identity) { id.FormerName, id.Name = id.Name, c.name })
+	return c.updateIdentity(func(id *identity) { id.FormerName, id.Name = id.Name, c.name })
 }
 
 func (c *Cluster) openMesh() (err error) {

@@ -36,24 +36,28 @@ func (c *Cluster) startReplicas() (err error) {
 		Node: uint64(c.self), Name: c.name, Mesh: c.mesh, Members: c.hosts, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		Level: func() feature.Level { return c.State().FeatureLevel() },
 	})
-	c.replicas, err = replica.Start(replica.Options{
-		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, OnFault: c.noteFault,
+	options := replica.Options{
+		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Life: c.ctx, OnFault: c.noteFault,
 		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
+	}
+	err = c.untilRoom(func() (err error) {
+		c.replicas, err = replica.Start(options)
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := c.identity.update(func(id *identity) { id.Classic = true }); err != nil {
+	if err := c.updateIdentity(func(id *identity) { id.Classic = true }); err != nil {
 		return err
 	}
 	c.replicas.Subscribe(replica.Observer{Leading: func(shard.ID, bool) { c.layoutChanged.Raise() }})
 	f := &follower{Cluster: c, running: map[topology.ShardID]func(){}, inService: true}
 	changed := c.layoutChanged.Next()
-	if err := f.follow(); err != nil {
+	if err := c.untilRoom(f.follow); err != nil {
 		return err
 	}
-	if err := c.identity.update(func(id *identity) { id.Copied, id.Recovery = false, nil }); err != nil {
+	if err := c.updateIdentity(func(id *identity) { id.Copied, id.Recovery = false, nil }); err != nil {
 		return err
 	}
 	c.workers.Go(func() {
@@ -64,7 +68,7 @@ func (c *Cluster) startReplicas() (err error) {
 			case <-changed:
 			}
 			changed = c.layoutChanged.Next()
-			if err := f.follow(); err != nil {
+			if err := c.untilRoom(f.follow); err != nil {
 				c.Fail(err)
 			}
 		}
@@ -158,7 +162,7 @@ func (f *follower) follow() error {
 func (f *follower) followNodes(layout topology.Layout) error {
 	book := addresses(layout)
 	delete(book, f.name)
-	if err := f.identity.update(func(id *identity) { id.Peers = book }); err != nil {
+	if err := f.updateIdentity(func(id *identity) { id.Peers = book }); err != nil {
 		return err
 	}
 	if f.mesh != nil {
@@ -207,7 +211,7 @@ func (f *follower) open(layout topology.Layout, s *topology.Shard, m topology.Me
 		f.workers.Go(func() { f.reconcileShard(ctx, s.ID, group) })
 	}
 	f.running[s.ID] = stopReconciler
-	return f.identity.update(func(id *identity) { id.Replicas[s.ID] = m.Generation })
+	return f.updateIdentity(func(id *identity) { id.Replicas[s.ID] = m.Generation })
 }
 
 func (f *follower) drop(id topology.ShardID) error {
@@ -220,7 +224,7 @@ func (f *follower) drop(id topology.ShardID) error {
 		return fmt.Errorf("deleting this node's replica of %s: %w", shard.ID(id), err)
 	}
 	f.damage.Delete(id)
-	return f.identity.update(func(identity *identity) { delete(identity.Replicas, id) })
+	return f.updateIdentity(func(identity *identity) { delete(identity.Replicas, id) })
 }
 
 // requestRebuild asks for a damaged replica to be rebuilt. The files stay as they are

@@ -34,8 +34,10 @@ type Options struct {
 	// AwaitCurrent returns once the node's topology is known to be current, so that
 	// nothing is dropped for want of a binding that exists.
 	AwaitCurrent func(context.Context) error
-	Log          *slog.Logger
-	Meter        *meter.Node
+	// LowOnDisk reports whether a disk alarm holds publishers.
+	LowOnDisk func() bool
+	Log       *slog.Logger
+	Meter     *meter.Node
 }
 
 // Forwarder runs a node's workers.

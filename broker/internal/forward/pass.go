@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/relay"
@@ -23,7 +24,7 @@ const (
 )
 
 // pass goes once over all that the worker has to do.
-func (w *worker) pass() (err error) {
+func (w *worker) pass() error {
 	if err := cmp.Or(w.AwaitCurrent(w.ctx), w.readState()); err != nil {
 		return err
 	}
@@ -34,10 +35,24 @@ func (w *worker) pass() (err error) {
 	if err := w.rerouteWaitlists(); err != nil {
 		return err
 	}
-	if w.held, err = w.forward(w.held); err != nil {
+	free := w.affordable()
+	left, err := w.forward(w.held[:free:free])
+	if err != nil {
 		return err
 	}
+	w.held = append(left, w.held[free:]...)
 	return w.serveWaitlists()
+}
+
+// affordable returns how many of the held messages may go on. During a disk alarm that is those
+// before the first with several targets, whose copies could take the room that consumers need.
+func (w *worker) affordable() int {
+	if w.LowOnDisk() {
+		if i := slices.IndexFunc(w.held, func(m *outgoing) bool { return len(w.route(&m.Message).targets) > 1 }); i >= 0 {
+			return i
+		}
+	}
+	return len(w.held)
 }
 
 func (w *worker) hasWaitlists() bool { return w.topology.FeatureLevel() >= feature.Safekeeping }

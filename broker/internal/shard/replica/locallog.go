@@ -19,8 +19,6 @@ const ClassicDir = "classic"
 const (
 	// quiesceAfter is the idle time after which the log records that it is complete.
 	quiesceAfter = 100 * time.Millisecond
-	// fullDiskRetry is how often an entry is offered to a full disk.
-	fullDiskRetry = 100 * time.Millisecond
 	// inlineSyncBytes is the size up to which a lone entry is synced on the spot,
 	// since handing it over would cost more than the overlap gains.
 	inlineSyncBytes = 16 << 10
@@ -117,7 +115,7 @@ func (j *localLog) begin(logDir, snapshotDir string) (err error) {
 
 func (j *localLog) run() {
 	defer close(j.stopped)
-	if err := j.serve(); err != nil && !errors.Is(err, shard.ErrClosed) {
+	if err := j.serve(); err != nil && j.replica.open.Err() == nil {
 		j.replica.halt(err)
 	}
 }
@@ -195,7 +193,7 @@ func (j *localLog) commitNext() error {
 func (j *localLog) commit(entry []byte) error {
 	r := j.replica
 	index := r.Applied() + 1
-	if err := j.append(index, entry); err != nil {
+	if err := r.untilRoom(func() error { return j.log.Append(index, entry) }); err != nil {
 		return err
 	}
 	defer r.rest()
@@ -203,25 +201,6 @@ func (j *localLog) commit(entry []byte) error {
 		inline := result.NeedsSync && len(entry) <= inlineSyncBytes && r.inbox.empty()
 		return j.gate.pass(index, result, inline)
 	})
-}
-
-// append waits for room on a full disk. Nothing of the entry is applied meanwhile.
-func (j *localLog) append(index uint64, entry []byte) error {
-	r := j.replica
-	for waited := false; ; waited = true {
-		err := j.log.Append(index, entry)
-		if !disk.IsFull(err) || j.log.Err() != nil {
-			return err
-		}
-		if !waited {
-			r.set.options.Log.Error("the disk is full: classic queues wait until there is room", "error", err)
-		}
-		select {
-		case <-time.After(fullDiskRetry):
-		case <-j.stop:
-			return shard.ErrClosed
-		}
-	}
 }
 
 func (j *localLog) limitLog() {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -40,6 +41,10 @@ type Replica struct {
 	upkeep      upkeep
 	checkpoints checkpointer
 
+	// open ends when the replica is to stop, and with it every wait for room on the disk.
+	open    context.Context
+	closing context.CancelCauseFunc
+
 	applied        atomic.Uint64
 	level          atomic.Uint64 // The machine's feature level, for those who must not wait for mu.
 	unsaved        atomic.Int64  // Bytes of log that a restart would replay.
@@ -63,6 +68,7 @@ func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
 		return nil, err
 	}
 	r := &Replica{set: s, id: id, dir: dir, store: store, machine: queue.NewMachine(store, format.Reader{})}
+	r.open, r.closing = context.WithCancelCause(s.options.Life)
 	r.inbox.ready, r.inbox.recycles = wake.NewSignal(), id.Classic()
 	r.clock.clock, r.clock.timeOfDay = s.options.Clock, s.options.TimeOfDay
 	r.alarm.clock, r.alarm.ring = &r.clock, r.inbox.poke
@@ -176,9 +182,21 @@ func (r *Replica) apply(index uint64, entry []byte, report func(queue.Result) er
 		return err
 	}
 	// Spilling waits until the reports are out, so that confirms do not wait for it.
+	if err := r.maintain(); !disk.IsFull(err) {
+		return err
+	}
+	return r.untilRoom(r.maintain)
+}
+
+func (r *Replica) maintain() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.store.Maintain()
+}
+
+// untilRoom repeats a write while the disk is full. The machine can be read meanwhile.
+func (r *Replica) untilRoom(write func() error) error {
+	return disk.UntilRoom(r.open, r.set.options.Log, r.id.String(), write)
 }
 
 func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
@@ -260,6 +278,7 @@ func (r *Replica) halt(err error) {
 	if !r.stopped.CompareAndSwap(nil, &err) {
 		return
 	}
+	r.closing(err)
 	r.set.options.Log.Error("a replica has halted", "shard", r.id, "error", err)
 	go func() {
 		r.role.set(false, 0)
@@ -271,6 +290,7 @@ func (r *Replica) halt(err error) {
 }
 
 func (r *Replica) close() error {
+	r.closing(shard.ErrClosed)
 	err := r.journal.close()
 	r.retire()
 	r.checkpoints.close()
@@ -282,5 +302,6 @@ func (r *Replica) close() error {
 // retire stops the replica without a fault.
 func (r *Replica) retire() {
 	r.stopped.CompareAndSwap(nil, new(shard.ErrClosed))
+	r.closing(shard.ErrClosed)
 	r.role.set(false, 0)
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,6 +33,8 @@ type Options struct {
 	// Dir gets the classic queues, and the messages of each replica.
 	Dir  string
 	Host *raftstore.Host
+	// Life, if set, ends when the node is told to stop, which a full disk must not hold up.
+	Life context.Context
 	// OnFault is told, on a goroutine of its own, that a replica has halted.
 	OnFault func(shard.ID, error)
 
@@ -66,6 +69,7 @@ func newSet(o Options) *Set {
 	if o.TimeOfDay == nil {
 		o.TimeOfDay = func() clock.Range { return clock.At(o.Clock.Now().Round(0)) }
 	}
+	o.Life = cmp.Or(o.Life, context.Background())
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Meter = cmp.Or(o.Meter, meter.New())
 	o.Budget = cmp.Or(o.Budget, budget.New(0))
