@@ -175,7 +175,7 @@ func (g *Group) startInstance() error {
 	in.net = g.port.NewEndpoint(in.ctx)
 	g.failover.abstention.Lock()
 	defer g.failover.abstention.Unlock()
-	r, err := raft.NewRaft(g.raftConfig(), &g.applier, g.store, &ballotStore{group: g}, g.snapshots, in.net)
+	r, err := raft.NewRaft(g.raftConfig(), &g.applier, g.store, &ballotStore{group: g}, listedSnapshots{g.snapshots}, in.net)
 	if err != nil {
 		in.cancel()
 		return err

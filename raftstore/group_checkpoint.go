@@ -2,7 +2,6 @@ package raftstore
 
 import (
 	"fmt"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +31,7 @@ type checkpointer struct {
 	applied    atomic.Int64  // Bytes of log since then.
 	afterLarge atomic.Bool   // The last entry was a large one, and the first such in a row.
 	needRoom   atomic.Bool   // The disk is full, so nothing is held back for followers.
+	damaged    atomic.Bool   // The newest snapshot cannot be read, and the machine is to replace it.
 }
 
 func (g *Group) noteApplied(bytes, lastBytes int) {
@@ -45,7 +45,7 @@ func (g *Group) noteApplied(bytes, lastBytes int) {
 // written over and over.
 func (g *Group) checkpointIsDue() bool {
 	c := &g.checkpointer
-	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) && !c.afterLarge.Load() || c.needRoom.Load()
+	return c.applied.Load() >= max(g.config.CheckpointBytes, c.size.Load()) && !c.afterLarge.Load() || c.needRoom.Load() || c.damaged.Load()
 }
 
 func (g *Group) takeCheckpoints() {
@@ -91,7 +91,7 @@ func (g *Group) checkpoint() error {
 	applied := c.applied.Load()
 	snapshot, meta, err := g.applier.capture()
 	if err == nil && snapshot != nil {
-		err = g.saveSnapshot(meta, snapshot.Save)
+		err = g.saveSnapshot(meta, snapshot)
 		snapshot.Done(err == nil)
 	}
 	if err != nil {
@@ -103,12 +103,13 @@ func (g *Group) checkpoint() error {
 	return nil
 }
 
-func (g *Group) saveSnapshot(meta raft.SnapshotMeta, write func(io.Writer) error) error {
-	if err := g.snapshots.save(meta, write); err != nil {
+func (g *Group) saveSnapshot(meta raft.SnapshotMeta, snapshot Snapshot) error {
+	if err := g.snapshots.save(meta, snapshot.Save); err != nil {
 		return err
 	}
 	g.checkpointer.index.Store(meta.Index)
-	g.checkpointer.size.Store(g.snapshots.files.Current().StateBytes())
+	g.checkpointer.size.Store(g.snapshots.files.Current().StateBytes)
+	g.checkpointer.damaged.Store(false)
 	return nil
 }
 
@@ -143,11 +144,13 @@ func (g *Group) followersFloor() uint64 {
 		}
 		p := in.net.Progress(string(member.ID))
 		has, budget := max(p.Match, p.Installing), g.config.RetainBytes
-		if p.Alive() {
+		// One that is being sent a snapshot is silent while it restores that, or restarts.
+		catchingUp := p.Alive() || p.Installing != 0
+		if catchingUp {
 			budget *= catchUpFactor
 		}
 		// An absent follower whose place is known to be gone needs a snapshot anyway.
-		beyondHelp := has != 0 && has+1 < first && !p.Alive()
+		beyondHelp := has != 0 && has+1 < first && !catchingUp || p.Refused
 		if !beyondHelp && g.store.BytesAfter(has) <= budget {
 			floor = min(floor, has)
 		}

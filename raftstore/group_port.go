@@ -1,7 +1,6 @@
 package raftstore
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -41,19 +40,4 @@ func (p replicaPort) AwaitRoom(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_ = p.g.WaitApplied(ctx, queued-maxUnapplied)
-}
-
-func (p replicaPort) Offer(snapshot []byte) (Offer, error) {
-	if bulk, ok := p.g.config.Machine.(BulkMachine); ok {
-		return bulk.Offer(bytes.NewReader(snapshot))
-	}
-	return nil, nil
-}
-
-func (p replicaPort) Install(leader string, s transport.Snapshot) error {
-	err := p.g.install(leader, s)
-	if err != nil && p.g.ctx.Err() == nil {
-		p.g.log.Warn("cannot catch up from the leader's snapshot yet", "leader", leader, "error", err)
-	}
-	return err
 }

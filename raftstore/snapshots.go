@@ -60,17 +60,18 @@ func (s *Snapshots) List() ([]*raft.SnapshotMeta, error) {
 	return []*raft.SnapshotMeta{meta}, nil
 }
 
-// Open checks a snapshot and opens it. It fails if a newer one has replaced it.
+// Open opens a snapshot, whose damage is an error of Read and of Close. It fails if a newer one has
+// replaced it.
 func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	current, state, err := s.files.Read()
+	state, err := s.files.Read()
 	if err != nil {
 		return nil, nil, err
 	} else if state == nil {
 		return nil, nil, fmt.Errorf("there is no snapshot %q", id)
 	}
-	meta, err := decodeSnapshotMeta(current)
+	meta, err := decodeSnapshotMeta(state.Snapshot)
 	if err == nil && meta.ID != id {
-		err = fmt.Errorf("snapshot %q has been replaced by %s", id, current.Path)
+		err = fmt.Errorf("snapshot %q has been replaced by %s", id, state.Path)
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, state.Close())
@@ -94,10 +95,22 @@ func (s *Snapshots) save(meta raft.SnapshotMeta, write func(io.Writer) error) er
 	return sink.Close()
 }
 
-// Load checks the current snapshot and opens it. The reader is nil if there is none.
+// Load opens the current snapshot, as Open does. The reader is nil if there is none.
 func (s *Snapshots) Load() (index uint64, state io.ReadCloser, err error) {
-	current, state, err := s.files.Read()
-	return current.Index, state, err
+	reader, err := s.files.Read()
+	if reader == nil {
+		return 0, nil, err
+	}
+	return reader.Index, reader, nil
+}
+
+// listedSnapshots lets Raft choose a snapshot for a follower without opening it. The follower may
+// be away for days, and the transport opens the file once it is back.
+type listedSnapshots struct{ *Snapshots }
+
+func (s listedSnapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, err := decodeSnapshotMeta(s.files.Current())
+	return meta, io.NopCloser(io.MultiReader()), err
 }
 
 // encodeSnapshotMeta gives a snapshot file's description, in varints:
@@ -115,7 +128,7 @@ func encodeSnapshotMeta(meta *raft.SnapshotMeta) []byte {
 func decodeSnapshotMeta(file snapfile.Snapshot) (*raft.SnapshotMeta, error) {
 	r := codec.NewReader(file.Description)
 	meta := &raft.SnapshotMeta{
-		ID: file.ID(), Index: file.Index, Size: file.StateBytes(),
+		ID: file.ID(), Index: file.Index, Size: file.StateBytes,
 		Version: raft.SnapshotVersion(r.Uint()), Term: r.Uint(), ConfigurationIndex: r.Uint(),
 	}
 	for range r.Count() {

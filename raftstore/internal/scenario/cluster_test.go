@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/raftstore"
 	"github.com/warrenmq/warren/test/bubble"
@@ -38,12 +39,14 @@ type cluster struct {
 	host     raftstore.HostConfig
 	bulk     bool
 	realDisk bool
+	padding  int64 // Bytes that each snapshot has besides its items.
 }
 
 type node struct {
 	c         *cluster
 	name, dir string
 	alone     bool // It has no mesh.
+	level     feature.Level
 	disk      *crashdisk.Disk
 	files     *files
 	mesh      *peer.Mesh
@@ -217,7 +220,7 @@ func (n *node) connect() {
 	}
 	listener, err := n.c.network.Listen()
 	n.c.must(err)
-	n.mesh, err = peer.New(peer.Options{Name: n.name, Secret: "secret", Listener: listener, Dial: n.c.network.Dialer(n.name), Log: n.logger()})
+	n.mesh, err = peer.New(peer.Options{Name: n.name, Secret: "secret", Level: n.level, Listener: listener, Dial: n.c.network.Dialer(n.name), Log: n.logger()})
 	n.c.must(err)
 	for _, other := range n.c.without(n) {
 		if other.mesh != nil {
@@ -243,7 +246,7 @@ func (n *node) tryStart() (err error) {
 		return err
 	}
 	fatal := make(chan error, 1)
-	n.machine, n.fatal = &list{}, fatal
+	n.machine, n.fatal = &list{padding: n.c.padding}, fatal
 	group := n.c.group
 	group.Machine, group.OnFatal = n.machine, func(err error) { fatal <- err }
 	if n.c.bulk {

@@ -3,7 +3,10 @@ package scenario
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"hash/crc32"
 	"io"
 	"slices"
 	"strconv"
@@ -17,6 +20,7 @@ type list struct {
 	mu       sync.Mutex
 	items    []string
 	restores int
+	padding  int64
 	// beforeApply, if set, can fail or hold up an Apply.
 	beforeApply func() error
 }
@@ -40,14 +44,24 @@ func (l *list) Apply(entries []raftstore.Entry) error {
 	return nil
 }
 
-func (l *list) Snapshot() (raftstore.Snapshot, error) { return savedList(l.all()), nil }
+func (l *list) Snapshot() (raftstore.Snapshot, error) { return savedList{l.all(), l.padding}, nil }
 
 func (l *list) Restore(from io.Reader) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.items = nil
 	l.restores++
-	return json.NewDecoder(from).Decode(&l.items)
+	decoder := json.NewDecoder(from)
+	if err := decoder.Decode(&l.items); err != nil {
+		return err
+	}
+	rest := crc32.NewIEEE()
+	_, err := io.Copy(rest, io.MultiReader(decoder.Buffered(), from))
+	want := crc32.NewIEEE()
+	if err := errors.Join(err, writePadding(want, l.padding)); err != nil || rest.Sum32() == want.Sum32() {
+		return err
+	}
+	return errors.New("the snapshot's padding has changed")
 }
 
 func (l *list) all() []string {
@@ -68,10 +82,31 @@ func (l *list) onApply(before func() error) {
 	l.beforeApply = before
 }
 
-type savedList []string
+type savedList struct {
+	items   []string
+	padding int64
+}
 
-func (s savedList) Save(to io.Writer) error { return json.NewEncoder(to).Encode(s) }
-func (savedList) Done(bool)                 {}
+func (s savedList) Save(to io.Writer) error {
+	items, err := json.Marshal(s.items)
+	if err == nil {
+		_, err = to.Write(items)
+	}
+	return errors.Join(err, writePadding(to, s.padding))
+}
+
+func (savedList) Done(bool) {}
+
+// writePadding writes blocks that all differ.
+func writePadding(to io.Writer, size int64) error {
+	for block := make([]byte, min(size, 256<<10)); size > 0; size -= int64(len(block)) {
+		binary.LittleEndian.PutUint64(block, uint64(size))
+		if _, err := to.Write(block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // bulkList pretends that each item has a file, which a follower must fetch.
 type bulkList struct {

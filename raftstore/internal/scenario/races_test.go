@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -82,7 +83,7 @@ func TestCheckpointAfterAFailedInstallKeepsTheLogThatRaftReads(t *testing.T) {
 		c.settle()
 
 		behind.disk.Inject(func(_ crashdisk.Op, path string) error {
-			if strings.HasSuffix(path, ".snap") {
+			if strings.HasSuffix(path, filepath.Join("snapshots", "manifest")) {
 				return syscall.ENOSPC
 			}
 			return nil

@@ -8,17 +8,14 @@
 //	| a block of number, index, size of the description | description | state |
 //
 // The manifest is a block of the current snapshot's number (0 for none), its
-// file's size, and the CRC-32C of the whole file.
+// file's size, and the CRC-32C of the whole file. Open checks that, and notes a checksum for
+// each piece of the state, as a Writer does. Every later read is checked against those as it goes.
 //
-// A Store is safe for concurrent use; each Writer belongs to one goroutine.
+// A Store is safe for concurrent use; each Writer, Reader and Copy belongs to one goroutine.
 package snapfile
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/disk"
@@ -39,15 +36,17 @@ type Snapshot struct {
 	Number, Index uint64
 	Description   []byte
 	Path          string
+	// StateBytes is how much was written to it, and Checksums has one for each piece of that.
+	StateBytes int64
+	Checksums  []uint32
 
-	fileBytes, checksum uint64
+	checksum uint32 // Of the whole file.
 }
 
 // ID is the Number as Raft wants it.
 func (s Snapshot) ID() string { return strconv.FormatUint(s.Number, 10) }
 
-// StateBytes returns how much was written to the snapshot.
-func (s Snapshot) StateBytes() int64 { return int64(s.fileBytes) - s.stateAt() }
+func (s Snapshot) fileBytes() int64 { return s.stateAt() + s.StateBytes }
 
 func (s Snapshot) stateAt() int64 { return block.Bytes + int64(len(s.Description)) }
 
@@ -58,22 +57,25 @@ type Store struct {
 	mu      lock.Mutex
 	current Snapshot
 	issued  uint64
+	// partial is what the last Copy has left. Its Number is 0 if only its Index is known.
+	partial Snapshot
 }
 
 // Open opens the store in dir, or makes one, and checks the whole snapshot.
 func Open(fsys disk.FS, dir string) (*Store, error) {
 	s := &Store{dir: block.Directory{FS: fsys, Dir: dir, Suffix: ".snap", Manifest: manifestFormat()}}
 	current := &s.current
-	numbers, err := s.dir.Load(&current.Number, &current.fileBytes, &current.checksum)
+	var fileBytes, checksum uint64
+	numbers, err := s.dir.Load(&current.Number, &fileBytes, &checksum)
 	if err != nil {
 		return nil, err
 	}
 	if current.Number != 0 {
-		if err := s.loadCurrent(); err != nil {
+		if err := s.loadCurrent(fileBytes, checksum); err != nil {
 			return nil, err
 		}
 		// The last process may have died between writing the manifest and syncing it.
-		if _, err := s.dir.Commit(current.Number, current.fileBytes, current.checksum); err != nil {
+		if _, err := s.dir.Commit(current.Number, fileBytes, checksum); err != nil {
 			return nil, err
 		}
 	}
@@ -83,10 +85,13 @@ func Open(fsys disk.FS, dir string) (*Store, error) {
 			s.dir.Discard(number)
 		}
 	}
+	if err := s.findPartial(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
-func (s *Store) loadCurrent() error {
+func (s *Store) loadCurrent(fileBytes, checksum uint64) error {
 	current := &s.current
 	current.Path = s.dir.Path(current.Number)
 	file, err := s.dir.Open(current.Number)
@@ -98,33 +103,38 @@ func (s *Store) loadCurrent() error {
 	if err := headerFormat().Read(file, current.Path, 0, &number, &current.Index, &described); err != nil {
 		return err
 	}
-	if err := current.verify(file); err != nil {
-		return err
-	}
-	if number != current.Number || described > current.fileBytes-block.Bytes {
-		return disk.Corrupt(current.Path, "its header belongs to another snapshot")
-	}
-	current.Description = make([]byte, described)
-	_, err = io.ReadFull(io.NewSectionReader(file, block.Bytes, int64(described)), current.Description)
-	return err
-}
-
-func (s Snapshot) verify(file disk.File) error {
 	size, err := file.Size()
 	if err != nil {
 		return err
 	}
-	if uint64(size) != s.fileBytes {
-		return disk.Corrupt(s.Path, "it has %d bytes instead of %d", size, s.fileBytes)
+	if uint64(size) != fileBytes {
+		return disk.Corrupt(current.Path, "it has %d bytes instead of %d", size, fileBytes)
 	}
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, size)); err != nil {
+	if number != current.Number || described > fileBytes-block.Bytes {
+		return disk.Corrupt(current.Path, "its header belongs to another snapshot")
+	}
+	current.Description = make([]byte, described)
+	if err := current.readAt(file, current.Description, block.Bytes); err != nil {
 		return err
 	}
-	if uint64(sum.Sum32()) != s.checksum {
-		return disk.Corrupt(s.Path, "it fails its checksum")
+	current.begin()
+	for buffer := make([]byte, bufferBytes); current.fileBytes() < size; current.extend(buffer) {
+		buffer = buffer[:min(bufferBytes, size-current.fileBytes())]
+		if err := current.readAt(file, buffer, current.fileBytes()); err != nil {
+			return err
+		}
+	}
+	if uint64(current.checksum) != checksum {
+		return disk.Corrupt(current.Path, "it fails its checksum")
 	}
 	return nil
+}
+
+func (s *Store) issue() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.issued++
+	return s.issued
 }
 
 // Current returns the newest committed snapshot.
@@ -134,21 +144,13 @@ func (s *Store) Current() Snapshot {
 	return s.current
 }
 
-// Read checks the current snapshot and opens its state, which stays readable
-// when a newer one replaces it. The reader is nil if there is no snapshot.
-func (s *Store) Read() (Snapshot, io.ReadCloser, error) {
+// Read opens the current snapshot. The reader is nil if there is none.
+func (s *Store) Read() (*Reader, error) {
 	current, file, err := s.openCurrent()
 	if file == nil {
-		return Snapshot{}, nil, err
+		return nil, err
 	}
-	if err := current.verify(file); err != nil {
-		return Snapshot{}, nil, errors.Join(err, file.Close())
-	}
-	state := io.NewSectionReader(file, current.stateAt(), current.StateBytes())
-	return current, struct {
-		io.Reader
-		io.Closer
-	}{bufio.NewReaderSize(state, bufferBytes), file}, nil
+	return newReader(current, file)
 }
 
 func (s *Store) openCurrent() (Snapshot, disk.File, error) {
@@ -170,7 +172,7 @@ func (s *Store) install(next Snapshot) error {
 		s.dir.Discard(next.Number)
 		return fmt.Errorf("a snapshot at entry %d cannot replace %s, at entry %d", next.Index, s.current.Path, s.current.Index)
 	}
-	if certain, err := s.dir.Commit(next.Number, next.fileBytes, next.checksum); err != nil {
+	if certain, err := s.dir.Commit(next.Number, uint64(next.fileBytes()), uint64(next.checksum)); err != nil {
 		if certain {
 			s.dir.Discard(next.Number)
 		}
@@ -180,5 +182,8 @@ func (s *Store) install(next Snapshot) error {
 		s.dir.Discard(s.current.Number)
 	}
 	s.current = next
+	if s.partial.Index != 0 && s.partial.Index <= next.Index {
+		s.dropPartial()
+	}
 	return nil
 }

@@ -6,8 +6,10 @@ import (
 	"io"
 
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/raftstore/internal/block"
 )
+
+// writeBackBytes keeps the sync of a large snapshot short, since the syncs of logs can wait for it.
+const writeBackBytes = 8 << 20
 
 var errCancelled = errors.New("the snapshot was cancelled")
 
@@ -23,10 +25,7 @@ type Writer struct {
 
 // Create starts a snapshot of the state after the entry at index.
 func (s *Store) Create(index uint64, description []byte) (*Writer, error) {
-	s.mu.Lock()
-	s.issued++
-	number := s.issued
-	s.mu.Unlock()
+	number := s.issue()
 	w := &Writer{
 		store:    s,
 		snapshot: Snapshot{Number: number, Index: index, Description: description, Path: s.dir.Path(number)},
@@ -36,8 +35,8 @@ func (s *Store) Create(index uint64, description []byte) (*Writer, error) {
 		return nil, err
 	}
 	w.buffer = bufio.NewWriterSize(io.NewOffsetWriter(w.file, 0), bufferBytes)
-	header := headerFormat().Encode(number, index, uint64(len(description)))
-	if _, err := w.Write(append(header, description...)); err != nil {
+	w.snapshot.begin()
+	if _, err := w.buffer.Write(w.snapshot.head()); err != nil {
 		return nil, errors.Join(err, w.Cancel())
 	}
 	return w, nil
@@ -51,8 +50,9 @@ func (w *Writer) Write(p []byte) (int, error) {
 		return 0, errors.New("write to a finished snapshot")
 	}
 	n, err := w.buffer.Write(p)
-	w.snapshot.fileBytes += uint64(n)
-	w.snapshot.checksum = uint64(block.Checksum(uint32(w.snapshot.checksum), p[:n]))
+	if w.snapshot.extend(p[:n]); w.snapshot.StateBytes%writeBackBytes < int64(n) {
+		w.file.StartWriteBack()
+	}
 	return n, err
 }
 

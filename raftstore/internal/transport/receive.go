@@ -59,12 +59,15 @@ func (e *Endpoint) receive(from string, op operation, r *codec.Reader, answer fu
 	case opTimeoutNow:
 		term := r.Uint()
 		work = func() ([]byte, error) { return e.receiveTimeoutNow(term) }
-	case opInstall:
-		snapshot := readSnapshot(r)
+	case opInstall, opInstallWhole:
+		snapshot := readSnapshot(r, op == opInstallWhole)
 		work = func() ([]byte, error) { return nil, e.replica.Install(from, snapshot) }
 	case opAsk:
 		request := r.Rest()
-		work = func() ([]byte, error) { return e.serveOffer(from, request) }
+		work = func() ([]byte, error) { return e.offerTo(from).serve(request) }
+	case opPiece:
+		index, n := r.Uint(), int(r.Uint())
+		work = func() ([]byte, error) { return e.offerTo(from).piece(index, n) }
 	case opVerify:
 		term := r.Uint()
 		work = func() ([]byte, error) { return e.reply(term, e.Verify(e.ctx, term) == nil) }

@@ -140,7 +140,11 @@ func FuzzRequests(f *testing.F) {
 	f.Add(codec.AppendBytes(codec.AppendUints(nil, 9, 2, 1), members))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		r := codec.NewReader(body)
-		if s := readSnapshot(&r); r.Err() == nil && !bytes.HasSuffix(body, s.Data) {
+		if s := readSnapshot(&r, false); len(s.Checksums) > len(body) {
+			t.Fatal("more checksums were read than were sent")
+		}
+		r = codec.NewReader(body)
+		if s := readSnapshot(&r, true); r.Err() == nil && !bytes.HasSuffix(body, s.Data) {
 			t.Fatal("the snapshot's data is not the end of the message")
 		}
 		r = codec.NewReader(body)

@@ -35,6 +35,8 @@ type Progress struct {
 	Installing       uint64
 	Contact          time.Time
 	Abstaining, Slow bool
+	// Refused means that it needs a snapshot which is too large for its release.
+	Refused bool
 }
 
 // Alive reports whether the follower has answered lately.

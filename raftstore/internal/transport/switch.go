@@ -55,8 +55,10 @@ type Replica interface {
 	Floor() uint64
 	// AwaitRoom blocks while too many committed entries wait to be applied.
 	AwaitRoom(ctx context.Context)
-	// Offer makes available what a follower needs beside a snapshot. It may block.
-	Offer(snapshot []byte) (Offer, error)
+	// Offer opens the newest snapshot for a follower, unless its index is another. It may block.
+	Offer(index uint64) (Source, error)
+	// Refused reports a follower of the first release that needs too large a snapshot.
+	Refused(follower string, size, limit int64)
 	// Install blocks until the replica holds the leader's snapshot or an equal log.
 	Install(leader string, s Snapshot) error
 }
@@ -65,6 +67,17 @@ type Replica interface {
 type Offer interface {
 	Serve(request []byte) ([]byte, error)
 	Close()
+}
+
+// Source is a snapshot, and the files that it needs, held open for one follower. One goroutine at
+// a time uses it.
+type Source interface {
+	Offer
+	// Pieces returns the size of the state, and the checksum of each of its pieces.
+	Pieces() (size int64, checksums []uint32)
+	Piece(n int) ([]byte, error)
+	// Outdated reports whether the log that follows the snapshot is gone.
+	Outdated() bool
 }
 
 // Switch hands each request from the mesh to its group.
@@ -143,7 +156,16 @@ func (p *Port) Poll(ctx context.Context, voter string) (Opinion, error) {
 
 // Ask sends a request to the Offer that the leader holds for this replica.
 func (p *Port) Ask(ctx context.Context, leader string, request []byte) ([]byte, error) {
-	answer, err := p.call(ctx, leader, peer.Bulk, p.head(opAsk), request)
+	return p.copyFrom(ctx, leader, p.head(opAsk), request)
+}
+
+// Piece gets a piece of the snapshot that the leader holds for this replica.
+func (p *Port) Piece(ctx context.Context, leader string, index uint64, n int) ([]byte, error) {
+	return p.copyFrom(ctx, leader, codec.AppendUints(p.head(opPiece), index, uint64(n)))
+}
+
+func (p *Port) copyFrom(ctx context.Context, leader string, request ...[]byte) ([]byte, error) {
+	answer, err := p.call(ctx, leader, peer.Bulk, request...)
 	if err != nil {
 		return nil, fmt.Errorf("copy from %s: %w", leader, err)
 	}

@@ -23,9 +23,12 @@ const (
 	opPreVote
 	opTimeoutNow // The body is the sender's term.
 	opPoll       // No body.
-	opInstall
+	opInstallWhole
 	opAsk    // The body and the answer belong to the state machine.
 	opVerify // The body is the term that the receiver claims to lead.
+	// Only a node that supports feature level 2 is sent these.
+	opInstall
+	opPiece // The body is the snapshot's index and the piece's number, and the answer is the piece.
 )
 
 // Position names a log entry.
@@ -201,19 +204,45 @@ func readOpinion(r *codec.Reader) Opinion {
 	return Opinion{Last: readPosition(r), Leaderless: r.Bool(), Willing: r.Bool(), Preferred: r.Bool(), Abstaining: r.Bool(), Stale: r.Len() > 0 && r.Bool()}
 }
 
-// Snapshot is the body of an install:
+// Snapshot is the body of an install, after which the follower asks for the state's pieces:
+//
+//	| last index, term | configuration's index | configuration | size | count | count x checksum |
+//
+// The first release sends and reads the whole state instead:
 //
 //	| last index, term | configuration's index | configuration | data |
 type Snapshot struct {
 	Last               Position
 	ConfigurationIndex uint64
 	Configuration      raft.Configuration
+	Size               int64
+	Checksums          []uint32 // Empty if there is Data.
 	Data               []byte
 }
 
-func readSnapshot(r *codec.Reader) Snapshot {
+func appendSnapshotHead(b []byte, req *raft.InstallSnapshotRequest) []byte {
+	return codec.AppendBytes(codec.AppendUints(b, req.LastLogIndex, req.LastLogTerm, req.ConfigurationIndex), req.Configuration)
+}
+
+func appendPieces(b []byte, size int64, checksums []uint32) []byte {
+	b = codec.AppendUints(b, uint64(size), uint64(len(checksums)))
+	for _, sum := range checksums {
+		b = codec.AppendUint(b, uint64(sum))
+	}
+	return b
+}
+
+func readSnapshot(r *codec.Reader, whole bool) Snapshot {
 	s := Snapshot{Last: readPosition(r), ConfigurationIndex: r.Uint()}
 	s.Configuration = readConfiguration(r, r.Bytes())
-	s.Data = r.Rest()
+	if whole {
+		s.Data = r.Rest()
+		s.Size = int64(len(s.Data))
+		return s
+	}
+	s.Size = int64(r.Uint())
+	for range r.Count() {
+		s.Checksums = append(s.Checksums, uint32(r.Uint()))
+	}
 	return s
 }
