@@ -38,6 +38,12 @@ const (
 	GroupOvertaken
 	// DeduplicationRefused says that Count messages were refused for want of room for their keys.
 	DeduplicationRefused
+	// StateRefused says that Count messages were refused for want of memory for their schedule, TTL or
+	// compaction key.
+	StateRefused
+	// StateStalled says that the queue has delivered no new message, Count times, for want of memory for
+	// more retries, blocked messages or parked ones.
+	StateStalled
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

@@ -96,6 +96,9 @@ func (a *applier) restore(meta *raft.SnapshotMeta, data io.Reader) error {
 
 // capture returns no snapshot if nothing has been applied.
 func (a *applier) capture() (Snapshot, raft.SnapshotMeta, error) {
+	if machine, ok := a.group.config.Machine.(Preparer); ok {
+		machine.PrepareSnapshot()
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	meta := raft.SnapshotMeta{Index: a.index.Load(), Term: a.term, Configuration: a.members, ConfigurationIndex: a.membersIndex}

@@ -27,6 +27,12 @@ type Machine interface {
 	Restore(from io.Reader) error
 }
 
+// Preparer is a Machine with work to do ahead of Snapshot, so that Snapshot can be quick.
+type Preparer interface {
+	// PrepareSnapshot runs concurrently with the methods of Machine.
+	PrepareSnapshot()
+}
+
 // Snapshot is a captured state.
 type Snapshot interface {
 	// Save writes the state, and makes durable whatever else it refers to.

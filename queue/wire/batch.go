@@ -40,6 +40,7 @@ const (
 	OpAskForRoom
 	OpSync
 	OpOfferToMany
+	OpLimitState
 )
 
 // Batch is a list of commands from one node. The zero value is empty.

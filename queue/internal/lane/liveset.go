@@ -18,6 +18,7 @@ type liveSet struct {
 	open, next uint64
 	tree       *runNode
 	inTree     uint64 // How many sequences the tree holds.
+	runs       int64  // How many runs.
 	version    uint64
 }
 
@@ -73,12 +74,14 @@ func (s *liveSet) remove(cut run) {
 		i := runAfter(runs, cut.first)
 		switch r := runs[i]; {
 		case r == cut:
+			s.runs--
 			return slices.Delete(runs, i, i+1)
 		case r.first == cut.first:
 			runs[i].first = cut.end
 		case r.end == cut.end:
 			runs[i].end = cut.first
 		default:
+			s.runs++
 			runs[i].end = cut.first
 			return slices.Insert(runs, i+1, run{cut.end, r.end})
 		}
@@ -88,6 +91,7 @@ func (s *liveSet) remove(cut run) {
 
 func (s *liveSet) push(r run) {
 	s.inTree += r.end - r.first
+	s.runs++
 	s.edit(r.first, func(runs []run) []run { return append(runs, r) })
 }
 
