@@ -3,6 +3,7 @@ package lane
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
 )
@@ -108,13 +109,24 @@ func (o *Offer) Serve(request []byte) ([]byte, error) {
 
 // fetch is one attempt to complete the image of another replica's snapshot.
 type fetch struct {
-	store   *Store
-	image   *image
+	store *Store
+	image *image
+	base  []*file
+
+	// These belong to the goroutine that asks.
 	have    []uint64 // For each lane, the sequence below which nothing is lacking.
 	lacking []int    // The lanes that are not known to be complete.
+
+	// These, and the image's extents, belong to the goroutine that writes.
+	written []uint64 // What have was at the last block that was written.
 	out     appender
-	base    []*file
 	copied  int // Bytes since progress was saved.
+}
+
+// fetchedBlock is a block that has been checked, and the place of its lane in the image.
+type fetchedBlock struct {
+	*block
+	lane int
 }
 
 // Fetch makes another replica's snapshot restorable here, by copying what this
@@ -141,18 +153,32 @@ func (s *Store) Fetch(snapshot []byte, call func(request []byte) ([]byte, error)
 			f.lacking = append(f.lacking, i)
 		}
 	}
-	for request := f.request(); request != nil; request = f.request() {
-		response, err := call(request)
-		if err == nil {
-			err = f.accept(response)
-		}
-		if err != nil || f.copied >= saveEvery {
-			if err := errors.Join(err, f.saveProgress()); err != nil {
-				return err
-			}
-		}
+	if err := f.copyLacking(call); err != nil {
+		return errors.Join(err, f.saveProgress())
 	}
 	return f.save(m, manifestName(m.index))
+}
+
+// copyLacking writes each response while it asks for the next, so that the leader's disk and the
+// network do not wait for this disk.
+func (f *fetch) copyLacking(call func(request []byte) ([]byte, error)) error {
+	f.written = slices.Clone(f.have)
+	wrote := make(chan error, 1)
+	wrote <- nil
+	for request := f.request(); request != nil; request = f.request() {
+		var blocks []fetchedBlock
+		response, err := call(request)
+		if err == nil {
+			blocks, err = f.accept(response)
+		}
+		if writeErr := <-wrote; writeErr != nil {
+			return errors.Join(writeErr, err)
+		} else if err != nil {
+			return errors.Join(err, f.write(blocks))
+		}
+		go func() { wrote <- f.write(blocks) }()
+	}
+	return <-wrote
 }
 
 // start takes over the extents of the latest image that is not ahead. Releases
@@ -220,20 +246,29 @@ func (f *fetch) request() []byte {
 	return request
 }
 
-func (f *fetch) accept(response []byte) error {
+// accept returns the blocks of a response, as far as they are sound.
+func (f *fetch) accept(response []byte) (blocks []fetchedBlock, err error) {
 	in := codec.NewReader(response)
 	in.Version("the catch-up response", formatVersion)
-	firstFile := max(len(f.out.held)-1, 0)
-	for first := true; first || in.Len() > 0; first = false {
+	for len(blocks) == 0 || in.Len() > 0 {
 		b, err := f.nextBlock(&in)
 		if err != nil {
-			return fmt.Errorf("messages copied from the leader: %w", err)
+			return blocks, fmt.Errorf("messages copied from the leader: %w", err)
 		}
+		blocks = append(blocks, fetchedBlock{b, f.lacking[0]})
+		f.have[f.lacking[0]] = b.end
+	}
+	return blocks, nil
+}
+
+func (f *fetch) write(blocks []fetchedBlock) error {
+	firstFile := max(len(f.out.held)-1, 0)
+	for _, b := range blocks {
 		if err := f.out.makeRoom(); err != nil {
 			return err
 		}
-		l := &f.image.lanes[f.lacking[0]]
-		e, err := f.out.add(b, l.live.count(b.first, b.end))
+		l := &f.image.lanes[b.lane]
+		e, err := f.out.add(b.block, l.live.count(b.first, b.end))
 		if err != nil {
 			return err
 		}
@@ -242,11 +277,14 @@ func (f *fetch) accept(response []byte) error {
 		} else {
 			l.extents = append(l.extents, e)
 		}
-		f.have[f.lacking[0]] = b.end
+		f.written[b.lane] = b.end
 		f.copied += len(b.buf)
 	}
 	for _, written := range f.out.held[firstFile:] {
 		f.store.writeBack(written)
+	}
+	if f.copied >= saveEvery {
+		return f.saveProgress()
 	}
 	return nil
 }
@@ -286,7 +324,7 @@ func (f *fetch) saveProgress() error {
 	f.copied = 0
 	partial := &image{index: f.image.index}
 	for i, l := range f.image.lanes {
-		l.live, l.references = liveSet{open: f.have[i], next: f.have[i]}, nil
+		l.live, l.references = liveSet{open: f.written[i], next: f.written[i]}, nil
 		partial.lanes = append(partial.lanes, l)
 	}
 	return f.save(partial, partialName)
