@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/clock"
+	"github.com/warrenmq/warren/internal/refusal"
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -154,16 +155,18 @@ func (c *Consumer) resume(ctx context.Context) error {
 	return nil
 }
 
-// awaitRoomForGet reports whether a get may go to its queue. A session that holds too many finds
-// every queue empty: to wait would keep its channel from reading the acks that end the wait.
-func (c *Consumer) awaitRoomForGet(ctx context.Context) (bool, error) {
+// awaitRoomForGet returns once a get may go to its queue. A subscriber that holds too many is
+// refused: to wait would keep its channel from reading the acks that end the wait.
+func (c *Consumer) awaitRoomForGet(ctx context.Context) error {
 	s := c.subscriber
 	s.mu.Lock()
 	cost, allowed := s.getCost, c.options.NoAck || c.mayGetMore()
 	s.getCost = 0
 	s.mu.Unlock()
-	if !allowed || cost == 0 {
-		return allowed, nil
+	if !allowed {
+		return refusal.Errorf(refusal.Invalid, "the node has no memory for more unacknowledged gets on this channel: acknowledge sooner")
+	} else if cost == 0 {
+		return nil
 	}
 	err := c.awaitOutflow(ctx, cost)
 	if err != nil {
@@ -171,5 +174,5 @@ func (c *Consumer) awaitRoomForGet(ctx context.Context) (bool, error) {
 		defer s.mu.Unlock()
 		c.retire()
 	}
-	return err == nil, err
+	return err
 }

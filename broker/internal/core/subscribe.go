@@ -73,7 +73,7 @@ func (s *Subscriber) Get(ctx context.Context, name string, noAck bool, sink Sink
 		}
 		c, request := s.newConsumer(q, ConsumerOptions{NoAck: noAck}, sink)
 		c.get = new(get)
-		if room, err := c.awaitRoomForGet(ctx); !room {
+		if err := c.awaitRoomForGet(ctx); err != nil {
 			return false, err
 		}
 		if err := c.start(ctx, request, c.fetch, c.answerGet); err != nil {

@@ -68,24 +68,26 @@ func TestConsumerThatNeverAcksIsStoppedAndGoesOnInOrderAsItAcks(t *testing.T) {
 	wantReleased(t, b, budget.Unacked, budget.Deliveries)
 }
 
-func TestGetsThatAreNeverAckedFindTheQueueEmptyUntilSomeAre(t *testing.T) {
+func TestGetBeyondTheBudgetIsRefusedAndNeverToldThatTheQueueIsEmpty(t *testing.T) {
 	var pool *budget.Pool
 	b := start(t, smallBudget, func(s *settings.Settings) { pool = s.Budget.Pool(budget.Unacked) })
 	b.Declare("q", brokertest.Classic())
 	b.PublishConfirmed("q", brokertest.Numbered("m", 100)...)
 	pool.Add(pool.Limit()) // Others hold all of it.
-	ch, got := b.Channel(), 0
-	get := func() bool {
+	ch := b.Channel()
+	get := func() {
 		_, ok, err := ch.Get("q", false)
 		brokertest.Must(t, err)
-		return ok
+		equal(t, "got a message", ok, true)
 	}
-	for get() {
-		got++
+	for range 32 {
+		get()
 	}
-	equal(t, "gets", got, 32)
 	brokertest.Must(t, ch.Ack(1, false))
-	equal(t, "a get after an ack", get(), true)
+	get()
+	_, _, err := ch.Get("q", false)
+	brokertest.WantCode(t, err, 406)
+	b.WantDepth("q", 99)
 }
 
 func TestUnreadConsumersLeaveRoomForOthersAndLoseNothing(t *testing.T) {
