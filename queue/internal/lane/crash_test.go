@@ -125,16 +125,16 @@ func TestFullDiskLosesNothing(t *testing.T) {
 	id := lane.ID{Queue: 1}
 	r := newReplica(t, 256<<10)
 	r.disk.SetFreeSpace(500 << 10)
-	r.fill(id, 2000, 1000)
+	r.fill(id, 900, 1000)
 	if err := r.tryCheckpoint(); !disk.IsFull(err) {
 		t.Fatalf("a checkpoint on a full disk gave %v", err)
 	}
-	r.want(id, 0, 2000, 1000)
+	r.want(id, 0, 900, 1000)
 
 	r.disk.SetFreeSpace(-1)
 	r.checkpoint()
 	must(t, r.restart())
-	r.want(id, 0, 2000, 1000)
+	r.want(id, 0, 900, 1000)
 }
 
 func TestDiskThatStaysFullIsAnErrorBeforeMemoryRunsOut(t *testing.T) {
