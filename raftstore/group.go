@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore/internal/raftlog"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 var (
@@ -175,7 +176,7 @@ func (g *Group) startInstance() error {
 	in.net = g.port.NewEndpoint(in.ctx)
 	g.failover.abstention.Lock()
 	defer g.failover.abstention.Unlock()
-	r, err := raft.NewRaft(g.raftConfig(), &g.applier, g.store, &ballotStore{group: g}, listedSnapshots{g.snapshots}, in.net)
+	r, err := raft.NewRaft(g.raftConfig(), &g.applier, g.store, g.stableStore(), workaround.UnopenedSnapshots{SnapshotStore: g.snapshots}, in.net)
 	if err != nil {
 		in.cancel()
 		return err

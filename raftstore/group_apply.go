@@ -31,6 +31,7 @@ type applier struct {
 	members      raft.Configuration
 	membersIndex uint64
 	batch        []Entry
+	ids          []proposalID // Of batch.
 }
 
 func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
@@ -40,11 +41,11 @@ func (a *applier) applyLoaded(entries []*raft.Log) {
 	if barrierTerm, err := a.apply(entries); err != nil {
 		g.fail(err)
 	} else {
-		g.leadership.complete(a.batch, barrierTerm)
+		g.leadership.complete(a.batch, a.ids, barrierTerm)
 		a.advanced.Raise()
 	}
 	clear(a.batch)
-	a.batch = a.batch[:0]
+	a.batch, a.ids = a.batch[:0], a.ids[:0]
 }
 
 func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {
@@ -68,6 +69,7 @@ func (a *applier) apply(entries []*raft.Log) (barrierTerm uint64, err error) {
 			barrierTerm = entry.Term
 		default:
 			a.batch = append(a.batch, Entry{Index: entry.Index, Data: entry.Data})
+			a.ids = append(a.ids, idOf(entry))
 		}
 	}
 	if len(a.batch) > 0 {

@@ -6,17 +6,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/budget"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
-// Raft counts entries and not bytes: it reads dozens at once for a follower that is behind, and
-// thousands for the machine after a restart. So it is given a large command without its data.
-// That is safe because Raft only passes a command's data on, to the transport or to the applier,
-// and those two load it when they come to it.
-
-// withoutData is the Extensions of such an entry. No stored entry has any.
-const withoutData = "data not loaded"
-
-// applyBytes is about how much of them the applier loads at a time.
+// applyBytes is about how much data of large commands the applier loads at a time.
 const applyBytes = 2 << 20
 
 // UseBudget makes the group's recent entries, and those on their way to followers, keep to a pool.
@@ -35,7 +28,7 @@ func (s *guardedLog) describe(index uint64, entry *raft.Log) bool {
 	}
 	e, large := log.entries.Describe(index)
 	if large = large && raft.LogType(e.Kind) == raft.LogCommand; large {
-		*entry = raft.Log{Index: index, Term: e.Term, Type: raft.LogCommand, Extensions: []byte(withoutData)}
+		*entry = workaround.WithoutData(index, e.Term)
 	}
 	return large
 }
@@ -46,7 +39,7 @@ func (s *guardedLog) load(entries []*raft.Log, limit int) ([]*raft.Log, error) {
 	var whole []*raft.Log // Nil while no entry has had to be loaded.
 	loaded := 0
 	for i, entry := range entries {
-		if string(entry.Extensions) != withoutData {
+		if !workaround.LacksData(entry) {
 			if whole != nil {
 				whole = append(whole, entry)
 			}

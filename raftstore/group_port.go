@@ -31,6 +31,13 @@ func (p replicaPort) Changed()                   { p.g.leadership.review.Raise()
 func (p replicaPort) SnapshotIndex() uint64      { return p.g.checkpointer.index.Load() }
 func (p replicaPort) Floor() uint64              { return p.g.followersFloor() }
 
+func (p replicaPort) Compacted() uint64 {
+	if first, _ := p.g.store.span(); first != 0 {
+		return min(p.SnapshotIndex(), first-1)
+	}
+	return p.SnapshotIndex()
+}
+
 func (p replicaPort) AwaitRoom(ctx context.Context) {
 	queued := p.g.instance.Load().AppliedIndex()
 	if queued <= p.g.Applied()+maxUnapplied {

@@ -2,9 +2,12 @@ package raftstore
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
@@ -19,8 +22,17 @@ const (
 // proposal is completed by the applier or by a change of leadership. Raft's
 // futures are not used, since they can hang for ever after a shutdown.
 type proposal struct {
-	data *byte // The leader applies the very slice that was proposed.
+	id   proposalID
 	done func(result any, err error)
+}
+
+// proposalID is unique, since a term has one leader. The number is the entry's Extensions, which
+// followers are not sent. It is 0 for an entry without them.
+type proposalID struct{ term, number uint64 }
+
+func idOf(entry *raft.Log) proposalID {
+	number, _ := binary.Uvarint(entry.Extensions)
+	return proposalID{entry.Term, number}
 }
 
 // Propose appends data to the log, in the order of the calls. It waits only while
@@ -43,16 +55,17 @@ func (g *Group) Propose(ctx context.Context, data []byte, done func(result any, 
 	l.order.Lock()
 	defer l.order.Unlock()
 	l.mu.Lock()
-	in, _, err := g.readyLocked()
+	in, term, err := g.readyLocked()
 	if err == nil {
-		l.pending = append(l.pending, proposal{&data[0], done})
+		l.proposed++
+		l.pending = append(l.pending, proposal{proposalID{term, l.proposed}, done})
 	}
 	l.mu.Unlock()
 	if err != nil {
 		<-l.slots
 		return err
 	}
-	in.Apply(data, 0)
+	in.ApplyLog(raft.Log{Data: data, Extensions: binary.AppendUvarint(nil, l.proposed)}, 0)
 	return nil
 }
 
@@ -82,17 +95,18 @@ func (g *Group) AnnounceCommit() {
 	}
 }
 
-// complete answers the proposals among entries that have been applied.
-func (l *leadership) complete(entries []Entry, barrierTerm uint64) {
-	for i := range entries {
+// complete answers the proposals among entries that have been applied, which have the given ids.
+func (l *leadership) complete(entries []Entry, ids []proposalID, barrierTerm uint64) {
+	for i, id := range ids {
 		l.mu.Lock()
 		var p proposal
-		if len(l.pending) > 0 && l.pending[0].data == &entries[i].Data[0] {
+		pending := len(l.pending) > 0 && l.pending[0].id == id
+		if pending {
 			p = l.pending[0]
 			l.pending = slices.Delete(l.pending, 0, 1)
 		}
 		l.mu.Unlock()
-		if p.data != nil {
+		if pending {
 			l.finish(p, entries[i].Result, nil)
 		}
 	}

@@ -52,10 +52,11 @@ type Member struct {
 
 // leadership is the published State, and the proposals that depend on it.
 type leadership struct {
-	review  wake.Signal
-	changed wake.Broadcast
-	slots   chan struct{} // One per pending proposal.
-	order   lock.Mutex    // Keeps pending in the order of Raft's queue.
+	review   wake.Signal
+	changed  wake.Broadcast
+	slots    chan struct{} // One per pending proposal.
+	order    lock.Mutex    // Keeps pending in the order of Raft's queue.
+	proposed uint64        // The number of the last proposal. It needs order.
 
 	mu           sync.Mutex
 	state        State

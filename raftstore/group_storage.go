@@ -2,7 +2,6 @@ package raftstore
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/raftstore/internal/boltstore"
 	"github.com/warrenmq/warren/raftstore/internal/transport"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 const fullDiskRetry = 100 * time.Millisecond
@@ -116,9 +116,8 @@ func (s *guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	if err == nil || errors.Is(err, raft.ErrLogNotFound) {
 		return err
 	}
-	// The stand-in keeps Raft from a panic. It gets nowhere: the replica is cut off.
 	s.fail(err)
-	*entry = raft.Log{Index: index, Type: raft.LogNoop}
+	*entry = workaround.Unreadable(index)
 	return nil
 }
 
@@ -150,74 +149,19 @@ func (g *Group) updateBallot(change func(*boltstore.Ballot)) error {
 	return g.store.persist(func() error { return g.host.votes.Update(g.config.Name, change) })
 }
 
-// The keys under which the Raft library keeps its state.
-const (
-	raftTermKey      = "CurrentTerm"
-	raftVoteTermKey  = "LastVoteTerm"
-	raftCandidateKey = "LastVoteCand"
-)
-
-// ballotStore is a group's raft.StableStore. Only Raft's loop uses it.
-type ballotStore struct {
-	group *Group
-	// voteTerm waits for its candidate. Raft writes the two apart, and a crash in
-	// between would give the new term's vote to the old candidate.
-	voteTerm uint64
-}
-
-func (s *ballotStore) ballot() boltstore.Ballot { return s.group.host.votes.Get(s.group.config.Name) }
-
-// update gives a candidate its time afresh after each write. On a slow disk it would
+// stableStore gives a candidate its time afresh after each write. On a slow disk it would
 // otherwise seem idle between two of them, and campaign against itself.
-func (s *ballotStore) update(change func(*boltstore.Ballot)) error {
-	g := s.group
-	return g.store.persist(func() error {
-		err := g.host.votes.Update(g.config.Name, change)
-		if in := g.instance.Load(); in != nil && in.State() == raft.Candidate {
-			g.failover.calm(leaderSilence)
-		}
-		return err
-	})
-}
-
-func (s *ballotStore) GetUint64(key []byte) (uint64, error) {
-	switch string(key) {
-	case raftTermKey:
-		return s.ballot().Term, nil
-	case raftVoteTermKey:
-		return s.ballot().VoteTerm, nil
+func (g *Group) stableStore() raft.StableStore {
+	return &workaround.StableStore{
+		Ballot: func() boltstore.Ballot { return g.host.votes.Get(g.config.Name) },
+		Update: func(change func(*boltstore.Ballot)) error {
+			return g.store.persist(func() error {
+				err := g.host.votes.Update(g.config.Name, change)
+				if in := g.instance.Load(); in != nil && in.State() == raft.Candidate {
+					g.failover.calm(leaderSilence)
+				}
+				return err
+			})
+		},
 	}
-	return 0, unknownRaftKey(key)
 }
-
-func (s *ballotStore) SetUint64(key []byte, value uint64) error {
-	switch string(key) {
-	case raftTermKey:
-		// Raft would panic on an error. After one, the replica is cut off.
-		_ = s.update(func(b *boltstore.Ballot) { b.Term = value })
-	case raftVoteTermKey:
-		s.voteTerm = value
-	default:
-		return unknownRaftKey(key)
-	}
-	return nil
-}
-
-func (s *ballotStore) Get(key []byte) ([]byte, error) {
-	if string(key) != raftCandidateKey {
-		return nil, unknownRaftKey(key)
-	}
-	if candidate := s.ballot().Candidate; candidate != "" {
-		return []byte(candidate), nil
-	}
-	return nil, nil
-}
-
-func (s *ballotStore) Set(key, value []byte) error {
-	if string(key) != raftCandidateKey {
-		return unknownRaftKey(key)
-	}
-	return s.update(func(b *boltstore.Ballot) { b.VoteTerm, b.Candidate = s.voteTerm, string(value) })
-}
-
-func unknownRaftKey(key []byte) error { return fmt.Errorf("unknown Raft state %q", key) }

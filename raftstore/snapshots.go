@@ -104,15 +104,6 @@ func (s *Snapshots) Load() (index uint64, state io.ReadCloser, err error) {
 	return reader.Index, reader, nil
 }
 
-// listedSnapshots lets Raft choose a snapshot for a follower without opening it. The follower may
-// be away for days, and the transport opens the file once it is back.
-type listedSnapshots struct{ *Snapshots }
-
-func (s listedSnapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	meta, err := decodeSnapshotMeta(s.files.Current())
-	return meta, io.NopCloser(io.MultiReader()), err
-}
-
 // encodeSnapshotMeta gives a snapshot file's description, in varints:
 //
 //	| Raft's snapshot version | term | index of the members | count | suffrage, id, address | ...

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/lists"
 	"github.com/warrenmq/warren/internal/peer"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 const (
@@ -128,19 +129,7 @@ func (e *Endpoint) request(ctx context.Context, to string, request []byte) (repl
 // polled, and none has a better log.
 func (e *Endpoint) Campaign(full bool) {
 	e.fullElection.Store(full)
-	r := e.raft.Load()
-	// A candidate ignores TimeoutNow until its own timer fires, so first make it a
-	// follower: a heartbeat does that, though after a TimeoutNow only a newer term's.
-	// It also keeps a follower from becoming a candidate in between.
-	if r.State() != raft.Leader {
-		e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(""), Term: r.CurrentTerm()})
-	}
-	if r.State() == raft.Candidate {
-		e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(""), Term: r.CurrentTerm() + 1})
-	}
-	if r.State() == raft.Follower {
-		e.deliver(&raft.TimeoutNowRequest{RPCHeader: header(e.name)})
-	}
+	workaround.Campaign(e.raft.Load(), e.name, e.deliver)
 }
 
 // leads reports whether the replica may act as the leader of term. Whatever was

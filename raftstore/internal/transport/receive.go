@@ -3,12 +3,12 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 const (
@@ -26,11 +26,6 @@ type inbound struct {
 	appendRequest
 	from   string
 	answer func([]byte, error)
-}
-
-func header(from string) raft.RPCHeader {
-	name := []byte(from)
-	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: name, Addr: name}
 }
 
 // receive runs on the mesh's reader, so all that may block gets a goroutine.
@@ -124,7 +119,7 @@ func (e *Endpoint) receiveHeartbeat(from string, beat heartbeat) ([]byte, error)
 	if news && e.reminding.CompareAndSwap(false, true) {
 		go func() {
 			defer e.reminding.Store(false)
-			e.deliver(&raft.AppendEntriesRequest{RPCHeader: header(from), Term: beat.term})
+			e.deliver(workaround.Heartbeat(from, beat.term))
 		}()
 	}
 	return e.reply(beat.term, true)
@@ -133,37 +128,16 @@ func (e *Endpoint) receiveHeartbeat(from string, beat heartbeat) ([]byte, error)
 func (e *Endpoint) receiveVote(from string, vote voteRequest, preVote bool) ([]byte, error) {
 	term := e.raft.Load().CurrentTerm()
 	granted := e.replica.Vote(vote.Candidacy, preVote, func() (granted bool) {
-		candidate := e.candidateHeader(from, vote.Last)
-		var command any = &raft.RequestVoteRequest{
-			RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.Last.Index, LastLogTerm: vote.Last.Term, LeadershipTransfer: vote.Forced,
+		req := raft.RequestVoteRequest{
+			RPCHeader: workaround.Header(from), Term: vote.term, LastLogIndex: vote.Last.Index, LastLogTerm: vote.Last.Term, LeadershipTransfer: vote.Forced,
 		}
-		if preVote {
-			command = &raft.RequestPreVoteRequest{RPCHeader: candidate, Term: vote.term, LastLogIndex: vote.Last.Index, LastLogTerm: vote.Last.Term}
-		}
-		switch response := e.deliver(command).(type) {
-		case *raft.RequestVoteResponse:
-			term, granted = response.Term, response.Granted
-		case *raft.RequestPreVoteResponse:
-			term, granted = response.Term, response.Granted
-		}
+		term, granted = workaround.Vote(e.raft.Load(), e.deliver, req, preVote, vote.Last.After(e.replica.Opinion().Last))
 		return granted
 	})
 	if granted && !preVote && e.replica.Stale() {
 		e.verifiedTerm.Store(vote.term)
 	}
 	return e.reply(term, granted)
-}
-
-// candidateHeader lets a voter that has missed a change of members vote for a
-// newcomer, without which a living majority could stay leaderless. Raft refuses a
-// candidate whose ID is not one of its voters, but gives the vote to the Addr. A
-// member that was removed has no longer log to show, and is still refused.
-func (e *Endpoint) candidateHeader(from string, last Position) raft.RPCHeader {
-	h, voters := header(from), e.Voters()
-	if len(voters) > 0 && !slices.Contains(voters, from) && last.After(e.replica.Opinion().Last) {
-		h.ID = []byte(voters[0])
-	}
-	return h
 }
 
 func (e *Endpoint) receiveTimeoutNow(term uint64) ([]byte, error) {
@@ -244,15 +218,12 @@ func (e *Endpoint) store(from string, a appendRequest) ([]byte, error) {
 	}
 	last := a.last().Index
 	req := &raft.AppendEntriesRequest{
-		RPCHeader: header(from), Term: a.term, PrevLogEntry: a.previous.Index, PrevLogTerm: a.previous.Term, Entries: a.entries,
-		// Raft would commit up to the end of its log, stale tail included.
-		LeaderCommitIndex: min(a.commit, last),
+		RPCHeader: workaround.Header(from), Term: a.term, PrevLogEntry: a.previous.Index, PrevLogTerm: a.previous.Term,
+		Entries: a.entries, LeaderCommitIndex: a.commit,
 	}
-	// What a snapshot covers is committed, and so matches any current leader's log.
-	// Raft would look for those entries, miss them, and be sent snapshots for ever.
-	if covered := e.replica.SnapshotIndex(); a.previous.Index <= covered {
-		req.PrevLogEntry, req.PrevLogTerm = 0, 0
-		req.Entries = a.entries[min(covered-a.previous.Index, uint64(len(a.entries))):]
+	workaround.LimitCommit(req)
+	if a.previous.Index <= e.replica.SnapshotIndex() { // This spares most appends a look at the log.
+		workaround.SkipCompacted(req, e.replica.Compacted())
 	}
 	e.replica.AwaitRoom(e.ctx)
 	response, ok := e.deliver(req).(*raft.AppendEntriesResponse)

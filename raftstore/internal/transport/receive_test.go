@@ -27,6 +27,7 @@ func (*plainReplica) Stale() bool               { return false }
 func (*plainReplica) Disk() (bool, bool)        { return false, false }
 func (*plainReplica) AwaitRoom(context.Context) {}
 func (r *plainReplica) SnapshotIndex() uint64   { return r.covered }
+func (r *plainReplica) Compacted() uint64       { return r.covered }
 
 type testFollower struct {
 	*Endpoint

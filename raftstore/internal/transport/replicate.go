@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/peer"
 	"github.com/warrenmq/warren/internal/wake"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 // Raft counts entries, not bytes, so these bound what is on the way to a follower.
@@ -241,7 +242,7 @@ func (f *follower) frameAnswered(s *stream, last uint64, size int, a reply, err 
 func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	var a reply
 	var err error
-	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
+	if workaround.IsHeartbeat(req) {
 		a, err = e.heartbeatOnBeat(string(id), req.Term)
 	} else {
 		a, err = e.replicate(e.follower(string(id), req.Term), req)

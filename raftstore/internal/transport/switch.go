@@ -1,5 +1,5 @@
 // Package transport carries the Raft traffic of all of a node's groups over the
-// peer mesh, and shields the Raft library from the inputs that it mishandles.
+// peer mesh. Package workaround adapts what the Raft library would mishandle.
 //
 // Invariants:
 //   - A follower never commits past the entries that the same request has proved
@@ -51,6 +51,8 @@ type Replica interface {
 	Changed()
 	// SnapshotIndex is the index of the newest snapshot.
 	SnapshotIndex() uint64
+	// Compacted is the last entry that the snapshot holds and the log does not.
+	Compacted() uint64
 	// Floor is the index after which the leader keeps entries for its followers.
 	Floor() uint64
 	// AwaitRoom blocks while too many committed entries wait to be applied.

@@ -4,6 +4,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/raftstore/internal/workaround"
 )
 
 // Every request is
@@ -96,25 +97,11 @@ func readAppend(r *codec.Reader) appendRequest {
 	for i := range entries {
 		entry := &entries[i]
 		entry.Data, a.entries[i] = r.Take(sizes[i]), entry
-		// Raft panics on any other entry.
-		switch entry.Type {
-		case raft.LogCommand, raft.LogNoop:
-		case raft.LogConfiguration:
-			readConfiguration(r, entry.Data)
-		default:
+		if !workaround.Acceptable(entry) {
 			r.Fail(codec.ErrMalformed)
 		}
 	}
 	return a
-}
-
-func readConfiguration(r *codec.Reader, encoded []byte) raft.Configuration {
-	defer func() {
-		if recover() != nil { // The library has no decoder that returns an error.
-			r.Fail(codec.ErrMalformed)
-		}
-	}()
-	return raft.DecodeConfiguration(encoded)
 }
 
 // Attendance is what a candidate says of the poll before its campaign.
@@ -234,7 +221,10 @@ func appendPieces(b []byte, size int64, checksums []uint32) []byte {
 
 func readSnapshot(r *codec.Reader, whole bool) Snapshot {
 	s := Snapshot{Last: readPosition(r), ConfigurationIndex: r.Uint()}
-	s.Configuration = readConfiguration(r, r.Bytes())
+	var ok bool
+	if s.Configuration, ok = workaround.DecodeConfiguration(r.Bytes()); !ok {
+		r.Fail(codec.ErrMalformed)
+	}
 	if whole {
 		s.Data = r.Rest()
 		s.Size = int64(len(s.Data))
