@@ -25,27 +25,27 @@ func (ep *epoch) run(commands []byte) {
 			}
 			publishes++
 		case wire.OpSettle:
-			c, outcome, first := ep.consumers[wire.ConsumerID(in.Uint())], wire.Outcome(in.Uint()), in.Uint()
+			c, outcome, first := ep.consumer(in.Uint()), wire.Outcome(in.Uint()), in.Uint()
 			if last := in.Take(8); last != nil && c != nil {
 				c.settle(first, binary.LittleEndian.Uint64(last), outcome)
 			}
 		case wire.OpCredit:
-			if c, bytes := ep.consumers[wire.ConsumerID(in.Uint())], int64(in.Uint()); c != nil {
+			if c, bytes := ep.consumer(in.Uint()), int64(in.Uint()); c != nil {
 				c.credit += bytes
 				c.reopen()
 			}
 		case wire.OpReadAhead:
-			if c, messages := ep.consumers[wire.ConsumerID(in.Uint())], uint32(in.Uint()); c != nil {
+			if c, messages := ep.consumer(in.Uint()), uint32(in.Uint()); c != nil {
 				c.setReadAhead(messages)
 			}
 		case wire.OpRecall:
-			request, c, seen := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())], in.Uint()
+			request, c, seen := wire.RequestID(in.Uint()), ep.consumer(in.Uint()), in.Uint()
 			if c != nil {
 				c.recall(seen)
 			}
 			ep.replyAfterTasks(c, request, wire.Reply{})
 		case wire.OpClose:
-			request, c, seen, outcome := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())], in.Uint(), wire.Outcome(in.Uint())
+			request, c, seen, outcome := wire.RequestID(in.Uint()), ep.consumer(in.Uint()), in.Uint(), wire.Outcome(in.Uint())
 			ep.replyAfterTasks(c, request, c.leave(func() { c.close(seen, outcome) }))
 		default:
 			m.dispatchDirty()
@@ -140,10 +140,14 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 	case wire.OpOfferToMany:
 		request := wire.RequestID(in.Uint())
 		ep.reply(request, m.offerToMany(in))
+	case wire.OpLimitState:
+		request, bytes := wire.RequestID(in.Uint()), int64(in.Uint())
+		ep.limitState(bytes)
+		ep.reply(request, wire.Reply{})
 	case wire.OpYield:
-		ep.consumers[wire.ConsumerID(in.Uint())].yield()
+		ep.consumer(in.Uint()).yield()
 	case wire.OpCancel:
-		request, consumer := wire.RequestID(in.Uint()), ep.consumers[wire.ConsumerID(in.Uint())]
+		request, consumer := wire.RequestID(in.Uint()), ep.consumer(in.Uint())
 		ep.reply(request, consumer.leave(func() { consumer.cancel() }))
 	case wire.OpInspect, wire.OpPurge, wire.OpSeal, wire.OpDelete, wire.OpRemove, wire.OpImport, wire.OpStream, wire.OpOffer, wire.OpForwarded, wire.OpRecallReadAhead, wire.OpAskForRoom, wire.OpSync:
 		request, id := wire.RequestID(in.Uint()), wire.ID(in.Uint())

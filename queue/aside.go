@@ -91,6 +91,7 @@ func (d *dispatcher) indexAside(a *asideMessage) {
 	if d.aside == nil {
 		d.aside, d.asideIDs = map[wire.MessageID]*asideMessage{}, new(asideIDs)
 	}
+	d.savingAside.BeforeChange(a.id)
 	d.aside[a.id] = a
 	d.asideIDs.setOf(a).Add(uint64(a.id))
 	if a.due == 0 {
@@ -124,6 +125,7 @@ func (d *dispatcher) retime(a *asideMessage) {
 
 func (d *dispatcher) takeAside(a *asideMessage) ref {
 	d.queue.machine.charge(costOfStep)
+	d.savingAside.BeforeChange(a.id)
 	d.asideIDs.setOf(a).Remove(uint64(a.id))
 	if delete(d.aside, a.id); len(d.aside) == 0 {
 		d.aside, d.asideIDs = nil, nil // A map never shrinks.

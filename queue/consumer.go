@@ -23,6 +23,7 @@ type consumer struct {
 	cancelled, timedOut     bool
 	borrower                bool // It holds messages for an operator's transfer, not for a client.
 	contender               contender
+	captured                uint32 // The last capture that is done with it.
 
 	joined, turn uint64 // From Machine.counter.
 	lastDelivery uint64
@@ -69,7 +70,7 @@ func (c *consumer) reopen() {
 
 func (ep *epoch) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	if sub.Outbox {
-		q := ep.machine.queues[sub.Queue]
+		q := ep.machine.find(sub.Queue)
 		if q == nil || q.outbox == nil {
 			return wire.Reply{Status: wire.NotFound}
 		}
@@ -113,7 +114,7 @@ func (ep *epoch) subscribe(id wire.ConsumerID, d *dispatcher, sub *wire.Subscrip
 func (ep *epoch) newConsumer(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription) *consumer {
 	joined := ep.machine.nextCount()
 	c := &consumer{
-		id: id, epoch: ep, dispatcher: d, joined: joined, turn: joined,
+		id: id, epoch: ep, dispatcher: d, joined: joined, turn: joined, captured: ep.machine.captures,
 		prefetch: sub.Prefetch, credit: sub.Credit, noAck: sub.NoAck,
 		timeout: sub.Timeout, defaultTimeout: sub.DefaultTimeout,
 	}
@@ -141,6 +142,7 @@ func (c *consumer) serve() {
 
 func (c *consumer) deliver(r *ref, data []byte) {
 	d, ep := c.dispatcher, c.epoch
+	c.beforeChange()
 	c.lastDelivery++
 	h := c.held.push()
 	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, ep.nextEvent(), ep.machine.now
@@ -200,6 +202,7 @@ func (c *consumer) leave(depart func()) wire.Reply {
 // cancel stops deliveries. What the consumer holds stays with it.
 func (c *consumer) cancel() {
 	if d := c.dispatcher; !c.cancelled {
+		c.beforeChange()
 		c.cancelled = true
 		c.leaveElection()
 		c.leaveOrder()

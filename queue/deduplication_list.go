@@ -89,7 +89,7 @@ func (q *queue) carryKeysOver() {
 
 func (s *seenKeys) code(c *codec.Coder) {
 	var previous int64
-	codec.List(c, &s.order, func(item *sighting) {
+	codec.FixedList(c, &s.order, func(c *codec.Coder, item *sighting) {
 		difference := item.at - previous
 		codec.Ints(c, &difference)
 		item.at = previous + difference

@@ -68,6 +68,11 @@ func (d *dispatcher) deliverNext(c *consumer) bool {
 		var data []byte
 		var ok bool
 		l, seq := d.nextWaiting(grouped)
+		if l != nil && d.stalls() {
+			if l = nil; len(d.returned) == 0 {
+				d.stall()
+			}
+		}
 		if d.returnedComesFirst(l, seq) {
 			r = d.takeAside(d.returned[0].asideMessage)
 			if data, ok = d.load(r.id); !ok {

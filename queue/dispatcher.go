@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
@@ -27,6 +28,8 @@ type dispatcher struct {
 	groups      map[string]*group
 	regroupings uint32 // Tells the present groups from those that a policy has ended.
 
+	groupNameBytes, blockedBytes int64 // Of all groups.
+
 	ready, delayed, held tally
 	lent                 int // How many of the held are with borrowers.
 
@@ -39,6 +42,11 @@ type dispatcher struct {
 	overdueAt int64 // No delivery times out before this.
 
 	dirty bool
+
+	// These are set while a capture has yet to write the collection.
+	savingAside   *codec.MapCapture[wire.MessageID, *asideMessage]
+	savingGroups  *codec.MapCapture[string, *group]
+	savingMembers *membersCoder
 }
 
 // source is where a level's messages are stored.

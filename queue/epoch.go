@@ -19,6 +19,9 @@ type epoch struct {
 	consumers map[wire.ConsumerID]*consumer
 	pools     map[uint64]*pool
 
+	stateLimit  int64 // What its node has memory for, or 0.
+	savingPools *codec.MapCapture[uint64, *pool]
+
 	roster heap[inIDOrder] // The consumers that its end has yet to reach.
 	why    ending
 	job    job

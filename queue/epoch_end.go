@@ -30,6 +30,7 @@ func (ep *epoch) end(why ending) {
 	}
 	ep.startReport()
 	ep.ended, ep.why, ep.kept = true, why, nil
+	ep.limitState(0)
 	if len(ep.consumers) > 0 {
 		ep.machine.ending = append(ep.machine.ending, ep)
 		ep.proceed()
@@ -45,6 +46,7 @@ func (ep *epoch) proceed() {
 			return
 		}
 		c := ep.roster[0].consumer
+		c.beforeChange()
 		ep.roster.remove(1)
 		c.abandon(ep.why)
 	}

@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"testing"
@@ -185,7 +186,7 @@ func TestBacklogAddsNothingToTheStateWhateverItsTTLs(t *testing.T) {
 func TestNewerFormatsAreRefused(t *testing.T) {
 	r := newReplica(t)
 	_, entryErr := r.machine.Apply([]byte{3, 0})
-	_, snapshotErr := queue.RestoreMachine(r.store, format.Reader{}, []byte{byte(feature.Newest + 1)})
+	_, snapshotErr := queue.RestoreMachine(r.store, format.Reader{}, bytes.NewReader([]byte{byte(feature.Newest + 1)}))
 	_, reportErr := wire.ParseReport([]byte{2})
 	for _, err := range []error{entryErr, snapshotErr, reportErr} {
 		if newer := new(codec.NewerError); !errors.As(err, &newer) {
@@ -211,11 +212,11 @@ func FuzzStoredFormats(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		target := newReplica(t)
 		if _, err := target.machine.Apply(data); err == nil {
-			if _, err := queue.RestoreMachine(target.store, format.Reader{}, target.machine.Snapshot()); err != nil {
+			if _, err := queue.RestoreMachine(target.store, format.Reader{}, bytes.NewReader(target.machine.Snapshot())); err != nil {
 				t.Fatalf("an accepted entry left a state that cannot be restored: %v", err)
 			}
 		}
-		_, _ = queue.RestoreMachine(target.store, format.Reader{}, data)
+		_, _ = queue.RestoreMachine(target.store, format.Reader{}, bytes.NewReader(data))
 		if report, err := wire.ParseReport(data); err == nil {
 			for e := new(wire.Event); report.Next(e); {
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/queue/internal/paged"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -33,17 +34,14 @@ type expiryRun struct {
 	deadline int64 // Of from, which may have left since.
 }
 
-func (r *expiryRun) before(other *expiryRun) bool {
+func (r expiryRun) Before(other expiryRun) bool {
 	return cmp.Or(cmp.Compare(r.deadline, other.deadline), cmp.Compare(r.from, other.from),
 		cmp.Compare(r.to, other.to), cmp.Compare(r.ttl, other.ttl)) < 0
 }
 
-func (r *expiryRun) place(int) {}
-
 type expiryRuns struct {
-	pending heap[*expiryRun]
-	growing []*expiryRun // The pending runs that were started last, oldest first.
-	pruneAt int          // The size at which to prune all, or from feature.Safekeeping on where to prune next.
+	pending paged.Heap[expiryRun] // It follows the runs that can grow: those started last, oldest first.
+	pruneAt int                   // The size at which to prune all, or from feature.Safekeeping on where to prune next.
 }
 
 const (
@@ -56,27 +54,26 @@ const (
 // watchTTL makes sure that a waiting message expires on time, wherever it stands.
 func (d *dispatcher) watchTTL(r *ref) {
 	runs := &d.runs
-	for _, run := range runs.growing {
-		if run.ttl == r.ttl && r.id >= run.from && r.id < run.to+maxRunGap {
+	for _, i := range runs.pending.Followed {
+		if run := runs.pending.At(i); run.ttl == r.ttl && r.id >= run.from && r.id < run.to+maxRunGap {
 			run.to = max(run.to, r.id+1)
+			runs.pending.Set(i, run)
 			return
 		}
 	}
 	if d.queue.machine.safekeeping() {
 		d.pruneSomeRuns()
-	} else if len(runs.pending) > runs.pruneAt {
+	} else if runs.pending.Len() > runs.pruneAt {
 		d.pruneRuns()
 	}
-	run := &expiryRun{from: r.id, to: r.id + 1, ttl: r.ttl, deadline: r.arrived + r.ttl}
-	runs.pending.push(run)
-	if len(runs.growing) == maxGrowingRuns {
-		runs.growing = slices.Delete(runs.growing, 0, 1)
+	if growing := &runs.pending.Followed; len(*growing) == maxGrowingRuns {
+		*growing = slices.Delete(*growing, 0, 1)
 	}
-	runs.growing = append(runs.growing, run)
+	runs.pending.PushFollowed(expiryRun{from: r.id, to: r.id + 1, ttl: r.ttl, deadline: r.arrived + r.ttl})
 }
 
 // firstWaiting returns the first message in the run's range that still waits.
-func (d *dispatcher) firstWaiting(run *expiryRun) (*level, uint64, bool) {
+func (d *dispatcher) firstWaiting(run expiryRun) (*level, uint64, bool) {
 	l := d.level(run.from.Slot())
 	seq, ok := l.waiting.Next(run.from.Seq())
 	return l, seq, ok && seq < run.to.Seq()
@@ -87,35 +84,22 @@ func (d *dispatcher) firstWaiting(run *expiryRun) (*level, uint64, bool) {
 func (d *dispatcher) pruneSomeRuns() {
 	const looks = 4
 	runs := &d.runs
-	for i := 0; i < looks && len(runs.pending) > 0; i++ {
-		at := int(uint(runs.pruneAt) % uint(len(runs.pending)))
+	for i := 0; i < looks && runs.pending.Len() > 0; i++ {
+		at := int(uint(runs.pruneAt) % uint(runs.pending.Len()))
 		runs.pruneAt = at + 1
-		if _, _, waits := d.firstWaiting(runs.pending[at]); !waits {
-			runs.forget(at + 1)
+		if _, _, waits := d.firstWaiting(runs.pending.At(at)); !waits {
+			runs.pending.Remove(at)
 		}
 	}
-}
-
-func (runs *expiryRuns) forget(position int) {
-	run := runs.pending[position-1]
-	runs.pending.remove(position)
-	runs.growing = slices.DeleteFunc(runs.growing, func(other *expiryRun) bool { return other == run })
 }
 
 // pruneRuns is the first level's way, which looks at all of them at once.
 func (d *dispatcher) pruneRuns() {
-	spent := func(run *expiryRun) bool {
-		_, _, ok := d.firstWaiting(run)
-		return !ok
-	}
-	runs := &d.runs
-	var pending heap[*expiryRun]
-	for _, run := range runs.pending {
-		if !spent(run) {
-			pending.push(run)
-		}
-	}
-	*runs = expiryRuns{pending, slices.DeleteFunc(runs.growing, spent), 2*len(pending) + 64}
+	d.runs.pending.Filter(func(run expiryRun) bool {
+		_, _, waits := d.firstWaiting(run)
+		return waits
+	})
+	d.runs.pruneAt = 2*d.runs.pending.Len() + 64
 }
 
 // expire kills the waiting messages whose time is up.
@@ -126,11 +110,12 @@ func (d *dispatcher) expire() {
 		}
 	}
 	runs := &d.runs
-	for len(runs.pending) > 0 && d.queue.due(runs.pending[0].deadline) {
-		if d.advanceRun(runs.pending[0]) {
-			runs.pending.fix(1)
+	for runs.pending.Len() > 0 && d.queue.due(runs.pending.At(0).deadline) {
+		if run := runs.pending.At(0); d.advanceRun(&run) {
+			runs.pending.Set(0, run)
+			runs.pending.Fix(0)
 		} else {
-			runs.forget(1)
+			runs.pending.Remove(0)
 		}
 	}
 }
@@ -149,7 +134,7 @@ func (d *dispatcher) expireHead(l *level, ttl int64) {
 
 // advanceRun takes one step in a run that is due, and reports whether it goes on.
 func (d *dispatcher) advanceRun(run *expiryRun) bool {
-	l, seq, ok := d.firstWaiting(run)
+	l, seq, ok := d.firstWaiting(*run)
 	if !ok {
 		return false
 	}

@@ -69,7 +69,7 @@ func (m *Machine) ExportPositions(id wire.ID) ([]byte, error) {
 		return nil, nil
 	}
 	s := q.stream
-	p := &wire.Positions{Next: s.lane.Next(), Sequences: s.sequences, Offsets: s.offsets, Parked: map[string]*seqset.Set{}}
+	p := &wire.Positions{Next: s.lane.Next(), Sequences: s.sequences.values, Offsets: s.offsets.values, Parked: map[string]*seqset.Set{}}
 	l := wire.ExportLabel{Positions: p}
 	for _, g := range s.groups {
 		info, err := g.info(m.timeOfDay())

@@ -11,6 +11,7 @@ func (m *Machine) FeatureLevel() feature.Level { return m.featureLevel }
 func (m *Machine) raiseLevel(in *codec.Reader) {
 	level := feature.Level(in.Version("a shard's feature level", uint64(feature.Newest)))
 	if in.Err() == nil && level > m.featureLevel {
+		m.beforeChangingAll()
 		m.featureLevel = level
 		m.result.NeedsSync = true
 		m.startBoundingEffort()

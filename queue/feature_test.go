@@ -27,6 +27,7 @@ func TestTheFirstLevelAppliesALogAsTheFirstReleaseDid(t *testing.T) {
 		entry, want := in.Bytes(), in.Uint()
 		if must(t, in.Err()); len(entry) == 0 {
 			r = newReplica(t)
+			r.captures = newCaptures(t)
 			r.machine.SetLeading(true)
 			continue
 		}

@@ -18,16 +18,22 @@ type group struct {
 	popped, pushed wire.MessageID
 }
 
-func (g *group) block(id wire.MessageID) {
-	g.blocked = binary.AppendVarint(g.blocked, int64(id-g.pushed))
+func (d *dispatcher) block(g *group, id wire.MessageID) {
+	d.setBlocked(g, binary.AppendVarint(g.blocked, int64(id-g.pushed)))
 	g.pushed = id
+}
+
+func (d *dispatcher) setBlocked(g *group, list []byte) {
+	d.blockedBytes += int64(len(list) - len(g.blocked))
+	g.blocked = list
 }
 
 // firstBlocked returns the first blocked message that still waits, dropping any before
 // it: they have expired or were removed.
 func (d *dispatcher) firstBlocked(g *group) (wire.MessageID, bool) {
 	if d.ready.count == 0 { // As after a purge, which may leave millions to drop.
-		g.popped, g.blocked = g.pushed, nil
+		g.popped = g.pushed
+		d.setBlocked(g, nil)
 	}
 	for len(g.blocked) > 0 {
 		d.queue.machine.charge(costOfVisit)
@@ -36,7 +42,8 @@ func (d *dispatcher) firstBlocked(g *group) (wire.MessageID, bool) {
 		if l := d.level(id.Slot()); l != nil && l.waiting.Has(id.Seq()) {
 			return id, true
 		}
-		g.popped, g.blocked = id, g.blocked[max(n, 1):]
+		g.popped = id
+		d.setBlocked(g, g.blocked[max(n, 1):])
 	}
 	return 0, false
 }
@@ -44,11 +51,14 @@ func (d *dispatcher) firstBlocked(g *group) (wire.MessageID, bool) {
 // loadedGroupName returns the name of the group of the message last read, which may be empty.
 func (m *Machine) loadedGroupName() []byte { return m.described(&m.loaded).Group }
 
-// groupOfLoaded returns the group of the message last read, or nil if it has none.
+// groupOfLoaded returns the group of the message last read for the caller to change, or nil if it has none.
 func (d *dispatcher) groupOfLoaded() *group {
 	name := d.queue.machine.loadedGroupName()
 	if len(name) == 0 {
 		return nil
+	}
+	if d.savingGroups != nil {
+		d.savingGroups.BeforeChange(string(name))
 	}
 	g := d.groups[string(name)]
 	if g == nil {
@@ -57,6 +67,7 @@ func (d *dispatcher) groupOfLoaded() *group {
 		}
 		g = &group{name: string(name), regroupings: d.regroupings}
 		d.groups[g.name] = g
+		d.groupNameBytes += int64(len(name))
 	}
 	return g
 }
@@ -78,7 +89,7 @@ func (d *dispatcher) claimTurn(l *level, r *ref) bool {
 		g.holders, r.group = 1, g
 	default:
 		d.firstBlocked(g)
-		g.block(r.id)
+		d.block(g, r.id)
 		return false
 	}
 	return true
@@ -87,6 +98,7 @@ func (d *dispatcher) claimTurn(l *level, r *ref) bool {
 // passTurn makes the group's next message ready, now that the one before is finished.
 func (d *dispatcher) passTurn(g *group) {
 	d.queue.machine.charge(costOfStep)
+	d.savingGroups.BeforeChange(g.name)
 	if g.holders--; g.holders > 0 {
 		return
 	}
@@ -97,6 +109,8 @@ func (d *dispatcher) passTurn(g *group) {
 			return
 		}
 	}
+	d.setBlocked(g, nil)
+	d.groupNameBytes -= int64(len(g.name))
 	if delete(d.groups, g.name); len(d.groups) == 0 {
 		d.groups = nil
 	}
@@ -113,7 +127,7 @@ func (d *dispatcher) groupOf(r *ref) *group {
 
 // regroup follows a policy that turns message groups on or off.
 func (d *dispatcher) regroup() {
-	d.groups = nil
+	d.groups, d.groupNameBytes, d.blockedBytes = nil, 0, 0
 	d.regroupings++
 	for _, l := range d.levels {
 		l.scan = 0
@@ -130,8 +144,10 @@ func (d *dispatcher) regroup() {
 }
 
 func (c *consumer) claimHeldTurns(t *task) (done bool) {
+	c.beforeChange()
 	first := t.first
 	for h := range c.held.startingAt(func(h *holding) bool { return h.delivery >= first }) {
+		c.held.saving.beforeChange(h)
 		if t.first = h.delivery; !c.dispatcher.joinGroup(&h.ref) {
 			return false
 		}
@@ -141,6 +157,7 @@ func (c *consumer) claimHeldTurns(t *task) (done bool) {
 
 func (d *dispatcher) claimAsideTurns(t *task) (done bool) {
 	for a := d.nextAside(wire.MessageID(t.first)); a != nil; a = d.nextAside(a.id + 1) {
+		d.savingAside.BeforeChange(a.id)
 		if t.first = uint64(a.id); !d.joinGroup(&a.ref) {
 			return false
 		}

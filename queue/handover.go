@@ -67,7 +67,7 @@ func (im *importer) continueCopy(batch []byte, l wire.ExportLabel, receipt *wire
 	state, newNames := copyState{ownFrom: noOwnMessages}, 0
 	fields := state.fields(l.Origin)
 	for name, field := range fields {
-		if value, known := s.sequences[name]; known {
+		if value, known := s.sequences.values[name]; known {
 			*field = value
 		} else {
 			newNames++
@@ -75,7 +75,7 @@ func (im *importer) continueCopy(batch []byte, l wire.ExportLabel, receipt *wire
 	}
 	receipt.Next, receipt.Last = state.next, state.last
 	switch {
-	case len(s.sequences)+newNames > wire.MaxStreamNames || step != nil && len(s.offsets)+s.unknownReaders(step.Offsets) > wire.MaxStreamNames:
+	case len(s.sequences.values)+newNames > wire.MaxStreamNames || step != nil && len(s.offsets.values)+s.unknownReaders(step.Offsets) > wire.MaxStreamNames:
 		return wire.TooMany
 	case step == nil:
 		return wire.OK
@@ -93,14 +93,14 @@ func (im *importer) continueCopy(batch []byte, l wire.ExportLabel, receipt *wire
 	im.appendCopies(batch, step.Through, receipt)
 	for name, offset := range step.Offsets {
 		if offset < state.ownFrom {
-			setName(&s.offsets, name, offset)
+			s.offsets.set(name, offset)
 		} else {
 			receipt.Unplaced++
 		}
 	}
 	state.next, state.last = step.Through, step.Last
 	for name, field := range fields {
-		setName(&s.sequences, name, *field)
+		s.sequences.set(name, *field)
 	}
 	receipt.Next, receipt.Last, receipt.Displaced = state.next, state.last, im.displaced
 	return wire.OK
@@ -108,7 +108,7 @@ func (im *importer) continueCopy(batch []byte, l wire.ExportLabel, receipt *wire
 
 func (s *stream) unknownReaders(offsets map[string]uint64) (count int) {
 	for name := range offsets {
-		if _, known := s.offsets[name]; !known {
+		if _, known := s.offsets.values[name]; !known {
 			count++
 		}
 	}

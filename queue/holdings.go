@@ -29,6 +29,7 @@ type holdings struct {
 	newest page
 	spare  []holding
 	count  int
+	saving *holdingsCapture
 }
 
 type page struct {

@@ -44,7 +44,7 @@ func (q *queue) importBatch(batch []byte) wire.Reply {
 	}
 	if l.Origin != "" {
 		var known bool
-		if im.wanted, known = q.stream.sequences[l.Origin]; !known && len(q.stream.sequences) >= wire.MaxStreamNames {
+		if im.wanted, known = q.stream.sequences.values[l.Origin]; !known && len(q.stream.sequences.values) >= wire.MaxStreamNames {
 			return wire.Reply{Status: wire.TooMany}
 		}
 	}
@@ -55,7 +55,7 @@ func (q *queue) importBatch(batch []byte) wire.Reply {
 	q.tick()
 	reply := wire.Reply{Count: im.displaced}
 	if l.Origin != "" {
-		setName(&q.stream.sequences, l.Origin, im.wanted)
+		q.stream.sequences.set(l.Origin, im.wanted)
 		reply.Data = codec.AppendUint(nil, im.wanted)
 	}
 	return reply
@@ -163,7 +163,7 @@ func (s *stream) skipTo(offset uint64) {
 
 func (s *stream) resumeAt(p *wire.Positions) {
 	s.skipTo(p.Next)
-	s.sequences, s.offsets = p.Sequences, p.Offsets
+	s.sequences.values, s.offsets.values = p.Sequences, p.Offsets
 	for _, name := range slices.Sorted(maps.Keys(p.Groups)) {
 		i, found := s.findGroup(name)
 		if !found && len(s.groups) >= wire.MaxConsumerGroups {

@@ -8,9 +8,14 @@ const effortPerTurn = effortPerEntry / 8
 // job is work that an entry had no effort left for: a queue's, a pool's or an ended epoch's.
 // Jobs take turns at the start of the entries that follow.
 type job struct {
-	owner    interface{ proceed() }
+	owner    jobOwner
 	turn     uint64 // From Machine.counter, or 0 unless it waits.
 	position int
+}
+
+type jobOwner interface {
+	proceed()
+	beforeChange()
 }
 
 func (j *job) before(other *job) bool { return j.turn < other.turn }
@@ -19,6 +24,7 @@ func (j *job) place(position int)     { j.position = position }
 // startJob has the owner's proceed called once, after the jobs that wait already.
 func (m *Machine) startJob(j *job) {
 	if j.turn == 0 {
+		j.owner.beforeChange()
 		j.turn = m.nextCount()
 		m.jobs.push(j)
 	}
@@ -26,6 +32,7 @@ func (m *Machine) startJob(j *job) {
 
 func (m *Machine) stopJob(j *job) {
 	if j.turn != 0 {
+		j.owner.beforeChange()
 		j.turn = 0
 		m.jobs.remove(j.position)
 	}

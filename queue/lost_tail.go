@@ -3,6 +3,7 @@ package queue
 // flagAllDelivered keeps the promise of the redelivered flag on a replica that goes on without
 // the rest of its shard. The entries that it never got may have delivered any of its messages.
 func (m *Machine) flagAllDelivered() {
+	m.beforeChangingAll()
 	for _, q := range m.queues {
 		for d := range q.dispatchers() {
 			if d == q.outbox {

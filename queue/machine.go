@@ -39,8 +39,17 @@ type Machine struct {
 	buried     map[wire.ID]struct{}
 	keys       *keyset.Index // The deduplication keys of all queues.
 	unpacker   unpacker
+	stateLimit int64 // The lowest of the epochs', or 0.
+
+	// These are no part of the state.
+	capture      *Capture // The latest.
+	captures     uint32
+	savingQueues *codec.MapCapture[wire.ID, *queue]
+	changed      []*queue // Since they were last measured.
+	footprint    int64
 
 	// The rest lives for one entry.
+	applying         bool
 	leading          bool
 	err              error
 	bounded          bool // All work counts against the effort.
@@ -93,6 +102,9 @@ func (m *Machine) Quiet() bool { return len(m.marked) == 0 }
 // Trim lets go of buffers that only a busy machine needs.
 func (m *Machine) Trim() {
 	m.unpacker = unpacker{}
+	if m.capture != nil && m.capture.Ended() {
+		m.capture = nil
+	}
 	m.result, m.scratch, m.incoming, m.loaded = Result{}, nil, message.Message{}, message.Message{}
 	for _, ep := range m.epochs {
 		ep.report, ep.repeats = nil, wire.Repeats{}
@@ -103,6 +115,7 @@ func (m *Machine) Trim() {
 // is unusable: the entry was unreadable, or a message could not be read back.
 func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.result = Result{Reports: m.result.Reports[:0], Notices: m.result.Notices[:0]}
+	m.applying = true
 	in := codec.NewReader(entry)
 	m.setTime(wire.ReadEntryTime(&in))
 	m.bounded, m.effort, m.oddCost = m.safekeeping(), effortPerEntry, 0
@@ -121,6 +134,7 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	m.check(in.Err())
 	m.finishReports()
 	m.unpacker.tidy(m.now)
+	m.applying = false
 	return m.result, m.err
 }
 
@@ -168,7 +182,7 @@ func (m *Machine) nextCount() uint64 {
 
 // living returns the queue, unless it is unknown or deleted.
 func (m *Machine) living(id wire.ID) *queue {
-	if q := m.queues[id]; q != nil && !q.deleted {
+	if q := m.find(id); q != nil && !q.deleted {
 		return q
 	}
 	return nil
@@ -188,6 +202,7 @@ func (m *Machine) bury(id wire.ID) {
 func (m *Machine) runTimers() {
 	m.check(m.keys.Tend(m.now))
 	for len(m.timers) > 0 && m.timers[0].wake <= m.now && m.effort > 0 && m.err == nil {
+		m.timers[0].beforeChange()
 		m.timers[0].tick()
 		m.effort--
 		m.dispatchDirty()
@@ -205,6 +220,7 @@ func (m *Machine) dispatchDirty() {
 		for i := 0; i < len(m.dirtyDispatchers); i++ { // Dispatching can add more.
 			d := m.dirtyDispatchers[i]
 			d.dirty = false
+			d.queue.beforeChange()
 			d.dispatch()
 			d.queue.afterDispatch(d)
 		}

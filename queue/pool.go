@@ -9,6 +9,7 @@ import (
 type pool struct {
 	id       uint64
 	machine  *Machine
+	epoch    *epoch
 	prefetch uint32
 	held     int
 	members  []*consumer
@@ -30,6 +31,7 @@ func (p *pool) markDirty() {
 }
 
 func (p *pool) setPrefetch(prefetch uint32) {
+	p.beforeChange()
 	lifted := p.prefetch > 0 && prefetch == 0
 	if p.prefetch = prefetch; lifted {
 		for _, s := range p.shares {
@@ -82,6 +84,7 @@ func (p *pool) proceed() { p.markDirty() }
 // reopenAll is the first level's way, which offers the room to every member's queue, starting
 // one further each time.
 func (p *pool) reopenAll() {
+	p.beforeChange()
 	p.turn++
 	for len(p.blocked) > 0 {
 		p.blocked[0].unblock()
@@ -110,7 +113,8 @@ func (p *pool) sortMembers() {
 func (ep *epoch) joinPool(c *consumer, id uint64) *pool {
 	p := ep.pools[id]
 	if p == nil {
-		p = &pool{id: id, machine: ep.machine, shares: map[*dispatcher]*share{}}
+		p = &pool{id: id, machine: ep.machine, epoch: ep, shares: map[*dispatcher]*share{}}
+		p.beforeChange()
 		p.job.owner, ep.pools[id] = p, p
 	}
 	if c.share = p.shares[c.dispatcher]; c.share == nil {
@@ -134,6 +138,7 @@ func (ep *epoch) leavePool(c *consumer) {
 	p.members[c.poolIndex] = p.members[last]
 	if p.members, p.sorted = slices.Delete(p.members, last, last+1), false; last == 0 {
 		ep.machine.stopJob(&p.job)
+		p.beforeChange()
 		delete(ep.pools, p.id)
 	}
 }

@@ -102,15 +102,31 @@ func (p *purged) code(c *codec.Coder, q *queue) {
 		c.Require(d.level(p.slot) != nil)
 		return
 	}
-	var list []*asideMessage
-	for id, ok := p.members.Next(0); ok; id, ok = p.members.Next(id + 1) {
-		list = append(list, p.aside[wire.MessageID(id)])
-	}
-	if codec.Pointers(c, &list, func(a *asideMessage) { a.code(c, d) }); c.Reading() {
+	p.codeAside(c, d)
+}
+
+// codeAside shares the messages with a capture, since nothing changes them any more.
+func (p *purged) codeAside(c *codec.Coder, d *dispatcher) {
+	if c.Reading() {
 		p.aside = map[wire.MessageID]*asideMessage{}
-		for _, a := range list {
+		c.ReadEach(func() {
+			a := new(asideMessage)
+			a.code(c, d, d.regroupings)
 			p.aside[a.id] = a
 			p.members.Add(uint64(a.id))
+		})
+		return
+	}
+	count, regroupings := int(p.members.Len()), d.regroupings
+	write := func(c *codec.Coder, ids *seqset.Set, spend func(work int) bool) {
+		for id, ok := ids.Next(0); ok && spend(2*holdingWork); id, ok = ids.Next(id + 1) {
+			p.aside[wire.MessageID(id)].code(c, d, regroupings)
 		}
+	}
+	if c.WriteCount(count); c.Postpones(count) {
+		ids := p.members.Freeze()
+		c.Later(func(out *codec.Capture) { write(out.Out(), ids, out.Spend) }, nil)
+	} else {
+		write(c, &p.members, func(int) bool { return true })
 	}
 }

@@ -49,6 +49,9 @@ type queue struct {
 
 	wake         int64 // Nothing is due before this; perhaps nothing is then either.
 	wakePosition int
+
+	footprint int64 // As last measured.
+	changed   bool  // Since then.
 }
 
 func (q *queue) before(other *queue) bool {
@@ -67,9 +70,10 @@ func (m *Machine) configure(id wire.ID, version uint64, config *wire.Config) {
 	if _, buried := m.buried[id]; buried {
 		return
 	}
-	q := m.queues[id]
+	q := m.find(id)
 	if q == nil {
 		q = m.newQueue(id)
+		q.beforeChange()
 		q.config = *config
 		m.queues[id] = q
 		m.notify(q, QueueCreated, 0)

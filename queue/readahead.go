@@ -9,7 +9,7 @@ const recallFor = 1000
 // waiting in the queue: no message can outrank, expire or displace another.
 func (c *consumer) setReadAhead(messages uint32) {
 	d, config := c.dispatcher, &c.dispatcher.queue.config
-	if len(d.levels) > 1 || len(d.runs.pending) > 0 || config.MessageTTL.Set || config.MessageGroups ||
+	if len(d.levels) > 1 || d.runs.pending.Len() > 0 || config.MessageTTL.Set || config.MessageGroups ||
 		config.HasLengthLimit() || d.queue.recalling() {
 		messages = 0
 	}
@@ -23,7 +23,11 @@ func (c *consumer) setReadAhead(messages uint32) {
 func (q *queue) recallReadAhead() (done bool) {
 	done, q.recallOnlyForSeal = true, false
 	for _, c := range q.main.members {
-		if c.readAhead = 0; c.mayHoldUnsent() {
+		if c.readAhead != 0 {
+			c.beforeChange()
+			c.readAhead = 0
+		}
+		if c.mayHoldUnsent() {
 			if done = false; !q.machine.exhausted() { // Or else the repeated request asks.
 				c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
 			}

@@ -27,6 +27,7 @@ func (d *dispatcher) markDelivered(r *ref) {
 
 func (m *Machine) clearMarks() {
 	for l := range m.marked {
+		l.dispatcher.queue.beforeChange()
 		l.mark = 0
 	}
 	clear(m.marked)
@@ -35,6 +36,7 @@ func (m *Machine) clearMarks() {
 // recover brings a local shard back after its node has stopped, cleanly or not. It takes
 // one entry whatever the effort, since no client is served until it is done.
 func (m *Machine) recover() {
+	m.beforeChangingAll()
 	m.result.NeedsSync, m.bounded = true, false
 	defer func() { m.bounded = m.safekeeping() }()
 	// What tasks give back may have gone out again in a lost tail, so they come before the flags.

@@ -13,12 +13,13 @@ import (
 
 // replica is a machine on a store with so little memory that its lanes spill.
 type replica struct {
-	t       testing.TB
-	dir     string
-	disk    *crashdisk.Disk
-	store   *queue.Store
-	machine *queue.Machine
-	applied uint64
+	t        testing.TB
+	dir      string
+	disk     *crashdisk.Disk
+	store    *queue.Store
+	machine  *queue.Machine
+	applied  uint64
+	captures *captures // Nil unless it is for ever being captured.
 }
 
 func must(t testing.TB, err error) {
@@ -44,6 +45,7 @@ func (r *replica) open() {
 
 func (r *replica) apply(entry []byte) queue.Result {
 	r.t.Helper()
+	r.captures.beforeEntry(r.machine)
 	result, err := r.machine.Apply(entry)
 	must(r.t, err)
 	must(r.t, r.store.Maintain())
@@ -54,6 +56,7 @@ func (r *replica) apply(entry []byte) queue.Result {
 // reopen takes a snapshot, forgets all else, and starts again from it.
 func (r *replica) reopen() {
 	r.t.Helper()
+	r.captures.finish()
 	state := r.machine.Snapshot()
 	checkpoint, err := r.store.Checkpoint(r.applied)
 	must(r.t, err)
@@ -63,7 +66,7 @@ func (r *replica) reopen() {
 	must(r.t, r.store.Close())
 	r.open()
 	must(r.t, r.store.Restore(lanes))
-	r.machine, err = queue.RestoreMachine(r.store, format.Reader{}, state)
+	r.machine, err = queue.RestoreMachine(r.store, format.Reader{}, bytes.NewReader(state))
 	must(r.t, err)
 	r.machine.SetLeading(true)
 }
@@ -82,6 +85,7 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	r := &rig{t: t, steady: newReplica(t), twin: newReplica(t), now: 1_700_000_000_000, epoch: wire.Epoch{Node: 1, ID: 1}}
+	r.twin.captures = newCaptures(t)
 	r.saidAt = map[uint64]int64{}
 	r.steady.machine.SetLeading(true)
 	r.twin.machine.SetLeading(true)

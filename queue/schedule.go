@@ -1,10 +1,9 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
+	"github.com/warrenmq/warren/queue/internal/paged"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
 )
@@ -14,7 +13,7 @@ import (
 type schedule struct {
 	lane    *lane.Lane
 	members seqset.Set
-	times   heap[appointment] // May still list messages that were removed.
+	times   paged.Heap[appointment] // May still list messages that were removed.
 	waiting tally
 }
 
@@ -23,8 +22,7 @@ type appointment struct {
 	seq uint64
 }
 
-func (a appointment) before(b appointment) bool { return a.at < b.at || a.at == b.at && a.seq < b.seq }
-func (a appointment) place(int)                 {}
+func (a appointment) Before(b appointment) bool { return a.at < b.at || a.at == b.at && a.seq < b.seq }
 
 // deliveryTime returns when a message may be delivered; any past time means now.
 func (q *queue) deliveryTime(msg *message.Message) int64 {
@@ -45,16 +43,16 @@ func (q *queue) scheduleAt(at int64, data []byte, size int) {
 	s := q.schedule
 	seq := s.lane.Append(q.machine.now, data)
 	s.members.Add(seq)
-	s.times.push(appointment{at, seq})
+	s.times.Push(appointment{at, seq})
 	s.waiting.add(uint32(size))
 	q.wakeBy(at + q.scheduleLag())
 }
 
 func (q *queue) releaseScheduled() {
 	s, m := q.schedule, q.machine
-	for s != nil && len(s.times) > 0 && q.due(s.times[0].at+q.scheduleLag()) {
-		seq := s.times[0].seq
-		s.times.remove(1)
+	for s != nil && s.times.Len() > 0 && q.due(s.times.At(0).at+q.scheduleLag()) {
+		seq := s.times.At(0).seq
+		s.times.Remove(0)
 		if !s.members.Has(seq) {
 			continue
 		}
@@ -84,12 +82,18 @@ func (s *schedule) remove(seq uint64, size int) {
 }
 
 // dropFirstScheduled makes room by the message that is due first. There must be one.
+// After many removals it may only get nearer to that message.
 func (q *queue) dropFirstScheduled() {
 	s, m := q.schedule, q.machine
-	for !s.members.Has(s.times[0].seq) {
-		s.times.remove(1)
+	const mostPassed = 256
+	for passed := 0; !s.members.Has(s.times.At(0).seq); passed++ {
+		if passed == mostPassed {
+			m.charge(mostPassed * costOfAck)
+			return
+		}
+		s.times.Remove(0)
 	}
-	seq := s.times[0].seq
+	seq := s.times.At(0).seq
 	if _, ok := m.read(s.lane, seq); !ok {
 		return
 	}
@@ -100,7 +104,7 @@ func (q *queue) dropFirstScheduled() {
 	} else {
 		q.drop(message.MaxLength)
 	}
-	s.times.remove(1)
+	s.times.Remove(0)
 	s.remove(seq, size)
 }
 
@@ -113,14 +117,28 @@ func (q *queue) unschedule(seq uint64) bool {
 		return false
 	}
 	s.remove(seq, len(m.loaded.Body))
-	if int64(len(s.times)) > 2*s.waiting.count {
-		listed := slices.DeleteFunc(s.times, func(a appointment) bool { return !s.members.Has(a.seq) })
-		s.times = nil
-		for _, a := range listed {
-			s.times.push(a)
-		}
+	if m.safekeeping() {
+		s.pruneSome(seq)
+	} else if s.mostlyRemoved() {
+		s.times.Filter(func(a appointment) bool { return s.members.Has(a.seq) })
 	}
 	return true
+}
+
+func (s *schedule) mostlyRemoved() bool { return int64(s.times.Len()) > 2*s.waiting.count }
+
+// pruneSome keeps the times of removed messages in proportion to the rest, by a few looks for each
+// removal. More than half of the looks find one, and a hash picks their places, so replicas agree.
+func (s *schedule) pruneSome(seed uint64) {
+	const looks = 8
+	if s.waiting.count == 0 {
+		s.times = paged.Heap[appointment]{}
+	}
+	for look := uint64(0); look < looks && s.mostlyRemoved(); look++ {
+		if i := int(mix(seed*looks+look) % uint64(s.times.Len())); !s.members.Has(s.times.At(i).seq) {
+			s.times.Remove(i)
+		}
+	}
 }
 
 func (q *queue) purgeSchedule() int64 {
@@ -138,11 +156,12 @@ func (s *schedule) code(c *codec.Coder) {
 	s.members.Code(c)
 	codeTallies(c, &s.waiting)
 	var previous int64 // Neighbours in the heap tend to be close in time.
-	codec.List(c, &s.times, func(a *appointment) {
+	s.times.Code(c, func(c *codec.Coder, a appointment) appointment {
 		difference := a.at - previous
 		codec.Ints(c, &difference)
 		codec.Uints(c, &a.seq)
 		a.at = previous + difference
 		previous = a.at
+		return a
 	})
 }

@@ -16,6 +16,7 @@ func (c *consumer) release(first, last uint64, next func(*ref)) {
 // releaseSome takes a task's deliveries from the consumer, at a cost for each, and passes each on.
 // If the effort runs out first, it leaves the rest in the task.
 func (c *consumer) releaseSome(t *task, cost int, next func(*ref)) (done bool) {
+	c.beforeChange()
 	d, m, before := c.dispatcher, c.epoch.machine, c.held.count
 	divisible, start := cost > 0 && d.divisible(), c.held.pageOf(t.first)
 	done = true
@@ -37,6 +38,7 @@ pages:
 				break pages
 			}
 			m.charge(cost)
+			c.held.saving.beforeChange(h)
 			p.count--
 			c.held.count--
 			d.held.remove(h.size)
@@ -176,7 +178,7 @@ func (d *dispatcher) requeue(r ref, failed, chosen bool) {
 		d.kill(r, message.Expired)
 	case delay > 0:
 		d.setAside(r, q.machine.now+delay)
-	case chosen && q.config.Kind == wire.Quorum && !q.config.DeliveryLimit.Set && r.group == nil:
+	case chosen && q.config.Kind == wire.Quorum && !q.config.DeliveryLimit.Set && r.group == nil && !d.hasTooManyRuns():
 		d.sendToBack(r)
 	default:
 		d.setAside(r, 0)

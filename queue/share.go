@@ -37,12 +37,14 @@ func (s *share) block() {
 		return
 	}
 	if s.pool.machine.safekeeping() {
+		s.pool.beforeChange()
 		s.pool.turn++
 	}
 	s.blockAt(s.pool.turn + 1)
 }
 
 func (s *share) blockAt(turn uint64) {
+	s.beforeChange()
 	s.blockedAt = turn
 	s.pool.blocked.push(inBlockOrder{s})
 	s.rank()
@@ -50,6 +52,7 @@ func (s *share) blockAt(turn uint64) {
 
 func (s *share) unblock() {
 	if s.blockedAt != 0 {
+		s.beforeChange()
 		s.blockedAt = 0
 		s.pool.blocked.remove(s.blockedPosition)
 		s.rank()

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"io"
 	"maps"
 	"slices"
 
@@ -19,15 +20,14 @@ import (
 //	dispatcher:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
 //
 // The version is the machine's feature level, so every member can read what any writes.
+//
+// A function that is given a Coder of its own may run after later entries. See capture.go.
 
-// Snapshot encodes the machine's state.
-func (m *Machine) Snapshot() []byte { return codec.Encode(m.code) }
-
-// RestoreMachine decodes a snapshot. The store must stand at the same log entry.
-func RestoreMachine(store *Store, formats Formats, snapshot []byte) (*Machine, error) {
-	m, c := NewMachine(store, formats), codec.Decoder(snapshot)
+// RestoreMachine decodes a snapshot as it reads it. The store must stand at the same log entry.
+func RestoreMachine(store *Store, formats Formats, snapshot io.Reader) (*Machine, error) {
+	m, c := NewMachine(store, formats), codec.StreamDecoder(snapshot)
 	m.code(c)
-	if c.Require(c.In.Len() == 0); c.Failed() {
+	if c.Require(c.AtEnd()); c.Failed() {
 		return nil, c.In.Err()
 	}
 	return m, nil
@@ -69,31 +69,44 @@ func (m *Machine) code(c *codec.Coder) {
 	if m.safekeeping() {
 		epochs = append(epochs, m.codeEnding(c)...)
 	}
-	queues := sortedValues(m.queues)
-	codec.List(c, &queues, func(q **queue) {
-		if c.Reading() {
-			*q = m.newQueue(0)
+	codec.Map(c, &m.queues, &m.savingQueues, func(c *codec.Coder, _ wire.ID, q *queue) (wire.ID, *queue) {
+		if !c.Reading() {
+			q.code(c)
+			return q.id, q
 		}
-		(*q).code(c)
-		m.queues[(*q).id] = *q
+		q = m.newQueue(0)
+		if q.code(c); !c.Failed() {
+			q.beforeChange()
+			m.measureChanged()
+		}
+		return q.id, q
 	})
 	for _, ep := range epochs {
-		for _, p := range sortedValues(ep.pools) {
-			codec.Uints(c, &p.prefetch)
-			if codec.Uints(c, &p.turn); m.safekeeping() {
-				p.job.code(c, m)
-			}
-		}
+		ep.codePools(c)
 	}
 }
 
 func (ep *epoch) code(c *codec.Coder) {
 	codec.Uints(c, &ep.Node, &ep.ID, &ep.applied, &ep.lastEvent)
 	c.Bools(&ep.ended)
-	codec.List(c, &ep.kept, func(e *keptEvent) {
+	codec.ChangingList(c, &ep.kept, func(c *codec.Coder, e *keptEvent) {
 		codec.Uints(c, &e.number)
 		c.Bytes(&e.data)
 		c.Require(len(e.data) > 0)
+	})
+	if m := ep.machine; m.safekeeping() {
+		codec.Ints(c, &ep.stateLimit)
+		m.lowerStateLimit(ep.stateLimit)
+	}
+}
+
+// codePools needs no count, since the consumers have named the pools.
+func (ep *epoch) codePools(c *codec.Coder) {
+	codec.Values(c, ep.pools, &ep.savingPools, func(c *codec.Coder, _ uint64, p *pool) {
+		codec.Uints(c, &p.prefetch)
+		if codec.Uints(c, &p.turn); p.machine.safekeeping() {
+			p.job.code(c, p.machine)
+		}
 	})
 }
 
@@ -171,26 +184,32 @@ func (d *dispatcher) code(c *codec.Coder, shared source) {
 	codec.Ints(c, &d.overdueAt)
 	codec.Pointers(c, &d.levels, func(l *level) { l.code(c, d, shared) })
 	d.codeRuns(c)
-	groups := sortedValues(d.groups)
-	codec.Pointers(c, &groups, func(g *group) {
+	codec.Map(c, &d.groups, &d.savingGroups, func(c *codec.Coder, _ string, g *group) (string, *group) {
+		if c.Reading() {
+			g = new(group)
+		}
 		c.Texts(&g.name)
 		codec.Ints(c, &g.holders)
 		codec.Uints(c, &g.popped, &g.pushed)
-		if c.Bytes(&g.blocked); d.groups == nil {
-			d.groups = map[string]*group{}
+		if c.FixedBytes(&g.blocked); c.Reading() {
+			d.groupNameBytes += int64(len(g.name))
+			d.blockedBytes += int64(len(g.blocked))
 		}
-		d.groups[g.name] = g
+		return g.name, g
 	})
-	aside := sortedValues(d.aside)
-	codec.Pointers(c, &aside, func(a *asideMessage) {
-		a.code(c, d)
+	regroupings := d.regroupings
+	codec.Map(c, &d.aside, &d.savingAside, func(c *codec.Coder, _ wire.MessageID, a *asideMessage) (wire.MessageID, *asideMessage) {
+		if c.Reading() {
+			a = new(asideMessage)
+		}
+		a.code(c, d, regroupings)
 		codec.Uints(c, &a.order)
 		if codec.Ints(c, &a.due); c.Reading() {
 			d.indexAside(a)
 		}
+		return a.id, a
 	})
-	members := d.members
-	codec.Pointers(c, &members, func(member *consumer) { member.code(c, d) })
+	d.codeMembers(c)
 }
 
 func (l *level) code(c *codec.Coder, d *dispatcher, shared source) {
@@ -212,21 +231,20 @@ func (l *level) code(c *codec.Coder, d *dispatcher, shared source) {
 func (d *dispatcher) codeRuns(c *codec.Coder) {
 	runs := &d.runs
 	codec.Ints(c, &runs.pruneAt)
-	codec.Pointers(c, &runs.pending, func(run *expiryRun) {
+	runs.pending.Code(c, func(c *codec.Coder, run expiryRun) expiryRun {
 		codec.Uints(c, &run.from, &run.to)
 		codec.Ints(c, &run.ttl, &run.deadline)
 		c.Require(d.level(run.from.Slot()) != nil)
+		return run
 	})
-	codec.List(c, &runs.growing, func(run **expiryRun) {
-		index := slices.Index(runs.pending, *run)
-		codec.Ints(c, &index)
-		if c.Require(index >= 0 && index < len(runs.pending)); !c.Failed() {
-			*run = runs.pending[index]
-		}
+	codec.List(c, &runs.pending.Followed, func(index *int) {
+		codec.Ints(c, index)
+		c.Require(*index >= 0 && *index < runs.pending.Len())
 	})
 }
 
-func (r *ref) code(c *codec.Coder, d *dispatcher) {
+// code is given the dispatcher's regroupings as they were at the snapshot's entry.
+func (r *ref) code(c *codec.Coder, d *dispatcher, regroupings uint32) {
 	codec.Uints(c, &r.id)
 	codec.Ints(c, &r.arrived, &r.ttl)
 	codec.Uints(c, &r.size, &r.acquired, &r.failed)
@@ -234,13 +252,15 @@ func (r *ref) code(c *codec.Coder, d *dispatcher) {
 		c.Bools(&r.borrowed)
 	}
 	c.Require(d.level(r.id.Slot()) != nil)
-	if c.Present(d.groupOf(r) != nil) {
-		var name string
-		if r.group != nil {
-			name = r.group.name
-		}
-		c.Texts(&name)
-		r.group = d.groups[name]
-		c.Require(r.group != nil)
+	if !c.Present(r.group != nil && r.group.regroupings == regroupings) {
+		return
 	}
+	if !c.Reading() {
+		c.Texts(&r.group.name)
+		return
+	}
+	var name string
+	c.Texts(&name)
+	r.group = d.groups[name]
+	c.Require(r.group != nil)
 }

@@ -28,8 +28,8 @@ type stream struct {
 	upkeep     *upkeep          // Nil until spreadsWork.
 	elections  elections
 	compaction compaction
-	sequences  map[string]uint64 // The highest publishing id of each reference.
-	offsets    map[string]uint64 // Those that readers stored, by name.
+	sequences  names // The highest publishing id of each reference.
+	offsets    names // Those that readers stored, by name.
 }
 
 func newStream(q *queue) *stream {
@@ -44,7 +44,7 @@ func (s *stream) publish(data []byte, msg *message.Message) bool {
 	if msg.Format == message.StreamEntries {
 		return s.publishChunk(data, msg)
 	}
-	if !s.hasOffsetsFor(1) {
+	if !s.hasOffsetsFor(1) || s.queue.machine.stateLimit != 0 && s.queue.refusesState(msg) {
 		return false
 	}
 	offset := s.append(data, 1)
@@ -61,8 +61,8 @@ func (s *stream) publishChunk(data []byte, msg *message.Message) bool {
 		return false
 	}
 	if len(chunk.Reference) > 0 {
-		highest, known := s.sequences[string(chunk.Reference)]
-		if chunk.LeavesGap(highest, known) || !known && len(s.sequences) >= wire.MaxStreamNames {
+		highest, known := s.sequences.values[string(chunk.Reference)]
+		if chunk.LeavesGap(highest, known) || !known && len(s.sequences.values) >= wire.MaxStreamNames {
 			s.queue.counters.Refused += uint64(chunk.Records)
 			return false
 		}
@@ -72,7 +72,7 @@ func (s *stream) publishChunk(data []byte, msg *message.Message) bool {
 			data, chunk.Records = s.queue.machine.encode(fresh.Message()), fresh.Records()
 		}
 		s.queue.counters.Duplicates += uint64(sent - chunk.Records)
-		setName(&s.sequences, reference, highest)
+		s.sequences.set(reference, highest)
 	}
 	if chunk.Records > 0 {
 		s.append(data, chunk.Records)
@@ -101,13 +101,6 @@ func (s *stream) append(data []byte, records uint32) (offset uint64) {
 		g.offer(offset, offset+uint64(records))
 	}
 	return offset
-}
-
-func setName(names *map[string]uint64, name string, value uint64) {
-	if *names == nil {
-		*names = map[string]uint64{}
-	}
-	(*names)[name] = value
 }
 
 func (s *stream) tick() {
@@ -164,8 +157,8 @@ func (s *stream) code(c *codec.Coder) {
 		(*g).code(c)
 	})
 	s.compaction.code(c)
-	wire.CodeNames(c, &s.sequences)
-	if wire.CodeNames(c, &s.offsets); s.queue.machine.safekeeping() {
+	s.sequences.code(c)
+	if s.offsets.code(c); s.queue.machine.safekeeping() {
 		s.codeUpkeep(c)
 	}
 	if c.Reading() {

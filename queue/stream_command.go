@@ -55,15 +55,15 @@ func (s *stream) command(command []byte) wire.Reply {
 			return wire.Reply{Count: offset}
 		}
 	case wire.StreamStoreOffset:
-		if _, known := s.offsets[r.Name]; !known && len(s.offsets) >= wire.MaxStreamNames {
+		if _, known := s.offsets.values[r.Name]; !known && len(s.offsets.values) >= wire.MaxStreamNames {
 			return wire.Reply{Status: wire.TooMany}
 		}
-		setName(&s.offsets, r.Name, r.Offset)
+		s.offsets.set(r.Name, r.Offset)
 		return wire.Reply{}
 	case wire.StreamQueryOffset:
-		return replyWithName(s.offsets, r.Name)
+		return replyWithName(s.offsets.values, r.Name)
 	case wire.StreamQuerySequence:
-		return replyWithName(s.sequences, r.Name)
+		return replyWithName(s.sequences.values, r.Name)
 	case wire.StreamDescribe:
 		return s.replyWithInfo(&r)
 	case wire.StreamResetGroup, wire.StreamDeleteGroup, wire.StreamRedriveParked, wire.StreamDiscardParked:

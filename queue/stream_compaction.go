@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/queue/internal/paged"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
 )
@@ -22,7 +23,7 @@ const (
 
 // compaction knows the latest message of each key, and when the others go.
 type compaction struct {
-	latest     []keyed // In an order that replicas share, so a snapshot needs no sorting.
+	latest     paged.List[keyed] // In an order that replicas share, so a snapshot needs no sorting.
 	index      map[compactionKey]int
 	prunedAt   uint64 // The stream's floor when latest was last rid of what is below it.
 	overflowed bool   // Some key was not tracked.
@@ -57,19 +58,28 @@ func (r *removals) add(q *queue, offset uint64, life int64) {
 	(*r)[len(*r)-1].offsets.Add(offset)
 }
 
-// supersede makes the message just appended the latest of its key, if it has one.
-func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
+func (s *stream) keyOf(msg *message.Message) (compactionKey, bool) {
 	key, kind, ok := s.queue.machine.formats.CompactionKey(msg, s.queue.config.CompactionKey)
 	if !ok {
-		return
+		return compactionKey{}, false
 	}
 	sum := sha256.Sum256(key)
 	sum[0] ^= kind
-	c, entry := &s.compaction, keyed{compactionKey(sum[:]), offset, int64(bytes)}
+	return compactionKey(sum[:]), true
+}
+
+// supersede makes the message just appended the latest of its key, if it has one.
+func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
+	key, ok := s.keyOf(msg)
+	if !ok {
+		return
+	}
+	c, entry := &s.compaction, keyed{key, offset, int64(bytes)}
 	i, known := c.index[entry.key]
-	if known && c.latest[i].offset >= s.floor {
-		s.shrink(c.latest[i].offset, c.latest[i].bytes)
-		c.superseded.add(s.queue, c.latest[i].offset, supersededLife)
+	if known && c.latest.At(i).offset >= s.floor {
+		earlier := c.latest.At(i)
+		s.shrink(earlier.offset, earlier.bytes)
+		c.superseded.add(s.queue, earlier.offset, supersededLife)
 	}
 	switch {
 	case len(msg.Body) == 0:
@@ -82,7 +92,7 @@ func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
 			c.tombstones.add(s.queue, offset, tombstoneLife)
 		}
 	case known:
-		c.latest[i] = entry
+		c.latest.Set(i, entry)
 	default:
 		s.prune()
 		s.track(entry)
@@ -92,15 +102,15 @@ func (s *stream) supersede(offset uint64, bytes int, msg *message.Message) {
 // prune forgets keys whose latest message retention has removed. That reads every key, so it waits
 // until retention may have passed half of them, and then each new key pays for a few.
 func (s *stream) prune() {
-	c, unpruned, steps := &s.compaction, new(int), len(s.compaction.latest)
+	c, unpruned, steps := &s.compaction, new(int), s.compaction.latest.Len()
 	if s.upkeep != nil {
 		unpruned, steps = &s.upkeep.unpruned, prunedPerKey
 	}
-	if *unpruned == 0 && s.floor-c.prunedAt > uint64(len(c.latest)/2) {
-		c.prunedAt, *unpruned = s.floor, len(c.latest)
+	if *unpruned == 0 && s.floor-c.prunedAt > uint64(c.latest.Len()/2) {
+		c.prunedAt, *unpruned = s.floor, c.latest.Len()
 	}
-	for *unpruned = min(*unpruned, len(c.latest)); *unpruned > 0 && steps > 0; steps-- {
-		if *unpruned--; c.latest[*unpruned].offset < s.floor {
+	for *unpruned = min(*unpruned, c.latest.Len()); *unpruned > 0 && steps > 0; steps-- {
+		if *unpruned--; c.latest.At(*unpruned).offset < s.floor {
 			c.forget(*unpruned)
 		}
 	}
@@ -111,23 +121,25 @@ func (s *stream) track(entry keyed) {
 	if s.upkeep != nil && s.upkeep.unpruned > 0 {
 		limit += maxCompactionKeys / prunedPerKey // The pruning may yet make room.
 	}
-	if len(c.latest) >= limit {
+	if c.latest.Len() >= limit {
 		c.overflowed = true
 		return
 	}
 	if c.index == nil {
 		c.index = map[compactionKey]int{}
 	}
-	c.index[entry.key] = len(c.latest)
-	c.latest = append(c.latest, entry)
+	c.index[entry.key] = c.latest.Len()
+	c.latest.Append(entry)
 }
 
 func (c *compaction) forget(i int) {
-	last := len(c.latest) - 1
-	c.index[c.latest[last].key] = i
-	delete(c.index, c.latest[i].key)
-	c.latest[i] = c.latest[last]
-	c.latest = c.latest[:last]
+	last := c.latest.At(c.latest.Len() - 1)
+	c.index[last.key] = i
+	delete(c.index, c.latest.At(i).key)
+	c.latest.Set(i, last)
+	if c.latest.DropLast(); c.latest.Len() == 0 {
+		c.index = nil // A map never shrinks.
+	}
 }
 
 // removeDue is for the first level. Later ones use a sweep.
@@ -152,7 +164,7 @@ func (s *stream) removeDue(list *removals) {
 func (k *compaction) code(c *codec.Coder) {
 	codec.Uints(c, &k.prunedAt)
 	c.Bools(&k.overflowed)
-	codec.List(c, &k.latest, func(entry *keyed) {
+	k.latest.Code(c, func(c *codec.Coder, entry keyed) keyed {
 		if c.Reading() {
 			copy(entry.key[:], c.In.Take(uint64(len(entry.key))))
 		} else {
@@ -160,6 +172,7 @@ func (k *compaction) code(c *codec.Coder) {
 		}
 		codec.Uints(c, &entry.offset)
 		codec.Ints(c, &entry.bytes)
+		return entry
 	})
 	for _, list := range []*removals{&k.superseded, &k.tombstones} {
 		codec.Pointers(c, list, func(r *removal) {
@@ -167,10 +180,10 @@ func (k *compaction) code(c *codec.Coder) {
 			r.offsets.Code(c)
 		})
 	}
-	if c.Reading() && len(k.latest) > 0 {
-		k.index = make(map[compactionKey]int, len(k.latest))
-		for i, entry := range k.latest {
-			k.index[entry.key] = i
+	if c.Reading() && k.latest.Len() > 0 {
+		k.index = make(map[compactionKey]int, k.latest.Len())
+		for i := range k.latest.Len() {
+			k.index[k.latest.At(i).key] = i
 		}
 	}
 }

@@ -105,9 +105,11 @@ func (e *election) hold() {
 	e.changed = false
 	switch elected := e.readers[e.readers[0].contender.Partition%uint32(len(e.readers))]; {
 	case e.holder == nil:
+		elected.beforeChange()
 		e.holder, elected.contender.office = elected, inOffice
 		elected.epoch.emit(&wire.Event{Kind: wire.Activated, Consumer: elected.id})
 	case e.holder != elected && e.holder.contender.office == inOffice:
+		e.holder.beforeChange()
 		e.holder.contender.office = leavingOffice
 		e.holder.epoch.emit(&wire.Event{Kind: wire.Deactivated, Consumer: e.holder.id})
 	}

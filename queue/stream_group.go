@@ -40,7 +40,7 @@ func (s *stream) join(sub *wire.Subscription) (*dispatcher, wire.Status) {
 	}
 	i, found := s.findGroup(sub.Group)
 	if !found {
-		if len(s.groups) == wire.MaxConsumerGroups {
+		if len(s.groups) == wire.MaxConsumerGroups || s.refusesGroup() {
 			return nil, wire.TooMany
 		}
 		offset, status := s.seekForGroup(wire.DecodeStart(sub.GroupStart))

@@ -164,7 +164,7 @@ func (q *queue) markAllDirty() {
 
 func (l *leftover) code(c *codec.Coder, q *queue) {
 	l.job.code(c, q.machine)
-	codec.List(c, &l.tasks, func(t *task) {
+	codec.ChangingList(c, &l.tasks, func(c *codec.Coder, t *task) {
 		codec.Uints(c, &t.kind)
 		codec.Uints(c, &t.epoch.Node, &t.epoch.ID, &t.first, &t.last)
 		codec.Uints(c, &t.consumer)

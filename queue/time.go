@@ -23,6 +23,7 @@ func (m *Machine) setTime(t wire.Time) {
 	}
 	for _, q := range slices.Clone(m.timers) {
 		if q.schedule != nil {
+			q.beforeChange()
 			q.wakeBy(m.now)
 		}
 	}

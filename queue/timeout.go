@@ -48,6 +48,7 @@ func (c *consumer) timeOut() bool {
 		return false
 	}
 	if !c.timedOut {
+		c.beforeChange()
 		c.timedOut = true
 		d.queue.counters.ConsumersTimedOut++
 		c.epoch.emit(&wire.Event{Kind: wire.TimedOut, Consumer: c.id, Timeout: limit})

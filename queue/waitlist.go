@@ -29,7 +29,7 @@ type waitlists struct {
 }
 
 func (m *Machine) forwarded(id wire.ID, list []wire.Forwarded) wire.Reply {
-	q := m.queues[id]
+	q := m.find(id)
 	if q == nil || q.outbox == nil {
 		return wire.Reply{Status: wire.NotFound}
 	}

@@ -10,6 +10,9 @@ type Coder struct {
 	Out     []byte // What has been written.
 	In      Reader // What is left to read, and the first failure.
 	reading bool
+
+	source  *source  // Set if it reads a stream.
+	capture *Capture // Set if it drafts for one.
 }
 
 // Decoder returns a Coder that reads from b, which it does not copy.
@@ -43,6 +46,7 @@ type unsigned interface {
 func Uints[T unsigned](c *Coder, values ...*T) {
 	for _, v := range values {
 		if c.reading {
+			c.fill()
 			*v = T(c.In.Uint())
 		} else {
 			c.Out = AppendUint(c.Out, uint64(*v))
@@ -54,6 +58,7 @@ func Uints[T unsigned](c *Coder, values ...*T) {
 func Ints[T ~int | ~int64 | unsigned](c *Coder, values ...*T) {
 	for _, v := range values {
 		if c.reading {
+			c.fill()
 			*v = T(c.In.Int())
 		} else {
 			c.Out = AppendInt(c.Out, int64(*v))
@@ -65,6 +70,7 @@ func Ints[T ~int | ~int64 | unsigned](c *Coder, values ...*T) {
 func (c *Coder) Bools(values ...*bool) {
 	for _, v := range values {
 		if c.reading {
+			c.fill()
 			*v = c.In.Bool()
 		} else {
 			c.Out = AppendBool(c.Out, *v)
@@ -82,7 +88,7 @@ func (c *Coder) Present(is bool) bool {
 func (c *Coder) Texts(values ...*string) {
 	for _, v := range values {
 		if c.reading {
-			*v = c.In.Text()
+			*v = string(c.readBytes())
 		} else {
 			c.Out = AppendBytes(c.Out, *v)
 		}
@@ -92,7 +98,8 @@ func (c *Coder) Texts(values ...*string) {
 // Strings codes a list of strings. An empty list is read as nil.
 func (c *Coder) Strings(list *[]string) {
 	if c.reading {
-		*list = c.In.Strings()
+		*list = nil
+		c.ReadEach(func() { *list = append(*list, string(c.readBytes())) })
 	} else {
 		c.Out = AppendStrings(c.Out, *list)
 	}
@@ -102,18 +109,37 @@ func (c *Coder) Strings(list *[]string) {
 // outlives the input, and reads no bytes as nil.
 func (c *Coder) Bytes(v *[]byte) {
 	if c.reading {
-		*v = append([]byte(nil), c.In.Bytes()...)
+		*v = append([]byte(nil), c.readBytes()...)
 	} else {
 		c.Out = AppendBytes(c.Out, *v)
 	}
 }
 
+// WriteCount starts a list whose items the caller writes.
+func (c *Coder) WriteCount(items int) { c.Out = AppendUint(c.Out, uint64(items)) }
+
+// ReadEach reads a count, and calls read so many times or until it has failed.
+func (c *Coder) ReadEach(read func()) {
+	for left := c.readCount(); left > 0 && !c.Failed(); left-- {
+		c.fill()
+		read()
+	}
+}
+
 // List codes a count and then each item. When reading, each is given a zero item.
 func List[S ~[]T, T any](c *Coder, list *S, each func(*T)) {
-	if c.reading {
+	switch {
+	case !c.reading:
+		c.WriteCount(len(*list))
+	case c.source == nil:
 		*list = make(S, c.In.Count())
-	} else {
-		c.Out = AppendUint(c.Out, uint64(len(*list)))
+	default:
+		*list = nil
+		c.ReadEach(func() {
+			*list = append(*list, *new(T))
+			each(&(*list)[len(*list)-1])
+		})
+		return
 	}
 	for i := range *list {
 		if c.Failed() {

@@ -27,6 +27,7 @@ func (s *Set) nextLong(seq uint64) uint64 {
 // keep stores a range that lies below the run at the top.
 func (s *Set) keep(from, to uint64) {
 	for from < to {
+		s.own()
 		i, end := s.longAfter(from), min(to, s.nextLong(from))
 		switch {
 		case end == from:

@@ -7,8 +7,6 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
-
-	"github.com/warrenmq/warren/internal/codec"
 )
 
 // Set is a set of sequence numbers. The zero value is empty.
@@ -17,6 +15,7 @@ type Set struct {
 	empty           int    // Words without a bit, swept out when they are half of all.
 	long            []span // Ascending, all below from, and sharing no number with words.
 	inWords, inLong uint64
+	shared          bool   // A frozen copy has the same words and long.
 	from, to        uint64 // The run: every number from here up to, not including, there.
 }
 
@@ -62,6 +61,7 @@ func (s *Set) Remove(seq uint64) bool {
 		s.from = seq + 1
 		return true
 	}
+	s.own()
 	i, found := s.find(seq / 64)
 	if !found || s.words[i].bits&(1<<(seq%64)) == 0 {
 		return s.removeLong(seq)
@@ -73,6 +73,7 @@ func (s *Set) Remove(seq uint64) bool {
 
 // RemoveBelow takes out every number below limit.
 func (s *Set) RemoveBelow(limit uint64) {
+	s.own()
 	for i := 0; i < len(s.words) && s.words[i].index <= limit/64; i++ {
 		mask := ^uint64(0)
 		if s.words[i].index == limit/64 {
@@ -157,37 +158,6 @@ func (s *Set) Ranges() iter.Seq2[uint64, uint64] {
 		if extend(s.from, s.to) && from < to {
 			yield(from, to)
 		}
-	}
-}
-
-// Code writes or reads the set as pairs of gap and length, ended by a length of 0. Equal
-// sets encode alike.
-func (s *Set) Code(c *codec.Coder) {
-	if c.Reading() {
-		s.read(&c.In)
-		return
-	}
-	var end uint64
-	for from, to := range s.Ranges() {
-		c.Out = codec.AppendUints(c.Out, from-end, to-from)
-		end = to
-	}
-	c.Out = append(c.Out, 0, 0)
-}
-
-func (s *Set) read(r *codec.Reader) {
-	*s = Set{}
-	for {
-		from := s.to + r.Uint()
-		to := from + r.Uint()
-		if to == from {
-			return
-		}
-		if from < s.to || to < from {
-			r.Fail(codec.ErrMalformed)
-			return
-		}
-		s.AddRange(from, to)
 	}
 }
 

@@ -2,6 +2,7 @@ package seqset
 
 // RemoveFrom takes out every number from limit on.
 func (s *Set) RemoveFrom(limit uint64) {
+	s.own()
 	for i := len(s.words) - 1; i >= 0 && s.words[i].index >= limit/64; i-- {
 		mask := ^uint64(0)
 		if s.words[i].index == limit/64 {
