@@ -1,8 +1,14 @@
 package queue
 
+import "github.com/warrenmq/warren/queue/internal/lane"
+
 // These are the bytes of memory for one of each, with its share of the maps and heaps that list it.
 // The state limit goes by them too, so replicas must agree on them.
 const (
+	// blockedByteBytes is for a byte of a blocked list. It includes the gaps that may come as some of the
+	// groups go on and others do not, since by then nothing can be held back any more.
+	blockedByteBytes = 1 + lane.GapBytes/2
+
 	appointmentBytes   = 16
 	expiryRunBytes     = 32
 	taskBytes          = 64
@@ -61,7 +67,7 @@ func (q *queue) measure() (bytes int64) {
 }
 
 func (d *dispatcher) measure() int64 {
-	bytes := d.outBytes() + d.blockedBytes + int64(d.runs.pending.Len())*expiryRunBytes
+	bytes := d.outBytes() + d.blockedBytes*blockedByteBytes + int64(d.runs.pending.Len())*expiryRunBytes
 	for _, l := range d.levels {
 		if bytes += l.waiting.Footprint() + l.transient.Footprint(); l.lane != nil && !d.isParking() {
 			bytes += l.lane.Footprint()

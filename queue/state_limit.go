@@ -100,7 +100,7 @@ func (d *dispatcher) leavesTooMuchBehind() bool {
 		}
 	}
 	blocked := min(d.blockedBytes, d.ready.count) // A list may name messages that have expired.
-	return q.machine.pastStateLimit(d.outBytes() + blocked + min(gaps, blocked+q.parking.total().count)*lane.GapBytes)
+	return q.machine.pastStateLimit(d.outBytes() + blocked*blockedByteBytes + min(gaps, blocked+q.parking.total().count)*lane.GapBytes)
 }
 
 func (d *dispatcher) stall() {

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"net"
 	"sync/atomic"
@@ -17,6 +18,8 @@ const (
 	floodWriteBytes = 256 << 10
 	floodWindow     = 8 // Writes that may be unconfirmed.
 	untilStopped    = math.MaxInt
+	// numbered is the text that a flood replaces with the number of each message.
+	numbered = "################"
 )
 
 // client is a connection with one channel in confirm mode.
@@ -141,6 +144,7 @@ func (n *node) flood(exchange, key string, m amqp.Publishing, count int) *flood 
 	perWrite := max(1, floodWriteBytes/frames.Len())
 	block, window := bytes.Repeat(frames.Bytes(), perWrite), perWrite*floodWindow
 	confirms := c.NotifyPublish(make(chan amqp.Confirmation, window))
+	numberAt := bytes.Index(frames.Bytes(), []byte(numbered))
 
 	f := &flood{done: make(chan struct{})}
 	go func() {
@@ -149,6 +153,9 @@ func (n *node) flood(exchange, key string, m amqp.Publishing, count int) *flood 
 			more := sent < count && !f.stopping.Load()
 			if more && sent-f.confirmed+perWrite <= window {
 				batch := min(perWrite, count-sent)
+				for i := 0; i < batch && numberAt >= 0; i++ {
+					copy(block[i*frames.Len()+numberAt:], fmt.Sprintf("%016x", sent+i))
+				}
 				_, err := c.socket.Write(block[:batch*frames.Len()])
 				n.must(err)
 				sent += batch

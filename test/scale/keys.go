@@ -158,19 +158,25 @@ func keysInACluster(t *trial) {
 	leader.besideNeighbour("a wiped node joins", func() {
 		start(wiped)
 		leader.awaitShards(func(g admin.GroupStatus) bool {
-			behind := func(m admin.ReplicaStatus) bool { return m.Role != "voter" || !m.Online || m.Lag > 1000 }
-			return !slices.ContainsFunc(g.Members, behind) && wiped.dataBytes() > int64(count)*keyBytes
+			return !slices.ContainsFunc(g.Members, lagging) && wiped.dataBytes() > int64(count)*keyBytes
 		})
 	})
 	t.reportMemory("when it has joined")
 
-	for _, n := range nodes[:2] { // The wiped node must answer from its own copy.
-		wiped.api(http.MethodPut, "cluster/nodes/"+n.name+"/drained", nil)
-	}
-	wiped.awaitShards(func(g admin.GroupStatus) bool { return g.Leader == wiped.name })
+	wiped.takeTheLead(nodes[:2])
 	keyed.node = wiped
 	t.timed(fmt.Sprintf("publish %d again", count/sampleStep), func() { keyed.publish(0, count, sampleStep) })
 	keyed.wantHeld(count)
+}
+
+func lagging(m admin.ReplicaStatus) bool { return m.Role != "voter" || !m.Online || m.Lag > 1000 }
+
+// takeTheLead makes a node answer from its own copy of every shard.
+func (n *node) takeTheLead(others []*node) {
+	for _, other := range others {
+		n.api(http.MethodPut, "cluster/nodes/"+other.name+"/drained", nil)
+	}
+	n.awaitShards(func(g admin.GroupStatus) bool { return g.Leader == n.name })
 }
 
 func (n *node) awaitShards(holds func(admin.GroupStatus) bool) {

@@ -36,6 +36,7 @@ func trials() map[string]func(*trial) {
 		"unread": unread, "unfinished": unfinished, "sockets": idleSockets,
 		"consumers": manyConsumers, "nack": massNack,
 		"batch": compressedBatch, "bodies": oneBody, "scheduled": scheduledAtRandom,
+		"state":   largeState,
 		"catchup": catchUp, "saturation": saturation, "soak": soak,
 		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}

@@ -101,8 +101,10 @@ func (s *listCapture[T]) keep(i int) {
 }
 
 func (s *listCapture[T]) write(out *codec.Capture, each func(*codec.Coder, T) T) {
+	const bytesPerWork = 8
 	var items []T
-	for page := 0; page < len(s.pages) && out.Spend(len(items)); page++ {
+	for page, bytes := 0, 0; page < len(s.pages) && out.Spend(max(len(items), bytes/bytesPerWork)); page++ {
+		before := len(out.Out().Out)
 		items = append(items[:0], s.pages[page]...)
 		for within, item := range s.earlier[page] {
 			items[within] = item
@@ -112,5 +114,6 @@ func (s *listCapture[T]) write(out *codec.Capture, each func(*codec.Coder, T) T)
 		}
 		delete(s.earlier, page)
 		s.pages[page], s.written = nil, s.written+len(items)
+		bytes = len(out.Out().Out) - before
 	}
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,12 +12,16 @@ const (
 	// checkpointRest is how many times its own length a checkpoint that only gives
 	// back disk stays away after the last one.
 	checkpointRest = 10
+	// mostWrittenPerByte is how many bytes of a large state such a checkpoint may write for each that it gives back.
+	mostWrittenPerByte = 8
 )
 
 // checkpointer runs a replica's checkpoints in the background, one at a time.
 type checkpointer struct {
 	replica   *Replica
 	reclaimed reclaimState // Owned by the attempt in progress.
+	// machineBytes is the size of the machine's part of the last snapshot.
+	machineBytes atomic.Int64
 
 	mu        sync.Mutex
 	running   chan struct{} // Closed when the checkpoint in progress ends.
@@ -39,12 +44,20 @@ func (c *checkpointer) reclaim(idle bool) {
 		state := reclaimState{r.Applied(), r.store.Reclaimable()}
 		worthwhile := state.reclaimable > r.set.options.CheckpointBytes/4 ||
 			idle && (state.reclaimable > 0 || r.unsaved.Load() > min(idleLogBytes, r.set.options.CheckpointBytes))
+		if size := c.machineBytes.Load(); size > r.set.options.CheckpointBytes/4 {
+			worthwhile = worthwhile && state.reclaimable+r.unsaved.Load() > size/mostWrittenPerByte
+		}
 		if !worthwhile || state == c.reclaimed && !retry {
 			return false, nil
 		}
 		c.reclaimed = state
 		return true, r.journal.checkpoint()
 	})
+}
+
+// logBetween lets the log outgrow the snapshot, or a large state would be written over and over.
+func (c *checkpointer) logBetween() int64 {
+	return max(c.replica.set.options.CheckpointBytes, c.machineBytes.Load())
 }
 
 // start starts one for the sake of the log's length, unless one runs.

@@ -205,23 +205,25 @@ func (j *localLog) commit(entry []byte) error {
 
 func (j *localLog) limitLog() {
 	r := j.replica
-	if r.unsaved.Load() >= r.set.options.CheckpointBytes {
+	between := r.checkpoints.logBetween()
+	if r.unsaved.Load() >= between {
 		r.checkpoints.start()
 	}
-	if r.unsaved.Load() > maxCheckpointsBehind*r.set.options.CheckpointBytes {
+	if r.unsaved.Load() > maxCheckpointsBehind*between {
 		r.checkpoints.await()
 	}
 }
 
 func (j *localLog) checkpoint() error {
+	j.replica.spillAhead()
 	c, err := j.replica.capture()
 	if err != nil {
 		return err
 	}
-	if err := j.snapshots.Save(c.index, c.Save); err != nil {
+	err = j.snapshots.Save(c.index, c.Save)
+	if c.Done(err == nil); err != nil {
 		return err
 	}
-	c.Done(true)
 	return j.log.CutThrough(c.index)
 }
 

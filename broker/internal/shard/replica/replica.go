@@ -40,6 +40,7 @@ type Replica struct {
 	role        role
 	upkeep      upkeep
 	checkpoints checkpointer
+	state       stateLimiter
 
 	// open ends when the replica is to stop, and with it every wait for room on the disk.
 	open    context.Context
@@ -227,15 +228,19 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 // rest follows a burst of entries, and sets the alarm for the machine's next timer.
 func (r *Replica) rest() {
 	var at int64
-	var due bool
+	var due, resized bool
 	_ = r.View(func(machine *queue.Machine) error { // A replica that has stopped needs no alarm.
 		r.clock.observe(machine.Time(), r.Leading())
 		r.upkeep.silence.list(machine)
+		resized = r.measureState(machine)
 		if r.Leading() && r.set.timersStarted.Load() {
 			at, due = machine.NextWake()
 		}
 		return nil
 	})
+	if resized {
+		r.limitState(false)
+	}
 	if due {
 		r.alarm.set(at)
 	}

@@ -59,6 +59,7 @@ type Set struct {
 
 	replicas      registry.Map[shard.ID, *Replica]
 	observers     observers
+	state         stateAccount
 	timersStarted atomic.Bool
 	closed        atomic.Bool
 	stopTicking   func()

@@ -1,60 +1,83 @@
 package replica
 
 import (
-	"bytes"
 	"io"
+	"runtime"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/queue/format"
+	"github.com/warrenmq/warren/raftstore"
 )
 
-// A replica's snapshot is small: it names the messages, which stay in the store.
+// A replica's snapshot names the messages, which stay in the store. The machine's part can be
+// large all the same, so it is written and read in pieces.
 //
 //	version | index of the last entry | store's snapshot length+bytes | machine's snapshot
 //
 // Both parts are empty in the one that a plain log starts from.
 const snapshotVersion = 1
 
+// image is the head of a snapshot.
 type image struct {
-	index          uint64
-	store, machine []byte
+	index uint64
+	store []byte
+	// machine reads on after the head.
+	machine io.Reader
 }
 
 func (i image) writeTo(w io.Writer) error {
-	head := codec.AppendUints(nil, snapshotVersion, i.index)
-	if _, err := w.Write(codec.AppendBytes(head, i.store)); err != nil {
-		return err
-	}
-	_, err := w.Write(i.machine)
+	_, err := w.Write(codec.AppendBytes(codec.AppendUints(nil, snapshotVersion, i.index), i.store))
 	return err
 }
 
-func readImage(from io.Reader) (image, error) {
-	data, err := io.ReadAll(from)
-	if err != nil {
-		return image{}, err
-	}
-	in := codec.NewReader(data)
-	in.Version("a shard's snapshot", snapshotVersion)
-	// The store's part is kept, and must not pin the machine's.
-	return image{in.Uint(), bytes.Clone(in.Bytes()), in.Rest()}, in.Err()
+func readImage(from io.Reader) (i image, err error) {
+	c := codec.StreamDecoder(from)
+	c.In.Version("a shard's snapshot", snapshotVersion)
+	codec.Uints(c, &i.index)
+	c.Bytes(&i.store)
+	i.machine = c.Rest()
+	return i, c.In.Err()
 }
 
 // capture is a checkpoint on its way to the disk.
 type capture struct {
-	replica  *Replica
-	lanes    *queue.Checkpoint
-	logBytes int64
+	replica                *Replica
+	lanes                  *queue.Checkpoint
+	state                  *queue.Capture
+	logBytes, machineBytes int64
 	image
 }
 
+var _ raftstore.Preparer = (*raftLog)(nil)
+
+// PrepareSnapshot implements raftstore.Preparer.
+func (j *raftLog) PrepareSnapshot() { j.replica.spillAhead() }
+
+// spillAhead writes the lanes' tails between entries, so that capture finds few. Entries make new
+// ones meanwhile, so it gives up after a few times as many as there were.
+func (r *Replica) spillAhead() {
+	const passes = 4
+	for done, most, goOn := 0, 0, true; goOn; done++ {
+		goOn = false
+		_ = r.View(func(*queue.Machine) error { // What fails here fails again in capture.
+			left := r.store.StridesToSpill()
+			if done == 0 {
+				most = passes * left
+			}
+			goOn = left > 0 && done < most && r.store.SpillStride() == nil
+			return nil
+		})
+	}
+}
+
+// capture must be followed by Done, unless it fails.
 func (r *Replica) capture() (*capture, error) {
 	c := &capture{replica: r}
 	err := r.View(func(machine *queue.Machine) (err error) {
 		c.index, c.logBytes = r.Applied(), r.unsaved.Load()
 		if c.lanes, err = r.store.Checkpoint(c.index); err == nil {
-			c.machine = machine.Snapshot()
+			c.state = machine.Capture()
 		}
 		return err
 	})
@@ -67,14 +90,31 @@ func (c *capture) Save(w io.Writer) (err error) {
 		c.replica.haltIfDamaged(err)
 		return err
 	}
-	return c.writeTo(w)
+	err = c.writeTo(w)
+	for more := true; more && err == nil; {
+		var piece []byte
+		err = c.replica.View(func(*queue.Machine) (err error) {
+			piece, more, err = c.state.Next()
+			return err
+		})
+		if err == nil {
+			c.machineBytes += int64(len(piece))
+			_, err = w.Write(piece)
+		}
+	}
+	return err
 }
 
 // Done gives back the files that only older snapshots needed.
 func (c *capture) Done(saved bool) {
+	r := c.replica
+	r.mu.Lock()
+	c.state.Close()
+	r.mu.Unlock()
 	if saved {
-		c.replica.unsaved.Add(-c.logBytes)
-		c.replica.commit(c.image)
+		r.unsaved.Add(-c.logBytes)
+		r.checkpoints.machineBytes.Store(c.machineBytes)
+		r.commit(c.image)
 	}
 }
 
@@ -95,15 +135,36 @@ func (r *Replica) restore(from io.Reader) (image, error) {
 		if err := r.store.Restore(saved.store); err != nil {
 			return err
 		}
-		machine, err := queue.RestoreMachine(r.store, format.Reader{}, saved.machine)
+		r.dropMachine()
+		state := &io.LimitedReader{R: saved.machine, N: unlimited}
+		machine, err := queue.RestoreMachine(r.store, format.Reader{}, state)
 		if err != nil {
+			if r.Group() != nil { // It is in service, and nobody may read or save the empty machine.
+				r.halt(err)
+			}
 			return err
 		}
 		r.machine, r.speaking = machine, false
 		r.level.Store(uint64(machine.FeatureLevel()))
 		r.applied.Store(saved.index)
 		r.unsaved.Store(0)
+		r.checkpoints.machineBytes.Store(unlimited - state.N)
 		return nil
 	})
 	return saved, err
+}
+
+const (
+	// unlimited makes an io.LimitedReader a counter.
+	unlimited = 1 << 62
+	// largeState is the footprint that is worth a collection of its own.
+	largeState = 16 << 20
+)
+
+// dropMachine lets the next machine have the memory of this one. The caller holds mu.
+func (r *Replica) dropMachine() {
+	large := r.machine.Footprint() >= largeState
+	if r.machine = queue.NewMachine(r.store, format.Reader{}); large {
+		runtime.GC()
+	}
 }

@@ -50,6 +50,7 @@ func (u *upkeep) tick() {
 		r.role.ifLeading(func(term uint64) { r.set.transport.Announce(r.id, term) })
 	}
 	r.alarm.check()
+	r.limitState(u.ticks%tick.PerSecond == 0)
 	u.silence.tick(r)
 	if u.idle == 1 && r.Group() != nil && r.lastEntryBytes.Load() > largeEntry {
 		r.inbox.poke()
