@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/broker/admin"
-	"github.com/warrenmq/warren/internal/localapi"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/mgmt/internal/prom"
 )
@@ -47,6 +46,9 @@ type Server struct {
 	// slots and heavySlots bound the handlers that run at once.
 	slots, heavySlots chan struct{}
 
+	// stopOpening ends a wait for room for the local socket, after which servers does not change.
+	stopOpening func()
+
 	cancel  context.CancelFunc
 	servers []*http.Server
 	serving sync.WaitGroup
@@ -57,7 +59,7 @@ type Server struct {
 func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &Server{
-		settings: s, service: service, routes: allRoutes(), cancel: cancel,
+		settings: s, service: service, routes: allRoutes(), cancel: cancel, stopOpening: func() {},
 		signIns:    &signIns{clock: s.Clock, byID: map[string]*signIn{}},
 		origins:    http.NewCrossOriginProtection(),
 		slots:      make(chan struct{}, maxRequests),
@@ -74,14 +76,7 @@ func Start(s *settings.Settings, service admin.Service) (*Server, error) {
 	if s.OpenListener != nil {
 		return server, nil // The node is on a network of its own, which the machine's commands cannot reach.
 	}
-	// A full disk must not keep the node from starting, so that it can be drained.
-	if local, err := localapi.Listen(s.DataDir); err != nil {
-		s.Logger.Warn("Commands on this machine will need a password: the data directory's socket could not be opened", "error", err)
-	} else {
-		server.serve(ctx, &limitedListener{Listener: local, limit: int64(s.Budget.Sockets().Descriptors().Local)}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			server.serveLocal(w, r, local.Admits(r))
-		}))
-	}
+	server.listenLocally(ctx)
 	return server, nil
 }
 
@@ -120,6 +115,7 @@ func (s *Server) serve(ctx context.Context, l *limitedListener, handler http.Han
 
 // Close stops the listeners, giving requests in progress a moment to finish.
 func (s *Server) Close() error {
+	s.stopOpening()
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()
 	var failures []error

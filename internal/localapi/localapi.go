@@ -29,6 +29,8 @@ const (
 	fileName   = "admin.json"
 	socketName = "admin.sock"
 	version    = 1
+	// spareSuffix names the last token's file, whose room the next one needs on a full disk.
+	spareSuffix = ".new"
 )
 
 // ErrNotRunning says that no node is serving from a data directory.
@@ -44,8 +46,9 @@ type address struct {
 type Listener struct {
 	net.Listener
 	token string
-	// leftovers are removed, in order, at Close.
-	leftovers []string
+	file  string
+	// socketDir is set if the socket needed a directory of its own.
+	socketDir string
 }
 
 // Listen opens the socket and writes the token. The caller must hold the data
@@ -56,7 +59,7 @@ func Listen(dataDir string) (*Listener, error) {
 		return nil, err
 	}
 	file, socket := filepath.Join(dataDir, fileName), filepath.Join(dataDir, socketName)
-	l := &Listener{token: rand.Text(), leftovers: []string{file}}
+	l := &Listener{token: rand.Text(), file: file}
 	_ = os.Remove(socket)
 	if l.Listener, err = net.Listen("unix", socket); err != nil {
 		// A socket's path is limited to about 100 bytes, and some volumes hold no sockets.
@@ -68,15 +71,11 @@ func Listen(dataDir string) (*Listener, error) {
 		if l.Listener, err = net.Listen("unix", socket); err != nil {
 			return nil, errors.Join(err, os.Remove(dir))
 		}
-		l.leftovers = append(l.leftovers, dir)
+		l.socketDir = dir
 	}
 	content, err := json.Marshal(address{Version: version, Socket: socket, Token: l.token})
 	if err == nil {
-		// Renamed into place, so that a reader never sees half of it.
-		_ = os.Remove(file + ".new")
-		if err = os.WriteFile(file+".new", content, 0o600); err == nil {
-			err = os.Rename(file+".new", file)
-		}
+		err = replace(file, content)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -84,16 +83,35 @@ func Listen(dataDir string) (*Listener, error) {
 	return l, nil
 }
 
+// replace writes over the spare file, and renames that so that a reader never sees half of it.
+func replace(file string, content []byte) error {
+	spare := file + spareSuffix
+	_ = os.Rename(file, spare) // A node that was killed has left it.
+	if info, err := os.Lstat(spare); err != nil || !info.Mode().IsRegular() || os.Chmod(spare, 0o600) != nil {
+		_ = os.Remove(spare)
+	}
+	f, err := os.OpenFile(spare, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	if err := errors.Join(err, f.Truncate(int64(len(content))), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(spare, file)
+}
+
 // Admits reports whether the request carries the token.
 func (l *Listener) Admits(r *http.Request) bool {
 	return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+l.token)) == 1
 }
 
-// Close stops listening and removes the token.
+// Close stops listening and withdraws the token.
 func (l *Listener) Close() error {
 	err := l.Listener.Close()
-	for _, path := range l.leftovers {
-		_ = os.Remove(path) // A token without its socket admits nobody.
+	_ = os.Rename(l.file, l.file+spareSuffix) // A token without its socket admits nobody.
+	if l.socketDir != "" {
+		_ = os.Remove(l.socketDir)
 	}
 	return err
 }
