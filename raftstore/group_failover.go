@@ -41,7 +41,9 @@ type failover struct {
 	abstaining atomic.Bool
 	stale      atomic.Bool              // Set only with abstaining.
 	absent     atomic.Pointer[[]string] // From the poll for a full election, while one is needed.
-	abstention lock.Mutex               // Held to end it, and while an instance is made that depends on it.
+	// fullElectionEnd is the index after the log of the last candidate in a full election, or 0.
+	fullElectionEnd atomic.Uint64
+	abstention      lock.Mutex // Held to end it, and while an instance is made that depends on it.
 
 	mu      sync.Mutex
 	leader  State     // The last that was heard.
@@ -189,6 +191,9 @@ func (g *Group) campaignIfDue(in *instance) bool {
 	}
 	if due {
 		g.failover.calm(leaderSilence)
+		if needsStale {
+			g.failover.fullElectionEnd.Store(own.Last.Index + 1)
+		}
 		// No member has more than a stale winner of a full poll, so it has caught up.
 		if g.endAbstention() == nil {
 			in.net.Campaign(needsStale)
@@ -295,6 +300,9 @@ func (p replicaPort) Vote(c transport.Candidacy, preVote bool, decide func() boo
 		return missed >= 0
 	}
 	g.failover.calm(leaderSilence)
+	if stale || c.Attendance == transport.AttendanceFull {
+		g.failover.fullElectionEnd.Store(c.Last.Index + 1)
+	}
 	// A stale voter has yet to get the candidate's entries, and the candidate may fail first.
 	return stale || g.endAbstention() == nil
 }

@@ -21,6 +21,13 @@ func (h *Host) MarkStale(group string) error {
 	return h.votes.Update(group, func(b *boltstore.Ballot) { b.Abstaining, b.Stale = true, true })
 }
 
+// MayHaveLostEntriesAfter reports whether this replica has been in a full election since it opened,
+// in which the best log held the given entry. What once followed it may exist nowhere now. Voters
+// know this too, since one of them leads if the winner fails at once.
+func (g *Group) MayHaveLostEntriesAfter(index uint64) bool {
+	return index < g.failover.fullElectionEnd.Load()
+}
+
 // fullElectionIsDue reports whether this replica should campaign with the votes of stale ones.
 func (g *Group) fullElectionIsDue(in *instance, own transport.Opinion) bool {
 	opinions, absent := g.pollEveryone(in)

@@ -32,14 +32,21 @@ const (
 // It is counted as agreeing with this one.
 var ErrCannotTell = errors.New("the node does not tell its time")
 
+// Answer is what a node says when it is asked for the time.
+type Answer struct {
+	Wall time.Time
+	// Agreed is the Now of its own Poll, once that has started.
+	Agreed *clock.Range
+}
+
 // Options configure a Poll.
 type Options struct {
 	Self  string
 	Clock clock.Clock
 	// Members names all nodes, and those of them whose majority decides.
 	Members func() (all, voters []string)
-	// Ask reads another node's wall clock.
-	Ask func(ctx context.Context, node string) (time.Time, error)
+	// Ask reads another node's clocks.
+	Ask func(ctx context.Context, node string) (Answer, error)
 	Log *slog.Logger
 }
 
@@ -100,7 +107,7 @@ func (p *Poll) Skew(node string) (time.Duration, bool) {
 
 func (p *Poll) poll(ctx context.Context) {
 	all, voters := p.options.Members()
-	readings, cannotTell := p.readClocks(ctx, all)
+	readings, cannotTell, known := p.readClocks(ctx, all)
 	var votes []clock.Range
 	for _, name := range voters {
 		if reading, ok := readings[name]; ok {
@@ -115,11 +122,15 @@ func (p *Poll) poll(ctx context.Context) {
 	case last == nil && !decided:
 		return
 	case last == nil:
+		// The nodes that have kept running know the time better than two clocks that disagree.
+		for _, k := range known {
+			agreed = within(agreed, k)
+		}
 		last = &result{}
 	case !decided:
 		agreed = last.agreed
 	default:
-		agreed = clock.Range{AtLeast: agreed.Nearest(last.agreed.AtLeast), AtMost: agreed.Nearest(last.agreed.AtMost)}
+		agreed = within(agreed, last.agreed)
 	}
 	next := &result{agreed: agreed, skews: map[string]time.Duration{}}
 	for name, reading := range readings {
@@ -129,9 +140,14 @@ func (p *Poll) poll(ctx context.Context) {
 	p.logChange(last.skews[p.options.Self], next.skews[p.options.Self])
 }
 
+// within moves a range no further than is needed to lie within bounds.
+func within(bounds, r clock.Range) clock.Range {
+	return clock.Range{AtLeast: bounds.Nearest(r.AtLeast), AtMost: bounds.Nearest(r.AtMost)}
+}
+
 // readClocks asks all nodes at once. A reading is a range, as the answer was given at some
-// moment of the call.
-func (p *Poll) readClocks(ctx context.Context, nodes []string) (readings map[string]clock.Range, cannotTell map[string]bool) {
+// moment of the call. known holds the times that they have agreed on.
+func (p *Poll) readClocks(ctx context.Context, nodes []string) (readings map[string]clock.Range, cannotTell map[string]bool, known []clock.Range) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	o := &p.options
@@ -150,12 +166,15 @@ func (p *Poll) readClocks(ctx context.Context, nodes []string) (readings map[str
 			mu.Lock()
 			defer mu.Unlock()
 			if cannotTell[name] = errors.Is(err, ErrCannotTell); err == nil && heard-asked <= answerTimeout {
-				readings[name] = clock.Range{AtLeast: said.Add(-heard), AtMost: said.Add(-asked)}
+				readings[name] = clock.Range{AtLeast: said.Wall.Add(-heard), AtMost: said.Wall.Add(-asked)}
+				if a := said.Agreed; a != nil {
+					known = append(known, clock.Range{AtLeast: a.AtLeast.Add(-heard), AtMost: a.AtMost.Add(-asked)})
+				}
 			}
 		})
 	}
 	calls.Wait()
-	return readings, cannotTell
+	return readings, cannotTell, known
 }
 
 // majority returns the latest time that enough votes have reached, and the earliest that enough have not passed.

@@ -51,11 +51,11 @@ func TestAgreedTimeMovesOnlyAsFarAsAMajoritySays(t *testing.T) {
 				poll, err := clockpoll.Start(t.Context(), clockpoll.Options{
 					Self: "a", Clock: own, Log: slog.New(slog.DiscardHandler),
 					Members: func() (all, voters []string) { return names, names },
-					Ask: func(_ context.Context, node string) (time.Time, error) {
+					Ask: func(_ context.Context, node string) (clockpoll.Answer, error) {
 						mu.Lock()
 						defer mu.Unlock()
 						failure := map[time.Duration]error{down: errors.New("down"), older: clockpoll.ErrCannotTell}
-						return time.Now().Round(0).Add(present[node]), failure[present[node]]
+						return clockpoll.Answer{Wall: time.Now().Round(0).Add(present[node])}, failure[present[node]]
 					},
 				})
 				if err != nil {

@@ -23,7 +23,7 @@ import (
 //	release   (empty)         (empty)
 //	report    (empty)         nodeReport as JSON
 //	mark      feature level   (empty, once the data directory bears it)
-//	time      (empty)         the wall clock in Unix microseconds
+//	time      (empty)         the wall clock | bounds of the agreed time, if any; in Unix microseconds
 //
 // A node is asked to mark its data directory only with a level that it has announced, and for
 // the time only if that is above the first.

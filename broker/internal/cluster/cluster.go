@@ -57,7 +57,7 @@ type Cluster struct {
 	identity      *identityFile
 	mesh          *peer.Mesh // Nil on a node on its own.
 	host          *raftstore.Host
-	clocks        *clockpoll.Poll // Nil on a node on its own.
+	clocks        atomic.Pointer[clockpoll.Poll] // Nil on a node on its own.
 	shards        *shard.Manager
 	replicas      *replica.Set
 	joined        atomic.Bool
@@ -68,6 +68,7 @@ type Cluster struct {
 	pending    sequencer
 	freshness  freshness
 	grants     grants
+	emptyPeers atomic.Pointer[emptyPeers]
 	damage     sync.Map // The error of each halted replica, by topology.ShardID, until it is dealt with.
 
 	raftChanged   wake.Broadcast // The topology's leader.
@@ -200,6 +201,11 @@ func (c *Cluster) join(ctx context.Context) error {
 	if err := c.updateIdentity(func(id *identity) { id.FormerName = "" }); err != nil {
 		return err
 	}
+	if c.mesh == nil {
+		if err := c.renewStampIfRoom(); err != nil {
+			return err
+		}
+	}
 	// A failure here means that the majority has gone again. The node is then
 	// cut off like any other, and comes back like any other.
 	_ = c.AwaitCurrent(ctx)
@@ -208,8 +214,8 @@ func (c *Cluster) join(ctx context.Context) error {
 	}
 	c.awaitStaleShards(ctx)
 	c.joined.Store(true)
+	c.workers.Go(func() { c.keepStampFresh(c.ctx) })
 	if c.mesh != nil {
-		c.workers.Go(func() { c.keepStampFresh(c.ctx) })
 		c.workers.Go(func() { c.watchSilence(c.ctx) })
 		c.workers.Go(func() { c.reconcileTopology(c.ctx) })
 	}
@@ -308,7 +314,7 @@ func (c *Cluster) Close() error {
 	} else if l := c.settings.Cluster.Listener; l != nil {
 		_ = l.Close() // It never served.
 	}
-	if c.mesh != nil && c.joined.Load() {
+	if c.joined.Load() {
 		_ = c.renewStamp() // The old one stays good.
 	}
 	if c.identity != nil {

@@ -2,18 +2,15 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/broker/internal/shard/replica"
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/clock"
-	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/lists"
-	"github.com/warrenmq/warren/internal/localapi"
 )
 
 // A data directory that is a copy may lack what its node has acknowledged, so its replicas are
@@ -21,18 +18,12 @@ import (
 // since the node may have run them later. So identity.Copied stays set until every shard of a
 // current layout has been opened, and from then on each replica bears its own mark.
 
-const (
-	// staleStartWait bounds how long a start waits for stale shards to catch up.
-	staleStartWait = 2 * time.Second
-	// absenceInterval is how often a node with stale replicas looks at what they wait for.
-	absenceInterval = 2 * clock.Beat
-)
+// staleStartWait bounds how long a start waits for stale shards to catch up.
+const staleStartWait = 2 * time.Second
 
-// noticeCopy runs before any replica opens. A node on its own has nobody to be behind.
+// noticeCopy runs before any replica opens. A node on its own has a stamp too: its copy repeats
+// deliveries, and may be put back when the node has become a member of a larger cluster.
 func (c *Cluster) noticeCopy() error {
-	if c.mesh == nil {
-		return nil
-	}
 	foreign, err := c.hasForeignStamp()
 	if err != nil {
 		return err
@@ -42,21 +33,27 @@ func (c *Cluster) noticeCopy() error {
 	} else if c.settings.Cluster.Restored && c.identity.get().ClusterID != "" {
 		err = c.markCopied("This node was started with --restored")
 	}
-	if err != nil {
-		return err
+	if err != nil || c.mesh == nil {
+		return err // A node on its own may yet refuse its files, and then changes none.
 	}
-	if err := c.renewStamp(); !disk.IsFull(err) {
-		return err
-	}
-	return nil
+	return c.renewStampIfRoom()
 }
 
 func (c *Cluster) markCopied(how string) error {
-	if id := c.identity.get(); id.Recovery != nil {
-		return nil // Whatever it holds is now all that there is.
+	if c.mesh != nil && c.identity.get().Recovery == nil {
+		c.log.Warn(how + ": until its replicas have caught up, they vote only in elections that all members attend")
+	} else {
+		c.log.Warn(how + ": its messages may have been delivered since, and are flagged as redelivered")
 	}
-	c.log.Warn(how + ": until its replicas have caught up, they vote only in elections that all members attend")
 	return c.updateIdentity(func(id *identity) { id.Copied = true })
+}
+
+// flagCopiedClassic keeps the promise of the redelivered flag for queues that have no other replica.
+func (c *Cluster) flagCopiedClassic(o replica.Options) error {
+	if id := c.identity.get(); !id.Copied || !id.Classic || c.State().FeatureLevel() < feature.Safekeeping {
+		return nil
+	}
+	return replica.FlagClassicAsDelivered(replica.Options{Links: o.Links, FS: o.FS, Dir: o.Dir, Life: o.Life, Log: o.Log})
 }
 
 // prepareGroup tells the Raft host what it cannot see in the files of a group that is about to open.
@@ -73,7 +70,7 @@ func (c *Cluster) prepareGroup(group string, lastEntryIfRecovered []byte) error 
 // listenIfCopiedAlone gives a cluster that has grown since the copy was taken a moment to call,
 // before the copy elects itself.
 func (c *Cluster) listenIfCopiedAlone(ctx context.Context) {
-	if id := c.identity.get(); c.mesh != nil && id.Copied && len(id.Peers) == 0 {
+	if id := c.identity.get(); c.mesh != nil && id.Copied && id.Recovery == nil && len(id.Peers) == 0 {
 		for began := time.Now(); time.Since(began) < listeningGrace && clock.Sleep(ctx, retryDelay); {
 			c.dialCallers()
 		}
@@ -97,8 +94,10 @@ func (c *Cluster) attendees(group string, voters []string) []string {
 			}
 		}
 	} else if c.mesh != nil {
+		// Any other old log names a member that knows of later ones. That of a node alone does not.
+		alone := len(voters) == 1
 		for _, p := range c.mesh.Peers() {
-			if p.Connected && p.Cluster != "" {
+			if _, listed := c.listed[p.Name]; p.Connected && p.Cluster != "" || alone && listed {
 				voters = append(voters, p.Name)
 			}
 		}
@@ -115,40 +114,4 @@ func (c *Cluster) awaitStaleShards(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// explainAbsences says whom elections wait for, until the node serves and has no stale replica.
-func (c *Cluster) explainAbsences(ctx context.Context) {
-	var said string
-	var saidAt time.Time
-	say := func(text string) {
-		if text != "" {
-			c.log.Warn(text)
-		}
-		said, saidAt = text, time.Now()
-		_ = localapi.NoteWaiting(c.settings.FS, c.settings.DataDir, text) // The log has it too.
-	}
-	for stale := true; stale && clock.Sleep(ctx, absenceInterval); {
-		stale = !c.joined.Load()
-		var absent []string
-		for _, group := range c.groups() {
-			status := group.Status()
-			stale, absent = stale || status.Stale, append(absent, status.Absent...)
-		}
-		if text := describeAbsence(absent); text != said || text != "" && time.Since(saidAt) > waitLogInterval {
-			say(text)
-		}
-	}
-	if said != "" {
-		say("")
-	}
-}
-
-func describeAbsence(absent []string) string {
-	if len(absent) == 0 {
-		return ""
-	}
-	names := strings.Join(slices.Compact(slices.Sorted(slices.Values(absent))), ", ")
-	return fmt.Sprintf("Waiting for %s: a member runs on a copy of its data directory, which may lack confirmed messages, so an election needs all members. "+
-		"Start %[1]s. If that is impossible for good, stop the node with the newest data and run `warren cluster recover` on it.", names)
 }

@@ -88,6 +88,7 @@ type survey struct {
 func (c *Cluster) greetPeers(ctx context.Context) survey {
 	var (
 		s     survey
+		empty []string
 		mu    sync.Mutex
 		calls sync.WaitGroup
 	)
@@ -110,6 +111,9 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 			if w.Refusal != "" {
 				s.problems = append(s.problems, w.Refusal)
 			}
+			if w.ClusterID == "" {
+				empty = append(empty, p.Name)
+			}
 			if _, listed := c.listed[p.Name]; listed && w.ClusterID == "" {
 				s.empty++
 				s.permitted = s.permitted || w.Permitted
@@ -119,6 +123,9 @@ func (c *Cluster) greetPeers(ctx context.Context) survey {
 		})
 	}
 	calls.Wait()
+	if c.identity.get().ClusterID != "" {
+		c.emptyPeers.Store(&emptyPeers{empty, time.Now()})
+	}
 	if _, listed := c.listed[c.name]; !listed && len(c.listed) > 0 && !s.formed && c.identity.get().ClusterID == "" {
 		s.problems = append(s.problems, fmt.Sprintf("this node, %s, is not in its own --peers, so it only joins a cluster that exists", c.name))
 	}

@@ -39,7 +39,7 @@ func (s *Stopped) Recover(kept []topology.ShardID) error {
 				id.Recovery.Kept = append(id.Recovery.Kept, topology.KeptReplica{Shard: shard.ID, Generation: generation})
 			}
 		}
-		id.ClusterID, id.Peers, id.Copied = peer.RecoveredCluster(id.ClusterID), nil, false
+		id.ClusterID, id.Peers = peer.RecoveredCluster(id.ClusterID), nil
 		// The first release would ignore the note. A cluster of one leaves its level at once anyway.
 		id.FormatVersion = max(id.FormatVersion, feature.Safekeeping)
 	})

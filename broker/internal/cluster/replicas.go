@@ -41,6 +41,9 @@ func (c *Cluster) startReplicas() (err error) {
 		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	}
+	if err := c.untilRoom(func() error { return c.flagCopiedClassic(options) }); err != nil {
+		return err
+	}
 	err = c.untilRoom(func() (err error) {
 		c.replicas, err = replica.Start(options)
 		return err

@@ -61,6 +61,13 @@ func (c *Cluster) renewStamp() error {
 	return fs.SyncDir(dir) // An old stamp that came back would vouch for an old copy.
 }
 
+func (c *Cluster) renewStampIfRoom() error {
+	if err := c.renewStamp(); !disk.IsFull(err) {
+		return err
+	}
+	return nil
+}
+
 func (c *Cluster) makeStamp() (s stamp, err error) {
 	fs, dir := c.settings.FS, c.settings.DataDir
 	s.Name = stampPrefix + rand.Text()

@@ -118,7 +118,7 @@ func (c *Cluster) ClusterStatus(ctx context.Context) admin.ClusterStatus {
 	for _, group := range status.Shards {
 		absent = append(absent, group.WaitsFor...)
 	}
-	status.Waiting = describeAbsence(absent)
+	status.Waiting = c.describeWait(absent)
 	for _, n := range layout.Nodes() {
 		_, answered := reports[n.ID]
 		status.Nodes = append(status.Nodes, admin.MemberStatus{

@@ -2,15 +2,19 @@ package recovery_test
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/warrenmq/warren/broker/offline"
 	"github.com/warrenmq/warren/internal/settings"
 	bt "github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/bubble"
 )
 
 // backUpAndRestore returns a new broker with what a stopped node's directory held.
@@ -33,32 +37,35 @@ func backUpAndRestore(t *testing.T, n *bt.Node) (target *bt.Node, warnings strin
 }
 
 func TestStoppedMemberIsBackedUpWithoutAMajority(t *testing.T) {
-	t.Parallel()
-	c := bt.StartCluster(t, 3)
-	n := c.Nodes[0]
-	c.Nodes[1].Declare("orders", bt.LedHere())
-	c.Nodes[1].Declare("theirs", bt.Classic())
-	n.Declare("ours", bt.Classic())
-	for _, queue := range []string{"orders", "theirs", "ours"} {
-		n.PublishConfirmed(queue, "first", "second")
-	}
-	awaitInStep(t, n)
-	c.LosePower()
+	bubble.Run(t, func(t *testing.T) {
+		c := bt.StartCluster(t, 3)
+		n := c.Nodes[0]
+		c.Nodes[1].Declare("orders", bt.LedHere())
+		c.Nodes[1].Declare("theirs", bt.Classic())
+		n.Declare("ours", bt.Classic())
+		for _, queue := range []string{"orders", "theirs", "ours"} {
+			n.PublishConfirmed(queue, "first", "second")
+		}
+		awaitInStep(t, n)
+		c.LosePower()
 
-	target, warnings := backUpAndRestore(t, n)
-	wantText(t, warnings, "newest confirmed messages", "'theirs'")
-	if !target.WantMessages("orders", "first", "second")[0].Redelivered {
-		t.Error("a message that the other members may have delivered is not flagged")
-	}
-	target.WantMessages("ours", "first", "second")
-	target.WantEmpty("theirs")
+		target, warnings := backUpAndRestore(t, n)
+		wantText(t, warnings, "newest confirmed messages", "'theirs'")
+		if !target.WantMessages("orders", "first", "second")[0].Redelivered {
+			t.Error("a message that the other members may have delivered is not flagged")
+		}
+		target.WantMessages("ours", "first", "second")
+		target.WantEmpty("theirs")
+	})
 }
 
-func TestBackupOfAStoppedNodeLeavesOutOnlyWhatIsDamaged(t *testing.T) {
-	t.Parallel()
+const damagedQueueLength = 200
+
+// backUpDamaged restores a queue from a directory in which the first of its messages is damaged.
+func backUpDamaged(t *testing.T, kind bt.Arg) (target *bt.Node, kept []string) {
 	n := bt.Start(t, bt.With(func(s *settings.Settings) { s.Storage.CheckpointBytes = 64 << 10 }))
-	n.Declare("orders")
-	orders := bt.Numbered(strings.Repeat("x", 4000), 200)
+	n.Declare("orders", kind)
+	orders := bt.Numbered(strings.Repeat("x", 4000), damagedQueueLength)
 	n.PublishConfirmed("orders", orders...)
 	lanes, marker := filepath.Join(n.DataDir, "queues", "lanes-1"), []byte(orders[0])
 	bt.Eventually(t, "a checkpoint has been taken", func() bool {
@@ -75,9 +82,33 @@ func TestBackupOfAStoppedNodeLeavesOutOnlyWhatIsDamaged(t *testing.T) {
 
 	target, warnings := backUpAndRestore(t, n)
 	wantText(t, warnings, "messages of queue 'orders' in vhost '/' are damaged")
-	kept := target.Depth("orders")
-	if kept < len(orders)-20 || kept == len(orders) {
-		t.Fatalf("%d of %d messages were kept", kept, len(orders))
+	var damaged int
+	_, err := fmt.Sscanf(warnings, "Up to %d messages", &damaged)
+	if err != nil || damaged == 0 || damaged > 20 {
+		t.Fatalf("%d of %d messages were left out: %v", damaged, len(orders), err)
 	}
-	target.WantMessages("orders", orders[len(orders)-kept:]...)
+	return target, orders[damaged:]
+}
+
+func TestBackupOfAStoppedNodeLeavesOutOnlyWhatIsDamaged(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		target, kept := backUpDamaged(t, bt.Members(1))
+		target.WantMessages("orders", kept...)
+	})
+}
+
+func TestBackupOfAStoppedNodeKeepsAStreamsOffsetsAroundDamage(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		target, kept := backUpDamaged(t, bt.Stream())
+		ch := target.Channel()
+		bt.Must(t, ch.Qos(len(kept), 0, false))
+		deliveries, err := ch.Consume("orders", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})
+		bt.Must(t, err)
+		for i, body := range kept {
+			offset := int64(damagedQueueLength - len(kept) + i)
+			if d := bt.Receive(t, deliveries); string(d.Body) != body || d.Headers["x-stream-offset"] != offset {
+				t.Fatalf("the message at offset %v is not the one that was at %d", d.Headers["x-stream-offset"], offset)
+			}
+		}
+	})
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard/internal/turn"
 	"github.com/warrenmq/warren/internal/feature"
-	"github.com/warrenmq/warren/queue/wire"
 )
 
 // role is whether a replica leads. Its changes, and all that is said about it, take turns, so
@@ -31,7 +30,7 @@ func (ro *role) change(leading bool, term uint64) {
 	ro.term = term
 	var first func([]byte) []byte
 	if !r.id.Classic() && r.FeatureLevel() >= feature.Safekeeping {
-		first = wire.AppendNewLeader
+		first = r.firstItems
 	}
 	r.inbox.accept(leading, first)
 	if leading {
