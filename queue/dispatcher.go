@@ -231,6 +231,7 @@ func (d *dispatcher) peek(r *ref, l *level, seq uint64) ([]byte, bool) {
 func (d *dispatcher) takeWaiting(l *level, r *ref) {
 	d.queue.machine.charge(int(r.size))
 	l.waiting.Remove(r.id.Seq())
+	d.queue.stopsWaiting(r.id, r.size, r.transient)
 	if r.transient && l.transient.Remove(r.id.Seq()) {
 		l.transientBytes -= int64(r.size)
 	}

@@ -140,7 +140,7 @@ func (d *dispatcher) advanceRun(run *expiryRun) bool {
 	}
 	var r ref
 	if _, ok := d.peek(&r, l, seq); !ok {
-		return false
+		return true
 	}
 	run.from, run.deadline = r.id+1, r.arrived+run.ttl
 	if r.ttl == run.ttl && run.deadline > d.queue.machine.now {

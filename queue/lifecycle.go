@@ -23,7 +23,7 @@ func (q *queue) useIfWaiting() {
 }
 
 func (q *queue) expireIfUnused() {
-	inUse := len(q.main.consumers) > 0 || q.waitsForLater() || q.hasTasks()
+	inUse := len(q.main.consumers) > 0 || q.waitsForLater() || q.hasTasks() || q.machine.damage.frozen
 	if q.config.Expires > 0 && !q.deleting && !inUse && q.due(max(q.lastUsed, q.machine.ledSince)+q.config.Expires) {
 		q.startDeleting()
 	}
@@ -136,6 +136,7 @@ func (q *queue) purge() wire.Reply {
 		q.outbox.purge()
 		q.waitlists.purge()
 	}
+	q.restartRecount()
 	return wire.Reply{Count: uint64(count)}
 }
 

@@ -39,6 +39,7 @@ type Machine struct {
 	buried     map[wire.ID]struct{}
 	keys       *keyset.Index // The deduplication keys of all queues.
 	unpacker   unpacker
+	damage     damage
 	stateLimit int64 // The lowest of the epochs', or 0.
 
 	// These are no part of the state.
@@ -131,7 +132,9 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 		m.applyItem(&in)
 		m.dispatchDirty()
 	}
-	m.check(in.Err())
+	if m.check(in.Err()); m.damage.holding {
+		m.removeLost()
+	}
 	m.finishReports()
 	m.unpacker.tidy(m.now)
 	m.applying = false
@@ -162,6 +165,8 @@ func (m *Machine) applyItem(in *codec.Reader) {
 		m.flagAllDelivered()
 	case wire.ItemQuiesce:
 		m.clearMarks()
+	case wire.ItemLoss, wire.ItemVerdict, wire.ItemAcknowledgeLosses:
+		m.applyDamageItem(kind, commands)
 	default:
 		in.Fail(fmt.Errorf("%w: unknown item %d in a log entry", codec.ErrMalformed, kind))
 	}
@@ -169,7 +174,7 @@ func (m *Machine) applyItem(in *codec.Reader) {
 
 // check keeps the first error, and reports whether err is nil.
 func (m *Machine) check(err error) bool {
-	if m.err == nil {
+	if err != nil && m.err == nil && !m.isLost(err) {
 		m.err = err
 	}
 	return err == nil

@@ -17,7 +17,7 @@ func (q *queue) length() tally {
 }
 
 func (q *queue) exceeds(total tally) bool {
-	return q.config.MaxLength.ExceededBy(total.count) || q.config.MaxLengthBytes.ExceededBy(total.bytes)
+	return (q.config.MaxLength.ExceededBy(total.count) || q.config.MaxLengthBytes.ExceededBy(total.bytes)) && !q.machine.damage.frozen
 }
 
 // occupied is the length, and the dead letters that the queue must hold until they have arrived.
@@ -64,7 +64,7 @@ func (q *queue) makeRoomBesideSchedule(before tally, newIsReady bool) {
 		now := q.length()
 		tooMany := config.MaxLength.ExceededBy(now.count) && now.count > before.count
 		tooLarge := config.MaxLengthBytes.ExceededBy(now.bytes) && now.bytes > before.bytes
-		if !tooMany && !tooLarge || !q.spend() {
+		if !tooMany && !tooLarge || q.machine.damage.holding || !q.spend() {
 			return
 		}
 		switch ready := q.main.ready.count; {

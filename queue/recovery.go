@@ -70,6 +70,7 @@ func (m *Machine) recover() {
 		if q.main.dropTransient(); q.parking != nil {
 			q.parking.dispatcher.dropTransient()
 		}
+		q.restartRecount()
 	}
 }
 

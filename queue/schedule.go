@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/queue/internal/paged"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
 )
 
 // schedule holds messages until their time, in a lane of their own, at 16 bytes of
@@ -71,11 +72,13 @@ func (q *queue) releaseScheduled() {
 		store := m.beginCopiesOf(s.lane, seq, 1)
 		q.enqueue(data, &msg)
 		store.EndCopies()
-		s.remove(seq, len(msg.Body))
+		q.removeScheduled(seq, len(msg.Body))
 	}
 }
 
-func (s *schedule) remove(seq uint64, size int) {
+func (q *queue) removeScheduled(seq uint64, size int) {
+	s := q.schedule
+	q.stopsWaiting(wire.NewMessageID(scheduleSlot, seq), uint32(size), false)
 	s.members.Remove(seq)
 	s.waiting.remove(uint32(size))
 	s.lane.Release(seq)
@@ -105,7 +108,7 @@ func (q *queue) dropFirstScheduled() {
 		q.drop(message.MaxLength)
 	}
 	s.times.Remove(0)
-	s.remove(seq, size)
+	q.removeScheduled(seq, size)
 }
 
 func (q *queue) unschedule(seq uint64) bool {
@@ -116,7 +119,7 @@ func (q *queue) unschedule(seq uint64) bool {
 	if _, ok := m.read(s.lane, seq); !ok {
 		return false
 	}
-	s.remove(seq, len(m.loaded.Body))
+	q.removeScheduled(seq, len(m.loaded.Body))
 	if m.safekeeping() {
 		s.pruneSome(seq)
 	} else if s.mostlyRemoved() {

@@ -57,6 +57,7 @@ func (m *Machine) code(c *codec.Coder) {
 	})
 	if m.safekeeping() {
 		m.keys.Code(c)
+		m.codeDamage(c)
 	}
 	epochs := sortedValues(m.epochs)
 	codec.List(c, &epochs, func(ep **epoch) {

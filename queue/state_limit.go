@@ -38,7 +38,9 @@ func (m *Machine) lowerStateLimit(bytes int64) {
 	}
 }
 
-func (m *Machine) pastStateLimit(bytes int64) bool { return m.stateLimit != 0 && bytes >= m.stateLimit }
+func (m *Machine) pastStateLimit(bytes int64) bool {
+	return m.stateLimit != 0 && bytes >= m.stateLimit && !m.damage.frozen
+}
 
 // refusesState reports whether a publish is refused for the memory that it would take.
 func (q *queue) refusesState(msg *message.Message) (refused bool) {

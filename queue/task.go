@@ -43,12 +43,12 @@ type task struct {
 func (q *queue) hasTasks() bool { return q.leftover != nil && len(q.leftover.tasks) > 0 }
 
 // busy reports whether messages are still on their way back from consumers.
-func (q *queue) busy() bool { return q.hasTasks() || q.hasEndedMembers() }
+func (q *queue) busy() bool { return q.hasTasks() || q.hasEndedMembers() || q.machine.damage.holding }
 
 // heldUp reports whether the dispatcher must deliver nothing for now.
 func (d *dispatcher) heldUp() bool {
 	q := d.queue
-	return (q.hasTasks() || q.dismissing) && d != q.outbox || q.hasEndedMembers()
+	return (q.hasTasks() || q.dismissing) && d != q.outbox || q.hasEndedMembers() || q.machine.damage.holding && q.holdForDamage()
 }
 
 // divisible reports whether what the dispatcher's consumers give back may take several

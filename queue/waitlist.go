@@ -48,7 +48,7 @@ func (q *queue) forwarded(done *wire.Forwarded) {
 	} else if done.ID.Slot() != outboxSlot {
 		return
 	}
-	if seq >= from.Next() || from.FirstFrom(seq) != seq {
+	if seq >= from.Next() || from.FirstFrom(seq) != seq || !q.trustsID(done.ID) {
 		return // A purge, or an earlier leader's forwarding, came first.
 	}
 	if _, ok := m.read(from, seq); !ok {
@@ -73,6 +73,7 @@ func (q *queue) forwarded(done *wire.Forwarded) {
 		}
 	default:
 	}
+	q.stopsWaiting(done.ID, size, false)
 	q.waitlists.remove(w, seq, size)
 }
 

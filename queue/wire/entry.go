@@ -32,6 +32,9 @@ const (
 	// From feature.Safekeeping on.
 	ItemNewLeader
 	ItemLostTail
+	ItemLoss
+	ItemVerdict
+	ItemAcknowledgeLosses
 )
 
 // Epoch is a stretch of a node's link to a shard, within which batches and events are

@@ -64,14 +64,14 @@ func (p *probe) searchSegment(r *run, segment uint64) (found bool, err error) {
 
 // loadFilter reads a filter when it is first needed, so a start reads none.
 func (r *run) loadFilter(segment uint64) (filter, error) {
-	record, err := r.lane.Read(r.firstRecord(segment))
-	if err != nil {
+	data, lost, err := r.read(r.firstRecord(segment))
+	if err != nil || lost {
 		return nil, err
 	}
-	if len(record.Data) == 0 || len(record.Data)%filterBlockBytes != 0 {
+	if len(data) == 0 || len(data)%filterBlockBytes != 0 {
 		return nil, fmt.Errorf("%w: filter %d of run %d of the deduplication keys", codec.ErrMalformed, segment, r.number)
 	}
-	f := filter(bytes.Clone(record.Data))
+	f := filter(bytes.Clone(data))
 	r.filters.put(segment, f)
 	return f, nil
 }

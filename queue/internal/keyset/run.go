@@ -2,6 +2,7 @@ package keyset
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/bits"
 	"runtime"
@@ -46,6 +47,9 @@ func (x *Index) newRun(segments uint64, newest int64) *run {
 	return r
 }
 
+// Owns reports whether a lane holds keys.
+func Owns(id lane.ID) bool { return id.Queue >= firstLane }
+
 func (r *run) laneID() lane.ID { return lane.ID{Queue: firstLane + r.number} }
 
 func (x *Index) attach(r *run) {
@@ -89,13 +93,25 @@ func scale(hash, n uint64) uint64 {
 // firstRecord returns the sequence of a segment's filter.
 func (r *run) firstRecord(segment uint64) uint64 { return segment * (r.shape.segmentPages + 1) }
 
+// read returns a page or a filter. One that was lost to damage is empty.
+func (r *run) read(seq uint64) (data []byte, lost bool, err error) {
+	if r.lane.FirstFrom(seq) != seq {
+		return nil, true, nil
+	}
+	record, err := r.lane.Read(seq)
+	if errors.Is(err, lane.ErrLost) {
+		return nil, true, nil
+	}
+	return record.Data, false, err
+}
+
 // scan shows visit each entry of a page.
 func (r *run) scan(page uint64, visit func(entry)) error {
-	record, err := r.lane.Read(page + page/r.shape.segmentPages + 1)
+	data, _, err := r.read(page + page/r.shape.segmentPages + 1)
 	if err != nil {
 		return err
 	}
-	for data := record.Data; len(data) > 0; {
+	for len(data) > 0 {
 		var e entry
 		data = data[copy(e.key[:], data):]
 		set, setBytes := binary.Uvarint(data)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/lock"
@@ -48,6 +49,8 @@ type catalog struct {
 	// mu guards the list alone, so that a capture never waits for the disk.
 	mu   sync.Mutex
 	pins []*pin
+
+	committed atomic.Uint64 // The index that settle was last given.
 }
 
 func manifestName(index uint64) string { return fmt.Sprintf("%020d%s", index, manifestSuffix) }
@@ -163,6 +166,7 @@ func (c *catalog) unpin(chosen func(*pin) bool) error {
 
 // settle lets go of all that the durable snapshot at index has made needless.
 func (c *catalog) settle(index uint64) error {
+	c.committed.Store(index)
 	return c.unpin(func(p *pin) bool {
 		return p.leftover || p.index < index || p.index == index && p.name == partialName
 	})

@@ -30,6 +30,7 @@ type Offer struct {
 	files  []*file
 	loader loader
 	open   bool
+	gaps   bool
 }
 
 // Offer makes a snapshot available, unless a newer one has been committed.
@@ -96,7 +97,7 @@ func (o *Offer) Serve(request []byte) ([]byte, error) {
 			if len(response) >= responseBytes {
 				return response, in.Err()
 			}
-			b, err := o.loader.loadLive(l.id, l.extents[extentAfter(l.extents, seq)], &l.live, seq)
+			b, err := o.load(l, seq)
 			if err != nil {
 				return nil, err
 			}
@@ -297,6 +298,9 @@ func (f *fetch) nextBlock(in *codec.Reader) (*block, error) {
 		return nil, errors.Join(in.Err(), err)
 	}
 	b := &block{buf: in.Take(uint64(h.size))}
+	if h.size == headerBytes {
+		return f.acceptGap(h)
+	}
 	if err := b.verify(); err != nil {
 		return nil, err
 	}

@@ -111,6 +111,10 @@ func (s *Store) Restore(snapshot []byte) error {
 				s.Lane(l.id).become(l, false)
 			}
 		}
+		if s.files.suspectMissing(m); s.keepSnapshot {
+			s.keepSnapshot = false
+			return nil
+		}
 		return s.catalog.settle(index)
 	})
 }

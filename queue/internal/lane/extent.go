@@ -154,6 +154,7 @@ type place struct {
 type blockRef struct {
 	bounds
 	offset, size int64
+	fault        error // Set if its header is damaged.
 }
 
 // anyTime is the notBefore that skips nothing.
@@ -169,17 +170,10 @@ func (l *loader) locate(id ID, e extent, seq uint64, notBefore int64) (ref block
 	}
 	for i, offset := 0, e.offset; offset < e.offset+e.size; i++ {
 		if i == len(index) {
-			if err := l.files.readAt(e.file, l.header[:], offset); err != nil {
+			if ref, err = l.readHeader(id, e, offset, max(ref.end, e.first)); err != nil {
 				return ref, false, err
 			}
-			h, err := parseHeader(l.header[:])
-			if err == nil && (h.id != id || h.first < e.first || h.end > e.end || offset+h.size > e.offset+e.size) {
-				err = errors.New("it belongs elsewhere")
-			}
-			if err != nil {
-				return ref, false, damaged(e.file.path, fmt.Errorf("the block at byte %d: %w", offset, err))
-			}
-			index = append(index, blockRef{h.bounds, offset, h.size})
+			index = append(index, ref)
 			l.indexes[key] = index
 		}
 		if ref = index[i]; ref.end > seq && ref.latest >= notBefore {
@@ -205,14 +199,16 @@ func (l *loader) load(id ID, e extent, seq uint64) (*block, error) {
 		return nil, err
 	} else if !found {
 		return nil, disk.Corrupt(e.file.path, "message %d of queue %d is not in it", seq, id.Queue)
+	} else if ref.fault != nil {
+		return nil, l.report(id, e, ref, seq, ref.fault)
 	}
 	b := l.budget.get(int(ref.size))
 	b.buf, b.offset = b.buf[:ref.size], ref.offset
 	if err := l.files.readAt(e.file, b.buf, ref.offset); err != nil {
-		return nil, err
+		return nil, l.report(id, e, ref, seq, err)
 	}
 	if err := b.verify(); err != nil {
-		return nil, damaged(e.file.path, fmt.Errorf("the block at byte %d: %w", ref.offset, err))
+		return nil, l.report(id, e, ref, seq, damaged(e.file.path, fmt.Errorf("the block at byte %d: %w", ref.offset, err)))
 	}
 	return b, nil
 }

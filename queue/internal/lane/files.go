@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"syscall"
 
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/lock"
@@ -25,6 +26,7 @@ type file struct {
 	path string
 
 	size, synced int64
+	missing      int64 // The bytes at its end that a start did not find.
 	refs         int   // Extents, manifests, readers and writers. At 0 it is removed.
 	offers       int   // Those of refs that a checkpoint cannot end.
 	extents      int   // Those of the lanes as they are now.
@@ -45,6 +47,8 @@ func (f *file) sparse() bool {
 type fileSet struct {
 	fs  disk.FS
 	dir string
+
+	suspects suspects
 
 	mu     lock.Mutex
 	byID   map[uint64]*file
@@ -140,7 +144,7 @@ func (s *fileSet) borrow(f *file) (disk.File, error) {
 }
 
 func (s *fileSet) readAt(f *file, into []byte, offset int64) error {
-	return s.use(f, func(handle disk.File) error {
+	err := s.use(f, func(handle disk.File) error {
 		n, err := handle.ReadAt(into, offset)
 		if n == len(into) {
 			return nil
@@ -149,6 +153,10 @@ func (s *fileSet) readAt(f *file, into []byte, offset int64) error {
 		}
 		return err
 	})
+	if err != nil && errors.Is(err, syscall.EIO) {
+		return fmt.Errorf("%w: %w", disk.Corrupt(f.path, "byte %d and on cannot be read", offset), err)
+	}
+	return err
 }
 
 func (s *fileSet) writeAt(f *file, data []byte, offset int64) error {

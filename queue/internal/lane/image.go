@@ -117,8 +117,8 @@ func (m *image) manifest(snapshot []byte) []byte {
 	return binary.LittleEndian.AppendUint32(b, checksum(b))
 }
 
-// readManifest loads an image, and checks that its files are there, are long
-// enough, and have room for every live sequence. It reads none of them.
+// readManifest loads an image, and checks that its extents have room for every
+// live sequence. It reads none of them.
 func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err error) {
 	data, err := disk.ReadFile(files.fs, path)
 	if disk.IsMissing(err) {
@@ -137,9 +137,7 @@ func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err e
 		return nil, nil, damaged(path, cmp.Or(in.Err(), err))
 	}
 	for i := range m.lanes {
-		if err := m.lanes[i].readExtents(&in, files); err != nil {
-			return nil, nil, err
-		}
+		m.lanes[i].readExtents(&in, files)
 	}
 	if in.Err() != nil {
 		return nil, nil, damaged(path, in.Err())
@@ -147,8 +145,7 @@ func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err e
 	return m, snapshot, nil
 }
 
-// readExtents leaves a fault of the manifest in in, and returns that of a data file.
-func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) error {
+func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) {
 	var covered, previous uint64
 	for range in.Count() {
 		fileID := in.Uint()
@@ -160,30 +157,30 @@ func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) error {
 			in.Fail(codec.ErrMalformed)
 		}
 		if in.Err() != nil {
-			return nil
+			return
 		}
-		var err error
-		if e.file, err = files.find(fileID, e.offset+e.size); err != nil {
-			return err
-		}
+		e.file = files.find(fileID, e.offset+e.size)
 		l.extents = append(l.extents, e)
 		covered, previous = covered+e.live, e.end
 	}
 	if covered != l.live.len() {
 		in.Fail(codec.ErrMalformed)
 	}
-	return nil
 }
 
-// find returns a file that must be at least size bytes long.
-func (s *fileSet) find(id uint64, size int64) (*file, error) {
+// find returns a file that should be at least size bytes long. If it is shorter or missing,
+// that costs only the records that are then found damaged.
+func (s *fileSet) find(id uint64, size int64) *file {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.byID[id]
 	if f == nil {
-		return nil, disk.Corrupt(s.path(id), "the file is missing")
-	} else if f.size < size {
-		return nil, disk.Corrupt(f.path, "it has %d bytes, and should have at least %d", f.size, size)
+		f = s.register(id, 0)
+		f.refs = 0
 	}
-	return f, nil
+	if f.size < size {
+		f.missing += size - f.size
+		f.size, f.synced, f.sealed = size, size, true
+	}
+	return f
 }

@@ -155,8 +155,13 @@ func (l *Lane) Read(seq uint64) (r Record, err error) {
 	}
 	b := l.current
 	if b == nil || seq < b.first || seq >= b.end {
-		if b, err = l.blockOf(seq); err != nil {
-			return r, err
+		if l.store.isLost(l.id, seq) {
+			return r, ErrLost
+		}
+		for b, err = l.blockOf(seq); err != nil; b, err = l.blockOf(seq) {
+			if err = l.store.afterFailedRead(err); err != nil {
+				return r, err
+			}
 		}
 		l.current = b
 	}
@@ -190,11 +195,7 @@ func (l *Lane) blockOf(seq uint64) (*block, error) {
 			return b, nil
 		}
 	}
-	s := l.store
-	l.mu.Lock()
-	e := l.extents[extentAfter(l.extents, seq)]
-	s.files.hold(e.file)
-	l.mu.Unlock()
+	s, e := l.store, l.holdExtent(seq)
 	defer s.files.drop(e.file)
 	b, err := l.load(e, seq)
 	if err != nil {
@@ -206,6 +207,15 @@ func (l *Lane) blockOf(seq uint64) (*block, error) {
 	s.cache.add(cap(b.buf))
 	l.enlist(&s.withCache, hasCache)
 	return b, nil
+}
+
+// holdExtent returns the extent of a live sequence that is not in the tail, and holds its file.
+func (l *Lane) holdExtent(seq uint64) extent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e := l.extents[extentAfter(l.extents, seq)]
+	l.store.files.hold(e.file)
+	return e
 }
 
 // wakeReaders is called with mu held.

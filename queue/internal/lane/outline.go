@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/disk"
 )
 
 // finestPiece is the most that is read for a small record, while outlines fit their allowance.
@@ -122,7 +124,9 @@ func (l *Lane) load(e extent, seq uint64) (*block, error) {
 	s := l.store
 	// A checkpoint may have moved the block, but never within its file.
 	if i := l.outlineAfter(seq); i < len(l.outlines) && l.outlines[i].first <= seq && l.outlines[i].file == e.file.id {
-		return l.outlines[i].load(s, e.file, seq)
+		if b, err := l.outlines[i].load(s, e.file, seq); !errors.Is(err, disk.ErrCorrupt) {
+			return b, err
+		}
 	}
 	b, err := s.loader.load(l.id, e, seq)
 	if err != nil || seq == b.first { // A lane that is read in order enters each block at its start.

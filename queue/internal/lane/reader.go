@@ -1,6 +1,9 @@
 package lane
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // Share lets Readers on other goroutines use the lane from now on.
 func (l *Lane) Share() { l.shared = true }
@@ -14,7 +17,7 @@ func (l *Lane) SetFloor(seq uint64) {
 }
 
 // SeekTime returns the first unreleased sequence whose At is at least at, or
-// Next if there is none. For a shared lane any goroutine may call it.
+// Next if there is none. It passes over records that are lost.
 func (l *Lane) SeekTime(at int64) (uint64, error) {
 	r := l.NewReader()
 	defer r.Rest()
@@ -24,6 +27,14 @@ func (l *Lane) SeekTime(at int64) (uint64, error) {
 			return 0, err
 		}
 		records, err := r.read(skipped, false)
+		if d, damaged := errors.AsType[*Damage](err); damaged {
+			if err = l.store.afterFailedRead(d); errors.Is(err, ErrLost) {
+				from = d.End
+			} else if err != nil {
+				return 0, err
+			}
+			continue
+		}
 		if err != nil || len(records) == 0 {
 			return r.end, err
 		}

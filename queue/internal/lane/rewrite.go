@@ -1,5 +1,7 @@
 package lane
 
+import "errors"
+
 // rewriteBytes bounds the records that one checkpoint moves out of sparse files.
 const rewriteBytes = 64 << 20
 
@@ -51,7 +53,9 @@ func (c *Checkpoint) rewrite() error {
 				continue
 			}
 			to, written, err := copyExtent(l, l.extents[j], &in, &out)
-			if !written {
+			if _, damaged := errors.AsType[*Damage](err); damaged {
+				continue // It stays where it is, until it has been repaired or given up.
+			} else if !written {
 				return err
 			}
 			moves = append(moves, move{l.lane, &l.extents[j], to})

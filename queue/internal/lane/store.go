@@ -57,6 +57,10 @@ type Store struct {
 	loader       loader
 	spiller      spiller
 	closed       bool
+
+	overcome     func(Span, *Damage) error
+	lost         []Span // Given up, and not yet released.
+	keepSnapshot bool
 }
 
 // release is a run that has left a lane's liveSet but is not yet reclaimed.
