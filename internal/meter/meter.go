@@ -31,6 +31,8 @@ type Node struct {
 	FailedLogins   atomic.Uint64
 	// DeadLettersDropped counts dead letters that reached no queue.
 	DeadLettersDropped atomic.Uint64
+	// BlocksRepaired counts damaged blocks of messages, and BytesScrubbed what was read to find them.
+	BlocksRepaired, BytesScrubbed atomic.Uint64
 }
 
 // New returns a node's counters, all at zero.

@@ -41,7 +41,7 @@ type Mark struct {
 // ReadMarks returns a Mark for each of the queues.
 func ReadMarks(r *replica.Replica, queues []wire.ID) ([]Mark, error) {
 	marks := make([]Mark, len(queues))
-	return marks, r.View(func(m *queue.Machine) (err error) {
+	return marks, r.ViewMessages(func(m *queue.Machine) (err error) {
 		for i := 0; i < len(queues) && err == nil; i++ {
 			marks[i].Spans = m.Extent(queues[i])
 			marks[i].Positions, err = m.ExportPositions(queues[i])
@@ -64,7 +64,7 @@ type ExportBatch struct {
 
 // ReadExportBatch copies the first messages of a span, and leaves them in their queue.
 func ReadExportBatch(r *replica.Replica, q ExportQuery) (p ExportBatch, err error) {
-	err = r.View(func(m *queue.Machine) error {
+	err = r.ViewMessages(func(m *queue.Machine) error {
 		p.Data, p.Next, err = m.Export(q.Queue, q.Span)
 		return err
 	})

@@ -98,8 +98,10 @@ func (p *pager) stride(r *replica.Replica) (postponed []queue.Browsed, err error
 	if len(p.Contains) == 0 {
 		stride.Limit = min(stride.Limit, p.Limit-len(p.Items))
 	}
-	read := 0
-	err = r.View(func(m *queue.Machine) (err error) {
+	page, scannedBytes, pageBytes := p.Page, p.scannedBytes, p.pageBytes
+	err = r.ViewMessages(func(m *queue.Machine) (err error) {
+		p.Page, p.scannedBytes, p.pageBytes, postponed = page, scannedBytes, pageBytes, nil // After damage it starts again.
+		read := 0
 		info, _ := m.Info(p.Queue)
 		p.Ready = info.Ready
 		p.Next, p.More, err = m.Browse(p.Queue, stride, func(b *queue.Browsed) bool {

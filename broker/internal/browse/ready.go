@@ -57,7 +57,9 @@ func ListMessages(r *replica.Replica, q ListQuery) (list List, err error) {
 	size, began := 0, time.Now()
 	for _, span := range q.Spans {
 		stride := queue.BrowseQuery{States: cmp.Or(q.States, wire.Ready), From: span.From, Limit: int(min(uint64(q.Limit-len(list.Messages)), uint64(span.To-span.From)))}
-		err = r.View(func(m *queue.Machine) error {
+		listed, sizeBefore := list.Messages, size
+		err = r.ViewMessages(func(m *queue.Machine) error {
+			list.Messages, size = listed, sizeBefore // After damage it starts again.
 			next, more, err := m.Browse(q.Queue, stride, func(b *queue.Browsed) bool {
 				if b.ID >= span.To {
 					return false

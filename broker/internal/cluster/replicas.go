@@ -37,7 +37,7 @@ func (c *Cluster) startReplicas() (err error) {
 		Level: func() feature.Level { return c.State().FeatureLevel() },
 	})
 	options := replica.Options{
-		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Life: c.ctx, OnFault: c.noteFault,
+		Links: c.shards, FS: s.FS, Dir: filepath.Join(s.DataDir, queuesDirName), Host: c.host, Life: c.ctx, OnFault: c.noteFault, Holders: c.holders,
 		Clock: s.Clock, TimeOfDay: c.timeOfDay, Log: c.log, Meter: s.Meter, Budget: s.Budget,
 		CheckpointBytes: s.Storage.CheckpointBytes, RetainBytes: s.Storage.RetainBytes, MemoryBytes: s.Storage.MemoryBytes,
 	}

@@ -116,7 +116,7 @@ func (f *Forwarder) takeOver(l *leadership) {
 // view reads this node's replica of a shard.
 func (f *Forwarder) view(id shard.ID, read func(*queue.Machine) error) error {
 	if r := f.Replicas.Get(id); r != nil {
-		return r.View(read)
+		return r.ViewMessages(read)
 	}
 	return shard.ErrClosed
 }

@@ -20,7 +20,9 @@ func (w *worker) readState() error {
 }
 
 func (w *worker) readWaitlist(target wire.Target, from wire.MessageID, count, bytes int) (messages []*outgoing, err error) {
+	limit := bytes
 	err = w.view(w.shard, func(machine *queue.Machine) error {
+		messages, bytes = nil, limit // After damage it starts again.
 		return machine.ReadWaitlist(w.outbox.Queue, target, from, func(id wire.MessageID, stored *message.Message, shared bool) bool {
 			m := prepare(&relay.Held{Message: stored.Clone(), ID: id})
 			m.reached, m.unrouted = shared, target == wire.Target{}

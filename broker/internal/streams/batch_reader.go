@@ -122,7 +122,7 @@ func (s *Service) readBatches(home shard.ID, id wire.ID, from, through uint64) (
 	if r == nil {
 		return nil, errNotHere
 	}
-	err = r.View(func(m *queue.Machine) (err error) {
+	err = r.ViewMessages(func(m *queue.Machine) (err error) {
 		batches, reached, err = m.ReadBatches(id, from, through)
 		return err
 	})

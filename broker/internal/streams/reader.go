@@ -139,7 +139,9 @@ func (r *Reader) rest() {
 
 // KeepToBudget makes the reader wait for room in the node's budget. It comes before the first Read,
 // from a caller that heeds Crowded.
-func (r *Reader) KeepToBudget() { r.memory.Pool = r.service.options.Shards.Budget().Pool(budget.StreamReads) }
+func (r *Reader) KeepToBudget() {
+	r.memory.Pool = r.service.options.Shards.Budget().Pool(budget.StreamReads)
+}
 
 // Crowded reports whether the caller must Rewind before it waits for its client.
 func (r *Reader) Crowded() bool { return r.memory.Held() > 0 && r.memory.Pool.Crowded() }
@@ -197,7 +199,8 @@ func (s *Service) openReplica(home shard.ID, id wire.ID) (*replicaReader, error)
 func (r *replicaReader) read(from uint64) ([]message.Record, error) {
 	chunks, err := r.Read(from)
 	if errors.Is(err, disk.ErrCorrupt) {
-		_ = r.replica.View(func(*queue.Machine) error { return err }) // Halts it, to be rebuilt.
+		// A damaged block is repaired or given up while the reader pauses. Anything worse halts the replica.
+		_ = r.replica.View(func(*queue.Machine) error { return err })
 	}
 	return chunks, err
 }

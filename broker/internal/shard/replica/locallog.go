@@ -63,6 +63,7 @@ func openLocal(s *Set) (*localLog, error) {
 func (j *localLog) start() {
 	j.gate = startGate(j.replica, j.log)
 	j.replica.role.set(true, 0)
+	j.replica.repairer.start()
 	go j.run()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/shard"
 	"github.com/warrenmq/warren/internal/budget"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
 )
@@ -26,6 +27,8 @@ type raftLog struct {
 	inFlight atomic.Int32
 	cancel   context.CancelFunc
 	stopped  chan struct{}
+	// given is the last entry that Raft has handed over. A replica that has copied a state may be further.
+	given uint64
 }
 
 var _ raftstore.BulkMachine = (*raftLog)(nil)
@@ -38,6 +41,7 @@ func openReplicated(s *Set, id shard.ID, founders []string, preferred string) er
 	ctx, cancel := context.WithCancel(context.Background())
 	j := &raftLog{replica: r, cancel: cancel, stopped: make(chan struct{})}
 	r.journal = j
+	r.removeCopy()
 	registered := make(chan struct{})
 	var ledTerm uint64
 	group, err := s.options.Host.Open(raftstore.GroupConfig{
@@ -67,6 +71,7 @@ func openReplicated(s *Set, id shard.ID, founders []string, preferred string) er
 	r.inbox.useBudget(pool)
 	r.group.Store(group)
 	s.replicas.Put(id, r)
+	r.repairer.start()
 	go j.propose(ctx, group)
 	return nil
 }
@@ -111,7 +116,11 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 	if group := r.Group(); group != nil && r.followed.Load() > 0 {
 		group.AnnounceCommit()
 	}
+	r.fetching.Store(false)
 	for i := range entries {
+		if j.given = entries[i].Index; j.given <= r.Applied() {
+			continue
+		}
 		err := r.apply(entries[i].Index, entries[i].Data, func(result queue.Result) error {
 			r.release(result)
 			return nil
@@ -125,7 +134,12 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 }
 
 // Snapshot implements raftstore.Machine.
-func (j *raftLog) Snapshot() (raftstore.Snapshot, error) { return j.replica.capture() }
+func (j *raftLog) Snapshot() (raftstore.Snapshot, error) {
+	if j.given < j.replica.Applied() {
+		return nil, errors.New("the log has yet to reach the state that was copied")
+	}
+	return j.replica.capture()
+}
 
 // Restore implements raftstore.Machine.
 func (j *raftLog) Restore(from io.Reader) error {
@@ -134,7 +148,8 @@ func (j *raftLog) Restore(from io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot restore its snapshot over %s: %w", r.id, r.dir, err)
 	}
-	if r.Group() != nil { // A start deletes nothing: it may yet be refused.
+	j.given = saved.index
+	if r.fetching.Store(false); r.Group() != nil { // A start deletes nothing: it may yet be refused.
 		r.commit(saved)
 	}
 	r.rest()
@@ -151,6 +166,9 @@ func (j *raftLog) Offer(snapshot io.Reader) (raftstore.Offer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if j.replica.FeatureLevel() >= feature.Safekeeping {
+		files.AllowGaps()
+	}
 	return offer{files, j.replica}, nil
 }
 
@@ -159,7 +177,7 @@ type offer struct {
 	replica *Replica
 }
 
-// Serve halts a leader that finds damage, so that a sound replica takes over.
+// Serve halts a leader whose manifest does not fit its files, so that a sound replica takes over.
 func (o offer) Serve(request []byte) ([]byte, error) {
 	response, err := o.Offer.Serve(request)
 	o.replica.haltIfDamaged(err)
@@ -168,6 +186,11 @@ func (o offer) Serve(request []byte) ([]byte, error) {
 
 // Fetch implements raftstore.BulkMachine. Ask fails once the context has ended.
 func (j *raftLog) Fetch(_ context.Context, snapshot io.Reader, ask func([]byte) ([]byte, error)) error {
+	j.replica.fetching.Store(true)
+	return j.fetch(snapshot, ask)
+}
+
+func (j *raftLog) fetch(snapshot io.Reader, ask func([]byte) ([]byte, error)) error {
 	wanted, err := readImage(snapshot)
 	if err == nil {
 		err = j.replica.store.Fetch(wanted.store, ask)

@@ -41,6 +41,10 @@ type Replica struct {
 	upkeep      upkeep
 	checkpoints checkpointer
 	state       stateLimiter
+	repairer    repairer
+	scrub       scrub
+	lender      lender
+	losses      losses
 
 	// open ends when the replica is to stop, and with it every wait for room on the disk.
 	open    context.Context
@@ -56,11 +60,15 @@ type Replica struct {
 	// followed counts down the ticks for which followers want each commit at once.
 	followed atomic.Int32
 	watchers atomic.Int32
+	// fetching is set while it copies the messages of a snapshot that it has yet to restore.
+	fetching atomic.Bool
 
 	// mu guards the machine and the owner's side of the store.
 	mu       lock.Mutex
 	machine  *queue.Machine
 	speaking bool // What the machine was last told of leading.
+	stall    stall
+	fences   fences
 }
 
 func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
@@ -74,6 +82,14 @@ func newReplica(s *Set, id shard.ID, dir string) (*Replica, error) {
 	r.clock.clock, r.clock.timeOfDay = s.options.Clock, s.options.TimeOfDay
 	r.alarm.clock, r.alarm.ring = &r.clock, r.inbox.poke
 	r.role.replica, r.upkeep.replica, r.checkpoints.replica = r, r, r
+	r.repairer.replica, r.scrub.replica, r.lender.replica, r.losses.replica, r.stall.replica = r, r, r, r, r
+	r.repairer.found, r.scrub.turn = wake.NewSignal(), wake.NewSignal()
+	r.losses.status.Store(new(queue.DamageStatus))
+	store.WatchDamage(r.repairer.found.Raise, r.stall.overcome)
+	if err := r.readSmallFile(fencesName, r.fences.code); err != nil {
+		r.closing(err)
+		return nil, errors.Join(err, store.Close())
+	}
 	return r, nil
 }
 
@@ -114,14 +130,24 @@ func (r *Replica) Err() error {
 }
 
 // View runs f between two entries, so f should take a millisecond at most. If f
-// returns damage, the replica halts.
+// returns damage that is worse than a block's, the replica halts.
 func (r *Replica) View(f func(*queue.Machine) error) error {
+	return r.exclusively(func() error {
+		if err := r.stall.awaitMachine(); err != nil {
+			return err
+		}
+		return f(r.machine)
+	})
+}
+
+// exclusively is View for those who do not look at the machine, and so need not wait out a stall.
+func (r *Replica) exclusively(f func() error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.Err(); err != nil {
 		return err
 	}
-	err := f(r.machine)
+	err := f()
 	r.haltIfDamaged(err)
 	return err
 }
@@ -140,7 +166,7 @@ func (r *Replica) Queues(visit func(*queue.Machine, queue.Info) bool) error {
 				continue
 			}
 			r.letOthersIn()
-			if err := r.Err(); err != nil {
+			if err := r.stall.awaitMachine(); err != nil {
 				return err
 			}
 			if r.machine != machine {
@@ -211,14 +237,23 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 		r.machine.SetLeading(leading)
 	}
 	r.reporting.Store(true)
-	result, err := r.machine.Apply(entry)
+	result, copied, err := r.stall.apply(index, entry)
 	if err != nil {
 		// The machine is half way through the entry: nobody may read or save it.
 		err = fmt.Errorf("%s cannot apply entry %d of its log to %s: %w", r.id, index, r.dir, err)
+		if r.open.Err() != nil { // It was told to stop while it waited for a repair.
+			r.stopped.CompareAndSwap(nil, new(shard.ErrClosed))
+		}
 		r.halt(err)
 		return queue.Result{}, err
+	} else if copied {
+		return queue.Result{}, nil
 	}
 	r.applied.Store(index)
+	if r.losses.observe(r.machine) {
+		r.repairer.unsaved.Store(true)
+		r.repairer.found.Raise()
+	}
 	r.level.Store(uint64(r.machine.FeatureLevel()))
 	r.unsaved.Add(int64(len(entry)))
 	r.lastEntryBytes.Store(int64(len(entry)))
@@ -232,12 +267,14 @@ func (r *Replica) rest() {
 	_ = r.View(func(machine *queue.Machine) error { // A replica that has stopped needs no alarm.
 		r.clock.observe(machine.Time(), r.Leading())
 		r.upkeep.silence.list(machine)
+		r.losses.observe(machine)
 		resized = r.measureState(machine)
 		if r.Leading() && r.set.timersStarted.Load() {
 			at, due = machine.NextWake()
 		}
 		return nil
 	})
+	r.losses.logVerdict(false)
 	if resized {
 		r.limitState(false)
 	}
@@ -250,7 +287,7 @@ func (r *Replica) rest() {
 func (r *Replica) viewIfFree(f func(*queue.Machine)) {
 	if r.mu.TryLock() {
 		defer r.mu.Unlock()
-		if r.Err() == nil {
+		if r.Err() == nil && !r.stall.waiting {
 			f(r.machine)
 		}
 	}
@@ -272,8 +309,12 @@ func (r *Replica) onlyCopy() bool {
 	return r.id.Classic() || len(r.set.options.Links.Members(r.id)) <= 1
 }
 
+// haltIfDamaged leaves a damaged block to the repairer.
 func (r *Replica) haltIfDamaged(err error) {
-	if errors.Is(err, disk.ErrCorrupt) {
+	if !errors.Is(err, disk.ErrCorrupt) {
+		return
+	}
+	if _, block := errors.AsType[*queue.Damage](err); !block {
 		r.halt(err)
 	}
 }
@@ -298,6 +339,8 @@ func (r *Replica) close() error {
 	r.closing(shard.ErrClosed)
 	err := r.journal.close()
 	r.retire()
+	r.repairer.running.Wait()
+	r.lender.close()
 	r.checkpoints.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()

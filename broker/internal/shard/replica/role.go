@@ -30,7 +30,9 @@ func (ro *role) change(leading bool, term uint64) {
 	ro.term = term
 	var first func([]byte) []byte
 	if !r.id.Classic() && r.FeatureLevel() >= feature.Safekeeping {
-		first = r.firstItems
+		first = func(b []byte) []byte { return r.losses.appendVerdict(r.firstItems(b)) }
+	} else if r.losses.status.Load().Unlogged {
+		first = r.losses.appendVerdict
 	}
 	r.inbox.accept(leading, first)
 	if leading {

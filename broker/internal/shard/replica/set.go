@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/clock"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/lock"
 	"github.com/warrenmq/warren/internal/meter"
 	"github.com/warrenmq/warren/queue"
 	"github.com/warrenmq/warren/raftstore"
@@ -35,6 +36,8 @@ type Options struct {
 	Host *raftstore.Host
 	// Life, if set, ends when the node is told to stop, which a full disk must not hold up.
 	Life context.Context
+	// Holders names the members of a Raft shard that may have its messages. Nil means all of them.
+	Holders func(shard.ID) []string
 	// OnFault is told, on a goroutine of its own, that a replica has halted.
 	OnFault func(shard.ID, error)
 
@@ -63,12 +66,16 @@ type Set struct {
 	timersStarted atomic.Bool
 	closed        atomic.Bool
 	stopTicking   func()
+	keeping       lock.Mutex // Held to write into DamagedDir.
 }
 
 func newSet(o Options) *Set {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.System{})
 	if o.TimeOfDay == nil {
 		o.TimeOfDay = func() clock.Range { return clock.At(o.Clock.Now().Round(0)) }
+	}
+	if o.Holders == nil {
+		o.Holders = o.Links.Members
 	}
 	o.Life = cmp.Or(o.Life, context.Background())
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
@@ -86,11 +93,15 @@ func Start(o Options) (*Set, error) {
 		return nil, err
 	}
 	s.transport.Start(server{s})
+	if mesh, _ := s.transport.Mesh(); mesh != nil {
+		mesh.HandleCall(repairService, s.answerCall)
+	}
 	classic.start()
 	s.stopTicking = tick.Start(func() {
 		for _, r := range s.replicas.All() {
 			r.upkeep.tick()
 		}
+		s.scrubInTurn()
 	})
 	return s, nil
 }

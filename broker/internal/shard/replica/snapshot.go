@@ -131,7 +131,7 @@ func (r *Replica) restore(from io.Reader) (image, error) {
 	if err != nil || len(saved.store) == 0 {
 		return image{}, err
 	}
-	err = r.View(func(*queue.Machine) error {
+	err = r.exclusively(func() error {
 		if err := r.store.Restore(saved.store); err != nil {
 			return err
 		}

@@ -50,6 +50,8 @@ func (u *upkeep) tick() {
 		r.role.ifLeading(func(term uint64) { r.set.transport.Announce(r.id, term) })
 	}
 	r.alarm.check()
+	r.repairer.save()
+	r.losses.logVerdict(u.ticks%tick.PerSecond == 0)
 	r.limitState(u.ticks%tick.PerSecond == 0)
 	u.silence.tick(r)
 	if u.idle == 1 && r.Group() != nil && r.lastEntryBytes.Load() > largeEntry {
