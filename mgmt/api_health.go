@@ -32,6 +32,7 @@ func healthRoutes() []route {
 		check("health/checks/protocol-listener/{protocols}", checkProtocols, "Fail unless this node listens for all of some protocols"),
 		check("health/checks/certificate-expiration/{within}/{unit}", checkCertificates, "Fail if a certificate runs out within so many days, weeks, months or years"),
 		check("health/checks/node-is-quorum-critical", checkQuorumCritical, "Fail if stopping this node would leave a queue without a majority"),
+		check("health/checks/damage", checkDamage, "Fail if messages were lost to damaged files and nobody has acknowledged it, or a repair waits"),
 		check("health/checks/is-in-service", checkInService, "Fail if this node is cut off or drained"),
 		check("health/checks/below-node-connection-limit", checkConnectionLimit, "Fail if this node can take no more connections"),
 		check("health/checks/ready-to-serve-clients", checkReady, "Fail unless this node is in service, listening and below its connection limit"),
@@ -45,11 +46,13 @@ type verdict struct {
 	Status string `json:"status"`
 	Reason string `json:"reason,omitempty"`
 
-	Alarms    []admin.Alarm         `json:"alarms,omitempty"`
-	Queues    []admin.CriticalQueue `json:"queues,omitempty"`
-	Port      int                   `json:"port,omitempty"`
-	Ports     []int                 `json:"ports,omitempty"`
-	Protocols []string              `json:"protocols,omitempty"`
+	Alarms    []admin.Alarm          `json:"alarms,omitempty"`
+	Queues    []admin.CriticalQueue  `json:"queues,omitempty"`
+	Losses    []admin.Loss           `json:"losses,omitempty"`
+	Waiting   []admin.DamagedReplica `json:"waiting,omitempty"`
+	Port      int                    `json:"port,omitempty"`
+	Ports     []int                  `json:"ports,omitempty"`
+	Protocols []string               `json:"protocols,omitempty"`
 	// Missing is a port's number, or protocols with commas between them.
 	Missing any `json:"missing,omitempty"`
 }

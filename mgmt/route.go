@@ -22,6 +22,7 @@ func allRoutes() []route {
 		overviewRoutes(),
 		clusterRoutes(),
 		healthRoutes(),
+		damageRoutes(),
 		signInRoutes(),
 		vhostRoutes(),
 		userRoutes(),

@@ -211,6 +211,7 @@ type Metrics struct {
 	ReadersOvertaken uint64
 	// BatchesExpanded counts the times that this node expanded a sub-entry batch.
 	BatchesExpanded uint64
+	Damage          DamageMetrics
 }
 
 // ProtocolMetrics counts the clients of one protocol and their messages.

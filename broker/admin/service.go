@@ -22,6 +22,7 @@ type Service interface {
 	Backups
 	Clients
 	Configuration
+	Damage
 	Members
 	Messages
 	Monitoring

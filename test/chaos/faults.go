@@ -65,8 +65,8 @@ func faults() []fault {
 		{"skew", (*round).skewClock, simulatedOnly | alone | newestLevel},
 		{"full-disks", (*round).fillDisks, simulatedOnly | alone},
 		{"old-copy", (*round).restoreCopy, newestLevel},
-		{"different-blocks", (*round).damageDifferentBlocks, rigged | newestLevel | onRequest},
-		{"same-block", (*round).damageSameBlock, rigged | alone | newestLevel | onRequest},
+		{"different-blocks", (*round).damageDifferentBlocks, rigged | newestLevel},
+		{"same-block", (*round).damageSameBlock, rigged | alone | newestLevel},
 		{"calm", (*round).stayCalm, alone | onRequest},
 	}
 }

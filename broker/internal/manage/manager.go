@@ -43,6 +43,7 @@ type Manager struct {
 	*backupService
 	*clientService
 	*configurationService
+	*damageService
 	*messageService
 	*metricsService
 	*nodeService
@@ -75,6 +76,7 @@ func Start(o Options) *Manager {
 	m := &Manager{Members: o.Cluster}
 	m.accessService = &accessService{core: o.Core, logins: o.Logins, cluster: o.Cluster, defaultQueueType: s.Protocol.DefaultQueueType}
 	m.configurationService = &configurationService{core: o.Core, configuredName: s.Cluster.Name}
+	m.damageService = newDamageService(o.Cluster, p, s.Logger)
 	m.routingService = &routingService{core: o.Core}
 	m.streamService = &streamService{core: o.Core, log: s.Logger}
 	m.clientService = newClientService(o.Core, p, trackedClients, counter)

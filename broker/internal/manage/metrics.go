@@ -37,7 +37,7 @@ func (svc *metricsService) Metrics() admin.Metrics {
 		Node: svc.cluster.Name(), ClusterName: svc.clusterName(), ClusterID: state.Layout.ClusterID, Uptime: svc.settings.Clock.Now().Sub(svc.started),
 		Resources: svc.alarms.Resources(), Blocked: len(svc.alarms.Alarms()) > 0, Replicas: showReplicas(svc.cluster.Replicas()),
 		Meter: svc.settings.Meter, Protocols: protocolMetrics(svc.clients.Totals()), ReadersOvertaken: svc.readers.Overtaken(),
-		BatchesExpanded: svc.readers.Expansions(),
+		BatchesExpanded: svc.readers.Expansions(), Damage: damageMetrics(svc.cluster.Replicas()),
 	}
 	for _, n := range state.Layout.Nodes() {
 		if !svc.cluster.Reachable(n.ID) {
@@ -109,7 +109,7 @@ func (svc *metricsService) readLedShard(t *queueTracker) (*ledShard, error) {
 			r.drain = drainTime(r.row[colMessages], t.queues.Rate(id, colMessages, now, scratch[:]))
 			r.age, err = t.oldestAge(id, r.row[:], now)
 		} else {
-			err = t.replica.View(func(machine *queue.Machine) error {
+			err = t.replica.ViewMessages(func(machine *queue.Machine) error {
 				info, _, err := machine.StreamInfo(id, now.UnixMilli())
 				for _, group := range groupsOf(info) {
 					part.groups = append(part.groups, admin.GroupMetrics{Stream: admin.Ref{Name: q.Name, VHost: q.VHost}, StreamGroup: group})

@@ -270,7 +270,7 @@ func (t *queueTracker) oldestAge(id wire.ID, row []int64, now time.Time) (int64,
 	}
 	arrival, known := t.arrivals[id]
 	if !known {
-		if err := t.replica.View(func(machine *queue.Machine) (err error) {
+		if err := t.replica.ViewMessages(func(machine *queue.Machine) (err error) {
 			arrival, err = machine.OldestArrival(id)
 			return err
 		}); err != nil {

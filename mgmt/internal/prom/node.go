@@ -34,6 +34,7 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 	s.count("unreachable_cluster_peers_count", "Members that this node has no connection to", int64(m.UnreachablePeers))
 	s.resources(m.Resources)
 	s.clients(m.Protocols)
+	s.damage(m)
 
 	s.flag("warren_publishers_blocked", "1 while an alarm on any node blocks this node's publishers", m.Blocked)
 	s.out <- m.Meter.Fsync

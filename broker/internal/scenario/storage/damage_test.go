@@ -116,41 +116,6 @@ func TestMissingFilesAreNotMistakenForAnEmptyQueue(t *testing.T) {
 	})
 }
 
-func TestDamagedMessageIsNeverDelivered(t *testing.T) {
-	forEachKind(t, func(t *testing.T, k kind) {
-		b, bodies := k.withBacklog(t)
-		path := flipBit(t, b, k.lanes, "order-00100")
-		b.Disk = crashdisk.New()
-		b.Restart() // A start does not read the backlog.
-		ch := b.Channel()
-		brokertest.Must(t, ch.Qos(10, 0, false))
-		deliveries, err := ch.Consume("orders", "", false, false, false, false, nil)
-		brokertest.Must(t, err)
-		count := make(chan int)
-		go func() {
-			i := 0
-			for d := range deliveries {
-				if string(d.Body) != bodies[i] {
-					t.Errorf("delivery %d is %.20q", i, d.Body)
-				}
-				_ = d.Ack(false) // The node may have stopped.
-				i++
-			}
-			count <- i
-		}()
-
-		failure := brokertest.Receive(t, b.Broker.Failed())
-		b.Kill()
-		if delivered := brokertest.Receive(t, count); delivered > 100 {
-			t.Errorf("%d messages were delivered, past the damaged one", delivered)
-		}
-		wantMention(t, failure, path, "damaged")
-		if _, err := os.Stat(path); err != nil {
-			t.Errorf("the damaged file was not kept: %v", err)
-		}
-	})
-}
-
 func TestSnapshotOfANewerReleaseIsRefused(t *testing.T) {
 	forEachKind(t, func(t *testing.T, k kind) {
 		b, _ := k.withBacklog(t)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -22,6 +23,7 @@ type check struct{ use, summary, route, banner, success string }
 func healthCommands() []command {
 	commands := []command{
 		{use: "check_port_connectivity", summary: "Fail unless every listener accepts a connection", run: checkPorts, scope: thisNode},
+		{use: "acknowledge_losses", summary: "Acknowledge the messages lost to damaged files, so that check_damage passes", run: acknowledgeLosses},
 		{use: "await_startup", summary: "Wait until the node serves", run: awaitStartup, scope: unconnected},
 		{
 			use: "wait [PID_FILE]", summary: "Wait until the node serves; the file and --pid are not needed", run: awaitStartup, scope: unconnected,
@@ -42,6 +44,10 @@ func healthCommands() []command {
 		{
 			"check_alarms", "Fail if any node has an alarm", "health/checks/alarms",
 			"Asking node {node} to report any known resource alarms ...", "Node {node} reported no alarms, local or clusterwide",
+		},
+		{
+			"check_damage", "Fail if messages were lost to damaged files, or a repair waits", "health/checks/damage",
+			"Asking node {node} to report any damage to message files ...", "Node {node} reported no damage in the cluster",
 		},
 		{
 			"check_virtual_hosts", "Fail if the node is cut off from the majority", "health/checks/virtual-hosts",
@@ -77,6 +83,11 @@ func (k check) run(c *call, args []string) error {
 		return err
 	}
 	return c.succeed("%s", fill(k.success))
+}
+
+func acknowledgeLosses(c *call, _ []string) error {
+	c.banner("Acknowledging the messages lost to damaged files ...")
+	return c.do(http.MethodDelete, "damage/losses", nil)
 }
 
 func (c *call) nodeDetails() (node admin.Node, err error) {

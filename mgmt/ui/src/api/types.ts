@@ -282,3 +282,14 @@ export interface Policy extends Ref {
   priority: number;
   definition: Table;
 }
+
+export interface Loss extends Ref {
+  messages: number;
+  deduplication_keys: boolean;
+  at: number;
+}
+
+export interface DamageStatus {
+  losses: Loss[];
+  waiting: { node: string; shard: string; blocks: number; stalled?: string }[];
+}

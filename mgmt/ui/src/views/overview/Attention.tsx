@@ -1,13 +1,14 @@
 import { useState } from "preact/hooks";
 import { get } from "../../api/client";
-import { usePoll } from "../../api/poll";
+import { useGet, usePoll } from "../../api/poll";
 import { may } from "../../api/session";
-import type { Cluster, Overview } from "../../api/types";
+import type { Cluster, DamageStatus, Overview } from "../../api/types";
 import { Button } from "../../components/Button";
 import { Icon } from "../../components/Icon";
 import { Loaded } from "../../components/States";
 import { Name } from "../../components/Text";
 import { count, plural } from "../../lib/format";
+import { Damage } from "./Damage";
 import {
   alarmFindings,
   clusterFindings,
@@ -74,11 +75,17 @@ export function Attention({ overview }: { overview: Overview }) {
   const urgent = [...alarmFindings(overview), ...uncountedFindings(overview)];
   // These are shown even if the queues cannot be looked at.
   const from = urgent.length > 0 ? { ...found, data: found.data ?? [] } : found;
+  const damage = useGet<DamageStatus>("damage").data;
+  const damaged = damage && damage.losses.length + damage.waiting.length > 0;
   return (
-    <Loaded from={from}>
-      {(findings) => (
-        <Findings findings={[...urgent, ...findings, ...unroutableFindings(overview), ...upgradeFindings(overview)]} />
-      )}
-    </Loaded>
+    <>
+      {damaged && <Damage {...damage} />}
+      <Loaded from={from}>
+        {(findings) => {
+          const all = [...urgent, ...findings, ...unroutableFindings(overview), ...upgradeFindings(overview)];
+          return damaged && all.length === 0 ? null : <Findings findings={all} />;
+        }}
+      </Loaded>
+    </>
   );
 }
