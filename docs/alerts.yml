@@ -103,3 +103,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} messages could not be delivered and are parked. Browse them, then redrive or delete them."
+
+      - alert: WarrenMessagesLostToDamage
+        expr: warren_damage_queues > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} queues lost messages or keys to damaged files. Run `warren ctl check_damage`."
+
+      - alert: WarrenDamagedFiles
+        expr: warren_damage_unrepaired_blocks > 0 or increase(warren_damage_repaired_blocks_total[1h]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has found damaged message files. Check its disk."
