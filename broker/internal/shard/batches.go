@@ -72,10 +72,6 @@ func (bs *batches) nextUnsent() (b *batch, sequence uint64) {
 	return bs.pending[bs.sent-1], bs.applied + uint64(bs.sent)
 }
 
-func (bs *batches) oldestIsLarge() bool {
-	return len(bs.pending) > 0 && bs.pending[0].Len() >= largestWindow/2
-}
-
 // refuse records that a queue turned down some publishes of a batch.
 func (bs *batches) refuse(sequence uint64, publishes indexRange) {
 	if i := sequence - bs.applied - 1; i < uint64(len(bs.pending)) {

@@ -186,6 +186,22 @@ func (l *Link) resume() {
 	l.route.resuming, l.sender.resumeDue, l.epoch.batches.sent = true, true, 0
 }
 
+// probe is resume for when the batches may well be waiting at a slow leader. Large ones are not
+// repeated, as the copies would crowd out other nodes' batches. One more batch follows them, if need
+// be an empty one, and the shard reports a gap if any was lost.
+func (l *Link) probe() {
+	var b *batch
+	if l.window.unapplied >= largestWindow/2 && l.epoch.established && l.route.err == nil {
+		b = l.epoch.batches.seal()
+	}
+	if b == nil {
+		l.resume()
+		return
+	}
+	l.window.take(b.weight())
+	l.route.resuming, l.sender.resumeDue = false, true // So the gap is not taken for an old one.
+}
+
 // unlock seals the open batch if it is full, releases the lock, and sends what is ready. If
 // another goroutine is sending, that one does it.
 func (l *Link) unlock() {

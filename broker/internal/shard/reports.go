@@ -71,7 +71,7 @@ func (h *reportHandler) admit(report *wire.Report) (seen uint64, usable bool) {
 	case report.LinkState == wire.Partial && report.Through <= e.seen: // The rest has been asked for.
 	case report.LinkState == wire.Gap || report.After > e.seen:
 		// All that was in flight behind a loss says the same: resume only once.
-		if !l.route.resuming {
+		if l.route.silent = 0; !l.route.resuming {
 			l.resume()
 		}
 	default:
@@ -187,7 +187,7 @@ func (h *reportHandler) advance(report *wire.Report) {
 	l.route.answered(len(h.finished) > 0 || len(e.batches.pending) == 0 || !e.established || partial)
 	e.seen, e.established, e.inReport = max(e.seen, report.Through), true, false
 	if partial {
-		l.resume()
+		l.probe()
 	}
 	if e.batches.sealDue || len(e.pacer.waiting) > 0 {
 		l.flush()

@@ -7,9 +7,8 @@ import (
 const (
 	// patienceTicks is how long a link waits for a leader, or for its answer.
 	patienceTicks = 10 * tick.PerSecond
-	// largeRepeatTicks is how long it waits before it repeats a large batch that is not known to be
-	// lost. The copy would crowd other nodes' batches out of a slow leader's inbox.
-	largeRepeatTicks = 8 * tick.PerSecond
+	// busyTicks is how long it waits for a leader that answers, and has no room for its batches.
+	busyTicks = 60 * tick.PerSecond
 	// homeTicks is how long it waits for the connection to a classic queue's node.
 	homeTicks = 2 * tick.PerSecond
 )
@@ -24,6 +23,7 @@ type route struct {
 	resuming bool
 	// stalled counts the ticks without a leader, or without an answer that is due.
 	stalled int
+	silent  int   // Those of them since the shard last said anything.
 	err     error // Why the shard is unavailable.
 	closed  bool
 }
@@ -36,10 +36,10 @@ func (r *route) found(name string, term uint64, again bool) bool {
 		return false
 	}
 	if r.err != nil && !known {
-		r.err, r.stalled = nil, 0
+		r.err, r.stalled, r.silent = nil, 0, 0
 	}
 	if r.classic && r.leader == "" {
-		r.stalled = 0
+		r.stalled, r.silent = 0, 0
 	}
 	r.leader, r.term = name, term
 	return true
@@ -47,7 +47,7 @@ func (r *route) found(name string, term uint64, again bool) bool {
 
 // answered records a report that was in step.
 func (r *route) answered(progress bool) {
-	r.resuming, r.err = false, nil
+	r.resuming, r.err, r.silent = false, nil, 0
 	if progress {
 		r.stalled = 0
 	}
@@ -60,10 +60,11 @@ type remedies struct{ ask, renew, resume, giveUp bool }
 func (r *route) tick(pending bool) remedies {
 	leaderless := r.leader == ""
 	if !leaderless && !r.resuming && !pending {
-		r.stalled = 0
+		r.stalled, r.silent = 0, 0
 		return remedies{}
 	}
 	r.stalled++
+	r.silent++
 	patience := patienceTicks
 	if r.classic && leaderless {
 		patience = homeTicks
@@ -73,7 +74,7 @@ func (r *route) tick(pending bool) remedies {
 		renew: leaderless && r.stalled > tick.PerSecond,
 		// Repeats are spaced out, since they only add to the work of a slow leader.
 		resume: r.stalled == tick.PerSecond+1 || r.stalled%(4*tick.PerSecond) == 0,
-		giveUp: r.stalled > patience && r.err == nil,
+		giveUp: (r.silent > patience || r.stalled > busyTicks) && r.err == nil,
 	}
 }
 
@@ -81,7 +82,12 @@ func (r *route) tick(pending bool) remedies {
 func (l *Link) sawLeader(name string, term uint64, again bool) {
 	l.mu.Lock()
 	defer l.unlock()
-	if l.route.found(name, term, again) {
+	same := name == l.route.leader && term == l.route.term
+	switch {
+	case !l.route.found(name, term, again):
+	case same:
+		l.probe()
+	default:
 		l.resume()
 	}
 }
@@ -110,8 +116,8 @@ func (l *Link) tick() {
 	if due.renew {
 		l.epoch.renewIfUnused()
 	}
-	if due.resume && (l.route.stalled >= largeRepeatTicks || !l.epoch.batches.oldestIsLarge()) {
-		l.resume()
+	if due.resume {
+		l.probe()
 	}
 	if due.giveUp && !alone {
 		l.markUnavailable(cause)
