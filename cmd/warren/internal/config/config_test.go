@@ -73,6 +73,7 @@ func TestFiles(t *testing.T) {
 		"no anonymous":   {"anonymous_login_pass = none\nanonymous_login_user = guest", "Access.Mechanisms=[PLAIN_AMQPLAIN]"},
 		"peer interface": {"warren.cluster = :25672\ndistribution.listener.interface = 10.0.0.1", "Cluster.Listen=10.0.0.1:25672"},
 		"connections":    {"max_connections = 500\nranch_connection_max = 900\nconnection_max = infinity\nmax_channels_per_connection = 64", "Protocol.MaxConnections=500 Protocol.ChannelMax=64"},
+		"any consumers":  {"consumer_max_per_channel = infinity", "Quotas={0_0_0_0_2147483647_0_[]} Warnings=[]"},
 		"quotas":         {"vhost_max = 1\ncluster_queue_limit = 2\ncluster_exchange_limit = infinity\nchannel_max_per_node = 4\nconsumer_max_per_channel = 3\nmanagement.http.max_body_size = 5\nqueue_types.stream.enabled = false\nqueue_types.quorum.enabled = true", "Quotas={1_2_0_4_3_5_[stream]} Warnings=[]"},
 		"versions":       {"ssl_options.versions.1 = tlsv1.2\nssl_options.versions.2 = tlsv1.1", fmt.Sprint("TLS.MaxVersion=", tls.VersionTLS12)},
 		"log":            {"log.console.level = warning\nlog.file = false\nlog.dir = x", "Log.ConsoleLevel=WARN Log.File="},
