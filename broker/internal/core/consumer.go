@@ -100,6 +100,19 @@ func (c *Consumer) cancel() <-chan *topology.Queue {
 		return replied
 	}
 	c.ahead.end()
+	if c.remote == nil || !c.options.SingleActive && !c.queue.Config().SingleActive {
+		c.sendCancel(replied)
+		return replied
+	}
+	// The budget may turn back what is on its way. That has to reach the queue before the next
+	// consumer is elected, which would get later messages first.
+	c.remote.Credit(-shutCredit)
+	c.afterShard(func() { c.sendCancel(replied) })
+	return replied
+}
+
+func (c *Consumer) sendCancel(replied chan<- *topology.Queue) {
+	s := c.subscriber
 	// The request fails only if the link is reset, which ends the consumer too.
 	c.source.Cancel(func(reply wire.Reply, _ error) {
 		defer s.session.surviveBug()
@@ -111,7 +124,6 @@ func (c *Consumer) cancel() <-chan *topology.Queue {
 		s.links.flush()
 		replied <- ifDeleting(c.queue, reply)
 	})
-	return replied
 }
 
 // closing says what becomes of the consumer's deliveries when its subscriber closes.

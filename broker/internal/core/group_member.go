@@ -107,9 +107,7 @@ func (v *converter) Cancel(done shard.Done) {
 func (v *converter) Credit(bytes int64) {
 	v.mu.Lock()
 	withheld := max(0, min(v.uncharged, bytes))
-	if v.paused = v.receiver.pause.active; v.paused {
-		withheld = max(0, v.uncharged) // Or the shard's window would stay open by that much.
-	}
+	v.paused = v.receiver.pause.active
 	v.credit, v.uncharged = v.credit+bytes, v.uncharged-withheld
 	v.wake()
 	v.mu.Unlock()

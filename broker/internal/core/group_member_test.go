@@ -29,7 +29,7 @@ func TestCancelledGroupMemberFirstGetsTheMessagesThatAwaitConversion(t *testing.
 
 	proceed := make(chan struct{})
 	_, sink := n.subscribe(stream, core.ConsumerOptions{
-		Prefetch: 10, Group: "audit", SingleActive: true, Start: wire.Start{From: wire.FromFirst},
+		Prefetch: 10, Group: "audit", Start: wire.Start{From: wire.FromFirst},
 		Convert: func(*message.Message) { <-proceed },
 	})
 	cancelled := make(chan error, 1)

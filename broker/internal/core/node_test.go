@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/broker/internal/streams"
 	"github.com/warrenmq/warren/broker/internal/topology"
+	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/settings"
 	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/test/crashdisk"
@@ -27,6 +28,7 @@ type node struct {
 	clock    *manualclock.Clock
 	cluster  *cluster.Cluster
 	registry *clients.Registry
+	budget   *budget.Budget
 	client   *client
 	session  *core.Session // It is guest's, and client's.
 }
@@ -36,6 +38,7 @@ func startNode(t *testing.T) *node {
 	n := &node{t: t, clock: manualclock.New(time.Unix(1_900_000_000, 0)), client: newClient()}
 	s := settings.Default()
 	s.FS, s.DataDir, s.Clock = crashdisk.New(), t.TempDir(), n.clock
+	n.budget = s.Budget
 	member, err := cluster.Start(t.Context(), &s)
 	must(t, err)
 	t.Cleanup(func() { must(t, member.Close()) })

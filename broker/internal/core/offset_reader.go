@@ -31,6 +31,7 @@ type offsetReader struct {
 	cursor      message.ChunkCursor
 	batches     *streams.BatchReader
 	refusedCost int64 // Of the message that the budget has had no room for, or 0.
+	promised    bool  // Room has been set aside for it since.
 }
 
 // readByOffset asks the shard where to start. The node's own replica could be behind,
@@ -82,22 +83,36 @@ func (r *offsetReader) run(ctx context.Context, offset uint64) {
 		if err != nil {
 			return // If the stream was deleted, the shard ends the consumer.
 		}
-		for i := range chunks {
-			if err := r.deliverChunk(ctx, &chunks[i], offset); errors.Is(err, errRewind) {
-				if offset = uint64(r.event.ID); r.rewind(ctx, offset) != nil {
-					return
-				}
-				break
-			} else if err != nil {
-				if ctx.Err() == nil {
-					session.fail(err)
-				}
-				return
-			}
+		if err = r.deliverChunks(ctx, chunks, offset); errors.Is(err, errRewind) {
+			offset = uint64(r.event.ID)
+			err = r.rewind(ctx, offset)
 		}
-		r.event.Message = message.Message{} // This lets go of the chunk while the stream is quiet.
-		r.consumer.sink.Flush()
+		if err != nil {
+			if ctx.Err() == nil {
+				session.fail(err)
+			}
+			return
+		}
 	}
+}
+
+func (r *offsetReader) deliverChunks(ctx context.Context, chunks []message.Record, from uint64) error {
+	for i := range chunks {
+		if err := r.deliverChunk(ctx, &chunks[i], from); err != nil {
+			return err
+		}
+	}
+	r.event.Message = message.Message{} // This lets go of the chunk while the stream is quiet.
+	r.consumer.sink.Flush()
+	// Retention may have removed the message that room was set aside for, and the filter may pick
+	// no other. The session's other consumers would wait for it.
+	if r.promised {
+		r.promised = false
+		r.consumer.subscriber.mu.Lock()
+		defer r.consumer.subscriber.mu.Unlock()
+		r.consumer.dropPromise()
+	}
+	return nil
 }
 
 func (r *offsetReader) deliverChunk(ctx context.Context, chunk *message.Record, from uint64) error {

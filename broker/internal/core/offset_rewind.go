@@ -26,5 +26,6 @@ func (r *offsetReader) rewind(ctx context.Context, offset uint64) error {
 			return ctx.Err()
 		}
 	}
+	r.promised = true
 	return c.awaitOutflow(ctx, cost)
 }

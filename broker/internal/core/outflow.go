@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// smallOutflow is what a session may always have on its way, as a part of its connection.
-	smallOutflow = 16 << 10
+	// SmallOutflow is what a session may always have on its way, as a part of its connection.
+	SmallOutflow = 16 << 10
 	// outflowStep is how much is taken from the pool at a time.
 	outflowStep = 64 << 10
 )
@@ -35,17 +35,28 @@ type outflow struct {
 
 // uncovered returns how much the account lacks for so many bytes more.
 func (o *outflow) uncovered(more int64) int64 {
-	return o.bytes - o.spooled + more - smallOutflow - o.account.Held()
+	return o.bytes - o.spooled + more - SmallOutflow - o.account.Held()
+}
+
+// allowance returns how much the session may have. What goes straight to its socket moves to the
+// spool once the pool is crowded, so that can have a little more. Otherwise a few stuck clients
+// would leave all the others the smallest window.
+func (o *outflow) allowance(heldBack bool) int64 {
+	pool := o.account.Pool
+	if heldBack {
+		return pool.Allowance()
+	}
+	return max(pool.Allowance(), min(2*firstWindow, (pool.Limit()/4*3-pool.Used())/8))
 }
 
 // withinAllowance covers more bytes if the session may keep them for as long as it likes.
-func (o *outflow) withinAllowance(more int64) bool {
+func (o *outflow) withinAllowance(more int64, heldBack bool) bool {
 	lack := o.uncovered(more)
 	if lack <= 0 || o.account.Pool == nil {
 		return true
 	}
-	allowance := o.account.Pool.Allowance()
-	if o.bytes+more > smallOutflow+allowance {
+	allowance := o.allowance(heldBack)
+	if o.bytes+more > SmallOutflow+allowance {
 		return false
 	}
 	o.account.Set(o.account.Held() + max(lack, min(outflowStep, allowance)))
@@ -67,7 +78,7 @@ func (o *outflow) alone(cost int64) bool {
 // balance makes the account hold what is in memory, and no more.
 func (o *outflow) balance() {
 	if o.account.Pool != nil {
-		o.account.Set(max(0, o.bytes-o.spooled-smallOutflow))
+		o.account.Set(max(0, o.bytes-o.spooled-SmallOutflow))
 	}
 	if o.awaited {
 		o.changed.Raise()
@@ -79,7 +90,7 @@ func (o *outflow) windowLimit() int64 {
 	if o.account.Pool == nil {
 		return largestWindow
 	}
-	return max(smallOutflow/2, o.account.Pool.Allowance()/2)
+	return max(SmallOutflow/2, o.allowance(false)/2)
 }
 
 func (o *outflow) close() {
@@ -98,7 +109,7 @@ func (c *Consumer) admit(cost int64) bool {
 	o := &c.subscriber.outflow
 	expected := c.share.promised > 0
 	if expected {
-		c.takePromise()
+		c.drawOnPromise(cost)
 	}
 	if c.pause.active || o.awaited && !expected || !c.mayHoldMore() {
 		return false
@@ -106,7 +117,7 @@ func (c *Consumer) admit(cost int64) bool {
 	if expected && c.mustHoldBack() {
 		o.balance() // The promise was for a delivery that moves on.
 	}
-	if o.uncovered(cost) > 0 && !o.withinAllowance(cost) && (c.mustHoldBack() || !o.alone(cost)) {
+	if o.uncovered(cost) > 0 && !o.withinAllowance(cost, c.mustHoldBack()) && (c.mustHoldBack() || !o.alone(cost)) {
 		return false
 	}
 	o.bytes += cost
@@ -128,21 +139,36 @@ func (c *Consumer) noteSent(cost int64) {
 	o.unwritten += cost
 }
 
-// takePromise leaves the promised bytes in the account, until its next balance.
-func (c *Consumer) takePromise() {
-	o := &c.subscriber.outflow
-	o.bytes -= c.share.promised
-	o.promised -= c.share.promised
-	c.share.promised = 0
+// drawOnPromise keeps what a delivery leaves of the promise for the rest of its window, which would
+// otherwise be turned back whenever another consumer waits. A get or a reader by offset is promised
+// a single message.
+func (c *Consumer) drawOnPromise(cost int64) {
+	var rest int64
+	if c.get == nil && c.remote != nil && !c.mustHoldBack() {
+		rest = max(0, min(c.share.promised, c.window.size())-cost)
+	}
+	c.lowerPromise(rest)
+}
+
+// lowerPromise leaves the difference in the account, until its next balance.
+func (c *Consumer) lowerPromise(to int64) {
+	o, less := &c.subscriber.outflow, c.share.promised-to
+	o.bytes -= less
+	o.promised -= less
+	c.share.promised = to
+}
+
+// dropPromise is for when no more of the promised deliveries will come.
+func (c *Consumer) dropPromise() {
+	c.lowerPromise(0)
+	c.subscriber.outflow.balance()
 }
 
 // forgetHeldBack is for when the consumer's deliveries that have not reached its sink go back.
 func (c *Consumer) forgetHeldBack() {
-	o := &c.subscriber.outflow
-	o.bytes -= c.share.admitted
+	c.subscriber.outflow.bytes -= c.share.admitted
 	c.share.admitted = 0
-	c.takePromise()
-	o.balance()
+	c.dropPromise()
 }
 
 // awaitOutflow returns once so many bytes are set aside for the consumer's next delivery. The
@@ -160,7 +186,7 @@ func (c *Consumer) awaitOutflow(ctx context.Context, bytes int64) error {
 	pool := s.session.core.pool(budget.Deliveries)
 	for {
 		s.mu.Lock()
-		covered := o.withinAllowance(bytes)
+		covered := o.withinAllowance(bytes, false)
 		if covered {
 			c.promise(bytes)
 		}

@@ -23,6 +23,13 @@ type pause struct {
 	cost    int64 // Of the delivery that did not fit.
 }
 
+// shutCredit is taken from a consumer to stop its shard from sending. Closing its window is not
+// enough, because the shard and a group member's converter count different sizes.
+const shutCredit = 1 << 40
+
+// errNoRoomForGet refuses a get that the budget cannot keep a record of.
+var errNoRoomForGet error = refusal.Errorf(refusal.Invalid, "the node has no memory for more unacknowledged gets on this channel: acknowledge sooner")
+
 // pauses is a session's paused consumers. While there are any, a goroutine looks for room for them.
 type pauses struct {
 	consumers []*Consumer
@@ -33,7 +40,7 @@ type pauses struct {
 // turnBack returns a delivery that was not admitted to its queue.
 func (c *Consumer) turnBack(e *wire.Event) {
 	s := c.subscriber
-	s.outflow.balance()
+	c.dropPromise()
 	c.source.Settle(e.Delivery, e.Delivery, wire.Untouched)
 	if c.get != nil {
 		c.get.parked, s.getCost = true, e.Cost
@@ -45,7 +52,7 @@ func (c *Consumer) turnBack(e *wire.Event) {
 	}
 	c.pause = pause{active: true, cost: e.Cost}
 	c.source.Credit(c.window.resize(0, &s.grown))
-	c.holdConverterOpen(true)
+	c.remote.Credit(-shutCredit)
 	c.afterShard(func() {
 		c.pause.drained = true
 		s.pauses.changed.Raise()
@@ -54,19 +61,6 @@ func (c *Consumer) turnBack(e *wire.Event) {
 	if !s.pauses.running {
 		s.pauses.running = true
 		go s.session.resumePaused()
-	}
-}
-
-// holdConverterOpen lends a group member's converter credit that the shard does not get, or takes
-// it back. What waits there has to come through to be turned back, although the window is closed.
-func (c *Consumer) holdConverterOpen(open bool) {
-	const plenty = 1 << 40
-	if _, converts := c.source.(*converter); converts && open {
-		c.remote.Credit(-plenty)
-		c.source.Credit(plenty)
-	} else if converts {
-		c.source.Credit(-plenty)
-		c.remote.Credit(plenty)
 	}
 }
 
@@ -145,13 +139,10 @@ func (c *Consumer) resume(ctx context.Context) error {
 		return nil
 	}
 	c.pause = pause{}
-	c.holdConverterOpen(false)
 	c.source.Credit(c.window.resize(size, &s.grown) + c.window.owed)
+	c.remote.Credit(shutCredit)
 	c.window.owed = 0
-	c.afterShard(func() { // Another consumer may have taken the message.
-		c.takePromise()
-		s.outflow.balance()
-	})
+	c.afterShard(c.dropPromise) // Other consumers may have taken the messages.
 	return nil
 }
 
@@ -164,7 +155,7 @@ func (c *Consumer) awaitRoomForGet(ctx context.Context) error {
 	s.getCost = 0
 	s.mu.Unlock()
 	if !allowed {
-		return refusal.Errorf(refusal.Invalid, "the node has no memory for more unacknowledged gets on this channel: acknowledge sooner")
+		return errNoRoomForGet
 	} else if cost == 0 {
 		return nil
 	}

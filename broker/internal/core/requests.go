@@ -52,15 +52,15 @@ type Fetched struct {
 	Remaining uint64
 }
 
-// GetMessages takes messages from a queue until it has count of them, or maxBytes, and then
-// gives them all one outcome. If it fails, they go back untouched.
+// GetMessages takes messages from a queue until it has count of them, maxBytes, or all that the
+// budget has room for, and then gives them all one outcome. If it fails, they go back untouched.
 func (s *Session) GetMessages(ctx context.Context, name string, count, maxBytes int, outcome wire.Outcome) (fetched []Fetched, err error) {
 	if _, err := s.Queue(name, Read); err != nil {
 		return nil, err
 	}
 	subscriber, sink := s.NewSubscriber(), new(collector)
 	for got, began := true, time.Now(); got && len(sink.fetched) < count && sink.bytes < maxBytes && time.Since(began) < getTime; {
-		if got, err = subscriber.Get(ctx, name, false, sink); err != nil {
+		if got, err = subscriber.Get(ctx, name, false, sink); err != nil && !errors.Is(err, errNoRoomForGet) {
 			subscriber.Close(wire.Untouched)
 			return nil, err
 		}

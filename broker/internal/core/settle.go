@@ -12,18 +12,22 @@ import (
 func (s *Subscriber) Settle(tag uint64, multiple bool, outcome wire.Outcome) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	finish := func(d delivery) { s.finish(d, outcome) }
+	err := s.take(tag, multiple, func(d delivery) { s.finish(d, outcome) })
+	s.shared.release()
+	return err
+}
+
+// take is unackedList.takeTagged that lets others in while it works through many.
+func (s *Subscriber) take(tag uint64, multiple bool, visit func(delivery)) error {
 	if multiple && s.unacked.live > shard.Stride {
 		if tag == 0 {
 			tag = s.newestUnsettled() // More may be delivered meanwhile.
 		}
 		if _, known := s.unacked.find(tag); known {
-			s.takeMostBefore(tag, finish)
+			s.takeMostBefore(tag, visit)
 		}
 	}
-	err := s.unacked.takeTagged(tag, multiple, finish)
-	s.shared.release()
-	return err
+	return s.unacked.takeTagged(tag, multiple, visit)
 }
 
 func (s *Subscriber) newestUnsettled() uint64 {
@@ -49,9 +53,25 @@ func (s *Subscriber) takeMostBefore(tag uint64, visit func(delivery)) {
 func (s *Subscriber) RequeueAll(then func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unacked.takeAll(func(d delivery) { s.finish(d, wire.Requeue) })
+	old := s.unacked.entries[s.unacked.head:]
+	s.unacked = unackedList{}
+	requeue := func(some []delivery) {
+		for _, d := range some {
+			if d.consumer != nil {
+				s.finish(d, wire.Requeue)
+			}
+		}
+	}
+	first := min(len(old), shard.Stride)
+	requeue(old[:first])
 	s.settling.end()
-	then()
+	then() // New deliveries can come as soon as the lock is let go.
+	for some := range slices.Chunk(old[first:], shard.Stride) {
+		s.shared.release()
+		s.letOthersIn()
+		requeue(some)
+	}
+	s.settling.end()
 	s.shared.release()
 }
 

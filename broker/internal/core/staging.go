@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/budget"
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/spool"
 	"github.com/warrenmq/warren/queue/message"
@@ -19,8 +20,6 @@ const (
 	stagedQueueOverhead = 32
 	// smallTransaction is how much a session stages without asking the budget.
 	smallTransaction = 16 << 10
-	// recentRoutes is how far back a spooled publish looks for a route that it can share.
-	recentRoutes = 64
 	// A spooled publish is: length of the message u32 | index of the route u32 | mandatory u8 | message
 	spooledHeadBytes = 9
 )
@@ -45,6 +44,7 @@ type staging struct {
 
 	file        *spool.File
 	routes      []Route // Of the publishes in file.
+	routeIndex  map[string]int
 	routeMemory budget.Account
 }
 
@@ -119,20 +119,34 @@ func (g *staging) spill() (err error) {
 
 // keepRoute returns the index of a route that leads to the same queues.
 func (g *staging) keepRoute(r *Route) (int, error) {
-	same := func(a, b Target) bool { return a.Link == b.Link && slices.Equal(a.Refs, b.Refs) }
-	for i := len(g.routes) - 1; i >= max(0, len(g.routes)-recentRoutes); i-- {
-		if slices.Equal(g.routes[i].Replies, r.Replies) && slices.EqualFunc(g.routes[i].Targets, r.Targets, same) {
-			return i, nil
-		}
+	key := routeKey(r)
+	if i, known := g.routeIndex[key]; known {
+		return i, nil
 	}
 	pool := g.session.core.pool(budget.Unfinished)
 	if pool.Over() && g.routeMemory.Held() > smallTransaction {
 		return 0, errTooManyRoutes
 	}
 	g.routeMemory.Pool = pool
-	g.routeMemory.Set(g.routeMemory.Held() + int64(routeSize(r)))
-	g.routes = append(g.routes, *r)
+	g.routeMemory.Set(g.routeMemory.Held() + int64(routeSize(r)+len(key)))
+	if g.routeIndex == nil {
+		g.routeIndex = map[string]int{}
+	}
+	g.routeIndex[key], g.routes = len(g.routes), append(g.routes, *r)
 	return len(g.routes) - 1, nil
+}
+
+func routeKey(r *Route) string {
+	key := codec.AppendUint(nil, uint64(len(r.Replies)))
+	for _, address := range r.Replies {
+		key = codec.AppendBytes(key, address)
+	}
+	for _, target := range r.Targets {
+		for _, q := range target.Refs {
+			key = codec.AppendUints(key, uint64(q.ID), q.Version)
+		}
+	}
+	return string(key)
 }
 
 // each visits the publishes in order. One from the spool is valid only during the visit.

@@ -44,7 +44,7 @@ func (t *Transaction) Settle(tag uint64, multiple bool, outcome wire.Outcome) er
 	s := t.subscriber
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.unacked.takeTagged(tag, multiple, func(d delivery) { s.staged = append(s.staged, stagedSettle{d, outcome}) })
+	return s.take(tag, multiple, func(d delivery) { s.staged = append(s.staged, stagedSettle{d, outcome}) })
 }
 
 // Uncommitted returns how many publishes and settles wait for the commit.
@@ -146,13 +146,18 @@ func (t *Transaction) sendSettles() <-chan error {
 	defer s.mu.Unlock()
 	// The oldest consumer of each queue is asked, since no later one can be lost without it.
 	oldest := map[wire.ID]*shard.Consumer{}
-	for _, settle := range s.staged {
+	staged := s.staged
+	s.staged = nil
+	for i, settle := range staged {
+		if i > 0 && i%shard.Stride == 0 {
+			s.shared.release()
+			s.letOthersIn()
+		}
 		if c := settle.consumer; c.remote != nil && (oldest[c.queue.ID] == nil || c.remote.ID() < oldest[c.queue.ID].ID()) {
 			oldest[c.queue.ID] = c.remote
 		}
 		s.finish(settle.delivery, settle.outcome)
 	}
-	s.staged = nil
 	s.settling.end()
 	s.drawOnReadAhead()
 	s.shared.release()

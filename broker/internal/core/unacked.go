@@ -93,10 +93,19 @@ func (l *unackedList) take(from, end int, visit func(delivery)) {
 	}
 }
 
-// restore puts back deliveries that were taken.
+// restore puts back deliveries that were taken. They are usually in order, so merging them takes
+// far less time under the lock than sorting the whole list.
 func (l *unackedList) restore(taken []delivery) {
+	slices.SortFunc(taken, func(a, b delivery) int { return cmp.Compare(a.tag, b.tag) })
 	l.compact()
+	kept := len(l.entries)
 	l.entries = append(l.entries, taken...)
 	l.live += len(taken)
-	slices.SortFunc(l.entries, func(a, b delivery) int { return cmp.Compare(a.tag, b.tag) })
+	for left := len(taken); left > 0; {
+		if to := &l.entries[kept+left-1]; kept > 0 && l.entries[kept-1].tag > taken[left-1].tag {
+			*to, kept = l.entries[kept-1], kept-1
+		} else {
+			*to, left = taken[left-1], left-1
+		}
+	}
 }

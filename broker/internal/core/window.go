@@ -23,6 +23,8 @@ type window struct {
 	owed   int64 // The cost of what has been written and not yet credited.
 }
 
+func (w *window) size() int64 { return firstWindow + w.growth }
+
 // Progress is a consumer's part of one write.
 type Progress struct {
 	Consumer *Consumer
@@ -71,7 +73,7 @@ func (s *Session) Written(progress []Progress, took time.Duration) {
 
 // refill returns the credit to give, which is none until a quarter of the window is owed.
 func (w *window) refill(cost int64, took time.Duration, limit int64, grownInSession *int64) (credit int64) {
-	size := firstWindow + w.growth
+	size := w.size()
 	if w.owed += cost; w.owed < size/4 {
 		return 0
 	}

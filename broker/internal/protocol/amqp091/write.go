@@ -40,7 +40,7 @@ func (o *output) cut(w *write) {
 // spoolIfCrowded moves what waits to the disk if its pool is crowded. Nobody can tell whether the
 // client will read it, and if it does not, other clients must not be left without memory.
 func (o *output) spoolIfCrowded() {
-	if o.waiting == nil || len(*o.waiting) <= smallBuffer {
+	if o.waiting == nil || len(*o.waiting) <= core.SmallOutflow {
 		return
 	}
 	server, replies := o.conn.server, len(*o.waiting)-o.delivered-o.got
