@@ -157,6 +157,8 @@ type Replica struct {
 	Applied uint64 `json:"applied_index"`
 	// Lag is how many entries the furthest follower is behind, on the leader.
 	Lag uint64 `json:"lag"`
+	// Awaited counts the members without which stale replicas do not vote.
+	Awaited int `json:"-"`
 }
 
 // Alarm is a resource, "memory" or "disk", that a node is short of.

@@ -76,8 +76,9 @@ func showReplicas(set *replica.Set) []admin.Replica {
 	replicas := []admin.Replica{}
 	for _, r := range set.All() {
 		if group := r.Group(); group != nil {
-			shown := admin.Replica{Shard: uint64(r.ID()), Leader: r.Leading(), Applied: r.Applied()}
-			for _, member := range group.Status().Members {
+			status := group.Status()
+			shown := admin.Replica{Shard: uint64(r.ID()), Leader: r.Leading(), Applied: r.Applied(), Awaited: len(status.Absent)}
+			for _, member := range status.Members {
 				shown.Lag = max(shown.Lag, member.Lag)
 			}
 			replicas = append(replicas, shown)

@@ -50,6 +50,7 @@ func (s *scrape) node(m admin.Metrics, perObject bool) {
 		shard := strconv.FormatUint(r.Shard, 10)
 		s.flag("warren_shard_leader", "1 if this node leads the shard", r.Leader, "shard", shard)
 		s.value("warren_shard_applied_index", "Last log entry that this replica has applied", float64(r.Applied), "shard", shard)
+		s.value("warren_shard_awaited_members", "Absent members that an election waits for, because a replica runs on a copy", float64(r.Awaited), "shard", shard)
 		if r.Leader {
 			s.value("warren_shard_replica_lag_entries", "Log entries that the furthest follower lacks", float64(r.Lag), "shard", shard)
 		}
