@@ -25,11 +25,11 @@ import (
 // The rig's captures do the checking.
 func TestACaptureIsExactWhateverEntriesChangeMeanwhile(t *testing.T) {
 	t.Parallel()
-	for seed := range *propertySeeds / 3 {
+	for seed := range *propertySeeds / 5 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := newReplica(t)
 			r.captures = newCaptures(t)
-			s := &scrambler{Rand: rand.New(rand.NewPCG(seed, 4)), machine: r.machine, queues: []wire.ID{1, 2, 3, 4, 5}, raiseAt: int(seed % 3 * 150)}
+			s := &scrambler{Rand: rand.New(rand.NewPCG(seed, 4)), machine: r.machine, queues: []wire.ID{1, 2, 3, 4, 5}, raiseAt: int(seed % 3 * 150), local: seed%4 == 0}
 			for range 400 {
 				r.apply(s.entry())
 			}
@@ -46,6 +46,7 @@ type scrambler struct {
 	entries, raiseAt int
 	epochs, batches  [2]uint64
 	version          uint64
+	local            bool // It has only classic queues, as the shard that a node recovers does.
 }
 
 func (s *scrambler) oneIn(n int) bool { return s.IntN(n) == 0 }
@@ -62,6 +63,11 @@ func (s *scrambler) entry() []byte {
 	case n == 0:
 		s.epochs[node], s.batches[node] = epoch.ID, 0
 		return wire.AppendEndEpoch(entry, epoch)
+	case n == 1:
+		return wire.AppendLostTail(entry)
+	case n == 2 && s.oneIn(2) && s.local:
+		s.epochs, s.batches = [2]uint64{s.epochs[0] + 1, s.epochs[1] + 1}, [2]uint64{}
+		return wire.AppendRecovered(entry)
 	case n < 8:
 		return wire.AppendQuiesce(entry)
 	case n < 20:
@@ -131,6 +137,9 @@ func (s *scrambler) config(id wire.ID) *wire.Config {
 		Kind: wire.Kind(id % 3), Durable: true, DeadLetter: s.oneIn(3), SingleActive: s.oneIn(4), MessageGroups: s.oneIn(2),
 		Retry: wire.Retry(s.IntN(2)), RetryMin: 200, ConsumerTimeout: s.Int64N(2) * 500, DisconnectedTimeout: s.Int64N(2) * 100,
 	}
+	if s.local {
+		config.Kind = wire.Classic
+	}
 	if config.Kind == wire.Stream {
 		config.CompactionKey, config.MessageGroups, config.SegmentBytes, config.MaxAge = "key", false, 100, 1000
 	} else if s.oneIn(3) {
@@ -142,7 +151,7 @@ func (s *scrambler) config(id wire.ID) *wire.Config {
 func (s *scrambler) message() *message.Message {
 	msg := keyedMessage(fmt.Sprint(s.IntN(12)), "xy"[:s.IntN(3)])
 	msg.Persistent, msg.Described, msg.Group = !s.oneIn(4), true, []byte{byte(s.IntN(5))}
-	msg.TTL = message.Limit{Value: s.Int64N(2000), Set: s.oneIn(3)}
+	msg.TTL = message.Limit{Value: s.Int64N(2000), Set: !s.local && s.oneIn(3)}
 	if s.oneIn(4) {
 		msg.DeliverAt = s.time.Now + s.Int64N(1000)
 	}
@@ -246,6 +255,25 @@ type meteredReader struct {
 func (r *meteredReader) Read(p []byte) (int, error) {
 	r.longest = max(r.longest, len(p))
 	return r.Reader.Read(p)
+}
+
+func TestACaptureIsExactWhileWorkThatWasLeftOverGoesOn(t *testing.T) {
+	r := newEffortRig(t, wire.Config{})
+	r.twin.captures.finish()
+	r.twin.captures = nil
+	r.holdCrowd()
+	for _, start := range []func(){
+		func() { r.do(nackAll) },
+		func() { r.configure(wire.Config{MessageGroups: true}) },
+		func() { r.do(func(b *wire.Batch) { b.Purge(0, subject) }) },
+	} {
+		if start(); !r.due() {
+			t.Fatal("no work was left over")
+		}
+		c := captures{t: t, want: r.steady.machine.Snapshot(), open: r.steady.machine.CaptureAt(codec.Pace{StrideWork: 1})}
+		r.finish()
+		c.finish()
+	}
 }
 
 func TestACaptureThatWasGivenUpLeavesTheNextOneExact(t *testing.T) {

@@ -21,11 +21,11 @@ import (
 // largeState gives one shard of three nodes 1 GiB of schedules, retries, groups and compaction
 // keys. It keeps changing those through two checkpoints, and then replaces a node.
 func largeState(t *trial) {
-	const schedules, streams = 1000, 4
+	const schedules, streams = 1000, 6
 	nodes := t.startNodes(3)
 	leader, wiped := nodes[0], nodes[2]
 	c := leader.connect()
-	inOne, inEach, retries, keys := t.sized(6_000_000), t.sized(20_000), t.sized(1_200_000), t.sized(1_000_000)
+	inOne, inEach, retries, keys := t.sized(5_000_000), t.sized(6000), t.sized(1_200_000), t.sized(1_000_000)
 	later := message(1, amqp.Table{"x-deliver-at": time.Now().Add(24 * time.Hour).UnixMilli()})
 	keyed := message(1, amqp.Table{"x-group-id": "00000000-0000-0000-0" + numbered})
 	leader.defineFanOut("schedules", schedules, amqp.Table{"x-queue-type": "quorum"})

@@ -3,6 +3,7 @@ package replica
 import (
 	"io"
 	"runtime"
+	"time"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue"
@@ -92,17 +93,32 @@ func (c *capture) Save(w io.Writer) (err error) {
 	}
 	err = c.writeTo(w)
 	for more := true; more && err == nil; {
-		var piece []byte
-		err = c.replica.View(func(*queue.Machine) (err error) {
-			piece, more, err = c.state.Next()
-			return err
-		})
-		if err == nil {
-			c.machineBytes += int64(len(piece))
-			_, err = w.Write(piece)
-		}
+		more, err = c.saveStride(w)
 	}
 	return err
+}
+
+// longestRest bounds the pause after a stride, which may only have been slow to get a processor.
+const longestRest = 2 * time.Millisecond
+
+// saveStride rests for as long as it has held the machine, so that entries have most of its time.
+func (c *capture) saveStride(w io.Writer) (more bool, err error) {
+	var piece []byte
+	var held time.Duration
+	err = c.replica.View(func(*queue.Machine) (err error) {
+		began := time.Now()
+		piece, more, err = c.state.Next()
+		held = time.Since(began)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	c.machineBytes += int64(len(piece))
+	if _, err = w.Write(piece); more {
+		time.Sleep(min(held, longestRest))
+	}
+	return more, err
 }
 
 // Done gives back the files that only older snapshots needed.
