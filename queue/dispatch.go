@@ -68,9 +68,9 @@ func (d *dispatcher) deliverNext(c *consumer) bool {
 		var data []byte
 		var ok bool
 		l, seq := d.nextWaiting(grouped)
-		if l != nil && d.stalls() {
+		if l != nil && d.throttled() {
 			if l = nil; len(d.returned) == 0 {
-				d.stall()
+				d.retryLater()
 			}
 		}
 		if d.returnedComesFirst(l, seq) {

@@ -62,7 +62,7 @@ func (q *queue) enqueue(data []byte, msg *message.Message) {
 	d := &q.main
 	var r ref
 	l := d.store(&r, data, msg)
-	if d.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && d.lent == 0 && !d.heldUp() && !q.machine.exhausted() && !d.stalls() {
+	if d.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && d.lent == 0 && !d.heldUp() && !q.machine.exhausted() && !d.throttled() {
 		// The usual case of a queue that keeps up, which need not read the message back.
 		if c := d.nextConsumer(); c != nil {
 			c.deliver(&r, data)

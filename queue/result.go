@@ -41,9 +41,9 @@ const (
 	// StateRefused says that Count messages were refused for want of memory for their schedule, TTL or
 	// compaction key.
 	StateRefused
-	// StateStalled says that the queue has delivered no new message, Count times, for want of memory for
+	// StateThrottled says that the queue has delivered no new message, Count times, for want of memory for
 	// more retries, blocked messages or parked ones.
-	StateStalled
+	StateThrottled
 )
 
 // Notice tells the leader's node of work or news. Notices are lost with the leader,

@@ -8,13 +8,13 @@ import (
 // A machine cannot see a node's memory. So a node that runs short says, through the log, how much of
 // one kind of state a queue may have and still get more. The lowest of the nodes' limits holds.
 //
-// A queue past it refuses the messages that would add to that kind. If deliveries would, it stalls:
+// A queue past it refuses the messages that would add to that kind. If deliveries would, it is throttled:
 // it delivers only what has been out before. Nothing is dropped, and smaller queues go on.
 //
 // All of this goes by counts that replicas share, and so not by the true sizes of sets.
 
-// stallFor is how often, in milliseconds, a stalled queue looks whether it may go on.
-const stallFor = 1000
+// throttleFor is how often, in milliseconds, a throttled queue looks whether it may go on.
+const throttleFor = 1000
 
 // StateLimitOf returns the limit that stands for a node, or 0.
 func (m *Machine) StateLimitOf(node uint64) int64 {
@@ -85,8 +85,8 @@ func (s *stream) refusesGroup() bool {
 	return s.queue.machine.pastStateLimit(s.lane.Gaps() * lane.GapBytes * int64(len(s.groups)))
 }
 
-// stalls reports whether the dispatcher must leave its waiting messages where they are.
-func (d *dispatcher) stalls() bool { return d.queue.machine.stateLimit != 0 && d.leavesTooMuchBehind() }
+// throttled reports whether the dispatcher must leave its waiting messages where they are.
+func (d *dispatcher) throttled() bool { return d.queue.machine.stateLimit != 0 && d.leavesTooMuchBehind() }
 
 // leavesTooMuchBehind counts only what deliveries add. Gaps that have another cause go as the
 // messages between them are delivered.
@@ -105,8 +105,8 @@ func (d *dispatcher) leavesTooMuchBehind() bool {
 	return q.machine.pastStateLimit(d.outBytes() + blocked*blockedByteBytes + min(gaps, blocked+q.parking.total().count)*lane.GapBytes)
 }
 
-func (d *dispatcher) stall() {
+func (d *dispatcher) retryLater() {
 	q := d.queue
-	q.machine.notify(q, StateStalled, 0)
-	q.wakeBy(q.machine.now + stallFor)
+	q.machine.notify(q, StateThrottled, 0)
+	q.wakeBy(q.machine.now + throttleFor)
 }

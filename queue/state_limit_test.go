@@ -89,7 +89,7 @@ func (r *effortRig) consumeAll(decide func(number uint64) (outcome wire.Outcome,
 	return count
 }
 
-func TestAQueuePastTheStateLimitStallsAndLosesNothing(t *testing.T) {
+func TestAQueuePastTheStateLimitIsThrottledAndLosesNothing(t *testing.T) {
 	for name, test := range map[string]struct {
 		config wire.Config
 		decide func(number uint64) (wire.Outcome, bool)

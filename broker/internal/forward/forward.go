@@ -135,7 +135,7 @@ func (f *Forwarder) notice(id shard.ID, n queue.Notice) {
 		f.losses.add(loss{"Messages with new deduplication keys refused", n.VHost, n.Name, "the queue or its shard holds as many keys as it may"}, n.Count)
 	case n.Kind == queue.StateRefused:
 		f.losses.add(loss{"Messages refused", n.VHost, n.Name, "a node has no memory for more of the queue's schedule, TTLs or compaction keys"}, n.Count)
-	case n.Kind == queue.StateStalled:
+	case n.Kind == queue.StateThrottled:
 		f.losses.add(loss{"Deliveries put off", n.VHost, n.Name, "a node has no memory for more of the queue's retries, blocked or parked messages"}, n.Count)
 	case n.Kind == queue.MessagesParked:
 		f.losses.add(loss{"Messages parked", n.VHost, n.Name, n.Reason.String()}, n.Count)
