@@ -1,10 +1,16 @@
 package queue
 
+import "github.com/warrenmq/warren/queue/message"
+
 // flagAllDelivered keeps the promise of the redelivered flag on a replica that goes on without
 // the rest of its shard. The entries that it never got may have delivered any of its messages.
 func (m *Machine) flagAllDelivered() {
 	m.beforeChangingAll()
-	for _, q := range m.queues {
+	for _, q := range sortedValues(m.queues) {
+		if q.schedule != nil && !q.config.DelayQueue {
+			q.schedule.suspect = true
+			q.wakeBy(m.now)
+		}
 		for d := range q.dispatchers() {
 			if d == q.outbox {
 				continue // No client consumes from it.
@@ -21,4 +27,15 @@ func (m *Machine) flagAllDelivered() {
 			}
 		}
 	}
+}
+
+// enqueueAsDelivered is enqueue for a scheduled message that a lost tail may have delivered.
+func (q *queue) enqueueAsDelivered(data []byte, msg *message.Message) {
+	d := &q.main
+	var r ref
+	l := d.store(&r, data, msg)
+	l.suspect, r.acquired = r.id.Seq()+1, max(r.acquired, 1)
+	d.wait(l, &r)
+	d.markDirty()
+	q.dropHead()
 }

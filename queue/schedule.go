@@ -16,6 +16,8 @@ type schedule struct {
 	members seqset.Set
 	times   paged.Heap[appointment] // May still list messages that were removed.
 	waiting tally
+	// suspect is set from a lost tail until all that is due, and so may have gone out in it, is released.
+	suspect bool
 }
 
 type appointment struct {
@@ -70,9 +72,16 @@ func (q *queue) releaseScheduled() {
 			data = m.encode(&msg)
 		}
 		store := m.beginCopiesOf(s.lane, seq, 1)
-		q.enqueue(data, &msg)
+		if s.suspect {
+			q.enqueueAsDelivered(data, &msg)
+		} else {
+			q.enqueue(data, &msg)
+		}
 		store.EndCopies()
 		q.removeScheduled(seq, len(msg.Body))
+	}
+	if s != nil && s.suspect {
+		s.suspect = s.times.Len() > 0 && s.times.At(0).at+q.scheduleLag() <= m.now
 	}
 }
 

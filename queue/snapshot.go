@@ -16,7 +16,7 @@ import (
 //
 //	version | time | counter | tombstones | [index of keys] | epochs | [ended epochs with consumers] | queues | turns of the pools
 //	queue:  id | Config | Counters | flags | main dispatcher | [outbox] | [schedule] | [keys] | [stream]
-//	        and from feature.Safekeeping on: more Config | recall | [set of keys] | [parking] | [waitlists] | [leftover]
+//	        and from feature.Safekeeping on: more Config | recall | [schedule is suspect] | [set of keys] | [parking] | [waitlists] | [leftover]
 //	dispatcher:   tallies | levels | expiry runs | groups | aside | members, each with what it holds
 //
 // The version is the machine's feature level, so every member can read what any writes.
@@ -151,6 +151,9 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	q.config.CodeSafekeeping(c)
 	codec.Ints(c, &q.recallUntil)
 	c.Bools(&q.recallOnlyForSeal, &q.dismissing)
+	if q.schedule != nil {
+		c.Bools(&q.schedule.suspect)
+	}
 	q.machine.keys.CodeSet(c, &q.keys)
 	if c.Present(q.parking != nil) {
 		if c.Reading() {

@@ -2,6 +2,9 @@ package recovery_test
 
 import (
 	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	bt "github.com/warrenmq/warren/test/brokertest"
 	"github.com/warrenmq/warren/test/bubble"
@@ -70,6 +73,29 @@ func TestClassicQueuesOfACopyThatIsRecoveredComeBackFlagged(t *testing.T) {
 		n.Restart()
 		if !n.Get("orders").Redelivered {
 			t.Error("a message that the original may have delivered is not flagged")
+		}
+	})
+}
+
+func TestScheduledMessageIsFlaggedOnlyIfItFellDueBeforeTheRecovery(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		c := bt.StartCluster(t, 3)
+		n := c.Nodes[0]
+		n.Declare("orders")
+		for body, delay := range map[string]time.Duration{"due": time.Hour, "later": 3 * time.Hour} {
+			n.Publish("", "orders", amqp.Publishing{Body: []byte(body), Headers: amqp.Table{"x-deliver-at": c.Clock.Now().Add(delay).UnixMilli()}})
+		}
+		awaitInStep(t, n)
+		c.LosePower()
+		c.Clock.Advance(2 * time.Hour)
+		recoverNode(t, n)
+		n.Restart()
+		for _, body := range []string{"due", "later"} {
+			n.WantDepth("orders", 1)
+			if d := n.Get("orders"); string(d.Body) != body || d.Redelivered != (body == "due") {
+				t.Errorf("got %q with redelivered %v, want %q", d.Body, d.Redelivered, body)
+			}
+			c.Clock.Advance(2 * time.Hour)
 		}
 	})
 }
