@@ -16,7 +16,7 @@ func (s *Set) Code(c *codec.Coder) {
 	switch {
 	case c.Reading():
 		s.read(c)
-	case c.Postpones(len(s.words)*rangesPerWord + len(s.long)):
+	case c.Postpones(s.words.room*rangesPerWord + len(s.long)):
 		frozen := s.Freeze()
 		c.Later(func(out *codec.Capture) { frozen.write(out.Out(), out.Spend) }, nil)
 	default:
@@ -58,11 +58,12 @@ func (s *Set) Freeze() *Set {
 // own must precede every change to the items of words and long.
 func (s *Set) own() {
 	if s.shared {
-		s.words, s.long, s.shared = slices.Clone(s.words), slices.Clone(s.long), false
+		s.words.unshare()
+		s.long, s.shared = slices.Clone(s.long), false
 	}
 }
 
 // Footprint returns the bytes of memory that the set points to. Equal sets may differ in that.
 func (s *Set) Footprint() int64 {
-	return int64(cap(s.words))*int64(unsafe.Sizeof(word{})) + int64(cap(s.long))*int64(unsafe.Sizeof(span{}))
+	return int64(s.words.room)*int64(unsafe.Sizeof(word{})) + int64(cap(s.long))*int64(unsafe.Sizeof(span{}))
 }

@@ -32,11 +32,11 @@ func (s *Set) keep(from, to uint64) {
 		switch {
 		case end == from:
 			end = s.long[i].to
-		case end-from >= longRun && s.nextBit(from) >= end:
+		case end-from >= longRun && s.words.next(from) >= end:
 			s.long = slices.Insert(s.long, i, span{from, end})
 			s.inLong += end - from
 		default:
-			s.spread(from, end)
+			s.words.addRange(from, end)
 		}
 		from = end
 	}
