@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/warrenmq/warren/queue/message"
+import (
+	"github.com/warrenmq/warren/queue/message"
+	"github.com/warrenmq/warren/queue/wire"
+)
 
 // Effort is how a machine keeps one entry from stalling its shard. An entry has the same
 // amount for each of three things: jobs that earlier entries left over, timers, and its own
@@ -15,6 +18,8 @@ const (
 	effortPerCommand = 4
 	// effortPerPublish pays for delivering a message, or for dropping another in its place.
 	effortPerPublish = 2
+	// effortPerSettle pays for about 250 acks, or a few other outcomes.
+	effortPerSettle = 8
 	// deepestDebt is how far an entry overspends for the messages that cannot wait.
 	deepestDebt = 4 * effortPerEntry
 )
@@ -83,6 +88,21 @@ func (q *queue) fundedPublish(data []byte, msg *message.Message) bool {
 	accepted := q.publish(data, msg)
 	m.effort = before + min(m.effort-start, 0)
 	return accepted
+}
+
+// settleOnDebt lets a small settle finish in an entry that other commands have exhausted, and reports
+// whether it did. As a task it would hold up its queue, and messages that cannot wait would be dropped
+// or refused. Acks are cheap, so they need not know whether such messages will come.
+func (c *consumer) settleOnDebt(t *task) (done bool) {
+	q, m := c.dispatcher.queue, c.epoch.machine
+	before := m.effort
+	if t.kind != settleTask || before <= -deepestDebt || t.outcome != wire.Ack && !q.cannotWait(&message.Message{}) {
+		return false
+	}
+	m.effort = effortPerSettle
+	done = c.settleSome(t)
+	m.effort += before - effortPerSettle
+	return done
 }
 
 // cannotWait reports whether putting off a message's delivery could get a message dropped or refused.

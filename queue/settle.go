@@ -146,6 +146,9 @@ func (d *dispatcher) putBack(r ref) {
 	d.queue.machine.charge(int(r.size))
 	wasBlocked := r.group == nil && seq < l.scan && len(d.queue.machine.loadedGroupName()) > 0
 	if r.acquired > fresh.acquired || seq < l.scan && !wasBlocked || r.group != nil {
+		if d.queue.machine.safekeeping() {
+			r.acquired = max(r.acquired, fresh.acquired) // A lost tail may have flagged its level meanwhile.
+		}
 		d.putAside(&asideMessage{ref: r}) // First among the returned, as it was.
 		return
 	}

@@ -77,7 +77,7 @@ func (c *consumer) perform(t *task) {
 	if c.held.count == 0 || t.first > t.last {
 		return
 	}
-	if d.queue.hasTasks() && d.divisible() || !c.advance(t) {
+	if d.queue.hasTasks() && d.divisible() || !c.advance(t) && !c.settleOnDebt(t) {
 		t.epoch, t.consumer = c.epoch.Epoch, c.id
 		d.queue.addTask(t)
 	}
