@@ -26,9 +26,15 @@ func noKey(int) string { return "" }
 
 // state reads the stream without applying an entry.
 func (r *streamRig) state() wire.StreamInfo {
-	info, _, err := r.twin.machine.StreamInfo(streamID, r.now)
-	must(r.t, err)
-	return info
+	var groups []wire.GroupInfo
+	for from := ""; ; {
+		page, _, err := r.twin.machine.StreamInfo(streamID, from, r.now)
+		must(r.t, err)
+		if groups, from = append(groups, page.Groups...), page.NextGroup; from == "" {
+			page.Groups = groups
+			return page
+		}
+	}
 }
 
 // wantSpread starts some work, and applies entries until none is due. No entry may change the
@@ -155,6 +161,10 @@ func TestGroupsAreDescribedAPageAtATime(t *testing.T) {
 		all, from = append(all, page.Groups...), page.NextGroup
 	}
 	wantList(t, "groups", all, r.state().Groups...)
+	page, _, err := r.twin.machine.StreamInfo(streamID, "", r.now)
+	if must(t, err); len(page.Groups) > 128 {
+		t.Fatalf("one look at the replica read the oldest message of %d groups", len(page.Groups))
+	}
 }
 
 func TestAChangeAmongReadersCostsOnlyItsOwnElection(t *testing.T) {

@@ -92,7 +92,7 @@ func (g *consumerGroup) offer(from, to uint64) {
 func (g *consumerGroup) moveTo(offset uint64) {
 	s, d := g.stream, &g.dispatcher
 	spread := s.spreadsWork()
-	g.chargeForHeld()
+	s.queue.machine.charge(g.costOfHeld())
 	for _, c := range slices.Clone(d.members) {
 		c.release(0, c.lastDelivery, func(*ref) {})
 	}

@@ -16,13 +16,18 @@ type arrival struct {
 	bytes  int
 }
 
-// StreamInfo describes a stream as this replica has it, with lags as of nowMillis.
-func (m *Machine) StreamInfo(id wire.ID, nowMillis int64) (info wire.StreamInfo, found bool, err error) {
+// StreamInfo describes a stream as this replica has it, with lags as of nowMillis. It has the groups
+// from that name on, as many as one entry would describe. NextGroup names the first of the rest.
+func (m *Machine) StreamInfo(id wire.ID, fromGroup string, nowMillis int64) (info wire.StreamInfo, found bool, err error) {
 	q := m.living(id)
 	if q == nil || q.stream == nil {
 		return info, false, nil
 	}
-	info, err = q.stream.info(nowMillis)
+	left := effortPerEntry * bytesPerEffort
+	info, err = q.stream.info(fromGroup, nowMillis, func(cost int) bool {
+		left -= cost
+		return left > 0
+	})
 	return info, true, err
 }
 
@@ -30,47 +35,52 @@ func (s *stream) ends() wire.StreamInfo {
 	return wire.StreamInfo{First: s.first(), Next: s.lane.Next(), LastChunk: s.last, Bytes: s.bytes, Segments: len(s.segments)}
 }
 
-func (s *stream) info(now int64) (wire.StreamInfo, error) {
+// info tells goOn what each group has cost, and ends the page if that returns false.
+func (s *stream) info(fromGroup string, now int64, goOn func(cost int) bool) (wire.StreamInfo, error) {
 	info := s.ends()
-	for _, g := range s.groups {
+	first, _ := s.findGroup(fromGroup)
+	for i := first; i < len(s.groups); i++ {
+		g := s.groups[i]
 		group, err := g.info(now)
 		if err != nil {
 			return wire.StreamInfo{}, err
 		}
 		info.Groups = append(info.Groups, group)
+		cost := g.costOfHeld()
+		if group.Lag > 0 {
+			cost += costOfRead + g.oldest.bytes
+		}
+		if !goOn(cost) && i+1 < len(s.groups) {
+			info.NextGroup = s.groups[i+1].name
+			break
+		}
 	}
 	return info, nil
 }
 
-// replyWithInfo answers StreamDescribe.
+// replyWithInfo answers StreamDescribe. The first level is never exhausted, so it has one page.
 func (s *stream) replyWithInfo(r *wire.StreamRequest) wire.Reply {
-	var c codec.Coder
-	m := s.queue.machine
+	m, info := s.queue.machine, s.ends()
 	if !m.safekeeping() {
-		info, err := s.info(m.timeOfDay())
-		m.check(err)
-		info.Code(&c)
-		return wire.Reply{Data: c.Out}
+		r = new(wire.StreamRequest)
 	}
-	if r.Offset != wire.WithoutGroups && s.queue.busy() {
-		return wire.Reply{Status: wire.Unfinished}
-	}
-	info := s.ends()
-	for i, _ := s.findGroup(r.Name); i < len(s.groups) && r.Offset != wire.WithoutGroups; i++ {
-		g := s.groups[i]
-		if m.exhausted() && len(info.Groups) > 0 {
-			info.NextGroup = g.name
-			break
+	if r.Offset != wire.WithoutGroups {
+		if m.safekeeping() && s.queue.busy() {
+			return wire.Reply{Status: wire.Unfinished}
 		}
-		group, err := g.info(m.timeOfDay())
-		m.check(err)
-		info.Groups = append(info.Groups, group)
-		if g.chargeForHeld(); group.Lag > 0 {
-			m.charge(costOfRead + g.oldest.bytes)
+		var err error
+		info, err = s.info(r.Name, m.timeOfDay(), func(cost int) bool {
+			m.charge(cost)
+			return !m.exhausted()
+		})
+		if !m.check(err) && m.safekeeping() {
+			return wire.Reply{Status: wire.Unfinished}
 		}
 	}
-	info.Code(&c)
-	info.CodeSafekeeping(&c)
+	var c codec.Coder
+	if info.Code(&c); m.safekeeping() {
+		info.CodeSafekeeping(&c)
+	}
 	return wire.Reply{Data: c.Out}
 }
 
@@ -89,7 +99,7 @@ func (g *consumerGroup) info(now int64) (wire.GroupInfo, error) {
 	if a := d.nextAside(0); a != nil {
 		info.Offset = min(info.Offset, a.id.Seq())
 	}
-	for r := range g.held() {
+	for r := range d.heldMessages() {
 		info.Offset = min(info.Offset, r.id.Seq())
 	}
 	if info.Lag == 0 {

@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"iter"
-
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/seqset"
 	"github.com/warrenmq/warren/queue/wire"
@@ -162,12 +160,12 @@ func (s *stream) subtract(set, offsets *seqset.Set) (removed int64) {
 func (g *consumerGroup) spareHeld() {
 	s, w := g.stream, &g.stream.upkeep.sweep
 	before := s.spared.Len()
-	for r := range g.held() {
+	for r := range g.dispatcher.heldMessages() {
 		if w.covers(r.id.Seq()) {
 			s.spared.Add(r.id.Seq())
 		}
 	}
-	if g.chargeForHeld(); s.spared.Len() == before {
+	if s.queue.machine.charge(g.costOfHeld()); s.spared.Len() == before {
 		return
 	}
 	if before == 0 && w.retryFrom == 0 {
@@ -176,22 +174,9 @@ func (g *consumerGroup) spareHeld() {
 	s.queue.wakeBy(w.retryAt)
 }
 
-func (g *consumerGroup) held() iter.Seq[*ref] {
-	return func(yield func(*ref) bool) {
-		for _, c := range g.dispatcher.members {
-			for h := range c.held.all() {
-				if !yield(&h.ref) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// chargeForHeld counts one pass over what the members hold.
-func (g *consumerGroup) chargeForHeld() {
-	d := &g.dispatcher
-	d.queue.machine.charge((len(d.members) + int(d.held.count)) * costOfAck)
+// costOfHeld is that of one pass over what the members hold.
+func (g *consumerGroup) costOfHeld() int {
+	return (len(g.dispatcher.members) + int(g.dispatcher.held.count)) * costOfAck
 }
 
 func (s *stream) releaseSwept() (done bool) {

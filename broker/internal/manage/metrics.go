@@ -109,19 +109,30 @@ func (svc *metricsService) readLedShard(t *queueTracker) (*ledShard, error) {
 			r.drain = drainTime(r.row[colMessages], t.queues.Rate(id, colMessages, now, scratch[:]))
 			r.age, err = t.oldestAge(id, r.row[:], now)
 		} else {
-			err = t.replica.ViewMessages(func(machine *queue.Machine) error {
-				info, _, err := machine.StreamInfo(id, now.UnixMilli())
-				for _, group := range groupsOf(info) {
-					part.groups = append(part.groups, admin.GroupMetrics{Stream: admin.Ref{Name: q.Name, VHost: q.VHost}, StreamGroup: group})
-				}
-				return err
-			})
+			err = part.readGroups(t, q, now.UnixMilli())
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return part, nil
+}
+
+// readGroups lets the shard go on after each page, since every group can cost a read of the disk.
+func (part *ledShard) readGroups(t *queueTracker, q *topology.Queue, nowMillis int64) error {
+	for from := ""; ; {
+		var page wire.StreamInfo
+		err := t.replica.ViewMessages(func(machine *queue.Machine) (err error) {
+			page, _, err = machine.StreamInfo(q.ID, from, nowMillis)
+			return err
+		})
+		for _, group := range groupsOf(page) {
+			part.groups = append(part.groups, admin.GroupMetrics{Stream: admin.Ref{Name: q.Name, VHost: q.VHost}, StreamGroup: group})
+		}
+		if from = page.NextGroup; err != nil || from == "" {
+			return err
+		}
+	}
 }
 
 // queueMetrics takes nil for a queue that has never been used.
