@@ -19,6 +19,7 @@ const (
 // batch is commands that are applied together, and what is needed to confirm its publishes.
 type batch struct {
 	wire.Batch
+	copies  int // Of its publishes, as the window counts them.
 	sealed  time.Time
 	tags    []tagRun
 	refused []indexRange
@@ -36,7 +37,7 @@ func (b *batch) recycle() {
 	}
 	b.Reset()
 	clear(b.tags)
-	b.tags, b.refused = b.tags[:0], b.refused[:0]
+	b.tags, b.refused, b.copies = b.tags[:0], b.refused[:0], 0
 	spareBatches.Put(b)
 }
 

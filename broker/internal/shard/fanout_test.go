@@ -31,3 +31,22 @@ func TestFanOutLargerThanOneReportArrivesOnceAndIsConfirmed(t *testing.T) {
 		}
 	})
 }
+
+func TestAWindowCountsEveryCopyOfAFanOut(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		c := startCluster(t, 2)
+		leader, followers := c.roles()
+		leader.kill() // So that nothing leaves the window.
+		s, queues := followers[0].on(replicated).sender(), make([]shard.Queue, 1000)
+		for i := range queues {
+			queues[i].ID = wire.ID(i + 1)
+		}
+		copies := 0
+		for !s.link.Publish(&s.publisher, 0, queues, &message.Message{Properties: []byte{0, 0}}) {
+			copies += len(queues)
+		}
+		if copies > 40_000 {
+			t.Fatalf("other publishers would wait behind %d copies", copies)
+		}
+	})
+}

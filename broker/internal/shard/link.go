@@ -101,6 +101,7 @@ func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *message.Mess
 	}
 	before := b.weight()
 	l.epoch.commands().Publish(l.targets, m)
+	b.copies += min(max(len(queues), 1), mostCopiesCounted)
 	p.sent += b.weight() - before
 	return l.window.stops(b, p.sent)
 }

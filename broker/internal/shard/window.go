@@ -12,10 +12,14 @@ const (
 
 // publishOverhead is what a message counts for beyond its bytes. Without it, a window
 // of tiny ones would hold so much work that the consumers' credit, which waits behind
-// it, could not keep up.
-const publishOverhead = 256
+// it, could not keep up. It counts once for each queue that the message goes to, but for no
+// more than fill a window.
+const (
+	publishOverhead   = 256
+	mostCopiesCounted = largestWindow / publishOverhead
+)
 
-func (b *batch) weight() int { return b.Len() + publishOverhead*b.Publishes() }
+func (b *batch) weight() int { return b.Len() + publishOverhead*b.copies }
 
 // window bounds what a link has in flight, and shares the room among publishers.
 type window struct {
