@@ -139,7 +139,7 @@ func (n *node) start() {
 		Level: func() feature.Level { return feature.Level(c.level.Load()) },
 	})
 	n.replicas, err = replica.Start(replica.Options{
-		Links: n.Manager, FS: n.disk, Dir: n.dir, Host: n.host,
+		Links: n.Manager, Budget: n.Budget(), FS: n.disk, Dir: n.dir, Host: n.host,
 		OnFault: func(_ shard.ID, err error) { faults <- err }, Clock: c.clock, Log: log,
 		CheckpointBytes: 256 << 10, RetainBytes: 256 << 10, MemoryBytes: 256 << 10,
 	})

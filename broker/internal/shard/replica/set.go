@@ -146,6 +146,7 @@ func (s *Set) Drop(id shard.ID) error {
 		if err := r.close(); err != nil {
 			s.options.Log.Warn("a replica that is being deleted did not close cleanly", "shard", id, "error", err)
 		}
+		r.liftStateLimit()
 	}
 	// The snapshot goes first: messages without one are garbage, but a snapshot
 	// without its messages is damage.

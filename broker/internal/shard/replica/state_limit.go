@@ -78,3 +78,10 @@ func (r *Replica) limitState(repeat bool) {
 		func(b *wire.Batch, id wire.RequestID) { b.LimitState(id, limit) },
 		func(wire.Reply, error) { l.sending.Store(false) })
 }
+
+// liftStateLimit is for a replica that has been dropped. The node's link goes on, and so would its limit.
+func (r *Replica) liftStateLimit() {
+	if r.state.sent.Swap(0) != 0 {
+		r.set.options.Links.Link(r.id).Request(shard.Queue{}, func(b *wire.Batch, id wire.RequestID) { b.LimitState(id, 0) }, nil)
+	}
+}
