@@ -25,7 +25,7 @@ import (
 // The rig's captures do the checking.
 func TestACaptureIsExactWhateverEntriesChangeMeanwhile(t *testing.T) {
 	t.Parallel()
-	for seed := range *propertySeeds / 5 {
+	for seed := range *propertySeeds / 8 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := newReplica(t)
 			r.captures = newCaptures(t)

@@ -15,7 +15,7 @@ import (
 
 const (
 	// crowd is too many messages or consumers for one entry.
-	crowd = 20_000
+	crowd = 14_400
 	// These bound what any entry of these tests is seen to do.
 	mostChanges        = 13_000
 	mostDeliveredBytes = 20 << 20

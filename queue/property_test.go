@@ -23,8 +23,10 @@ var propertySeeds = flag.Uint64("seeds", 150, "how many seeds the machine's prop
 // configuration, and after each entry holds it to the model in model_test.go. The rig
 // meanwhile requires a replica that keeps being restored from snapshots to agree.
 func TestRandomCommandsKeepEveryMessageInExactlyOnePlace(t *testing.T) {
+	t.Parallel()
 	for seed := range *propertySeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			d := &driver{model: newModel(newRig(t)), random: rand.New(rand.NewPCG(seed, 1))}
 			d.start()
 			for range 250 {

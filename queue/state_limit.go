@@ -86,7 +86,9 @@ func (s *stream) refusesGroup() bool {
 }
 
 // throttled reports whether the dispatcher must leave its waiting messages where they are.
-func (d *dispatcher) throttled() bool { return d.queue.machine.stateLimit != 0 && d.leavesTooMuchBehind() }
+func (d *dispatcher) throttled() bool {
+	return d.queue.machine.stateLimit != 0 && d.leavesTooMuchBehind()
+}
 
 // leavesTooMuchBehind counts only what deliveries add. Gaps that have another cause go as the
 // messages between them are delivered.
