@@ -15,8 +15,8 @@ const largestTails = 16 << 20
 // shareResources sizes the node's budget by its memory and by its limit on open files.
 func shareResources(s *settings.Settings) error {
 	s.Budget.Resize(s.TotalMemory())
-	// The lanes' cache takes half as much again as their tails.
-	s.Storage.MemoryBytes = cmp.Or(s.Storage.MemoryBytes, min(largestTails, s.Budget.Pool(budget.Lanes).Limit()*2/3))
+	// The lanes' cache and their outlines each take half as much as their tails.
+	s.Storage.MemoryBytes = cmp.Or(s.Storage.MemoryBytes, min(largestTails, s.Budget.Pool(budget.Lanes).Limit()/2))
 	open, limit := host.OpenFiles()
 	if s.StatedOpenFiles > 0 {
 		open, limit = 0, s.StatedOpenFiles

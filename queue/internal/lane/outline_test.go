@@ -59,3 +59,20 @@ func TestAPieceOfABlockIsCheckedLikeTheWhole(t *testing.T) {
 		t.Errorf("a damaged record gave %v", err)
 	}
 }
+
+func TestBudgetCountsOutlines(t *testing.T) {
+	id, budget := lane.ID{Queue: 1}, lane.NewBudget(0)
+	r := newReplica(t, 0)
+	r.fill(id, 400, 1000)
+	r.checkpoint()
+	must(t, r.Close())
+	var err error
+	r.Store, err = lane.Open(r.disk, r.dir, budget)
+	must(t, err)
+	must(t, r.Restore(r.snapshot))
+	r.want(id, 390, 391, 1000)
+	r.checkpoint() // It empties the cache.
+	if used := budget.Used(); used == 0 || used != r.MemoryBytes() {
+		t.Errorf("the budget counts %d bytes of %d", used, r.MemoryBytes())
+	}
+}

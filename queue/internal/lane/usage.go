@@ -1,4 +1,6 @@
 package lane
 
-// Used returns the bytes of all tails and cached blocks.
-func (b *Budget) Used() int64 { return b.tails.used.Load() + b.cache.used.Load() }
+// Used returns the bytes of all tails, cached blocks and outlines.
+func (b *Budget) Used() int64 {
+	return b.tails.used.Load() + b.cache.used.Load() + b.outlines.used.Load()
+}
