@@ -33,6 +33,8 @@ type pin struct {
 	usable bool
 	// leftover marks what Open found, which only a Restore can vouch for.
 	leftover bool
+	// distrusted says that its records may not be those of other replicas.
+	distrusted bool
 }
 
 // catalog is a store's manifests. It is safe for concurrent use.

@@ -188,7 +188,7 @@ func (f *fetch) start() error {
 	c := f.store.catalog
 	var best *pin
 	for _, p := range c.list() {
-		if p.usable && p.index <= f.image.index &&
+		if p.usable && !p.distrusted && p.index <= f.image.index &&
 			(best == nil || p.index > best.index || p.index == best.index && best.name == partialName) {
 			best = p
 		}

@@ -47,3 +47,19 @@ func TestCatchUpAsksAheadOfItsWritesButKeepsOnlyWhatItWrote(t *testing.T) {
 	catchUp(t, follower, leader)
 	follower.want(id, 0, 4000, 1000)
 }
+
+func TestCatchUpDistrustsACheckpointThatWasStillUnderWay(t *testing.T) {
+	id := lane.ID{Queue: 1}
+	leader, follower := newReplica(t, 0), newReplica(t, 0)
+	leader.fill(id, 100, 1000)
+	leader.index = 10
+	leader.checkpoint()
+	follower.fill(id, 100, 500) // Other records under the same sequences.
+	astray, err := follower.Checkpoint(1)
+	must(t, err)
+	must(t, follower.Distrust())
+	_, err = astray.Sync()
+	must(t, err)
+	catchUp(t, follower, leader)
+	follower.want(id, 0, 100, 1000)
+}

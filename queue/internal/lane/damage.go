@@ -83,6 +83,9 @@ func (s *Store) WatchDamage(found func(), overcome func(record Span, damage *Dam
 	s.files.suspects.notify, s.overcome = found, overcome
 }
 
+// Suspect has a span looked into, as if damage had been met there. Any goroutine may call it.
+func (s *Store) Suspect(span Span) { s.files.suspects.add(span) }
+
 // Suspects lists where damage has been met and not yet cleared. Any goroutine may call it.
 func (s *Store) Suspects() []Span {
 	all := &s.files.suspects

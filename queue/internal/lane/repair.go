@@ -78,12 +78,12 @@ func (l *Lane) nextCached(seq, end uint64) uint64 {
 }
 
 // Patch puts supplied records in the place of damaged ones. Any that the supply lacks stay damaged.
-// It does nothing if the damage has been dealt with meanwhile. The next checkpoint makes it durable.
-func (s *Store) Patch(d *Damage, supply []byte) error {
+// It reports false if the damage has been dealt with meanwhile. The next checkpoint makes it durable.
+func (s *Store) Patch(d *Damage, supply []byte) (patched bool, err error) {
 	records, err := parseSupply(supply, d.Span)
 	l := s.lanes[d.Lane]
 	if err != nil || l == nil {
-		return err
+		return false, err
 	}
 	s.reclaim() // So that each extent's count of live records can be taken afresh.
 	records = slices.DeleteFunc(records, func(r Record) bool { return l.live.firstFrom(r.Seq) >= r.End() })
@@ -92,11 +92,10 @@ func (s *Store) Patch(d *Damage, supply []byte) error {
 	out.resume(s.spiller.common)
 	written, err := l.writeRecords(&out, records)
 	if err != nil || len(written) == 0 {
-		return err
+		return false, err
 	}
 	s.spiller.common = out.file
-	l.splice(d, written)
-	return nil
+	return l.splice(d, written), nil
 }
 
 func parseSupply(supply []byte, within Span) (records []Record, err error) {
@@ -140,17 +139,17 @@ func (l *Lane) writeRecords(out *appender, records []Record) (written []extent, 
 
 // splice splits the extent that has the damage around the patches. What they leave uncovered
 // goes on pointing at the damaged bytes.
-func (l *Lane) splice(d *Damage, patches []extent) {
+func (l *Lane) splice(d *Damage, patches []extent) (spliced bool) {
 	l.beforeChange()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i := extentAfter(l.extents, patches[0].first)
 	if i == len(l.extents) {
-		return
+		return false
 	}
 	old := l.extents[i]
 	if old.file != d.file || old.first > d.First || old.end < d.End || old.offset > d.Offset || old.offset+old.size < d.Offset+d.size {
-		return
+		return false
 	}
 	var parts []extent
 	keep := func(first, end uint64, offset, size int64) {
@@ -175,6 +174,7 @@ func (l *Lane) splice(d *Damage, patches []extent) {
 	l.store.files.replace(old, extent{})
 	l.extents = slices.Replace(l.extents, i, i+1, parts...)
 	l.forgetOutlines(run{d.First, d.End}, func(*outline) bool { return true })
+	return true
 }
 
 // AllowGaps lets Serve send a gap in place of a damaged block, for the follower to repair as damage
@@ -218,7 +218,7 @@ func (s *Store) KeepSnapshot() { s.keepSnapshot = true }
 func (s *Store) Distrust() error {
 	return s.catalog.do(func() error {
 		for _, p := range s.catalog.list() {
-			p.usable = false
+			p.usable, p.distrusted = false, true // One that is being written becomes usable later.
 		}
 		return nil
 	})

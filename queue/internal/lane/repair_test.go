@@ -38,7 +38,8 @@ func (r *replica) repairFrom(others ...*replica) (unrepaired uint64) {
 				must(r.t, err)
 			}
 			if supply != nil {
-				must(r.t, r.Patch(damage, supply))
+				_, err = r.Patch(damage, supply)
+				must(r.t, err)
 				continue
 			}
 			for _, loss := range r.Lose(damage.Span) {

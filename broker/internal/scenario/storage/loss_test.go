@@ -253,3 +253,26 @@ func readStream(t *testing.T, b *bt.Node, bodies []string) (got []amqp.Delivery)
 	}
 	return got
 }
+
+func TestLossIsReportedAfterACrashBeforeItsCheckpoint(t *testing.T) {
+	inEachKind(t, func(t *testing.T, b *bt.Node, kind bt.Arg) {
+		b.Declare("orders", kind)
+		stored(b, "orders")
+		b.Stop()
+		harm(t, b, "order-00020", twoBytes)
+		b.Restart()
+		b.Disk.Inject(func(op crashdisk.Op, path string) error {
+			if op == crashdisk.OpCreate && strings.Contains(path, ".manifest") {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		consume(t, b, "orders", 30)
+		before := b.Admin().DamageStatus(t.Context()).Losses
+		b.Kill()
+		b.Disk = crashdisk.New()
+		b.Restart()
+		time.Sleep(3 * time.Second) // Simulated.
+		wantLosses(t, b, map[string]int{"orders": int(before[0].Messages)})
+	})
+}

@@ -2,12 +2,18 @@ package storage_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/feature"
+	"github.com/warrenmq/warren/internal/settings"
 	bt "github.com/warrenmq/warren/test/brokertest"
 	"github.com/warrenmq/warren/test/bubble"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 // inCluster starts three nodes that have checkpointed the messages of "orders".
@@ -147,5 +153,65 @@ func TestScrubRepairsDamageWhileASoundCopyExists(t *testing.T) {
 		}
 		c.Nodes[0].WantMessages("orders", bodies...)
 		wantLosses(t, c.Nodes[0], nil)
+	})
+}
+
+func TestRepairIsCountedOnce(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *bt.Cluster, bodies []string) {
+		restartWithDamage(t, c, 20, 70, 120)
+		c.Nodes[0].WantMessages("orders", bodies...)
+		time.Sleep(time.Second) // Simulated.
+		var repaired uint64
+		for _, n := range c.Nodes {
+			repaired += n.Admin().Metrics().Meter.BlocksRepaired.Load()
+		}
+		if repaired == 0 || repaired > 3 {
+			t.Errorf("%d repairs of 3 blocks", repaired)
+		}
+	})
+}
+
+// A replica that can read the messages and has no fence takes another course through the log.
+func TestReplicaThatMissedALossEndsUpLikeTheOthers(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *bt.Cluster, bodies []string) {
+		astray := c.Nodes[1]
+		restartWithDamage(t, c, 70, 70, 70)
+		astray.Disk.Inject(func(op crashdisk.Op, path string) error {
+			if op == crashdisk.OpCreate && strings.Contains(path, "snapshots") {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		consume(t, c.Nodes[0], "orders", 80)
+		time.Sleep(3 * time.Second) // Simulated.
+		astray.Kill()
+		mended := harm(t, astray, "order-00070", func(data []byte, at int) []byte {
+			copy(data[at:], bodies[70])
+			return data
+		})
+		bt.Must(t, os.Remove(filepath.Join(filepath.Dir(mended), "fences")))
+		const copied = "copying another member's state"
+		before := strings.Count(astray.Log(), copied)
+		c.Restart(astray)
+		bt.Eventually(t, "it has copied a state", func() bool { return strings.Count(astray.Log(), copied) > before })
+		astray.WantSettled()
+		lost := int(astray.Admin().DamageStatus(t.Context()).Losses[0].Messages)
+		astray.WantMessages("orders", bodies[80+lost:]...)
+		wantAlike(t, c, map[string]int{"orders": lost})
+	})
+}
+
+func TestAtTheFirstLevelADamagedReplicaIsCopiedAgain(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		c := bt.StartCluster(t, 3, frequentCheckpoints, func(s *settings.Settings) { s.Cluster.NewestLevel = feature.First })
+		c.Nodes[0].Declare("padding", bt.LedHere())
+		c.Nodes[0].Declare("orders", bt.LedHere())
+		bodies := stored(c.Nodes[0], "orders")
+		restartWithDamage(t, c, 70, -1, -1)
+		c.Nodes[1].WantMessages("orders", bodies...)
+		bt.Eventually(t, "the replica halts", func() bool { return strings.Contains(c.Nodes[0].Log(), "has halted") })
+		time.Sleep(3 * time.Second) // Simulated.
+		c.Nodes[0].WantSettled()
+		wantAlike(t, c, nil)
 	})
 }

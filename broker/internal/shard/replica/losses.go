@@ -34,7 +34,8 @@ func (l *losses) observe(machine *queue.Machine) (changed bool) {
 	for _, loss := range now.Unacknowledged {
 		log, before := r.set.options.Log.With("shard", r.id, "vhost", loss.VHost, "queue", loss.Name), known[loss.Queue]
 		if loss.Messages > before.Messages {
-			log.Error("Messages were lost to damage. `warren ctl check_damage` fails until this is acknowledged", "count", loss.Messages-before.Messages)
+			log.Error("Messages were lost to damage. `warren ctl check_damage` fails until this is acknowledged",
+				"count", loss.Messages-before.Messages, "lost_at", time.UnixMilli(loss.At).UTC())
 		}
 		if loss.Keys && !before.Keys {
 			log.Error("Deduplication keys were lost to damage, so the queue may let duplicates in until its window has passed")

@@ -114,6 +114,7 @@ func (p *repairer) settle(span queue.StoredSpan) bool {
 // is left, and what the other members said of it.
 func (p *repairer) repair(span queue.StoredSpan) (damage *queue.Damage, others poll, err error) {
 	r := p.replica
+	own := false // The repairer and a stalled entry may both be at the same block.
 	for patched := (*queue.Damage)(nil); ; patched = damage {
 		var request, supply []byte
 		mayAsk := false
@@ -129,8 +130,10 @@ func (p *repairer) repair(span queue.StoredSpan) (damage *queue.Damage, others p
 				p.noteUnrepaired(damage)
 				return damage, poll{missing: fmt.Errorf("the repair cannot be read back: %w", damage)}, nil
 			}
-			r.set.options.Meter.BlocksRepaired.Add(1)
-			r.set.options.Log.Warn("Damaged messages were repaired from a sound copy", "shard", r.id, "error", patched)
+			if own {
+				r.set.options.Meter.BlocksRepaired.Add(1)
+				r.set.options.Log.Warn("Damaged messages were repaired from a sound copy", "shard", r.id, "error", patched)
+			}
 		}
 		if damage == nil || err != nil {
 			return nil, poll{}, err
@@ -144,7 +147,11 @@ func (p *repairer) repair(span queue.StoredSpan) (damage *queue.Damage, others p
 			}
 			supply = others.supply
 		}
-		if err := r.exclusively(func() error { return r.store.Patch(damage, supply) }); err != nil {
+		err = r.exclusively(func() (err error) {
+			own, err = r.store.Patch(damage, supply)
+			return err
+		})
+		if err != nil {
 			return damage, poll{missing: err}, nil // As on a full disk.
 		}
 		p.unsaved.Store(true)

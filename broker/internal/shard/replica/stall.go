@@ -48,7 +48,7 @@ type stall struct {
 // apply gives the machine an entry. The replica may be further on afterwards. The caller holds the lock.
 func (s *stall) apply(index uint64, entry []byte) (result queue.Result, copied bool, err error) {
 	r := s.replica
-	s.entry, s.fenced = index, slices.Contains(r.fences.entries, index)
+	s.entry, s.fenced = index, r.meetFences(index)
 	defer func() { s.entry, s.failure = 0, nil }()
 	if s.fenced {
 		err = s.wait(queue.StoredSpan{})
@@ -211,7 +211,7 @@ func (s *stall) decide(damage *queue.Damage, others []memberAnswer) (*verdict, e
 	if v.repeated = !led || !oneTerm; damage != nil {
 		v.span = damage.Span
 	}
-	if err := s.fenceAll(v.number, others); err != nil {
+	if err := s.fenceAll(v, others); err != nil {
 		s.setDeciding(false)
 		return nil, obstacle{err}
 	}
@@ -224,15 +224,15 @@ func (s *stall) setDeciding(deciding bool) {
 	s.deciding = deciding
 }
 
-func (s *stall) fenceAll(number uint64, others []memberAnswer) error {
+func (s *stall) fenceAll(v *verdict, others []memberAnswer) error {
 	r := s.replica
 	s.setDeciding(true)
 	for _, a := range others {
-		if _, err := r.call(r.open, a.name, answerTimeout, callFence, codec.AppendUints(nil, s.entry, number)); err != nil {
+		if _, err := r.call(r.open, a.name, answerTimeout, callFence, codec.AppendUints(nil, s.entry, v.number)); err != nil {
 			return fmt.Errorf("%s has not agreed to give them up: %w", a.name, err)
 		}
 	}
-	return r.exclusively(func() error { return r.addFence(s.entry, max(number, r.fences.verdict)) })
+	return r.exclusively(func() error { return r.addFence(fence{s.entry, v.span}, max(v.number, r.fences.verdict)) })
 }
 
 // grantFence is a member's promise not to apply an entry by itself. The caller holds the lock.
@@ -241,14 +241,14 @@ func (s *stall) grantFence(entry, number uint64) error {
 	if s.deciding || r.Applied() >= entry || number <= r.fences.verdict {
 		return errors.New("it has moved on")
 	}
-	err := r.addFence(entry, number)
+	err := r.addFence(fence{entry: entry}, number)
 	s.fenced = s.fenced || err == nil && s.entry == entry
 	return err
 }
 
 func (r *Replica) takeVerdict(v *verdict) {
 	if r.machine.TakeVerdict(v.number, v.span, v.repeated); v.repeated {
-		r.set.options.Log.Error("Damage keeps the log from being replayed as it was: messages that were consumed or purged since come back, flagged as redelivered",
+		r.set.options.Log.Error("Damage keeps the log from being replayed as it was: queues that had consumers get back what was consumed or purged since, flagged as redelivered",
 			"shard", r.id, "entry", r.stall.entry)
 	}
 }
