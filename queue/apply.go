@@ -124,6 +124,7 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 		} else if in.Err() == nil {
 			ep.reply(request, ep.get(id, &sub))
 		}
+		m.noteServed(sub.Queue)
 	case wire.OpTake, wire.OpTakeParked:
 		request, id, from := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint()), wire.ID(in.Uint())
 		var messages []wire.MessageID
@@ -137,6 +138,7 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 			}
 			return ep.take(id, &q.parking.dispatcher, messages)
 		}))
+		m.noteServed(from)
 	case wire.OpOfferToMany:
 		request := wire.RequestID(in.Uint())
 		ep.reply(request, m.offerToMany(in))
@@ -174,7 +176,7 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 			return unfinishedIf(q.hasTasks())
 		})
 	case wire.OpPurge:
-		return m.onMessages(id, (*queue).purge)
+		return m.runPurge(id)
 	case wire.OpRecallReadAhead:
 		return m.onIdleQueue(id, func(q *queue) wire.Reply { return unfinishedIf(!q.recallReadAhead()) })
 	case wire.OpAskForRoom:

@@ -7,17 +7,12 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/queue/internal/lane"
 	"github.com/warrenmq/warren/queue/internal/seqset"
-	"github.com/warrenmq/warren/queue/message"
 	"github.com/warrenmq/warren/queue/wire"
 )
 
 // Records of which no sound copy is left are given up in one of two ways. Damage that no entry is
 // waiting for becomes an item of the log. If an entry is waiting, one replica takes a verdict in
 // the middle of it, and the others copy that replica's state.
-//
-// An entry that was once applied with those records takes another course without them, so the log's
-// later commands may name other messages than they did. After such a verdict the machine is
-// frozen until the log's end: it stores every publish, and delivers and removes nothing.
 
 // maxLosses bounds the queues that a shard names among its losses. The rest are counted together.
 const maxLosses = 1000
@@ -65,6 +60,7 @@ func (s *DamageStatus) Same(was *DamageStatus) bool {
 type damage struct {
 	DamageStatus
 	frozen   bool
+	served   map[wire.ID]struct{} // The queues that may have delivered since it froze.
 	recounts map[wire.ID]*recount // Nil while there is none.
 
 	// holding keeps messages where they are: while frozen, and until lost ones have been removed.
@@ -80,7 +76,9 @@ func (m *Machine) DamageStatus() DamageStatus { return m.damage.DamageStatus }
 // Its number exceeds that of any before. Repeated says that the entry may have been applied before.
 func (m *Machine) TakeVerdict(number uint64, span StoredSpan, repeated bool) {
 	d := &m.damage
-	d.Verdict, d.Unlogged, d.frozen = number, true, d.frozen || repeated
+	if d.Verdict, d.Unlogged = number, true; repeated {
+		m.freeze()
+	}
 	m.lose(span)
 }
 
@@ -110,56 +108,22 @@ func (m *Machine) applyDamageItem(kind byte, payload []byte) {
 			d.Unlogged = false
 			m.thaw()
 		}
-	case d.frozen:
 	case kind == wire.ItemAcknowledgeLosses:
-		d.Unacknowledged = nil
+		if !d.frozen {
+			d.Unacknowledged = nil
+		}
 	default:
 		var span StoredSpan
-		if span.Code(c); !c.Failed() {
+		if span.Code(c); c.Failed() {
+			break
+		} else if d.frozen {
+			m.store.Suspect(span) // If it is still damaged, it is given up again.
+		} else {
 			m.lose(span)
 			m.removeLost()
 		}
 	}
 	m.check(c.In.Err())
-}
-
-// thaw follows the last entry that was meant for another course. Whatever that course delivered is
-// here again, so nodes must start afresh, and messages are flagged.
-func (m *Machine) thaw() {
-	if !m.damage.frozen {
-		return
-	}
-	m.beforeChangingAll()
-	m.damage.frozen, m.ledSince = false, m.now
-	for _, ep := range sortedValues(m.epochs) {
-		ep.end(shardRestarted)
-	}
-	m.flagAllDelivered()
-	for _, q := range sortedValues(m.queues) {
-		q.parkExcess()
-		q.wakeBy(m.now)
-	}
-}
-
-// parkExcess keeps messages that are back from pushing out others, which no consumer may have had.
-func (q *queue) parkExcess() {
-	for q.stream == nil && q.config.Overflow == wire.DropHead && q.main.ready.count > 0 && q.exceeds(q.backlog()) {
-		r, ok := q.main.takeByID(q.main.head(), false)
-		if !ok {
-			return
-		}
-		q.main.park(r, message.MaxLength)
-	}
-}
-
-// trustsID reports whether a command of the log surely means the outbox's message that has this id.
-// While frozen, that holds only for one that had been delivered.
-func (q *queue) trustsID(id wire.MessageID) bool {
-	if !q.machine.damage.frozen {
-		return true
-	}
-	l := q.outbox.level(id.Slot())
-	return l != nil && !l.waiting.Has(id.Seq())
 }
 
 // removeLost is called where nothing else is under way.
@@ -217,12 +181,12 @@ func addLosses(before, added []Loss) []Loss {
 
 // codeDamage needs no queue to have been read.
 //
-//	verdict | flags | losses | recounts
+//	verdict | flags | [served queues] | losses | recounts
 func (m *Machine) codeDamage(c *codec.Coder) {
 	d := &m.damage
 	codec.Uints(c, &d.Verdict)
-	if c.Bools(&d.Unlogged, &d.frozen); c.Reading() {
-		d.holding = d.frozen
+	if c.Bools(&d.Unlogged, &d.frozen); d.frozen {
+		m.codeFrozen(c)
 	}
 	losses := slices.Clone(d.Unacknowledged)
 	codec.List(c, &losses, func(l *Loss) {

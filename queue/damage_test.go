@@ -230,3 +230,55 @@ func TestFrozenMachineStoresEveryPublishAndParksWhatItsLimitWouldDrop(t *testing
 	}
 	r.requireSameState()
 }
+
+func TestFreezeFlagsAndRefillsOnlyQueuesThatMayHaveDelivered(t *testing.T) {
+	const consumed, consumedLater, polled, idle = 1, 2, 3, 4
+	r, all := newRig(t), []wire.ID{consumed, consumedLater, polled, idle}
+	r.send(func(b *wire.Batch) {
+		b.RaiseLevel(feature.Newest)
+		for _, id := range all {
+			b.Configure(id, 1, &wire.Config{Kind: wire.Quorum})
+		}
+		b.Consume(0, 1, &wire.Subscription{Queue: consumed, Credit: 1 << 40})
+	})
+	r.steady.machine.TakeVerdict(1, queue.StoredSpan{}, true)
+	r.twin.machine.TakeVerdict(1, queue.StoredSpan{}, true)
+	r.send(func(b *wire.Batch) {
+		b.Publish(all, withKey(1))
+		b.Consume(0, 2, &wire.Subscription{Queue: consumedLater, Credit: 1 << 40})
+		b.Get(0, 3, &wire.Subscription{Queue: polled})
+		b.Close(0, 1, 1, wire.Requeue)
+		b.Close(0, 2, 1, wire.Requeue)
+	})
+	r.twin.reopen()
+	r.send(func(b *wire.Batch) {
+		for _, id := range all {
+			b.Purge(0, id) // It would not have taken what a consumer held.
+		}
+		b.Publish(all, withKey(2))
+	})
+	r.apply(wire.AppendVerdict(nil, 1))
+	r.newEpoch()
+	for _, id := range all {
+		r.send(func(b *wire.Batch) { b.Consume(0, wire.ConsumerID(id), &wire.Subscription{Queue: id, Credit: 1 << 40}) })
+		want := [2]uint64{2, 2}
+		if id == idle {
+			want = [2]uint64{1, 0}
+		}
+		if info := r.info(id); [2]uint64{info.Delivered, info.Redelivered} != want {
+			t.Errorf("queue %d delivered %d and flagged %d, want %v", id, info.Delivered, info.Redelivered, want)
+		}
+	}
+	r.requireSameState()
+}
+
+func TestLossThatAFrozenMachineIgnoresIsLookedIntoAgain(t *testing.T) {
+	r := newRig(t)
+	r.send(func(b *wire.Batch) { b.RaiseLevel(feature.Newest) })
+	r.steady.machine.TakeVerdict(1, queue.StoredSpan{}, true)
+	span := queue.StoredSpan{First: 3, End: 9}
+	r.steady.apply(wire.AppendLoss(wire.StartEntry(nil, wire.Time{Now: r.now}), codec.Encode(span.Code)))
+	if !r.steady.store.IsSuspect(span) {
+		t.Error("the damage stays hidden until it is read")
+	}
+}

@@ -7,24 +7,28 @@ import "github.com/warrenmq/warren/queue/message"
 func (m *Machine) flagAllDelivered() {
 	m.beforeChangingAll()
 	for _, q := range sortedValues(m.queues) {
-		if q.schedule != nil && !q.config.DelayQueue {
-			q.schedule.suspect = true
-			q.wakeBy(m.now)
+		q.flagDelivered()
+	}
+}
+
+func (q *queue) flagDelivered() {
+	if q.schedule != nil && !q.config.DelayQueue {
+		q.schedule.suspect = true
+		q.wakeBy(q.machine.now)
+	}
+	for d := range q.dispatchers() {
+		if d == q.outbox {
+			continue // No client consumes from it.
 		}
-		for d := range q.dispatchers() {
-			if d == q.outbox {
-				continue // No client consumes from it.
+		for _, l := range d.levels {
+			if l.lane != nil {
+				l.suspect = l.lane.Next()
+			} else if q.stream != nil {
+				l.suspect = q.stream.lane.Next()
 			}
-			for _, l := range d.levels {
-				if l.lane != nil {
-					l.suspect = l.lane.Next()
-				} else if q.stream != nil {
-					l.suspect = q.stream.lane.Next()
-				}
-			}
-			for _, a := range d.aside {
-				a.acquired = max(a.acquired, 1)
-			}
+		}
+		for _, a := range d.aside {
+			a.acquired = max(a.acquired, 1)
 		}
 	}
 }
