@@ -33,6 +33,7 @@ export type Counter =
   | "dead_letter"
   | "drop"
   | "refuse"
+  | "duplicate"
   | "drop_unroutable"
   | "return_unroutable";
 export type Flow = Measured<Counter>;

@@ -79,7 +79,9 @@ export function ConnectionPage({ name }: { name: string }) {
       about={
         connection && (
           <>
-            <ClientState state={connection.slowed_by_memory && connection.state === "flow" ? "Slowed for memory" : connection.state} />
+            <ClientState
+              state={connection.slowed_by_memory && connection.state === "flow" ? "Slowed for memory" : connection.state}
+            />
             {name}
           </>
         )

@@ -23,7 +23,9 @@ const columns: Column<Connection>[] = [
         <a class="row-name" href={connectionHref(connection.name)}>
           {clientName(connection)}
         </a>{" "}
-        <ClientState state={connection.slowed_by_memory && connection.state === "flow" ? "Slowed for memory" : connection.state} />
+        <ClientState
+          state={connection.slowed_by_memory && connection.state === "flow" ? "Slowed for memory" : connection.state}
+        />
         <small>
           {connection.user_provided_name && `${connection.peer_host}:${connection.peer_port} · `}
           {connection.protocol}
