@@ -64,13 +64,14 @@ func publish(c *call) (any, error) {
 		return nil, err
 	}
 	var body []byte
-	if *request.Encoding == "base64" {
+	switch *request.Encoding {
+	case "base64":
 		if body, err = base64.StdEncoding.DecodeString(*request.Payload); err != nil {
 			return nil, badRequest("payload is not base64")
 		}
-	} else if *request.Encoding == "string" {
+	case "string":
 		body = []byte(*request.Payload)
-	} else {
+	default:
 		return nil, badRequest("payload_encoding must be string or base64")
 	}
 	if int64(len(body)) > largest {

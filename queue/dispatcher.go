@@ -266,18 +266,6 @@ func (d *dispatcher) finish(r ref) {
 	}
 }
 
-// exceptions yields every message that is held or aside, in no order.
-func (d *dispatcher) exceptions() iter.Seq[*ref] {
-	return func(yield func(*ref) bool) {
-		for _, a := range d.aside {
-			if !yield(&a.ref) {
-				return
-			}
-		}
-		d.heldMessages()(yield)
-	}
-}
-
 func (d *dispatcher) heldMessages() iter.Seq[*ref] {
 	return func(yield func(*ref) bool) {
 		for _, c := range d.members {

@@ -54,7 +54,8 @@ func (p *probe) visit(v *visit) error {
 	if r.simulate {
 		interval = simulatedProbeInterval
 	}
-	for asked := r.probed.Next(); v.ctx.Err() == nil; v.rest(interval, asked) {
+	var asked <-chan struct{}
+	for ; v.ctx.Err() == nil; v.rest(interval, asked) {
 		asked = r.probed.Next()
 		sent := time.Now()
 		if err := v.Publish(probeExchange, "", false, false, amqp.Publishing{}); err != nil {

@@ -45,7 +45,7 @@ func newSimulation(seed uint64) *simulation {
 	// The smaller these are, the more often light traffic brings spills, checkpoints and snapshot installs.
 	bytes := int64(32<<10) << rand.New(rand.NewPCG(seed, storageDraw)).IntN(5)
 	return &simulation{
-		Network: memnet.New(func() time.Duration { return latencyStep * (1 + rand.N[time.Duration](4)) }),
+		Network: memnet.New(func() time.Duration { return latencyStep * time.Duration(1+rand.N(4)) }),
 		storage: settings.Storage{CheckpointBytes: bytes, RetainBytes: bytes, MemoryBytes: 256 << 10},
 	}
 }

@@ -51,7 +51,7 @@ func TestSimulatedRounds(t *testing.T) {
 }
 
 func keptOnFailure(t *testing.T) string {
-	dir, err := os.MkdirTemp(scratchParent(true), "warren-chaos-")
+	dir, err := os.MkdirTemp(scratchParent(true), "warren-chaos-") //nolint:usetesting // It must outlive a test that fails.
 	brokertest.Must(t, err)
 	t.Cleanup(func() {
 		if !t.Failed() {

@@ -251,7 +251,7 @@ func (v *converter) giveBack(e *wire.Event) {
 	c.subscriber.mu.Lock()
 	defer c.subscriber.mu.Unlock()
 	if !c.retired { // Otherwise its close covers this delivery.
-		v.source.Settle(e.Delivery, e.Delivery, wire.Untouched)
+		v.Settle(e.Delivery, e.Delivery, wire.Untouched)
 		v.source.Credit(e.Cost)
 		c.link.Flush()
 	}

@@ -49,9 +49,10 @@ func TestEntryThatIsUnreadableOrOfAnUnknownTypeEndsTheProcess(t *testing.T) {
 func TestEntriesWithoutDataReachTheMachineAndTheTransportAsTheyAre(t *testing.T) {
 	withLibrary(t, func(b *bare) {
 		b.log.onGet = func(entry *raft.Log) error {
-			if entry.Index == 4 {
+			switch entry.Index {
+			case 4:
 				*entry = workaround.WithoutData(4, entry.Term)
-			} else if entry.Index == 7 {
+			case 7:
 				*entry = workaround.Unreadable(7)
 			}
 			return nil

@@ -47,7 +47,9 @@ func TestNodeStillStopsAfterABugInAConnectionsWriter(t *testing.T) {
 		brokertest.Must(t, err)
 		_, _ = ch.Consume("orders", "", false, false, false, false, nil) // The answer may share the write.
 
-		brokertest.Receive(t, closed)
+		if brokertest.Receive(t, closed) == nil {
+			t.Error("the connection was closed without an error")
+		}
 		n.WantDepth("orders", 1)
 		n.Stop()
 	})
