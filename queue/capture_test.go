@@ -22,16 +22,24 @@ import (
 
 // TestACaptureIsExactWhateverEntriesChangeMeanwhile has no model, so that it can mix what the other
 // random tests keep apart: queues and streams that come and go, several nodes, and both levels.
-// The rig's captures do the checking.
+// The rig's captures do the checking, and so does a replica that leads now and then and keeps being restored.
 func TestACaptureIsExactWhateverEntriesChangeMeanwhile(t *testing.T) {
 	t.Parallel()
 	for seed := range *propertySeeds / 8 {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			r := newReplica(t)
+			r, twin := newReplica(t), newReplica(t)
 			r.captures = newCaptures(t)
 			s := &scrambler{Rand: rand.New(rand.NewPCG(seed, 4)), machine: r.machine, queues: []wire.ID{1, 2, 3, 4, 5}, raiseAt: int(seed % 3 * 150), local: seed%4 == 0}
-			for range 400 {
-				r.apply(s.entry())
+			for i := range 400 {
+				entry := s.entry()
+				twin.machine.SetLeading(s.oneIn(2))
+				r.apply(entry)
+				if twin.apply(entry); !s.oneIn(25) {
+					continue
+				}
+				if twin.reopen(); !bytes.Equal(r.machine.Snapshot(), twin.machine.Snapshot()) {
+					t.Fatalf("the replicas differ after entry %d", i)
+				}
 			}
 		})
 	}
@@ -63,7 +71,7 @@ func (s *scrambler) entry() []byte {
 	case n == 0:
 		s.epochs[node], s.batches[node] = epoch.ID, 0
 		return wire.AppendEndEpoch(entry, epoch)
-	case n == 1:
+	case n == 1 && (s.raised() || s.oneIn(4)):
 		return wire.AppendLostTail(entry)
 	case n == 2 && s.oneIn(2) && s.local:
 		s.epochs, s.batches = [2]uint64{s.epochs[0] + 1, s.epochs[1] + 1}, [2]uint64{}

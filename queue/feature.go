@@ -10,7 +10,13 @@ func (m *Machine) FeatureLevel() feature.Level { return m.featureLevel }
 
 func (m *Machine) raiseLevel(in *codec.Reader) {
 	level := feature.Level(in.Version("a shard's feature level", uint64(feature.Newest)))
-	if in.Err() == nil && level > m.featureLevel {
+	if in.Err() == nil {
+		m.raiseLevelTo(level)
+	}
+}
+
+func (m *Machine) raiseLevelTo(level feature.Level) {
+	if level > m.featureLevel {
 		m.beforeChangingAll()
 		m.featureLevel = level
 		m.result.NeedsSync = true

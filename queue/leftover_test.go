@@ -53,3 +53,18 @@ func TestALostTailFlagsWhatWasOnItsWayBackUntouched(t *testing.T) {
 		t.Fatalf("%d of %d are flagged", flagged, groups)
 	}
 }
+
+func TestALostTailAtTheFirstLevelLeavesARestoredReplicaTheSameFlags(t *testing.T) {
+	r := newRig(t)
+	r.send(func(b *wire.Batch) {
+		b.Configure(subject, 1, &wire.Config{Kind: wire.Quorum})
+		b.Publish([]wire.ID{subject}, &message.Message{Properties: []byte{0, 0}, DeliverAt: r.now + 10})
+	})
+	r.apply(wire.AppendLostTail(nil))
+	r.twin.reopen()
+	r.now += 10
+	if events := r.send(consume(0, endless)); len(events) != 1 || !events[0].Redelivered {
+		t.Fatalf("got %+v", events)
+	}
+	r.requireSameState()
+}

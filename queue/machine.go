@@ -162,6 +162,7 @@ func (m *Machine) applyItem(in *codec.Reader) {
 	case wire.ItemNewLeader:
 		m.ledSince = m.now
 	case wire.ItemLostTail:
+		m.raiseLevelTo(feature.Safekeeping) // A snapshot of the first level cannot hold all that this flags.
 		m.flagAllDelivered()
 	case wire.ItemQuiesce:
 		m.clearMarks()

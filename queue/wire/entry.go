@@ -102,7 +102,7 @@ func AppendNewLeader(dst []byte) []byte {
 }
 
 // AppendLostTail must be the only item of the entry that ends a replica's log when it is to go on
-// without the other members. It flags every message as redelivered. It needs feature.Safekeeping.
+// without the other members. It flags every message as redelivered, and raises the shard to feature.Safekeeping.
 func AppendLostTail(dst []byte) []byte {
 	return appendItem(dst, ItemLostTail, Epoch{}, 0, 0, nil)
 }
