@@ -100,15 +100,15 @@ func (m *Machine) isLost(err error) bool {
 func (m *Machine) applyDamageItem(kind byte, payload []byte) {
 	d, c := &m.damage, codec.Decoder(payload)
 	m.result.NeedsSync = true
-	switch {
-	case kind == wire.ItemVerdict:
+	switch kind {
+	case wire.ItemVerdict:
 		if number := c.In.Uint(); number > d.Verdict {
 			m.check(ErrVerdictMissed)
 		} else if number == d.Verdict {
 			d.Unlogged = false
 			m.thaw()
 		}
-	case kind == wire.ItemAcknowledgeLosses:
+	case wire.ItemAcknowledgeLosses:
 		if !d.frozen {
 			d.Unacknowledged = nil
 		}
