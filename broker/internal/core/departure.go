@@ -33,7 +33,8 @@ func (s *Subscriber) retireAll(outcome wire.Outcome) (Departure, map[*shard.Link
 	s.closed, s.shared.held = true, heldBack{}
 	s.cancelReplies()
 	d := Departure{session: s.session, answers: make(chan *topology.Queue, 2*len(s.members))}
-	if len(s.members) > 1 && len(s.members)+s.unacked.live > shard.Stride {
+	crowd := len(s.members) > 1 && len(s.members)+s.unacked.live > shard.Stride
+	if crowd {
 		s.cancelAll(&d)
 	}
 	if len(s.members) > 1 || outcome == wire.Ack {
@@ -41,17 +42,33 @@ func (s *Subscriber) retireAll(outcome wire.Outcome) (Departure, map[*shard.Link
 	}
 	s.settling.end()
 	closings := map[*shard.Link][]shard.Closing{}
+	// In a crowd only each queue's last close is awaited, or the link would allocate so much under
+	// its lock that other clients wait. Later requests still wait for what the others leave to do.
+	type place struct {
+		consumer *Consumer
+		index    int
+	}
+	last, retired := map[wire.ID]place{}, 0
 	for c := range s.members {
 		closing := c.closing(outcome)
-		if closing.Done = expect(&d, c.queue); c.remote != nil {
+		if crowd && c.remote != nil && !c.queue.Config().AutoDelete {
+			last[Ref(c.queue).ID] = place{c, len(closings[c.link])}
+		} else {
+			closing.Done = expect(&d, c.queue)
+		}
+		if c.remote != nil {
 			closings[c.link] = append(closings[c.link], closing)
 		} else {
 			c.source.Close(closing.Seen, closing.Outcome, closing.Done)
 			s.links.add(c.link)
 		}
-		if c.retire(); d.expected%shard.Stride == 0 {
+		c.retire()
+		if retired++; retired%shard.Stride == 0 {
 			s.letOthersIn()
 		}
+	}
+	for _, p := range last {
+		closings[p.consumer.link][p.index].Done = expect(&d, p.consumer.queue)
 	}
 	s.unacked = unackedList{}
 	return d, closings
@@ -60,11 +77,25 @@ func (s *Subscriber) retireAll(outcome wire.Outcome) (Departure, map[*shard.Link
 // cancelAll comes first in a close that takes several batches, or what one consumer gives back
 // would go to the next.
 func (s *Subscriber) cancelAll(d *Departure) {
+	stride, cancelled := map[*shard.Link][]shard.Cancelling{}, 0
+	send := func() {
+		for link, list := range stride {
+			link.CancelPaced(list)
+		}
+		clear(stride)
+	}
+	defer send()
 	for c := range s.members {
 		if c.remote == nil || c.stopped {
 			continue
 		}
-		if c.remote.CancelPaced(expect(d, c.queue)); d.expected%shard.Stride == 0 {
+		cancel := shard.Cancelling{Consumer: c.remote}
+		if c.queue.Config().AutoDelete { // Otherwise the answer to the close says all.
+			cancel.Done = expect(d, c.queue)
+		}
+		stride[c.link] = append(stride[c.link], cancel)
+		if cancelled++; cancelled%shard.Stride == 0 {
+			send()
 			s.letOthersIn()
 		}
 	}

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"runtime"
 	"slices"
 
 	"github.com/warrenmq/warren/queue/wire"
@@ -160,13 +161,21 @@ func (c *Consumer) Cancel(done Done) {
 	c.link.Request(Queue{ID: c.queue}, func(b *wire.Batch, id wire.RequestID) { b.Cancel(id, c.id) }, done)
 }
 
-// CancelPaced buffers a Cancel that is one of thousands. See Link.Pace.
-func (c *Consumer) CancelPaced(done Done) {
-	l := c.link
+// Cancelling is one consumer's part in Link.CancelPaced.
+type Cancelling struct {
+	Consumer *Consumer
+	Done     Done
+}
+
+// CancelPaced buffers a Stride of cancels that are among thousands. See Link.Pace. It takes the
+// lock once, since taking it for each would starve the goroutine that brings the replies.
+func (l *Link) CancelPaced(list []Cancelling) {
 	l.mu.Lock()
 	defer l.unlock()
-	l.epoch.pacer.strideFor(c.queue)
-	l.epoch.commandsOn(c.queue).Cancel(l.epoch.requests.expect(request{done: done}), c.id)
+	for _, c := range list {
+		l.epoch.pacer.strideFor(c.Consumer.queue)
+		l.epoch.commandsOn(c.Consumer.queue).Cancel(l.epoch.requests.expect(request{done: c.Done}), c.Consumer.id)
+	}
 }
 
 // Forget lets go of a get, or of a cancelled consumer, that holds nothing more.
@@ -216,7 +225,9 @@ func (l *Link) Close(closings []Closing) {
 	// An ordinary channel does not wait behind those that are paced.
 	const few = 8
 	for part := range slices.Chunk(closings, Stride) {
-		l.close(part, len(closings) > few)
+		if l.close(part, len(closings) > few); len(part) == Stride {
+			runtime.Gosched() // Whoever waits for the lock gets it before the next stride.
+		}
 	}
 }
 
