@@ -46,6 +46,47 @@ func TestPerfAccountsForEveryMessage(t *testing.T) {
 	n.fails(1, "--size is from 16", "perf", "--size", "15")
 }
 
+func TestPerfApplicationsTakeTheirStepsAndLeaveNothing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for args, steps := range map[string]float64{
+		"web --workers 8 --count 100":                    100,
+		"worker --workers 4 --count 1100 --type classic": 1100, // The backlog is filled twice.
+		"get --workers 2 --count 20 --size 16":           20,
+		"rpc --workers 3 --count 50 --type classic":      50,
+		"tx --workers 4 --count 40 --size 16":            40,
+		"fanout --workers 2 --count 10 --queues 3":       10,
+		"churn --workers 2 --count 6":                    6,
+	} {
+		if figures, r := n.perf(args); r.code != 0 || figures["steps"] != steps || figures["steps_per_s"] <= 0 || figures["latency_p99_ms"] <= 0 {
+			t.Errorf("%s gave %+v", args, r)
+		}
+	}
+	if left := n.ok("ctl", "list_queues", "-s") + n.ok("ctl", "list_exchanges", "-s"); strings.Contains(left, "perf") || strings.Contains(left, "amq.gen") {
+		t.Errorf("these are left:\n%s", left)
+	}
+	n.fails(1, "--workers does not apply to flow", "perf", "--workers", "2")
+	n.fails(1, "--prefetch does not apply to get", "perf", "get", "--prefetch", "2")
+	n.fails(1, "--type is classic or quorum for web", "perf", "web", "--type", "stream")
+	n.fails(1, "--workers is from 1", "perf", "web", "--workers", "0")
+}
+
+func TestPerfApplicationsFailOnALostOrRefusedMessage(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	fails := func(complaint, args string) {
+		t.Helper()
+		n.fails(1, complaint, strings.Fields("perf --type classic --size 16 --count 10 --patience 1s "+args)...)
+	}
+	n.ok("ctl", "set_policy", "cap", "^perf", `{"max-length": 4}`)
+	fails("holds 4 messages, and it should be 10", "fanout --queues 2")
+	fails("a get found nothing", "get")
+	fails("nothing has moved", "worker")
+	n.ok("ctl", "set_policy", "cap", "^perf", `{"max-length": 4, "overflow": "reject-publish"}`)
+	fails("the broker refused a message", "fanout --queues 2")
+	n.prints("", "ctl", "list_queues", "-s")
+}
+
 func TestPerfTellsLossFromRefusal(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -20,12 +20,14 @@ type library struct {
 	patience   time.Duration
 	confirms   chan amqp091.Confirmation
 	deliveries <-chan amqp091.Delivery
+	// streamsConfirms is set if awaitConfirms will run. The library blocks on confirms that nobody takes.
+	streamsConfirms bool
 
 	message    message
 	publishing amqp091.Publishing
 }
 
-func dialLibrary(url amqpurl.Flag, patience time.Duration) (client, error) {
+func dialLibrary(url amqpurl.Flag, patience time.Duration) (*library, error) {
 	conn, err := url.Dial(connectionName)
 	if err != nil {
 		return nil, err
@@ -51,8 +53,12 @@ func (c *library) call(m amqp.Method) (err error) {
 	case *amqp.ExchangeDelete:
 		err = c.channel.ExchangeDelete(m.Exchange, false, false)
 	case *amqp.ConfirmSelect:
-		c.confirms = c.channel.NotifyPublish(make(chan amqp091.Confirmation, 1024))
+		if c.streamsConfirms {
+			c.confirms = c.channel.NotifyPublish(make(chan amqp091.Confirmation, 1024))
+		}
 		err = c.channel.Confirm(false)
+	case *amqp.TxSelect:
+		err = c.channel.Tx()
 	case *amqp.BasicQos:
 		err = c.channel.Qos(int(m.PrefetchCount), 0, false)
 	case *amqp.BasicConsume:
@@ -96,6 +102,11 @@ func (c *library) awaitDeliveries(size int, ack bool, batch func([]stamp)) error
 		one[0] = readStamp(d.Body)
 		batch(one)
 	}
+	return c.consumerEnd()
+}
+
+// consumerEnd says why the deliveries have ended.
+func (c *library) consumerEnd() error {
 	if !c.channel.IsClosed() {
 		return errCancelled
 	}

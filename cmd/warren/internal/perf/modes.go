@@ -32,12 +32,7 @@ func (r *run) flow(ctx context.Context) error {
 	}
 	r.report.rate("messages", t.received, t.lastReceived-began)
 	r.report.add("megabytes_per_s", float64(t.received)*float64(r.size)/1e6/max(t.lastReceived-began, 1).Seconds())
-	for _, p := range []struct {
-		name  string
-		share float64
-	}{{"p50", .5}, {"p95", .95}, {"p99", .99}, {"p999", .999}, {"max", 1}} {
-		r.report.add("latency_"+p.name+"_ms", r.latency.milliseconds(p.share))
-	}
+	r.reportLatency()
 	return errors.Join(err, r.reportUsage(t.received), r.judge(t))
 }
 

@@ -28,6 +28,19 @@ func (r *report) rate(name string, count uint64, took time.Duration) {
 	r.add(name+"_per_s", math.Round(float64(count)/max(took, 1).Seconds()))
 }
 
+func (r *report) cpuEach(cpu time.Duration, operations uint64) {
+	r.add("broker_cpu_us_each", float64(cpu.Microseconds())/float64(max(operations, 1)))
+}
+
+func (r *run) reportLatency() {
+	for _, p := range []struct {
+		name  string
+		share float64
+	}{{"p50", .5}, {"p95", .95}, {"p99", .99}, {"p999", .999}, {"max", 1}} {
+		r.report.add("latency_"+p.name+"_ms", r.latency.milliseconds(p.share))
+	}
+}
+
 func (r *report) print(out io.Writer, asJSON bool) error {
 	if len(*r) == 0 {
 		return nil
@@ -81,7 +94,7 @@ func (r *run) reportUsage(operations uint64) error {
 	now, err := readUsage(r.pids)
 	if err == nil {
 		r.report.add("broker_memory_mib", float64(now.resident)/(1<<20))
-		r.report.add("broker_cpu_us_each", float64((now.cpu-r.before.cpu).Microseconds())/float64(max(operations, 1)))
+		r.report.cpuEach(now.cpu-r.before.cpu, operations)
 	}
 	return err
 }

@@ -35,17 +35,25 @@ type run struct {
 func (r *run) now() time.Duration { return time.Since(r.epoch) }
 
 // dial returns a client with an open channel, which closeClients closes.
-func (r *run) dial() (c client, err error) {
-	if r.client == "lean" {
-		c, err = dialLean(r.target, r.patience)
-	} else {
-		c, err = dialLibrary(r.url, r.patience)
-	}
+func (r *run) dial() (client, error) {
+	c, err := r.dialChosenClient()
 	if err != nil {
 		return nil, err
 	}
 	r.clients = append(r.clients, c)
 	return c, c.call(&amqp.ChannelOpen{})
+}
+
+func (r *run) dialChosenClient() (client, error) {
+	if r.client == "lean" {
+		return dialLean(r.target, r.patience)
+	}
+	c, err := dialLibrary(r.url, r.patience)
+	if err != nil {
+		return nil, err
+	}
+	c.streamsConfirms = true
+	return c, nil
 }
 
 func callAll(c client, methods ...amqp.Method) error {
@@ -66,13 +74,27 @@ func (r *run) declareQueue(c client, number int) (name string, err error) {
 	return name, err
 }
 
-// route returns a message that reaches the queue, through an exchange of its own if one was asked for.
-func (r *run) route(c client, queue string) (message, error) {
-	m := message{key: queue, deliveryMode: 2, body: make([]byte, r.size)}
+func (r *run) declareExchange(c client, name, kind string) (string, error) {
+	err := callAll(c, &amqp.ExchangeDeclare{Exchange: name, Type: kind, Durable: true})
+	if err == nil {
+		r.undo = append(r.undo, &amqp.ExchangeDelete{Exchange: name})
+	}
+	return name, err
+}
+
+func (r *run) newMessage() message {
+	m := message{deliveryMode: 2, body: make([]byte, r.size)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(m.body) // So that compression gains nothing. It cannot fail.
 	if r.transient {
 		m.deliveryMode = 1
 	}
+	return m
+}
+
+// route returns a message that reaches the queue, through an exchange of its own if one was asked for.
+func (r *run) route(c client, queue string) (message, error) {
+	m := r.newMessage()
+	m.key = queue
 	headers := r.headers
 	if r.exchangeType == "headers" {
 		headers = max(headers, 1)
@@ -91,8 +113,10 @@ func (r *run) route(c client, queue string) (message, error) {
 	case "headers":
 		bind.Arguments = m.headers.With("x-match", amqp.String("all"))
 	}
-	r.undo = append(r.undo, &amqp.ExchangeDelete{Exchange: m.exchange})
-	return m, callAll(c, &amqp.ExchangeDeclare{Exchange: m.exchange, Type: r.exchangeType, Durable: true}, bind)
+	if _, err := r.declareExchange(c, m.exchange, r.exchangeType); err != nil {
+		return m, err
+	}
+	return m, callAll(c, bind)
 }
 
 func (r *run) openLanes(ctx context.Context) (err error) {
