@@ -8,6 +8,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"maps"
@@ -22,6 +23,8 @@ import (
 
 type options struct {
 	binary   string
+	client   string
+	only     string
 	port     int
 	fraction float64
 	idle     time.Duration
@@ -37,7 +40,7 @@ func trials() map[string]func(*trial) {
 		"consumers": manyConsumers, "nack": massNack,
 		"batch": compressedBatch, "bodies": oneBody, "scheduled": scheduledAtRandom,
 		"state":   largeState,
-		"catchup": catchUp, "saturation": saturation, "soak": soak,
+		"catchup": catchUp, "saturation": saturation, "soak": soak, "cloud": cloud,
 		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}
 }
@@ -45,7 +48,9 @@ func trials() map[string]func(*trial) {
 func main() {
 	var o options
 	flag.StringVar(&o.binary, "binary", "bin/warren", "the program to measure")
-	flag.IntVar(&o.port, "port", 7600, "the first of 15 loopback ports to use")
+	flag.StringVar(&o.client, "client", "", "the program whose perf command the trial cloud runs (default that of -binary)")
+	flag.StringVar(&o.only, "only", "", "the workloads of the trial cloud to run, with commas between them (default all)")
+	flag.IntVar(&o.port, "port", 7600, "the first of 30 loopback ports to use")
 	flag.Float64Var(&o.fraction, "fraction", 1, "the share of each trial's full size to run")
 	flag.DurationVar(&o.idle, "idle", 30*time.Second, "how long to watch an idle node")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "when to give a trial up")
@@ -70,14 +75,14 @@ func main() {
 // trial is one measurement, with the nodes and the directory that it uses.
 type trial struct {
 	options
-	dir string
+	dir, secret string
 
 	mu    sync.Mutex // Guards nodes and their processes.
 	nodes []*node
 }
 
 func run(ctx context.Context, o options, measure func(*trial)) {
-	t := &trial{options: o}
+	t := &trial{options: o, secret: rand.Text()}
 	dir, err := os.MkdirTemp("", "warren-scale-")
 	t.must(err)
 	t.dir = dir

@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,6 +22,7 @@ const (
 	httpPort
 	metricsPort
 	peerPort
+	delayedPeerPort
 	streamPort
 	portsPerNode
 )
@@ -36,8 +36,10 @@ type node struct {
 	name      string
 	firstPort int
 	env       []string
-	wrapper   []string // A command that ends by running its arguments, such as prlimit.
-	memoryCap int      // In bytes, or 0.
+	wrapper   []string   // A command that ends by running its arguments, such as prlimit.
+	memoryCap int        // In bytes, or 0.
+	dialAt    int        // The port at which its peers reach it.
+	syncs     *syncDelay // Nil if its disk is left as it is.
 	starts    int
 
 	process *os.Process // Nil while it is down.
@@ -48,23 +50,12 @@ type node struct {
 // startNodes starts one node on its own, or a cluster.
 func (t *trial) startNodes(count int, options ...func(*node)) []*node {
 	var nodes []*node
-	var peers []string
 	for i := range count {
-		n := &node{trial: t, name: fmt.Sprint("n", i), firstPort: t.port + i*portsPerNode}
-		nodes, peers = append(nodes, n), append(peers, n.name+"="+n.address(peerPort))
+		nodes = append(nodes, t.newNode(i, options...))
 	}
-	secret := rand.Text()
-	for _, n := range nodes {
-		n.env = []string{
-			"WARREN_DATA=" + n.dataDir(), "WARREN_AMQP=" + n.address(amqpPort), "WARREN_HTTP=" + n.address(httpPort),
-			"WARREN_METRICS=" + n.address(metricsPort), "WARREN_STREAM=" + n.address(streamPort),
-		}
-		if count > 1 {
-			n.env = append(n.env, "WARREN_NODE="+n.name, "WARREN_CLUSTER="+n.address(peerPort),
-				"WARREN_PEERS="+strings.Join(peers, ","), "WARREN_CLUSTER_SECRET="+secret)
-		}
-		for _, option := range options {
-			option(n)
+	if count > 1 {
+		for _, n := range nodes {
+			n.setPeers(nodes)
 		}
 	}
 	t.mu.Lock()
@@ -72,6 +63,27 @@ func (t *trial) startNodes(count int, options ...func(*node)) []*node {
 	t.mu.Unlock()
 	start(nodes...)
 	return nodes
+}
+
+func (t *trial) newNode(number int, options ...func(*node)) *node {
+	n := &node{trial: t, name: fmt.Sprint("n", number), firstPort: t.port + number*portsPerNode, dialAt: peerPort}
+	n.env = []string{
+		"WARREN_DATA=" + n.dataDir(), "WARREN_AMQP=" + n.address(amqpPort), "WARREN_HTTP=" + n.address(httpPort),
+		"WARREN_METRICS=" + n.address(metricsPort), "WARREN_STREAM=" + n.address(streamPort),
+	}
+	for _, option := range options {
+		option(n)
+	}
+	return n
+}
+
+func (n *node) setPeers(members []*node) {
+	var peers []string
+	for _, member := range members {
+		peers = append(peers, member.name+"="+member.address(member.dialAt))
+	}
+	n.env = append(n.env, "WARREN_NODE="+n.name, "WARREN_CLUSTER="+n.address(peerPort),
+		"WARREN_PEERS="+strings.Join(peers, ","), "WARREN_CLUSTER_SECRET="+n.secret)
 }
 
 func (n *node) address(port int) string { return fmt.Sprint("127.0.0.1:", n.firstPort+port) }
@@ -111,7 +123,12 @@ func (n *node) launch() error {
 	words := append(slices.Clone(n.wrapper), n.binary, "serve")
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = n.env, log, log
-	if err := cmd.Start(); err != nil {
+	if n.syncs != nil {
+		err = n.syncs.start(cmd)
+	} else {
+		err = cmd.Start()
+	}
+	if err != nil {
 		return err
 	}
 	exited := make(chan struct{})
