@@ -34,6 +34,7 @@ const (
 	ServiceManage
 	ServiceReplyTo
 	ServiceCore
+	ServiceDelegation
 	// ServiceUser is the first value that other packages may assign.
 	ServiceUser Service = 16
 )
