@@ -50,7 +50,8 @@ type File interface {
 	io.WriterAt
 	io.Closer
 	// WriteParts writes the parts one after another from offset, in one system call
-	// where there is one for it, which saves copying them together.
+	// where there is one for it, which saves copying them together. It is for bytes that will
+	// be synced: the start of a long write may go to the disk while the rest is being copied.
 	WriteParts(parts [][]byte, offset int64) error
 	// StartWriteBack hints that the whole file will be synced, so the disk may as well
 	// begin. It returns at once, and makes nothing durable.

@@ -2,6 +2,7 @@ package crashdisk_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"io"
 	"path/filepath"
@@ -47,6 +48,25 @@ func TestFileIsWrittenResizedRenamedAndRemoved(t *testing.T) {
 		}
 		if free, err := fsys.FreeSpace(root); err != nil || free == 0 {
 			t.Errorf("%d bytes free (%v)", free, err)
+		}
+	})
+}
+
+func TestLongGatheredWriteArrivesWhole(t *testing.T) {
+	onBothDisks(t, func(t *testing.T, fsys disk.FS, dir string) {
+		const offset = 1000
+		want, path := make([]byte, offset), filepath.Join(dir, "file")
+		var parts [][]byte
+		for _, size := range []int{29, 512<<10 - 29 - offset, 0, 1_300_000, 29, 700_000} {
+			part := make([]byte, size)
+			_, _ = rand.Read(part) // It never fails.
+			parts, want = append(parts, part), append(want, part...)
+		}
+		f, err := fsys.Create(path)
+		must(t, err)
+		must(t, errors.Join(f.WriteParts(parts, offset), f.Close()))
+		if got, err := disk.ReadFile(fsys, path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("the file has %d bytes, which are not the %d that were written (%v)", len(got), len(want), err)
 		}
 	})
 }

@@ -33,7 +33,8 @@ func (l *Log) Append(entries []Entry, keep bool) error {
 	}
 	tail := l.tail()
 	parts := l.encoder.encode(entries, tail.salt)
-	err = tail.write(parts, bytes)
+	l.usualWrite += (min(bytes, 4*zeroAheadBytes) - l.usualWrite) / 8
+	err = tail.write(parts, bytes, max(bytes, l.usualWrite) <= smallWriteBytes)
 	clear(parts)
 	if err != nil {
 		l.writable = false
@@ -52,6 +53,7 @@ func (l *Log) Append(entries []Entry, keep bool) error {
 		l.first, l.durable = entries[0].Index, entries[0].Index-1
 	}
 	l.last = tail.next() - 1
+	l.tidier.appended += bytes
 	if keep {
 		l.tidier.cacheAge = 0
 		l.tidyLater()

@@ -62,10 +62,11 @@ type Log struct {
 	dir   block.Directory
 	sizes Sizes
 
-	writing  lock.Mutex // Held by whoever appends, cuts or closes.
-	manifest manifest
-	writable bool // Whether the newest segment takes more entries.
-	encoder  encoder
+	writing    lock.Mutex // Held by whoever appends, cuts or closes.
+	manifest   manifest
+	writable   bool // Whether the newest segment takes more entries.
+	encoder    encoder
+	usualWrite int64 // A moving average of the bytes in a batch.
 
 	syncing lock.Mutex // Held across a sync of the newest segment.
 

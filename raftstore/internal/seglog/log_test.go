@@ -198,6 +198,43 @@ func TestBusyLogRecyclesSegmentsAndAnIdleOneLetsGo(t *testing.T) {
 	})
 }
 
+func TestSlowLogKeepsTheSparesThatItWillSoonNeed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fsys, stored := crashdisk.New(), entries(1, 100, 1, 600)
+		log := open(t, fsys, t.TempDir())
+		store(t, log, stored[:30])
+		must(t, log.Delete(0, 10))
+		store(t, log, stored[30:70])
+		must(t, log.Delete(0, 69))
+		created := countCalls(fsys, crashdisk.OpCreate)
+		time.Sleep(time.Second / 2)
+		for i := 70; i < 95; i++ {
+			time.Sleep(time.Second)
+			store(t, log, stored[i:i+1])
+		}
+		if created.Load() != 0 {
+			t.Errorf("%d segments were created although there had been spares", created.Load())
+		}
+	})
+}
+
+func TestZerosAreWrittenAheadOnlyAmongSmallBatches(t *testing.T) {
+	writes := func(otherBytes int) int64 {
+		fsys := crashdisk.New()
+		log, err := seglog.Open(fsys, t.TempDir(), seglog.Sizes{MinSegment: 8 << 20, MaxSegment: 8 << 20})
+		must(t, err)
+		count := countCalls(fsys, crashdisk.OpWrite)
+		for i := range uint64(12) {
+			must(t, log.Append([]seglog.Entry{{Index: i + 1, Data: make([]byte, []int{otherBytes, 40 << 10}[i%2])}}, false))
+		}
+		must(t, log.Close())
+		return int64(count.Load())
+	}
+	if small, large := writes(40<<10), writes(1<<20); small != large+2 {
+		t.Errorf("%d writes for small batches and %d among large ones, want two stretches of zeros more", small, large)
+	}
+}
+
 func TestBatchTakesOneSync(t *testing.T) {
 	fsys := crashdisk.New()
 	log := open(t, fsys, t.TempDir())

@@ -8,13 +8,15 @@ import (
 	"github.com/warrenmq/warren/raftstore/internal/block"
 )
 
-// A sync is about half as slow again when it must also record that blocks of a
-// preallocated file are now in use. So a small write to fresh space first fills
-// a stretch with zeros, and one sync pays for many.
+// A sync takes up to twice as long when it must also record that blocks of a preallocated file are
+// now in use. So while writes are small, one that reaches fresh space first fills a stretch with
+// zeros, and one sync pays for many. Among large writes the zeros would only double the bytes.
 const (
-	smallWriteBytes = 16 << 10
+	smallWriteBytes = 64 << 10
 	zeroAheadBytes  = 256 << 10
 )
+
+var zeros [zeroAheadBytes]byte
 
 type segment struct {
 	file     disk.File
@@ -69,15 +71,15 @@ func (s *segment) format() error {
 	return s.file.WriteParts([][]byte{header, mark, mark}, 0)
 }
 
-func (s *segment) write(parts [][]byte, bytes int64) error {
+func (s *segment) write(parts [][]byte, bytes int64, zeroAhead bool) error {
 	start := s.end()
 	end := start + bytes
-	if end > s.touched && bytes <= smallWriteBytes {
-		zeros := make([]byte, min(zeroAheadBytes, s.size-end))
-		if _, err := s.file.WriteAt(zeros, end); err != nil {
+	if end > s.touched && zeroAhead {
+		n, err := s.file.WriteAt(zeros[:min(zeroAheadBytes, s.size-end)], end)
+		if err != nil {
 			return err
 		}
-		s.touched = end + int64(len(zeros))
+		s.touched = end + int64(n)
 	}
 	s.touched = max(s.touched, end)
 	return s.file.WriteParts(parts, start)

@@ -11,6 +11,8 @@ const (
 	tidyTick   = time.Second
 	cacheTicks = 2
 	spareTicks = 4
+	// outlookTicks is how far ahead a log that still grows keeps the spares that it will need.
+	outlookTicks = 60
 )
 
 // spare is a cut segment that waits to be written over, because syncing blocks
@@ -24,6 +26,7 @@ type spare struct {
 type tidier struct {
 	timer              *time.Timer
 	cacheAge, spareAge int
+	appended           int64 // Bytes since the last tick.
 	running            sync.WaitGroup
 }
 
@@ -55,6 +58,16 @@ func (l *Log) takeSpare() (newest spare, found bool) {
 	return newest, true
 }
 
+// takeSparesBeyond leaves the newest spares that together hold at most bytes. It needs l.mu held.
+func (l *Log) takeSparesBeyond(bytes int64) (taken []spare) {
+	n := len(l.spares)
+	for ; n > 0 && l.spares[n-1].size <= bytes; n-- {
+		bytes -= l.spares[n-1].size
+	}
+	taken, l.spares = l.spares[:n], l.spares[n:]
+	return taken
+}
+
 func (l *Log) discardSpares() {
 	for s, found := l.takeSpare(); found; s, found = l.takeSpare() {
 		l.dir.Discard(s.number)
@@ -82,8 +95,10 @@ func (l *Log) tidy() {
 	}
 	var unused []spare
 	if l.tidier.spareAge++; l.tidier.spareAge >= spareTicks {
-		unused, l.spares = l.spares, nil
+		unused = l.takeSparesBeyond(l.tidier.appended * outlookTicks)
+		l.tidier.spareAge = 0
 	}
+	l.tidier.appended = 0
 	if len(l.cache.entries) > 0 || len(l.spares) > 0 {
 		l.tidyLater()
 	}
