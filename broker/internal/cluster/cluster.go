@@ -3,7 +3,8 @@
 // replicas run here. A node on its own is a cluster of one, without a mesh.
 //
 // Invariant: once Propose has returned, every node that is Current has the
-// change in its State. A replica that has lost its files does not run again
+// change in its State, whether it went through the log or under a delegation.
+// A replica that has lost its files does not run again
 // until its Raft group has let go of it.
 //
 // The topology's Layout says what should be; nothing else is shared. One
@@ -66,6 +67,7 @@ type Cluster struct {
 	group      atomic.Pointer[raftstore.Group]
 	leadership atomic.Pointer[leadership]
 	pending    sequencer
+	delegate   delegate
 	freshness  freshness
 	grants     grants
 	emptyPeers atomic.Pointer[emptyPeers]
@@ -96,6 +98,7 @@ func Start(ctx context.Context, s *settings.Settings) (*Cluster, error) {
 	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), stopRenewals: func() {}}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = newMachine(c.layoutChanged.Raise)
+	c.delegate.cluster, c.delegate.wanted = c, wake.NewSignal()
 	c.freshness.origin = time.Now()
 	c.leadership.Store(&leadership{end: func() {}})
 
@@ -179,6 +182,8 @@ func (c *Cluster) join(ctx context.Context) error {
 	if c.mesh != nil {
 		c.mesh.SetCluster(c.State().Layout.ClusterID)
 		c.startRenewals()
+		// This node may have to declare a dead one down, to end its delegation, before it is current itself.
+		c.workers.Go(func() { c.watchSilence(c.ctx) })
 	}
 	// With other members, the topology's reconciler does this when they are ready.
 	if len(c.State().Layout.Starts()) == 1 {
@@ -215,8 +220,8 @@ func (c *Cluster) join(ctx context.Context) error {
 	c.awaitStaleShards(ctx)
 	c.joined.Store(true)
 	c.workers.Go(func() { c.keepStampFresh(c.ctx) })
+	c.workers.Go(func() { c.delegate.run(c.ctx) })
 	if c.mesh != nil {
-		c.workers.Go(func() { c.watchSilence(c.ctx) })
 		c.workers.Go(func() { c.reconcileTopology(c.ctx) })
 	}
 	return context.Cause(ctx)
@@ -257,11 +262,11 @@ func (c *Cluster) Name() string { return c.name }
 func (c *Cluster) Incarnation() uint64 { return c.incarnation }
 
 // State returns this node's copy of the topology.
-func (c *Cluster) State() *topology.State { return c.machine.state.Load() }
+func (c *Cluster) State() *topology.State { return c.machine.view.state.Load() }
 
-// Changed returns a channel that the next change of State closes. Take it
-// before reading State.
-func (c *Cluster) Changed() <-chan struct{} { return c.machine.changed.Next() }
+// Changed returns a channel that the next change of State closes, unless that is another
+// node's, under its delegation. Take it before reading State.
+func (c *Cluster) Changed() <-chan struct{} { return c.machine.view.changed.Next() }
 
 // Mesh returns the connections to the other nodes, or nil on a node on its own.
 func (c *Cluster) Mesh() *peer.Mesh { return c.mesh }

@@ -45,13 +45,13 @@ func (f *freshness) left() time.Duration {
 // Current reports whether State has every change that has been answered. A
 // publisher asks once per batch, before it reads State.
 func (c *Cluster) Current() bool {
-	return c.mesh == nil || c.freshness.left() > 0 && !c.freshness.cutOff.Load()
+	return c.mesh == nil || c.freshness.left() > 0 && !c.freshness.cutOff.Load() && !c.State().MissesDelegated(c.self)
 }
 
 // AwaitCurrent waits until Current, or fails once the node is cut off.
 func (c *Cluster) AwaitCurrent(ctx context.Context) error {
-	for {
-		changed := c.freshness.changed.Next()
+	for !c.Current() {
+		changed, delegationsChanged := c.freshness.changed.Next(), c.machine.view.delegationsChanged.Next()
 		if c.Current() {
 			return nil
 		} else if c.freshness.cutOff.Load() {
@@ -59,12 +59,14 @@ func (c *Cluster) AwaitCurrent(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-delegationsChanged:
 		case <-c.ctx.Done():
 			return ErrUnavailable
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+	return nil
 }
 
 // Outage says why this node takes no clients, or returns "" if it does.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/codec"
-	"github.com/warrenmq/warren/internal/wake"
 	"github.com/warrenmq/warren/raftstore"
 )
 
@@ -68,8 +67,9 @@ type applied struct {
 
 // machine is the topology group's state machine.
 type machine struct {
-	state   atomic.Pointer[topology.State]
-	changed wake.Broadcast
+	// state is what the log alone comes to.
+	state atomic.Pointer[topology.State]
+	view  view
 	// onLayout hears of each change to the nodes, the shards or the feature level.
 	// It must not block.
 	onLayout func()
@@ -81,6 +81,7 @@ type machine struct {
 func newMachine(onLayout func()) *machine {
 	m := &machine{onLayout: onLayout, proposers: map[topology.NodeID]*proposer{}}
 	m.state.Store(topology.New())
+	m.view.state.Store(m.state.Load())
 	return m
 }
 
@@ -96,7 +97,9 @@ func (m *machine) Apply(entries []raftstore.Entry) error {
 		}
 		result := m.once(p, func() []byte {
 			var result topology.Result
-			state, result = state.Apply(commands...)
+			if state, result = state.RecallFor(commands); result.Err == nil {
+				state, result = state.Apply(commands...)
+			}
 			return result.Encode()
 		})
 		entries[i].Result = applied{index: entries[i].Index, result: result}
@@ -133,7 +136,7 @@ func (m *machine) publish(state *topology.State) {
 	if old == state {
 		return
 	}
-	m.changed.Raise()
+	m.view.follow(old, state)
 	if !state.Layout.SameMembers(old.Layout) || state.FeatureLevel() != old.FeatureLevel() {
 		m.onLayout()
 	}

@@ -106,6 +106,7 @@ func (c *Cluster) openMesh() (err error) {
 	}
 	c.log.Info("Listening for peers on "+listener.Addr().String(), "node", c.name)
 	c.mesh.HandleCall(peer.ServiceCluster, c.handleCall)
+	c.mesh.HandleOrdered(peer.ServiceDelegation, c.machine.view.receive)
 	c.dialPeers(id.Peers)
 	c.dialPeers(c.listed)
 	return nil

@@ -36,15 +36,38 @@ func (c *Cluster) Propose(ctx context.Context, commands ...topology.Command) (to
 	if c.freshness.cutOff.Load() {
 		return topology.Result{}, ErrUnavailable
 	}
+	if result, done, err := c.delegate.try(ctx, commands); done {
+		return result, err
+	}
 	return c.propose(ctx, commands...)
 }
 
+// propose takes a batch through the log.
 func (c *Cluster) propose(caller context.Context, commands ...topology.Command) (topology.Result, error) {
-	p := proposal{node: c.self, incarnation: c.incarnation, commands: topology.Encode(commands...)}
-	ctx, cancel := context.WithTimeout(caller, proposeTimeout+timePerMiB*time.Duration(len(p.commands)>>20))
+	batch := topology.Encode(commands...)
+	ctx, cancel := context.WithTimeout(caller, proposeTimeout+timePerMiB*time.Duration(len(batch)>>20))
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
+	for {
+		result, err := c.commit(ctx, batch)
+		if err == nil && result.AwaitsRecall() {
+			if err = c.awaitRecalled(ctx); err == nil {
+				continue
+			}
+		}
+		switch {
+		case err == nil || ctx.Err() == nil:
+			return result, err
+		case caller.Err() != nil:
+			return topology.Result{}, caller.Err()
+		}
+		return topology.Result{}, fmt.Errorf("%w (%v)", ErrUnavailable, err) //nolint:errorlint // The last cause is only a hint.
+	}
+}
 
+// commit sends a batch to whichever node leads, until it has a result or ctx ends.
+func (c *Cluster) commit(ctx context.Context, batch []byte) (topology.Result, error) {
+	p := proposal{node: c.self, incarnation: c.incarnation, commands: batch}
 	p.sequence, p.floor = c.pending.begin()
 	defer c.pending.end(p.sequence)
 	entry := p.encode()
@@ -58,10 +81,7 @@ func (c *Cluster) propose(caller context.Context, commands ...topology.Command) 
 			}
 		}
 		if !clock.SleepOrWake(ctx, retryDelay, changed) {
-			if caller.Err() != nil {
-				return topology.Result{}, caller.Err()
-			}
-			return topology.Result{}, fmt.Errorf("%w (%v)", ErrUnavailable, err) //nolint:errorlint // The last cause is only a hint.
+			return topology.Result{}, err
 		}
 	}
 }

@@ -71,10 +71,11 @@ type Core struct {
 	clock    clock.Clock
 	log      *slog.Logger
 
-	spool     *spool.Spool
-	buffers   bufferPools
-	replies   *replyTable
-	exchanges exchangeTable
+	spool      *spool.Spool
+	buffers    bufferPools
+	replies    *replyTable
+	exchanges  exchangeTable
+	reconciler *reconciler
 	// orphaned tells the reconciler that a closed session has left exclusive queues behind.
 	orphaned atomic.Bool
 
@@ -97,7 +98,8 @@ func Start(ctx context.Context, o Options) (*Core, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
-	c.workers.Go(newReconciler(c).run)
+	c.reconciler = newReconciler(c)
+	c.workers.Go(c.reconciler.run)
 	c.workers.Go(c.revokeSessions)
 	return c, nil
 }
@@ -126,6 +128,9 @@ func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topolo
 		return topology.Result{}, err
 	}
 	state := c.State()
+	if d := state.Delegation(c.cluster.Self()); d != nil && len(commands) == 1 && state.Touches(d, commands) {
+		return c.propose(ctx, commands...) // It is likely to need no commit, so a trial would save nothing.
+	}
 	changes, result := state.Check(commands...)
 	// What this node has applied, another may not have yet. Going through the log
 	// makes the answer hold on all of them, even if it changes nothing.

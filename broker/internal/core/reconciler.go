@@ -31,12 +31,14 @@ type reconciler struct {
 
 	mu   sync.Mutex
 	news news
+	// claimed holds the queues that a session is deleting from their shard itself.
+	claimed map[wire.ID]bool
 
 	// These belong to run.
 	seen    *topology.State
 	leading map[shard.ID]bool
-	// removals are the topology commands that are yet to be committed.
-	removals []topology.Command
+	// removals are the queues that are yet to be deleted from the topology.
+	removals []wire.ID
 }
 
 // news is what the shards have said since run last looked.
@@ -52,7 +54,7 @@ type placed struct {
 }
 
 func newReconciler(c *Core) *reconciler {
-	r := &reconciler{core: c, wake: wake.NewSignal(), seen: c.State(), leading: map[shard.ID]bool{}}
+	r := &reconciler{core: c, wake: wake.NewSignal(), seen: c.State(), leading: map[shard.ID]bool{}, claimed: map[wire.ID]bool{}}
 	r.takeNews()
 	return r
 }
@@ -129,7 +131,7 @@ func (r *reconciler) step(n news) {
 		}
 	}
 	for _, p := range n.deleting {
-		r.removals = append(r.removals, &topology.DeleteQueue{ID: p.queue})
+		r.removals = append(r.removals, p.queue)
 	}
 	for id := range n.leading {
 		if r.leading[id] {
@@ -179,7 +181,7 @@ func countVisible(q *topology.Queue, counter *atomic.Uint64) {
 func (r *reconciler) checkOwner(q *topology.Queue) {
 	c := r.core
 	if q.Owner.Node == c.cluster.Self() && (q.Owner.Boot != c.cluster.Incarnation() || !c.clients.Connected(q.Owner.Connection)) {
-		r.removals = append(r.removals, &topology.DeleteQueue{ID: q.ID})
+		r.removals = append(r.removals, q.ID)
 	}
 }
 
@@ -196,7 +198,7 @@ func (r *reconciler) compare(id shard.ID) {
 	versions := map[wire.ID]uint64{}
 	err := replica.Queues(func(_ *queue.Machine, info queue.Info) bool {
 		if versions[info.ID] = info.Version; info.Deleting {
-			r.removals = append(r.removals, &topology.DeleteQueue{ID: info.ID})
+			r.removals = append(r.removals, info.ID)
 		}
 		return true
 	})
@@ -224,7 +226,31 @@ func (r *reconciler) configure(q *topology.Queue) {
 	r.core.Link(q).Request(Ref(q), func(b *wire.Batch, request wire.RequestID) { b.Inspect(request, q.ID, false) }, r.watch(shard.ID(q.Shard)))
 }
 
+// claim leaves a queue's deletion from its shard to the caller, unless another has claimed it.
+func (r *reconciler) claim(id wire.ID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	taken := r.claimed[id]
+	r.claimed[id] = true
+	return !taken
+}
+
+// release ends a claim. Unless the queue has been deleted, its whole shard is compared.
+func (r *reconciler) release(q *topology.Queue, deleted bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if delete(r.claimed, q.ID); !deleted {
+		r.news.failed[shard.ID(q.Shard)] = true
+	}
+}
+
 func (r *reconciler) delete(p placed) {
+	r.mu.Lock()
+	claimed := r.claimed[p.queue]
+	r.mu.Unlock()
+	if claimed {
+		return
+	}
 	link := r.core.shards.Link(p.shard)
 	link.Pace(p.queue) // A virtual host takes all its queues along.
 	link.Request(shard.Queue{ID: p.queue}, func(b *wire.Batch, request wire.RequestID) { b.Delete(request, p.queue) }, r.watch(p.shard))
@@ -249,7 +275,22 @@ func (r *reconciler) commitRemovals() {
 	if len(r.removals) == 0 {
 		return
 	}
-	if _, err := r.core.Commit(r.core.life, r.removals...); err == nil {
+	// In one batch with the others, the queues of a delegation would end it.
+	var delegated, others []topology.Command
+	for _, id := range r.removals {
+		if command := (&topology.DeleteQueue{ID: id}); r.core.State().Delegated(id) {
+			delegated = append(delegated, command)
+		} else {
+			others = append(others, command)
+		}
+	}
+	var err error
+	for _, batch := range [...][]topology.Command{delegated, others} {
+		if len(batch) > 0 && err == nil {
+			_, err = r.core.Commit(r.core.life, batch...)
+		}
+	}
+	if err == nil {
 		r.removals = nil
 	} else if clock.Sleep(r.core.life, repairInterval) {
 		r.core.log.Warn("Expired and abandoned queues cannot be deleted yet", "queues", len(r.removals), "error", err)

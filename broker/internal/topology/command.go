@@ -44,6 +44,8 @@ var kinds = [...]kind{
 	// From feature.Safekeeping on.
 	28: kindOf[RaiseLevel](),
 	29: kindOf[Recover](),
+	30: kindOf[Delegate](),
+	31: kindOf[ReturnDelegation](),
 }
 
 // kind makes and recognises the commands of one type.

@@ -44,6 +44,7 @@ func (l *ChangeLayout) apply(t *txn) *refusal.Error {
 		return refuse("%s", err)
 	}
 	t.Layout, t.changed = next, true
+	t.adjustDelegations(l.Change, gone)
 	if gone == 0 {
 		return nil
 	}

@@ -97,9 +97,19 @@ func (d *DeclareQueue) fields(c *codec.Coder) {
 }
 
 func (d *DeclareQueue) apply(t *txn) *refusal.Error {
+	q, err := d.newQueue(t)
+	if q != nil {
+		t.addQueue(q, q.placement(d.Origin))
+		t.created = true
+	}
+	return err
+}
+
+// newQueue returns the queue, yet without an id or a shard, or nil if it exists or is refused.
+func (d *DeclareQueue) newQueue(t *txn) (*Queue, *refusal.Error) {
 	v, err := t.needVHost(d.VHost)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	q := &Queue{VHost: v.Name, Name: d.Name, AutoDelete: d.AutoDelete, Owner: d.Owner, Arguments: d.Arguments, level: t.FeatureLevel(), vhostBorn: v.Born}
 	q.Durable = d.Durable && !q.Exclusive()
@@ -108,19 +118,17 @@ func (d *DeclareQueue) apply(t *txn) *refusal.Error {
 	}
 	q.Arguments = q.Arguments.Sorted()
 	if old := v.Queue(d.Name); old != nil {
-		return compareQueues(q, old)
+		return nil, compareQueues(q, old)
 	}
 	if q.Type = d.TypeIn(v); typeNamed(q.Type) == 0 {
 		given, _ := q.Arguments.Get(queueTypeArgument)
-		return refuse("invalid arg 'x-queue-type' for %s: unsupported queue type %s: there are classic, quorum and stream", q, show(given))
+		return nil, refuse("invalid arg 'x-queue-type' for %s: unsupported queue type %s: there are classic, quorum and stream", q, show(given))
 	}
 	if err := cmp.Or(checkName("queue", d.Name), checkArgumentSize(d.Arguments), checkQueueArguments(q), d.checkProperties(q), t.checkQueueRoom(v, q)); err != nil {
-		return err
+		return nil, err
 	}
 	q.follow(t.queuePolicies(v, q))
-	t.addQueue(q, q.placement(d.Origin))
-	t.created = true
-	return nil
+	return q, nil
 }
 
 // TypeIn returns the type that the declare asks for, which may be no valid one. A

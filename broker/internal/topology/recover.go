@@ -11,7 +11,7 @@ import (
 // recoveryGap is skipped in queue ids and in the versions of configurations. The survivor's shards
 // may know later ones than its topology does, and a new queue must not inherit a lost one's
 // messages, nor a new configuration be taken for an old one.
-const recoveryGap = maxQueues
+const recoveryGap = 1 << 32
 
 // Recover makes one node the whole of a new cluster. Queues whose messages were only on other
 // nodes move to it, empty: deleting them would make publishes to them vanish as unroutable.
@@ -55,7 +55,7 @@ func (r *Recover) apply(t *txn) *refusal.Error {
 	}
 	layout := t.Layout.draft()
 	moved := layout.shrinkTo(r)
-	t.Layout, t.changed = *layout, true
+	t.Layout, t.delegations, t.changed = *layout, nil, true
 	t.lastQueueID += recoveryGap
 	for _, old := range slices.Collect(t.Queues()) {
 		q := *old

@@ -8,13 +8,14 @@ import (
 
 	"github.com/warrenmq/warren/exchange"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/pmap"
 	"github.com/warrenmq/warren/internal/refusal"
 )
 
 // Snapshot encodes the state. Equal states give equal bytes.
 //
-//	version | layout | state version | revocations | last queue id | seeded | users | globals | vhosts | queues
+//	version | layout | state version | revocations | last queue id | seeded | users | globals | vhosts | queues | [delegations]
 //	vhost: its fields | policies | permissions | topic permissions | parameters | exchanges | bindings
 //
 // Each plural is a list of records, each after a 1 byte, that ends with a 0 byte.
@@ -37,6 +38,7 @@ func (s *State) Snapshot() []byte {
 	}
 	c.Out = codec.AppendBool(c.Out, false)
 	writeAll(c, s.Queues(), (*Queue).fields)
+	s.codeDelegations(c)
 	return c.Out
 }
 
@@ -44,6 +46,12 @@ func (s *State) fields(c *codec.Coder) {
 	codec.Ints(c, &s.Version, &s.Revocations)
 	codec.Ints(c, &s.lastQueueID)
 	c.Bools(&s.Seeded)
+}
+
+func (s *State) codeDelegations(c *codec.Coder) {
+	if s.FeatureLevel() >= feature.Safekeeping {
+		codec.Pointers(c, &s.delegations, func(d *Delegation) { d.fields(c) })
+	}
 }
 
 func (s *State) globalRecords(yield func(*SetGlobal) bool) {
@@ -99,19 +107,28 @@ func Restore(snapshot []byte) (*State, error) {
 		return nil
 	})
 	readAll(c, (*Queue).fields, func(q *Queue) *refusal.Error {
-		v, err := t.needVHost(q.VHost)
+		err := t.resolveQueue(q)
 		if err == nil {
-			q.VHost, q.level, q.vhostBorn = v.Name, t.FeatureLevel(), v.Born
-			q.follow(v.Policy(q.Policy, false), v.Policy(q.OperatorPolicy, true))
 			t.putQueue(q)
 		}
 		return err
 	})
+	t.codeDelegations(c)
 	c.Require(c.In.Len() == 0)
 	if c.Failed() {
 		return nil, fmt.Errorf("restoring the topology: %w", c.In.Err())
 	}
 	return new(t.State), nil
+}
+
+// resolveQueue gives a decoded queue what its fields only name.
+func (t *txn) resolveQueue(q *Queue) *refusal.Error {
+	v, err := t.needVHost(q.VHost)
+	if err == nil {
+		q.VHost, q.level, q.vhostBorn = v.Name, t.FeatureLevel(), v.Born
+		q.follow(v.Policy(q.Policy, false), v.Policy(q.OperatorPolicy, true))
+	}
+	return err
 }
 
 func (v *VHost) restoreContents(d *pmap.Draft, c *codec.Coder) {

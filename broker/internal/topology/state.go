@@ -23,7 +23,7 @@ import (
 
 // State is the topology at one moment. Its iterators have no fixed order.
 type State struct {
-	// Version rises by one with each batch that changes something.
+	// Version rises by one with each batch of the log that changes something.
 	Version uint64
 	// Seeded says that the first boot has created its user and virtual host.
 	Seeded bool
@@ -38,6 +38,7 @@ type State struct {
 	globals     pmap.Map[string, json.RawMessage]
 	queues      pmap.Map[wire.ID, *Queue]
 	owned       pmap.Map[Owner, set[wire.ID]]
+	delegations []*Delegation
 }
 
 type set[T comparable] = pmap.Map[T, struct{}]
@@ -91,9 +92,11 @@ func (s *State) QueueByID(id wire.ID) *Queue { return s.queues.At(id) }
 // Queues yields the queues of all virtual hosts, hidden delay queues included.
 func (s *State) Queues() iter.Seq[*Queue] { return s.queues.Values() }
 
-// Deleted reports whether a queue has existed and is gone for good, as opposed to
-// being too new for this State to know.
-func (s *State) Deleted(id wire.ID) bool { return id <= s.lastQueueID && s.queues.At(id) == nil }
+// Deleted reports whether an id is spent and its queue, if it had one, is gone for good, as
+// opposed to being too new for this State to know.
+func (s *State) Deleted(id wire.ID) bool {
+	return id <= s.lastQueueID && s.queues.At(id) == nil && !s.awaitsDeclare(id)
+}
 
 // QueueChanges reports each queue that differs from what it was in since, with
 // nil for absent. It costs about as much as the changes did.
