@@ -30,7 +30,7 @@ type bench struct {
 	address, login           string
 	size, count              int
 	batch, window, socketKiB int
-	pid                      int
+	replays, pid             int
 
 	env  *stream.Environment
 	name string
@@ -45,7 +45,8 @@ func main() {
 	flag.IntVar(&b.batch, "batch", 100, "messages in a frame")
 	flag.IntVar(&b.window, "window", 10_000, "unconfirmed messages")
 	flag.IntVar(&b.socketKiB, "socket", 1024, "KiB in each of the client's socket buffers")
-	flag.IntVar(&b.pid, "pid", 0, "the broker's process, to report its resident memory (Linux)")
+	flag.IntVar(&b.replays, "replays", 1, "times to replay the stream")
+	flag.IntVar(&b.pid, "pid", 0, "the broker's process, to report its CPU time and resident memory (Linux)")
 	flag.Parse()
 	if err := b.run(); err != nil {
 		fmt.Fprintln(os.Stderr, "streambench:", err)
@@ -67,10 +68,11 @@ func (b *bench) run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.env.DeleteStream(b.name), b.env.Close()) }()
-	if err := b.measure("publish", b.publish); err != nil {
-		return err
+	err = b.measure("publish", b.publish)
+	for i := 0; i < b.replays && err == nil; i++ {
+		err = b.measure("replay", b.replay)
 	}
-	return b.measure("replay", b.replay)
+	return err
 }
 
 // progress is how a phase reports. It sends one result at its end.
@@ -89,7 +91,7 @@ func (p *progress) finish(err error) {
 func (b *bench) measure(name string, begin func(*progress) (stop func() error, err error)) error {
 	p := &progress{result: make(chan error, 1)}
 	memory := []int{b.residentMiB()}
-	started := time.Now()
+	started, cpu := time.Now(), b.cpuSeconds()
 	stop, err := begin(p)
 	if err != nil {
 		return err
@@ -102,7 +104,8 @@ func (b *bench) measure(name string, begin func(*progress) (stop func() error, e
 			if rate := float64(b.count) / time.Since(started).Seconds(); err == nil {
 				fmt.Printf("%-8s %9.0f msg/s %7.1f MB/s", name, rate, rate*float64(b.size)/1e6)
 				if b.pid != 0 {
-					fmt.Printf("   broker MiB at the start, then the peak of each tenth: %v", memory)
+					fmt.Printf("   broker CPU %.2f µs a message; MiB at the start, then the peak of each tenth: %v",
+						(b.cpuSeconds()-cpu)*1e6/float64(b.count), memory)
 				}
 				fmt.Println()
 			}
@@ -128,6 +131,16 @@ func (b *bench) residentMiB() (mib int) {
 	var kib int
 	_, _ = fmt.Sscan(string(rest), &kib)
 	return kib >> 10
+}
+
+// cpuSeconds adds up the user and system time, which proc(5) gives in hundredths after the name.
+func (b *bench) cpuSeconds() float64 {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", b.pid)) // Without it the answer is 0.
+	var user, system float64
+	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 12 {
+		_, _ = fmt.Sscan(string(bytes.Join(fields[11:13], []byte(" "))), &user, &system)
+	}
+	return (user + system) / 100
 }
 
 func (b *bench) publish(p *progress) (func() error, error) {
