@@ -39,7 +39,7 @@ func (l *ChangeLayout) fields(c *codec.Coder) {
 }
 
 func (l *ChangeLayout) apply(t *txn) *refusal.Error {
-	next, gone, err := t.Layout.Change(l.Change)
+	next, gone, err := t.Layout.Change(l.Change, t.FeatureLevel())
 	if err != nil {
 		return refuse("%s", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // MaxNodes bounds a cluster. Every node votes on the topology and keeps a
@@ -76,7 +78,7 @@ const (
 
 // Change applies c, and says which queues of c.Node it ends. A report that has been
 // overtaken by events changes nothing.
-func (l Layout) Change(c LayoutChange) (next Layout, gone Scope, err error) {
+func (l Layout) Change(c LayoutChange, level feature.Level) (next Layout, gone Scope, err error) {
 	d := l.draft()
 	switch c.Event {
 	case ClusterFounded:
@@ -86,7 +88,7 @@ func (l Layout) Change(c LayoutChange) (next Layout, gone Scope, err error) {
 	case ReplicaDamaged, ReplicaPromoted, ReplicaEvicted:
 		err = d.changeReplica(c)
 	case Rebalanced:
-		d.rebalance()
+		d.rebalance(level)
 	default:
 		gone, err = d.changeNode(c)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/feature"
 	"github.com/warrenmq/warren/internal/lists"
 )
 
@@ -34,6 +35,8 @@ type Placement struct {
 	Origin NodeID
 	// Pinned keeps a classic queue on Origin whatever the locator says.
 	Pinned bool
+	// Level is the cluster's feature level. A log must replay to the shards that it first made.
+	Level feature.Level
 }
 
 // Place picks the shard of a new queue, creating one if need be, and counts
@@ -58,7 +61,7 @@ func (l Layout) Place(p Placement) (Layout, ShardID) {
 	if p.Members > 0 {
 		size = min(p.Members, MaxMembers)
 	}
-	s := d.shardFor(size, leader)
+	s := d.shardFor(size, leader, p.Level)
 	s.Queues++
 	return *d, s.ID
 }
@@ -103,6 +106,10 @@ func (l *Layout) queuesLed(n NodeID) int {
 	return count
 }
 
+func (l *Layout) shardsLed(n NodeID) int {
+	return lists.Count(l.shards, func(s *Shard) bool { return s.Preferred == n })
+}
+
 func (l *Layout) up(id NodeID) bool {
 	n, ok := l.Node(id)
 	return ok && !n.Down
@@ -110,7 +117,7 @@ func (l *Layout) up(id NodeID) bool {
 
 // shardFor returns a working shard of the given size, led by leader unless
 // that would take more replicas than the nodes have room for.
-func (l *Layout) shardFor(size int, leader NodeID) *Shard {
+func (l *Layout) shardFor(size int, leader NodeID, level feature.Level) *Shard {
 	working := lists.Filter(l.shards, func(s *Shard) bool { return s.MajorityOf(l.up) })
 	// Too many members are better than too few.
 	misfit := func(s *Shard) int {
@@ -129,7 +136,11 @@ func (l *Layout) shardFor(size int, leader NodeID) *Shard {
 	if len(working) > 0 && working[0].Size == size {
 		room = spreadingReplicas
 	}
-	founders := l.pickFounders(size, leader)
+	load := l.Replicas
+	if level >= feature.Safekeeping {
+		load = l.replicasWithOwnShard
+	}
+	founders := l.pickFounders(size, leader, load)
 	if len(working) > 0 && slices.ContainsFunc(founders, func(n NodeID) bool { return l.Replicas(n) >= room }) {
 		return working[0]
 	}
@@ -140,9 +151,18 @@ func (l *Layout) shardFor(size int, leader NodeID) *Shard {
 	return s
 }
 
-func (l *Layout) pickFounders(size int, leader NodeID) []NodeID {
-	founders := []NodeID{leader}
-	for _, n := range l.candidates(leader) {
+// replicasWithOwnShard also counts the shard that a node which leads none has yet to get. Without
+// that, the nodes that come last to lead would end up with the most replicas.
+func (l *Layout) replicasWithOwnShard(n NodeID) int {
+	return l.Replicas(n) + 1 - min(1, l.shardsLed(n))
+}
+
+func (l *Layout) pickFounders(size int, leader NodeID, load func(NodeID) int) []NodeID {
+	founders, others := []NodeID{leader}, l.candidates(leader)
+	slices.SortStableFunc(others, func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(a.unfitness(), b.unfitness()), cmp.Compare(load(a.ID), load(b.ID)))
+	})
+	for _, n := range others {
 		if len(founders) < size && n.ID != leader {
 			founders = append(founders, n.ID)
 		}
@@ -167,23 +187,25 @@ func (l *Layout) nextGeneration() uint64 {
 // then those with few replicas, then round the ring from after.
 func (l *Layout) candidates(after NodeID) []*Node {
 	nodes := lists.Filter(l.nodes, (*Node).holdsReplicas)
-	unfit := func(n *Node) int {
-		switch {
-		case n.Down:
-			return 2
-		case n.Draining:
-			return 1
-		}
-		return 0
-	}
 	slices.SortStableFunc(nodes, func(a, b *Node) int {
 		return cmp.Or(
-			cmp.Compare(unfit(a), unfit(b)),
+			cmp.Compare(a.unfitness(), b.unfitness()),
 			cmp.Compare(l.Replicas(a.ID), l.Replicas(b.ID)),
 			cmp.Compare(a.ID-after, b.ID-after), // Wraps around.
 		)
 	})
 	return nodes
+}
+
+// unfitness ranks a node for a new replica, with 0 as the best.
+func (n *Node) unfitness() int {
+	switch {
+	case n.Down:
+		return 2
+	case n.Draining:
+		return 1
+	}
+	return 0
 }
 
 // staying lists the members that are not on their way out.
@@ -205,7 +227,7 @@ func (l *Layout) mend() {
 		// instead would make publishes to them vanish as unroutable.
 		if !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Role == Voter || m.Role == Leaving }) {
 			s.Members = nil
-			l.found(s, l.pickFounders(s.Size, l.leastLoaded(s.Preferred, func(n *Node) int { return l.Replicas(n.ID) })))
+			l.found(s, l.pickFounders(s.Size, l.leastLoaded(s.Preferred, func(n *Node) int { return l.Replicas(n.ID) }), l.Replicas))
 		}
 	}
 	l.dropStrandedShards()
@@ -235,8 +257,7 @@ func (l *Layout) lightestLeader(among []NodeID, current NodeID) NodeID {
 		return current
 	}
 	cost := func(id NodeID) []int {
-		led := lists.Count(l.shards, func(s *Shard) bool { return s.Preferred == id })
-		cost := []int{0, led, l.queuesLed(id), 0}
+		cost := []int{0, l.shardsLed(id), l.queuesLed(id), 0}
 		if n, ok := l.Node(id); !ok || !n.Serving() {
 			cost[0] = 1
 		}
@@ -246,42 +267,4 @@ func (l *Layout) lightestLeader(among []NodeID, current NodeID) NodeID {
 		return cost
 	}
 	return slices.MinFunc(among, func(a, b NodeID) int { return slices.Compare(cost(a), cost(b)) })
-}
-
-// rebalance evens out first the replicas, then the leaders, of serving nodes.
-func (l *Layout) rebalance() {
-	for _, s := range l.shards {
-		l.moveOneReplica(s)
-	}
-	previous := map[ShardID]NodeID{}
-	for _, s := range l.shards {
-		previous[s.ID], s.Preferred = s.Preferred, 0
-	}
-	busiestFirst := slices.SortedStableFunc(slices.Values(l.shards), func(a, b *Shard) int { return b.Queues - a.Queues })
-	for _, s := range busiestFirst {
-		s.Preferred = l.lightestLeader(l.staying(s), previous[s.ID])
-	}
-	l.Rebalances++
-}
-
-// moveOneReplica replaces the shard's busiest member if another node has at
-// least two replicas fewer. A shard that is already changing is left alone.
-func (l *Layout) moveOneReplica(s *Shard) {
-	if slices.ContainsFunc(s.Members, func(m Member) bool { return m.Role != Voter || !l.up(m.Node) }) {
-		return
-	}
-	load := func(id NodeID) int {
-		return lists.Count(l.shards, func(s *Shard) bool {
-			m := s.member(id)
-			return m != nil && m.Role != Leaving
-		})
-	}
-	from := slices.MaxFunc(s.Nodes(), func(a, b NodeID) int { return load(a) - load(b) })
-	for _, to := range l.candidates(from) {
-		if to.Serving() && s.member(to.ID) == nil && load(to.ID)+2 <= load(from) {
-			s.member(from).Role = Leaving
-			s.Members = append(s.Members, Member{Node: to.ID, Role: Joining, Generation: l.nextGeneration()})
-			return
-		}
-	}
 }

@@ -9,16 +9,18 @@ import (
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/feature"
 )
 
 // site is a layout together with the shard leaders that act on it.
 type site struct {
 	t *testing.T
 	topology.Layout
+	level feature.Level
 }
 
 func newSite(t *testing.T, nodes int) *site {
-	s := &site{t: t}
+	s := &site{t: t, level: feature.Newest}
 	founded := topology.LayoutChange{Event: topology.ClusterFounded, ClusterID: "c"}
 	for i := range nodes {
 		founded.Founders = append(founded.Founders, topology.Node{ID: topology.NodeID(i + 1), Name: fmt.Sprint("n", i+1)})
@@ -28,7 +30,7 @@ func newSite(t *testing.T, nodes int) *site {
 }
 
 func (s *site) try(c topology.LayoutChange) (err error) {
-	s.Layout, _, err = s.Change(c)
+	s.Layout, _, err = s.Change(c, s.level)
 	return err
 }
 
@@ -47,7 +49,7 @@ func (s *site) grow(name string) {
 
 func (s *site) declare(p topology.Placement) *topology.Shard {
 	var id topology.ShardID
-	p.Replicated = true
+	p.Replicated, p.Level = true, s.level
 	s.Layout, id = s.Place(p)
 	shard, _ := s.Shard(id)
 	return shard

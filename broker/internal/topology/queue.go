@@ -201,6 +201,7 @@ func (q *Queue) placement(origin NodeID) Placement {
 func (t *txn) addQueue(q *Queue, p Placement) {
 	t.lastQueueID++
 	q.ID, q.ConfigVersion = t.lastQueueID, 1
+	p.Level = t.FeatureLevel()
 	t.Layout, q.Shard = t.Layout.Place(p)
 	q.Home, _ = q.Shard.Local()
 	t.putQueue(q)
