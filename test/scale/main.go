@@ -41,6 +41,7 @@ func trials() map[string]func(*trial) {
 		"batch": compressedBatch, "bodies": oneBody, "scheduled": scheduledAtRandom,
 		"state":   largeState,
 		"catchup": catchUp, "saturation": saturation, "soak": soak, "cloud": cloud,
+		"spread": spread, "growth": growth,
 		"keys": manyKeys(1, 256<<20), "keys-spread": manyKeys(50_000, 512<<20), "keys-cluster": keysInACluster,
 	}
 }
