@@ -14,11 +14,6 @@ import (
 )
 
 const (
-	// Parts smaller than shareFrom are cheaper to copy than to write by themselves.
-	shareFrom = 8 << 10
-	// A write buffer that has grown past keepBuffer is not used again.
-	keepBuffer = 2 << 20
-
 	// Liveness counts ticks, not time, so that a node which was itself frozen
 	// does not blame its peers.
 	tickInterval     = 500 * time.Millisecond
@@ -30,23 +25,10 @@ const (
 
 var errSilent = errors.New("it has gone silent")
 
-// outbox is the frames that wait to be written.
-type outbox struct {
-	copied []byte
-	shared []sharedPart
-	size   int
-}
-
-// sharedPart is a sender's own memory, to be written before copied[at:].
-type sharedPart struct {
-	at   int
-	data []byte
-}
-
 // conn is one authenticated connection, in either role.
 type conn struct {
 	mesh   *Mesh
-	socket *socket
+	socket *bufferedSocket
 	tls    *tls.Conn
 	remote hello
 	class  Class
@@ -61,7 +43,9 @@ type conn struct {
 	mu        sync.Mutex
 	cluster   string
 	out       outbox
-	writing   int // The copied bytes that the writer has taken.
+	turn      writeTurn
+	taken     outbox // It belongs to whoever has the turn.
+	writing   int    // Its copied bytes.
 	memory    budget.Account
 	idleTicks int
 	lastCall  uint64
@@ -73,9 +57,20 @@ func (c *conn) close(cause error) {
 	_ = c.socket.Close() // Not TLS's Close, which may wait to say goodbye.
 }
 
-// send queues a frame. With share, large parts are referred to and not copied.
-// With answered, the frame is a call, and its id is returned.
-func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...[]byte) (uint64, error) {
+// manner is how a frame is sent.
+type manner uint8
+
+const (
+	// ordinary frames are copied, and those that gather while the writer wakes share a write.
+	ordinary manner = 0
+	// shared refers to large parts, which must never change afterwards.
+	shared manner = 1
+	// urgent is explained at writeSoon.
+	urgent manner = 2
+)
+
+// send queues a frame. With answered, the frame is a call, and its id is returned.
+func (c *conn) send(f frame, how manner, answered func([]byte, error), parts ...[]byte) (uint64, error) {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
@@ -95,18 +90,10 @@ func (c *conn) send(f frame, share bool, answered func([]byte, error), parts ...
 		f.call = c.lastCall
 		c.calls[f.call] = answered
 	}
-	c.out.copied = appendHeader(c.out.copied, f, size)
-	for _, part := range parts {
-		if share && len(part) >= shareFrom {
-			c.out.shared = append(c.out.shared, sharedPart{len(c.out.copied), part})
-		} else {
-			c.out.copied = append(c.out.copied, part...)
-		}
-	}
-	c.out.size += headerBytes + size
+	c.out.add(f, size, how&shared != 0, parts)
 	c.count()
 	c.idleTicks = 0
-	c.wake.Raise()
+	c.writeSoon(how&urgent != 0)
 	return f.call, nil
 }
 
@@ -130,7 +117,7 @@ func (c *conn) call(ctx context.Context, s Service, parts ...[]byte) ([]byte, er
 		err    error
 	}
 	done := make(chan outcome, 1)
-	id, err := c.send(frame{kind: kindCall, service: s}, false, func(answer []byte, err error) { done <- outcome{answer, err} }, parts...)
+	id, err := c.send(frame{kind: kindCall, service: s}, ordinary, func(answer []byte, err error) { done <- outcome{answer, err} }, parts...)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +140,7 @@ func (c *conn) takeCall(id uint64) func([]byte, error) {
 
 // answer ends a peer's call. If it cannot, it ends the connection, so that the
 // caller is never left waiting.
-func (c *conn) answer(call uint64, answer []byte, err error) {
+func (c *conn) answer(call uint64, how manner, answer []byte, err error) {
 	f := frame{kind: kindAnswer, call: call}
 	if err == nil && len(answer) > MaxMessage {
 		err = ErrTooLarge
@@ -163,7 +150,7 @@ func (c *conn) answer(call uint64, answer []byte, err error) {
 	} else if err != nil {
 		f.kind, answer = kindFailure, []byte(err.Error())
 	}
-	if _, err := c.send(f, false, nil, answer); err != nil {
+	if _, err := c.send(f, how, nil, answer); err != nil {
 		c.close(err)
 	}
 }
@@ -181,51 +168,6 @@ func (c *conn) run() {
 		answered(nil, ErrLost)
 	}
 	close(c.finished)
-}
-
-func (c *conn) writeLoop() error {
-	var batch outbox
-	for {
-		select {
-		case <-c.wake:
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		}
-		c.mu.Lock()
-		batch, c.out = c.out, batch
-		c.writing = len(batch.copied)
-		c.mu.Unlock()
-		if err := c.write(batch); err != nil {
-			return err
-		}
-		c.mu.Lock()
-		c.writing = 0
-		c.count()
-		c.mu.Unlock()
-		clear(batch.shared)
-		batch = outbox{copied: batch.copied[:0], shared: batch.shared[:0]}
-		if cap(batch.copied) > keepBuffer {
-			batch.copied = nil
-		}
-	}
-}
-
-func (c *conn) write(batch outbox) error {
-	c.socket.cork()
-	from := 0
-	for _, part := range batch.shared {
-		if _, err := c.tls.Write(batch.copied[from:part.at]); err != nil {
-			return err
-		}
-		if _, err := c.tls.Write(part.data); err != nil {
-			return err
-		}
-		from = part.at
-	}
-	if _, err := c.tls.Write(batch.copied[from:]); err != nil {
-		return err
-	}
-	return c.socket.uncork()
 }
 
 func (c *conn) readLoop() error {
@@ -277,17 +219,21 @@ func (c *conn) receive(f frame) error {
 func (c *conn) serveCall(f frame) {
 	switch h := c.mesh.handlersOf(f.service); {
 	case h.ordered != nil:
-		h.ordered(c.remote.name, f.payload, func(answer []byte, err error) { c.answer(f.call, answer, err) })
+		how := urgent
+		if c.class == Control { // Heartbeats come together, and their answers can share a write.
+			how = ordinary
+		}
+		h.ordered(c.remote.name, f.payload, func(answer []byte, err error) { c.answer(f.call, how, answer, err) })
 	case h.call == nil:
-		c.answer(f.call, nil, ErrNoService)
+		c.answer(f.call, ordinary, nil, ErrNoService)
 	case c.running.Load() >= maxRunningCalls:
-		c.answer(f.call, nil, fmt.Errorf("node %s already runs %d calls of this peer", c.mesh.Name(), maxRunningCalls))
+		c.answer(f.call, ordinary, nil, fmt.Errorf("node %s already runs %d calls of this peer", c.mesh.Name(), maxRunningCalls))
 	default:
 		c.running.Add(1)
 		go func() {
 			defer c.running.Add(-1)
 			answer, err := h.call(c.ctx, c.remote.name, f.payload)
-			c.answer(f.call, answer, err)
+			c.answer(f.call, ordinary, answer, err)
 		}()
 	}
 }
@@ -307,7 +253,7 @@ func (c *conn) tick() {
 	idle := c.idleTicks >= pingTicks
 	c.mu.Unlock()
 	if idle {
-		_, _ = c.send(frame{kind: kindPing}, false, nil) // A full queue needs no ping.
+		_, _ = c.send(frame{kind: kindPing}, ordinary, nil) // A full queue needs no ping.
 	}
 }
 

@@ -124,7 +124,7 @@ func (m *Mesh) SetCluster(id string) {
 func (m *Mesh) tellCluster(c *conn) {
 	err := m.checkCluster(c.remoteCluster())
 	if err == nil {
-		_, err = c.send(frame{kind: kindCluster}, false, nil, []byte(*m.cluster.Load()))
+		_, err = c.send(frame{kind: kindCluster}, ordinary, nil, []byte(*m.cluster.Load()))
 	}
 	if err != nil {
 		c.close(err)

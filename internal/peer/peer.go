@@ -9,7 +9,7 @@
 // once, and any loss is reported to the sender's watchers as a disconnection.
 //
 // Each connection has one reading and one writing goroutine, and each peer one
-// that dials. No sender ever waits for the network.
+// that dials. A sender may write a small frame itself, but never waits for the network.
 package peer
 
 import (

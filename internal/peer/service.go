@@ -49,7 +49,7 @@ func (m *Mesh) HandleOrdered(s Service, handle func(from string, request []byte,
 func (m *Mesh) Send(to string, class Class, s Service, parts ...[]byte) error {
 	c, err := m.connTo(to, class)
 	if err == nil {
-		_, err = c.send(frame{kind: kindMessage, service: s}, false, nil, parts...)
+		_, err = c.send(frame{kind: kindMessage, service: s}, ordinary, nil, parts...)
 	}
 	return err
 }
@@ -76,7 +76,7 @@ func (m *Mesh) Call(ctx context.Context, to string, class Class, s Service, part
 func (m *Mesh) Start(to string, class Class, s Service, answered func([]byte, error), parts ...[]byte) error {
 	c, err := m.connTo(to, class)
 	if err == nil {
-		_, err = c.send(frame{kind: kindCall, service: s}, true, answered, parts...)
+		_, err = c.send(frame{kind: kindCall, service: s}, shared|urgent, answered, parts...)
 	}
 	return err
 }

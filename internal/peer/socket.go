@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/lock"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 const (
@@ -13,54 +14,78 @@ const (
 	largeSocketBuffer = 256 << 10
 )
 
-// socket lies under TLS, which would otherwise make a system call for each
+// bufferedSocket lies under TLS, which would otherwise make a system call for each
 // 16 KiB record in either direction.
-type socket struct {
+type bufferedSocket struct {
 	net.Conn
-	in *bufio.Reader
+	direct *socket.Direct
+	in     *bufio.Reader
 	// silentTicks is reset by any byte, so that a long frame counts as life.
 	silentTicks atomic.Int32
 
 	mu     lock.Mutex // TLS also writes from its reader: alerts, key updates.
-	out    *bufio.Writer
+	out    []byte
+	room   int // What out holds before a write has to wait for the network.
 	corked bool
 }
 
-func newSocket(raw net.Conn) *socket {
-	return &socket{Conn: raw, in: bufio.NewReaderSize(raw, smallSocketBuffer), out: bufio.NewWriterSize(raw, smallSocketBuffer)}
+func newSocket(raw net.Conn) *bufferedSocket {
+	direct := socket.New(raw)
+	return &bufferedSocket{Conn: raw, direct: direct, in: bufio.NewReaderSize(direct, smallSocketBuffer), room: smallSocketBuffer}
 }
 
 // enlarge suits the buffers to heavy traffic. Nothing may be reading or writing.
-func (s *socket) enlarge() {
+func (s *bufferedSocket) enlarge() {
 	s.in = bufio.NewReaderSize(s.in, largeSocketBuffer) // Drains the small one, then bypasses it.
-	s.out = bufio.NewWriterSize(s.Conn, largeSocketBuffer)
+	s.room = largeSocketBuffer
 }
 
-func (s *socket) Read(p []byte) (int, error) {
+func (s *bufferedSocket) Read(p []byte) (int, error) {
 	n, err := s.in.Read(p)
 	s.silentTicks.Store(0)
 	return n, err
 }
 
-func (s *socket) Write(p []byte) (int, error) {
+func (s *bufferedSocket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.corked {
-		return s.out.Write(p)
+	if !s.corked {
+		return s.direct.Write(p)
 	}
-	return s.Conn.Write(p)
+	if len(s.out)+len(p) > s.room {
+		if err := s.flush(); err != nil {
+			return 0, err
+		}
+	}
+	s.out = append(s.out, p...)
+	return len(p), nil
+}
+
+func (s *bufferedSocket) flush() error {
+	_, err := s.direct.Write(s.out)
+	s.out = s.out[:0]
+	return err
 }
 
 // cork holds back writes until uncork.
-func (s *socket) cork() {
+func (s *bufferedSocket) cork() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.corked = true
 }
 
-func (s *socket) uncork() error {
+func (s *bufferedSocket) uncork() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.corked = false
-	return s.out.Flush()
+	return s.flush()
+}
+
+// tryUncork is uncork as far as that needs no wait. Unless it is done, the socket stays corked.
+func (s *bufferedSocket) tryUncork() (done bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.out = s.out[:copy(s.out, s.out[s.direct.TryWrite(s.out):])]
+	s.corked = len(s.out) > 0
+	return !s.corked
 }

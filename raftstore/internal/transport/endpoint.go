@@ -43,6 +43,10 @@ type Endpoint struct {
 	verifying atomic.Bool
 	// fullElection is what the last Campaign was told.
 	fullElection atomic.Bool
+	// announced is when AnnounceCommit was last called.
+	announced      atomic.Pointer[time.Time]
+	majorityAnswer atomic.Int64
+	standbys       []standby // Scratch space for Raft's loop.
 
 	mu        sync.Mutex
 	term      uint64

@@ -56,6 +56,11 @@ type follower struct {
 	// settled is its commit index as of the last heartbeat, if that was also its last index.
 	settled   uint64
 	heartbeat time.Time // When the last one was due to leave.
+
+	answers   clock.Quickest // Of frames with entries.
+	lastFrame time.Time
+	spare     bool
+	interval  *time.Timer // Sends what has gathered.
 }
 
 // stream is a run of frames, each of which follows the one before.
@@ -65,6 +70,7 @@ type stream struct {
 	accepted      bool // Its first frame was, so the logs match.
 	frames, bytes int  // In flight.
 	window        int
+	gathered      gathered
 	// A stream ends with one of these.
 	rejection *reply
 	err       error
@@ -90,7 +96,7 @@ func (e *Endpoint) sendLoaded(f *follower, s *stream, entries []*raft.Log) (err 
 		entries, err = loader.Load(entries, frameBytes/2)
 		f.mu.Lock()
 	}
-	if err == nil && s.sent == sent {
+	if err == nil && s.sent == sent && len(s.gathered.entries) == 0 {
 		e.sendEntries(f, s, entries)
 	}
 	return err
@@ -151,22 +157,12 @@ func (e *Endpoint) Forget(name string) {
 	}
 }
 
-// SendAhead sends entries that the leader is about to store to the followers that
-// are up to date, so that all of them fsync at the same time.
-func (e *Endpoint) SendAhead(entries []*raft.Log) {
-	for _, f := range e.currentFollowers() {
-		f.mu.Lock()
-		if s := f.stream; s != nil && s.accepted && s.sent.Index+1 == entries[0].Index && f.term == entries[0].Term {
-			e.sendEntries(f, s, entries)
-		}
-		f.mu.Unlock()
-	}
-}
-
 // AnnounceCommit tells the followers the commit index now, not with the next entry.
 func (e *Endpoint) AnnounceCommit() {
+	e.announced.Store(new(time.Now()))
 	for _, f := range e.currentFollowers() {
 		f.mu.Lock()
+		e.sendGathered(f)
 		e.announce(f)
 		f.mu.Unlock()
 	}
@@ -194,7 +190,7 @@ func (e *Endpoint) frame(f *follower, s *stream, entries []*raft.Log) (appendReq
 func (e *Endpoint) sendEntries(f *follower, s *stream, entries []*raft.Log) {
 	for len(entries) > 0 && f.stream == s && s.open() {
 		count, size := 1, len(entries[0].Data)
-		for ; count < len(entries) && size+len(entries[count].Data) <= frameBytes; count++ {
+		for ; count < min(len(entries), MaxBatchEntries) && size+len(entries[count].Data) <= frameBytes; count++ {
 			size += len(entries[count].Data)
 		}
 		e.sendFrame(f, s, entries[:count], size)
@@ -204,33 +200,41 @@ func (e *Endpoint) sendEntries(f *follower, s *stream, entries []*raft.Log) {
 
 func (e *Endpoint) sendFrame(f *follower, s *stream, entries []*raft.Log, size int) {
 	request, ok := e.frame(f, s, entries)
-	last, err := request.last(), ErrDeposed
+	last, began, err := request.last(), time.Now(), ErrDeposed
 	if ok {
 		err = e.mesh.Start(f.name, e.class, peer.ServiceRaft, func(answer []byte, err error) {
 			a, err := decodeReply(answer, err)
-			f.frameAnswered(s, last.Index, size, a, err)
+			f.frameAnswered(s, sentFrame{last.Index, size, began}, a, err)
 		}, request.parts(e.head(opAppend))...)
 	}
 	if err != nil {
 		s.err, f.stream = err, nil
 		return
 	}
-	s.sent, s.frames, s.bytes = last, s.frames+1, s.bytes+size
+	s.sent, s.frames, s.bytes, f.lastFrame = last, s.frames+1, s.bytes+size, began
 }
 
-func (f *follower) frameAnswered(s *stream, last uint64, size int, a reply, err error) {
+type sentFrame struct {
+	last  uint64
+	size  int
+	began time.Time
+}
+
+func (f *follower) frameAnswered(s *stream, sent sentFrame, a reply, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.stream != s {
 		return
 	}
-	s.frames, s.bytes = s.frames-1, s.bytes-size
+	s.frames, s.bytes = s.frames-1, s.bytes-sent.size
 	switch {
 	case err != nil:
 		s.err, f.stream = err, nil
 	case a.ok:
-		f.noteReply(a)
-		s.accepted, s.acked, f.Match = true, last, max(f.Match, last)
+		if f.noteReply(a); sent.size > 0 {
+			f.answers.Observe(sent.began, f.Contact)
+		}
+		s.accepted, s.acked, f.Match = true, sent.last, max(f.Match, sent.last)
 	default:
 		s.rejection, f.stream, f.Match = &a, nil, min(f.Match, a.lastIndex)
 	}
@@ -294,7 +298,7 @@ func (e *Endpoint) follow(f *follower, req *raft.AppendEntriesRequest) (ended *s
 		if s.accepted && s.acked >= last {
 			return nil, own, nil
 		}
-		if s.sent.Index < last && f.stream == s && s.open() {
+		if s.sent.Index < last && f.stream == s && s.open() && len(s.gathered.entries) == 0 {
 			if err := e.sendLoaded(f, s, req.Entries[s.sent.Index-previous.Index:]); err != nil {
 				return nil, own, err
 			}

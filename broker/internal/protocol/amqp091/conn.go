@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/budget"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // client is what the handshake settled. It does not change afterwards.
@@ -28,6 +29,7 @@ type client struct {
 // conn is one client connection. It is a clients.Handler and, once it is open, a clients.Client.
 type conn struct {
 	*clients.Socket
+	direct  *socket.Direct
 	server  *Server
 	client  client
 	session *core.Session

@@ -87,7 +87,7 @@ func (c *conn) fill(need int) error {
 		if c.ending.Load() != nil && !c.parting {
 			return errAborted
 		}
-		n, err := c.Conn.Read(in.buffer[in.end:])
+		n, err := c.direct.Read(in.buffer[in.end:])
 		if n > 0 {
 			in.end += n
 			in.peak = max(in.peak, in.end)

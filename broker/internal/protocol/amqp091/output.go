@@ -119,7 +119,7 @@ func (c *conn) writeNow() {
 	}
 	w, done := c.takeOutput(), 0
 	if w != nil && w.saved == nil && len(*w.frames) <= largestReaderWrite {
-		if done = writeWithoutWaiting(c.Conn, *w.frames); done == len(*w.frames) {
+		if done = c.direct.TryWrite(*w.frames); done == len(*w.frames) {
 			c.wrote(w, done, nil, 0)
 			w, done = c.takeOutput(), 0
 		}
@@ -158,7 +158,7 @@ func (c *conn) transmit(w *write, done int) (n int, err error) {
 			err = c.bug(fault)
 		}
 	}()
-	return w.send(c.Conn, done)
+	return w.send(c, done)
 }
 
 func (c *conn) takeOutput() *write {

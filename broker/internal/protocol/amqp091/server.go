@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/socket"
 )
 
 // Server is what one node's AMQP connections share.
@@ -36,8 +37,8 @@ func New(life context.Context, c *core.Core, logins *auth.Logins, given *setting
 }
 
 // Open returns the handler of a socket that has just been accepted.
-func (s *Server) Open(socket *clients.Socket) clients.Handler {
-	c := &conn{Socket: socket, server: s, channels: map[uint16]*channel{}}
+func (s *Server) Open(accepted *clients.Socket) clients.Handler {
+	c := &conn{Socket: accepted, direct: socket.New(accepted.Conn), server: s, channels: map[uint16]*channel{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.changed.L, c.out.conn = &c.mu, c
 	c.out.replies.Pool, c.backlogMemory.Pool = s.replies, s.buffers.pool

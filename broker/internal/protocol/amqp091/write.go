@@ -1,8 +1,6 @@
 package amqp091
 
 import (
-	"net"
-
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/spool"
@@ -72,14 +70,14 @@ func (w *write) save(c *conn) {
 }
 
 // send writes all but the first done bytes.
-func (w *write) send(socket net.Conn, done int) (int, error) {
+func (w *write) send(c *conn, done int) (int, error) {
 	if w.saved != nil {
 		<-w.saved
 	}
 	if w.file == nil {
-		return socket.Write((*w.frames)[done:])
+		return c.direct.Write((*w.frames)[done:])
 	}
-	n, err := w.file.WriteTo(socket)
+	n, err := w.file.WriteTo(c.Conn)
 	return int(n), err
 }
 

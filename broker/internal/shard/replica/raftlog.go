@@ -14,12 +14,7 @@ import (
 	"github.com/warrenmq/warren/raftstore"
 )
 
-const (
-	// With this many entries in flight, the next one waits until it is full or one
-	// of them is applied. So the fsync in progress is the only timer.
-	maxPartialInFlight = 2
-	maxEntriesInFlight = 32
-)
+const maxEntriesInFlight = 32
 
 // raftLog is the journal of a replica in a Raft group. It proposes what the inbox holds.
 type raftLog struct {
@@ -86,7 +81,8 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 			return
 		}
 		for j.inFlight.Load() < maxEntriesInFlight {
-			taken := r.inbox.take(j.inFlight.Load() < maxPartialInFlight)
+			// An entry that is not full waits for one in flight, so a commit is the only timer.
+			taken := r.inbox.take(int(j.inFlight.Load()) < group.Overlap())
 			if taken == nil {
 				break
 			}
