@@ -19,6 +19,7 @@ const (
 	BasicCancelID       MethodID = 60<<16 | 30
 	BasicPublishID      MethodID = 60<<16 | 40
 	BasicDeliverID      MethodID = 60<<16 | 60
+	BasicGetID          MethodID = 60<<16 | 70
 	BasicAckID          MethodID = 60<<16 | 80
 	BasicRejectID       MethodID = 60<<16 | 90
 	BasicNackID         MethodID = 60<<16 | 120
@@ -79,7 +80,7 @@ func (*BasicCancelOK) ID() MethodID     { return 60<<16 | 31 }
 func (*BasicPublish) ID() MethodID      { return BasicPublishID }
 func (*BasicReturn) ID() MethodID       { return 60<<16 | 50 }
 func (*BasicDeliver) ID() MethodID      { return BasicDeliverID }
-func (*BasicGet) ID() MethodID          { return 60<<16 | 70 }
+func (*BasicGet) ID() MethodID          { return BasicGetID }
 func (*BasicGetOK) ID() MethodID        { return 60<<16 | 71 }
 func (*BasicGetEmpty) ID() MethodID     { return 60<<16 | 72 }
 func (*BasicAck) ID() MethodID          { return BasicAckID }

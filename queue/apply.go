@@ -38,6 +38,13 @@ func (ep *epoch) run(commands []byte) {
 			if c, messages := ep.consumer(in.Uint()), uint32(in.Uint()); c != nil {
 				c.setReadAhead(messages)
 			}
+		case wire.OpPollMore:
+			request, c, sent, messages, bytes := wire.RequestID(in.Uint()), ep.consumer(in.Uint()), in.Uint(), uint32(in.Uint()), int64(in.Uint())
+			ep.reply(request, c.pollMore(sent, messages, bytes))
+		case wire.OpUnlessRefused:
+			if last, length := int(in.Uint()), in.Uint(); refusal.First >= 0 && refusal.Last >= publishes-last {
+				in.Take(length)
+			}
 		case wire.OpRecall:
 			request, c, seen := wire.RequestID(in.Uint()), ep.consumer(in.Uint()), in.Uint()
 			if c != nil {
@@ -116,13 +123,17 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 		if p, prefetch := ep.pools[in.Uint()], uint32(in.Uint()); p != nil {
 			p.setPrefetch(prefetch)
 		}
-	case wire.OpConsume, wire.OpGet:
+	case wire.OpConsume, wire.OpGet, wire.OpPoll:
 		request, id := wire.RequestID(in.Uint()), wire.ConsumerID(in.Uint())
 		var sub wire.Subscription
-		if sub.Code(c); in.Err() == nil && op == wire.OpConsume {
+		switch sub.Code(c); {
+		case in.Err() != nil:
+		case op == wire.OpConsume:
 			ep.reply(request, ep.consume(id, &sub))
-		} else if in.Err() == nil {
+		case op == wire.OpGet:
 			ep.reply(request, ep.get(id, &sub))
+		default:
+			ep.reply(request, ep.poll(id, &sub))
 		}
 		m.noteServed(sub.Queue)
 	case wire.OpTake, wire.OpTakeParked:
@@ -131,6 +142,8 @@ func (ep *epoch) runRequest(op byte, shared *codec.Reader) {
 		wire.CodeMessageIDs(c, &messages)
 		ep.reply(request, m.onMessages(from, func(q *queue) wire.Reply {
 			switch {
+			case op == wire.OpTake && q.awaitsPoller():
+				return wire.Reply{Status: wire.Unfinished}
 			case op == wire.OpTake:
 				return ep.take(id, &q.main, messages)
 			case q.parking == nil:

@@ -80,6 +80,8 @@ func (d *dispatcher) putAside(a *asideMessage) {
 	d.indexAside(a)
 	if a.due == 0 {
 		d.ready.add(a.size)
+		d.noteArrival(&a.ref)
+		d.noteReturn()
 	} else {
 		d.delayed.add(a.size)
 	}

@@ -22,6 +22,7 @@ type consumer struct {
 	exclusive, noAck, get   bool
 	cancelled, timedOut     bool
 	borrower                bool // It holds messages for an operator's transfer, not for a client.
+	polls                   bool // It is its queue's poller.
 	contender               contender
 	captured                uint32 // The last capture that is done with it.
 
@@ -29,15 +30,23 @@ type consumer struct {
 	lastDelivery uint64
 	held         holdings
 	// recalledThrough is the last delivery that a recall has covered. Those up to it that the
-	// consumer still holds are with the client.
+	// consumer still holds are with the client. A poller's node also moves it with each get.
 	recalledThrough uint64
+	// These follow from the rest, from feature.Safekeeping on: how many of its messages wait on its
+	// node, and whether the next one would.
+	ahead int
+	full  bool
 
 	memberIndex, poolIndex                       int
 	openPosition, servedPosition, rosterPosition int
 }
 
-// before orders open consumers: the highest priority, then whoever has waited longest.
+// before orders open consumers: one whose client can have a message at once, then the highest
+// priority, then whoever has waited longest.
 func (c *consumer) before(other *consumer) bool {
+	if c.full != other.full {
+		return other.full
+	}
 	return c.priority > other.priority || c.priority == other.priority && c.turn < other.turn
 }
 
@@ -79,6 +88,9 @@ func (ep *epoch) consume(id wire.ConsumerID, sub *wire.Subscription) wire.Reply 
 	}
 	return ep.machine.onQueue(sub.Queue, func(q *queue) wire.Reply {
 		if q.hasEndedMembers() { // One of them may be exclusive, or the last of an auto-delete queue.
+			return wire.Reply{Status: wire.Unfinished}
+		}
+		if q.awaitsPoller() {
 			return wire.Reply{Status: wire.Unfinished}
 		}
 		if q.stream == nil {
@@ -148,8 +160,10 @@ func (c *consumer) deliver(r *ref, data []byte) {
 	h.ref, h.delivery, h.event, h.since = *r, c.lastDelivery, ep.nextEvent(), ep.machine.now
 	c.credit -= int64(len(data)) + wire.DeliveryOverhead
 	ep.machine.charge(costOfDelivery)
-	d.held.add(r.size)
-	if c.pool != nil {
+	if d.held.add(r.size); c.full {
+		d.noteReadAhead(r)
+	}
+	if c.recountAhead(); c.pool != nil {
 		c.pool.held++
 	}
 	if ep.says(h.event) {
@@ -170,6 +184,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 func (c *consumer) countDelivery(r *ref) {
 	n := &c.dispatcher.queue.counters
 	switch {
+	case c.polls: // Its gets are counted as its node answers them.
 	case c.get && c.noAck:
 		n.GotNoAck++
 	case c.get:
@@ -201,6 +216,7 @@ func (c *consumer) leave(depart func()) wire.Reply {
 
 // cancel stops deliveries. What the consumer holds stays with it.
 func (c *consumer) cancel() {
+	c.stopPolling()
 	if d := c.dispatcher; !c.cancelled {
 		c.beforeChange()
 		c.cancelled = true
@@ -224,7 +240,7 @@ func (c *consumer) close(seen uint64, outcome wire.Outcome) {
 
 func (c *consumer) retireIfDone() {
 	d := c.dispatcher
-	if !c.cancelled || c.held.count > 0 || c.epoch.consumers[c.id] != c {
+	if !c.cancelled || c.polls || c.held.count > 0 || c.epoch.consumers[c.id] != c {
 		return
 	}
 	c.epoch.remove(c)

@@ -81,7 +81,7 @@ func (k *membersCoder) code(c *codec.Coder, member *consumer) {
 	codec.Ints(c, &member.credit, &member.priority, &member.timeout, &member.defaultTimeout)
 	c.Bools(&member.exclusive, &member.noAck, &member.get, &member.cancelled, &member.timedOut, &active)
 	if member.contender.code(c); m.safekeeping() {
-		c.Bools(&member.borrower, &abandoned)
+		c.Bools(&member.borrower, &abandoned, &member.polls)
 		codec.Uints(c, &member.recalledThrough, &from.ID, &blockedAt)
 	} else if ep := m.epochs[from.Node]; ep != nil {
 		from = ep.Epoch
@@ -95,6 +95,9 @@ func (k *membersCoder) code(c *codec.Coder, member *consumer) {
 	}
 	if member.enrol(); member.borrower {
 		d.lent += member.held.count
+	}
+	if member.recountAhead(); member.polls {
+		member.startPolling()
 	}
 	if poolID != 0 {
 		if member.epoch.joinPool(member, poolID); blockedAt != 0 && member.share.blockedAt == 0 {

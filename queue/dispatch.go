@@ -74,13 +74,16 @@ func (d *dispatcher) deliverNext(c *consumer) bool {
 			}
 		}
 		if d.returnedComesFirst(l, seq) {
+			if !c.mayHave(&d.returned[0].ref) {
+				return false
+			}
 			r = d.takeAside(d.returned[0].asideMessage)
 			if data, ok = d.load(r.id); !ok {
 				return false
 			}
 		} else if l == nil {
 			return false
-		} else if data, ok = d.peek(&r, l, seq); !ok {
+		} else if data, ok = d.peek(&r, l, seq); !ok || !c.mayHave(&r) {
 			return false
 		} else if grouped && !d.claimTurn(l, &r) {
 			if q.machine.charge(len(data)); !q.spend() {

@@ -31,7 +31,8 @@ type dispatcher struct {
 	groupNameBytes, blockedBytes int64 // Of all groups.
 
 	ready, delayed, held tally
-	lent                 int // How many of the held are with borrowers.
+	lent                 int   // How many of the held are with borrowers.
+	ahead                int64 // How many wait on nodes.
 
 	members   []*consumer            // All who may hold messages, gets and cancelled consumers too.
 	consumers heap[inSeniorityOrder] // Those still served.
@@ -162,6 +163,7 @@ func (d *dispatcher) store(r *ref, data []byte, msg *message.Message) *level {
 func (d *dispatcher) wait(l *level, r *ref) {
 	l.waiting.Add(r.id.Seq())
 	d.ready.add(r.size)
+	d.noteArrival(r)
 	if r.transient {
 		l.transient.Add(r.id.Seq())
 		l.transientBytes += int64(r.size)

@@ -34,6 +34,11 @@ func (m *Machine) startBoundingEffort() {
 	m.bounded = true
 	for _, q := range m.queues {
 		q.main.retimeAll()
+		for d := range q.dispatchers() {
+			for _, c := range d.members {
+				c.recountAhead()
+			}
+		}
 	}
 	// Which shares wait for their pool becomes state, so every replica works it out afresh.
 	for _, ep := range sortedValues(m.epochs) {

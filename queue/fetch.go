@@ -20,7 +20,9 @@ func (ep *epoch) once(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription,
 func (ep *epoch) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	m := ep.machine
 	return m.onMessages(sub.Queue, func(q *queue) wire.Reply {
-		q.use()
+		if q.use(); q.awaitsPoller() {
+			return wire.Reply{Status: wire.Unfinished}
+		}
 		d, unfinished := &q.main, false
 		reply := ep.once(id, d, sub, func(c *consumer) {
 			lending := d.awaitsLoans()

@@ -66,11 +66,11 @@ func (m *Machine) Info(id wire.ID) (Info, bool) {
 }
 
 func (q *queue) info() Info {
-	d := &q.main
+	d, ahead := &q.main, q.main.readAhead()
 	info := Info{
 		ID: q.id, Version: q.version, Deleting: q.deleting, Counters: q.counters,
-		Ready: d.ready.count, ReadyBytes: d.ready.bytes,
-		Unacked: d.held.count, UnackedBytes: d.held.bytes,
+		Ready: d.ready.count + ahead.count, ReadyBytes: d.ready.bytes + ahead.bytes,
+		Unacked: d.held.count - ahead.count, UnackedBytes: d.held.bytes - ahead.bytes,
 		Delayed: d.delayed.count, DelayedBytes: d.delayed.bytes,
 		Outbox: q.forwarding().count, Parked: q.parking.total().count, Consumers: len(d.consumers),
 		DeduplicationKeys: q.keyCount(),

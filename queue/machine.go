@@ -38,6 +38,7 @@ type Machine struct {
 	tombstones []wire.ID           // Oldest first.
 	buried     map[wire.ID]struct{}
 	keys       *keyset.Index // The deduplication keys of all queues.
+	polled     []*queue      // Those that have a poller, by id.
 	unpacker   unpacker
 	damage     damage
 	stateLimit int64 // The lowest of the epochs', or 0.
@@ -135,6 +136,7 @@ func (m *Machine) Apply(entry []byte) (Result, error) {
 	if m.check(in.Err()); m.damage.holding {
 		m.removeLost()
 	}
+	m.tellPollers()
 	m.finishReports()
 	m.unpacker.tidy(m.now)
 	m.applying = false

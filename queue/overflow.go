@@ -37,7 +37,9 @@ func (q *queue) exceedsWith(total tally, size int) bool {
 }
 
 // wouldOverflow also counts what dropping the head could not make room for.
-func (q *queue) wouldOverflow(size int) bool { return q.exceedsWith(q.occupied(), size) }
+func (q *queue) wouldOverflow(size int) bool {
+	return q.exceedsWith(q.occupied().plus(q.main.readAhead()), size)
+}
 
 // dropHead drops what would be delivered next until the backlog is within the limits.
 func (q *queue) dropHead() {

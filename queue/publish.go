@@ -62,9 +62,10 @@ func (q *queue) enqueue(data []byte, msg *message.Message) {
 	d := &q.main
 	var r ref
 	l := d.store(&r, data, msg)
+	d.noteArrival(&r)
 	if d.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && d.lent == 0 && !d.heldUp() && !q.machine.exhausted() && !d.throttled() {
 		// The usual case of a queue that keeps up, which need not read the message back.
-		if c := d.nextConsumer(); c != nil {
+		if c := d.nextConsumer(); c != nil && c.mayHave(&r) {
 			c.deliver(&r, data)
 			c.endTurn()
 			q.machine.charge(len(data))
@@ -79,11 +80,5 @@ func (q *queue) enqueue(data []byte, msg *message.Message) {
 }
 
 func (q *queue) slotFor(msg *message.Message) uint16 {
-	switch {
-	case q.config.Kind == wire.Classic:
-		return lowestSlot - uint16(min(msg.Priority, q.config.MaxPriority))
-	case msg.HasPriority:
-		return lowestSlot - uint16(min(msg.Priority, quorumMaxPriority))
-	}
-	return lowestSlot - quorumDefaultPriority
+	return lowestSlot - uint16(q.config.Priority(msg))
 }

@@ -13,9 +13,6 @@ const (
 	lowestSlot   = 255
 	scheduleSlot = 256
 	outboxSlot   = 257
-
-	quorumMaxPriority     = 31
-	quorumDefaultPriority = 4
 )
 
 // queue is one queue or stream. An idle one is just this struct.
@@ -40,6 +37,9 @@ type queue struct {
 
 	recallUntil       int64 // When the recall that is under way ends by itself, or 0.
 	recallOnlyForSeal bool  // No purge or pause waits for that recall.
+	// aheadBelow is above the slot of every message that may wait on a node, and 0 if none does.
+	aheadBelow uint16
+	polling    polling
 
 	lastUsed   int64 // Of a deleted queue, when it was deleted.
 	deleting   bool  // Waits for the topology to delete it.
@@ -90,6 +90,7 @@ func (m *Machine) configure(id wire.ID, version uint64, config *wire.Config) {
 	}
 	q.reconfigureKeys(&old)
 	q.main.reconfigure(&old)
+	q.askForReadAhead() // It was chosen by the old rules.
 	q.tick()
 }
 

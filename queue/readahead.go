@@ -2,90 +2,104 @@ package queue
 
 import "github.com/warrenmq/warren/queue/wire"
 
-// recallFor is how long, in milliseconds, a recall lasts if its request does not come again.
-const recallFor = 1000
+// Read-ahead is what a consumer holds beyond its prefetch, which waits on its node. To everyone
+// else those messages are still ready: they are counted so, and they are asked back when waiting
+// on the node stops being as good as waiting in the queue.
 
-// setReadAhead grants read-ahead only where waiting on the consumer's node is as good as
-// waiting in the queue: no message can outrank, expire or displace another.
+// leastLife is how long, in milliseconds, a message must have yet to live to be read ahead. A node
+// passes on none that has waited there for half of that.
+const leastLife = 2 * wire.LongestReadAhead
+
 func (c *consumer) setReadAhead(messages uint32) {
 	d, config := c.dispatcher, &c.dispatcher.queue.config
-	if len(d.levels) > 1 || d.runs.pending.Len() > 0 || config.MessageTTL.Set || config.MessageGroups ||
-		config.HasLengthLimit() || d.queue.recalling() {
+	// The first feature level cannot ask for a message back, so none may outrank, expire or displace another.
+	unsafe := !d.queue.machine.safekeeping() &&
+		(len(d.levels) > 1 || d.runs.pending.Len() > 0 || config.MessageTTL.Set || config.MessageGroups || config.HasLengthLimit())
+	if unsafe || d.queue.recalling() {
 		messages = 0
 	}
 	c.readAhead = messages
 	c.reopen()
 }
 
-// recallReadAhead asks for all messages that wait on a consumer's node, and reports whether
-// none is left there. Only that node knows which of them the client has been sent, so it has
-// to give back the rest.
-func (q *queue) recallReadAhead() (done bool) {
-	done, q.recallOnlyForSeal = true, false
-	for _, c := range q.main.members {
-		if c.readAhead != 0 {
-			c.beforeChange()
-			c.readAhead = 0
-		}
-		if c.mayHoldUnsent() {
-			if done = false; !q.machine.exhausted() { // Or else the repeated request asks.
-				c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
-			}
-		}
-	}
-	q.machine.charge(len(q.main.members) * costOfVisit)
-	if done {
-		q.endRecall()
-	} else {
-		q.recallUntil = q.machine.now + recallFor
-		q.wakeBy(q.recallUntil)
-	}
-	return done
-}
-
-// recallForSeal is recallReadAhead for a conditional delete, which may yet be refused.
-func (q *queue) recallForSeal() (done bool) {
-	alone := !q.recalling() || q.recallOnlyForSeal
-	done = q.recallReadAhead()
-	q.recallOnlyForSeal = alone
-	return done
-}
-
-// endRecallForSeal lets deliveries go on after a refusal. A recall that a purge waits for
-// stays, or a client that keeps trying to delete the queue would keep the purge from ending.
-func (q *queue) endRecallForSeal() {
-	if q.recallOnlyForSeal {
-		q.endRecall()
-	}
-}
-
-// mayHoldUnsent reports whether deliveries may be waiting on the consumer's node: those beyond
-// its prefetch, or any under a global prefetch, which other shards may have filled.
-func (c *consumer) mayHoldUnsent() bool {
-	return c.prefetch > 0 && c.held.count > int(c.prefetch) ||
-		c.sharesALimit() && c.held.count > 0 && c.lastDelivery > c.recalledThrough
-}
-
-// recall takes back the deliveries that the node has not sent to the client.
-func (c *consumer) recall(seen uint64) {
-	if c.readAhead = 0; c.epoch.machine.safekeeping() {
-		c.recalledThrough = c.lastDelivery
-	}
-	c.settle(seen+1, c.lastDelivery, wire.Untouched)
-}
-
-// recalling reports whether a recall is under way. Meanwhile the queue sends nothing that could
-// wait on a node, or what has come back would go out again and the recall would never end.
-func (q *queue) recalling() bool { return q.recallUntil != 0 }
-
-func (q *queue) endRecall() {
-	if !q.recalling() {
+// recountAhead follows each change of what the consumer holds, or has passed on.
+func (c *consumer) recountAhead() {
+	if c.prefetch == 0 && !c.polls && !c.full || !c.epoch.machine.safekeeping() {
 		return
 	}
-	q.recallUntil = 0
-	for _, c := range q.main.consumers {
-		c.share.rank()
-		c.reopen()
+	ahead, full := 0, c.polls
+	if c.polls {
+		ahead = min(c.held.count, int(c.lastDelivery-c.recalledThrough))
+	} else if c.prefetch > 0 {
+		ahead, full = max(0, c.held.count-int(c.prefetch)), c.held.count >= int(c.prefetch)
 	}
-	q.machine.charge(len(q.main.consumers) * costOfVisit)
+	c.dispatcher.ahead += int64(ahead - c.ahead)
+	if c.ahead = ahead; c.full != full {
+		if c.full = full; c.openPosition != 0 {
+			c.share.open.fix(c.openPosition)
+			c.share.rank()
+		}
+	}
+}
+
+// readAhead returns the held messages that wait on nodes. Their bytes are an estimate.
+func (d *dispatcher) readAhead() tally {
+	if d.ahead == 0 {
+		return tally{}
+	}
+	count := min(d.ahead, d.held.count)
+	return tally{count, d.held.bytes / max(1, d.held.count) * count}
+}
+
+// mayHave reports whether a consumer with room may be given the message.
+func (c *consumer) mayHave(r *ref) bool { return !c.full || c.mayReadAhead(r) }
+
+func (c *consumer) mayReadAhead(r *ref) bool {
+	q := c.dispatcher.queue
+	return c.dispatcher.deadline(r) >= q.machine.now+leastLife && !q.nearItsLimit() && (!c.polls || int64(r.size) < c.credit)
+}
+
+// nearItsLimit reports whether the queue is half way to a length limit, with all that is held.
+func (q *queue) nearItsLimit() bool {
+	if !q.config.HasLengthLimit() {
+		return false
+	}
+	total := q.occupiedOnReturn()
+	return q.exceeds(total.plus(total))
+}
+
+// noteReadAhead is told of each message that is to wait on a node.
+func (d *dispatcher) noteReadAhead(r *ref) {
+	if q := d.queue; d.isMain() {
+		q.aheadBelow = max(q.aheadBelow, r.id.Slot()+1)
+	}
+}
+
+// noteArrival is told of each message that becomes ready.
+func (d *dispatcher) noteArrival(r *ref) {
+	if q := d.queue; q.aheadBelow != 0 && d.isMain() && (r.id.Slot()+1 < q.aheadBelow || q.nearItsLimit()) {
+		q.askForReadAhead()
+	}
+}
+
+// askForReadAhead ends all grants, and does not wait for the messages.
+func (q *queue) askForReadAhead() {
+	if q.aheadBelow == 0 {
+		return
+	}
+	q.aheadBelow = 0
+	for _, c := range q.main.members {
+		c.askForReadAhead()
+	}
+	q.machine.charge(len(q.main.members) * costOfVisit)
+}
+
+func (c *consumer) askForReadAhead() {
+	if c.readAhead == 0 && (c.polls || c.ahead == 0) {
+		return
+	}
+	c.beforeChange()
+	if c.readAhead = 0; c.polls || c.ahead > 0 {
+		c.epoch.emit(&wire.Event{Kind: wire.RecallWanted, Consumer: c.id})
+	}
 }

@@ -105,7 +105,8 @@ func (ep *epoch) says(event uint64) bool {
 // report adds a delivery to the report that the consumer's node is about to get.
 func (c *consumer) report(h *holding, data []byte) {
 	ep := c.epoch
-	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), len(data))
+	backlog := c.dispatcher.ready.count > 0 && ep.machine.safekeeping()
+	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), backlog, len(data))
 	if len(data) >= wire.MinRepeatBytes && ep.machine.safekeeping() {
 		ep.report = ep.repeats.AppendMessage(ep.report, data)
 	} else {

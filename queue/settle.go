@@ -59,6 +59,7 @@ func (c *consumer) released(count int) {
 	if c.borrower {
 		d.lent -= count
 	}
+	c.recountAhead()
 	if c.enterOrder(); c.pool != nil {
 		c.pool.freed(c, count)
 	} else {
@@ -154,6 +155,7 @@ func (d *dispatcher) putBack(r ref) {
 	}
 	l.scan = min(l.scan, seq)
 	d.wait(l, &r)
+	d.noteReturn()
 	d.markDirty()
 }
 

@@ -151,6 +151,8 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	q.config.CodeSafekeeping(c)
 	codec.Ints(c, &q.recallUntil)
 	c.Bools(&q.recallOnlyForSeal, &q.dismissing)
+	codec.Uints(c, &q.aheadBelow)
+	q.polling.code(c)
 	if q.schedule != nil {
 		c.Bools(&q.schedule.suspect)
 	}

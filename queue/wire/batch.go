@@ -41,6 +41,9 @@ const (
 	OpSync
 	OpOfferToMany
 	OpLimitState
+	OpPoll
+	OpPollMore
+	OpUnlessRefused
 )
 
 // Batch is a list of commands from one node. The zero value is empty.
@@ -143,8 +146,18 @@ func (b *Batch) Close(request RequestID, consumer ConsumerID, seen uint64, outco
 	b.add(OpClose, uint64(request), uint64(consumer), seen, uint64(outcome))
 }
 
+// UnlessRefused adds the commands of a batch that has no publishes. They are skipped if a queue has
+// refused any of so many last publishes. It needs feature.Safekeeping.
+func (b *Batch) UnlessRefused(publishes int, other *Batch) {
+	b.add(OpUnlessRefused, uint64(publishes), uint64(other.Len()))
+	b.Append(other)
+}
+
+// LongestReadAhead is how long, in milliseconds, a message may wait on a node and still be passed on.
+const LongestReadAhead = 1000
+
 // ReadAhead lets a consumer hold that many messages beyond its prefetch, for its node
-// to pass on as acks arrive. A queue whose order or length they would upset ignores it.
+// to pass on as acks arrive. The queue asks for them back if they would upset its order or length.
 func (b *Batch) ReadAhead(consumer ConsumerID, messages uint32) {
 	b.add(OpReadAhead, uint64(consumer), uint64(messages))
 }
@@ -185,6 +198,19 @@ func (b *Batch) Consume(request RequestID, consumer ConsumerID, s *Subscription)
 func (b *Batch) Get(request RequestID, consumer ConsumerID, s *Subscription) {
 	b.add(OpGet, uint64(request), uint64(consumer))
 	b.addCoded(s.Code)
+}
+
+// Poll starts a consumer that fetches messages ahead of a client's gets, at first s.Prefetch of them
+// within s.Credit bytes. It lasts until its Recall. The reply comes after the deliveries, and has
+// their Count, or the status InUse if the queue cannot be polled so. It needs feature.Safekeeping.
+func (b *Batch) Poll(request RequestID, consumer ConsumerID, s *Subscription) {
+	b.add(OpPoll, uint64(request), uint64(consumer))
+	b.addCoded(s.Code)
+}
+
+// PollMore says which delivery the client got last, and fetches as Poll does.
+func (b *Batch) PollMore(request RequestID, consumer ConsumerID, sent uint64, messages uint32, bytes int64) {
+	b.add(OpPollMore, uint64(request), uint64(consumer), sent, uint64(messages), uint64(bytes))
 }
 
 // Take is a get of those of the named messages that are in a state, Ready or Parked, also from

@@ -115,3 +115,20 @@ func (cfg *Config) CodeSafekeeping(c *codec.Coder) {
 	c.Bools(&cfg.DefaultLimit)
 	codec.Uints(c, &cfg.VHostBorn)
 }
+
+// A quorum queue has these priorities, whatever it was declared with.
+const (
+	QuorumMaxPriority     = 31
+	QuorumDefaultPriority = 4
+)
+
+// Priority returns the priority that the queue gives a message.
+func (c *Config) Priority(m *message.Message) uint8 {
+	switch {
+	case c.Kind == Classic:
+		return min(m.Priority, c.MaxPriority)
+	case m.HasPriority:
+		return min(m.Priority, QuorumMaxPriority)
+	}
+	return QuorumDefaultPriority
+}

@@ -84,6 +84,8 @@ const (
 	Replaced
 	// RecallWanted sets Consumer, whose node is to answer with Batch.Recall.
 	RecallWanted
+	// Recounted sets Consumer, which polls, and Delivery: the number that the queue's last ready message would get.
+	Recounted
 )
 
 // The events of an election among the readers of a stream. Each sets Consumer, which stays.
@@ -149,6 +151,8 @@ type Event struct {
 	// classic queue. Counted says that a publisher's own such headers must be removed.
 	Acquired, Failed uint32
 	Counted          bool
+	// Backlog says that more messages were ready. The first feature level never sets it.
+	Backlog bool
 	// Cost is what the delivery took from the consumer's byte credit.
 	Cost    int64
 	Message message.Message
@@ -182,11 +186,12 @@ const (
 	deliveryRedelivered = 1 << iota
 	deliveryCounted
 	deliveryRepeated
+	deliveryBacklog
 )
 
 // AppendDelivery encodes a Delivered event up to its message, which must follow. It takes the
 // fields one by one, because filling in an Event for each delivery would show in profiles.
-func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted bool, length int) []byte {
+func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted, backlog bool, length int) []byte {
 	start := len(b)
 	b = append(b, make([]byte, deliveryHeaderSize)...)
 	head, le := (*[deliveryHeaderSize]byte)(b[start:]), binary.LittleEndian
@@ -203,6 +208,9 @@ func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint6
 	if acquired > 0 {
 		head[41] |= deliveryRedelivered
 	}
+	if backlog {
+		head[41] |= deliveryBacklog
+	}
 	le.PutUint32(head[42:], uint32(length))
 	return b
 }
@@ -217,7 +225,7 @@ func (e *Event) readDelivery(in *codec.Reader, report []byte) {
 	e.Number, e.Consumer = le.Uint64(head), ConsumerID(le.Uint64(head[8:]))
 	e.Delivery, e.ID = le.Uint64(head[16:]), MessageID(le.Uint64(head[24:]))
 	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
-	e.Redelivered, e.Counted = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0
+	e.Redelivered, e.Counted, e.Backlog = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0, head[40]&deliveryBacklog != 0
 	var data []byte
 	if length := uint64(le.Uint32(head[41:])); head[40]&deliveryRepeated == 0 {
 		data = in.Take(length)
@@ -246,6 +254,9 @@ func (e *Event) Code(c *codec.Coder) {
 	case QueueDeleted, TimedOut, Replaced, RecallWanted, Activated, Deactivated:
 		codec.Uints(c, &e.Consumer)
 		codec.Ints(c, &e.Timeout)
+	case Recounted:
+		codec.Uints(c, &e.Consumer)
+		codec.Uints(c, &e.Delivery)
 	default:
 		c.Require(false)
 	}

@@ -19,7 +19,7 @@ type source interface {
 	Forget()
 }
 
-// Consumer is a subscription, or one get. It is first running, then stopped, when it takes
+// Consumer is a subscription, or serves gets. It is first running, then stopped, when it takes
 // no more deliveries, and at last retired, when its source has nothing more to hear from it.
 type Consumer struct {
 	subscriber *Subscriber
@@ -30,7 +30,8 @@ type Consumer struct {
 	sink       Sink
 	source     source
 	remote     *shard.Consumer // The shard's end of it, unless the consumer reads a stream by offset.
-	get        *get            // Nil for a subscription.
+	get        *get            // Nil unless it is one get.
+	poll       *poll           // Nil unless it fetches ahead of many.
 
 	// The subscriber's lock guards the rest.
 	stopped, retired bool
@@ -58,9 +59,9 @@ func (c *Consumer) deliver(e *wire.Event) {
 		}
 	}
 	switch {
-	case c.get == nil && c.options.NoAck:
+	case !c.servesGets() && c.options.NoAck:
 		counts.DeliveredNoAck++
-	case c.get == nil:
+	case !c.servesGets():
 		counts.Delivered++
 	case c.options.NoAck:
 		counts.GotNoAck++
@@ -72,7 +73,18 @@ func (c *Consumer) deliver(e *wire.Event) {
 	}
 	c.sent = e.Delivery
 	c.noteSent(e.Cost)
+	c.ahead.noteDelivered()
 	c.sink.Deliver(s.lastTag, e)
+}
+
+func (c *Consumer) servesGets() bool { return c.get != nil || c.poll != nil }
+
+// letGo follows the settling of one delivery.
+func (c *Consumer) letGo() {
+	if c.unsettled--; c.pooled {
+		c.subscriber.shared.used--
+	}
+	c.retireIfSpent()
 }
 
 // full reports whether the client holds as many deliveries as its prefetch allows.

@@ -127,7 +127,7 @@ func (c *Consumer) admit(cost int64) bool {
 
 // mustHoldBack reports whether a delivery would wait on this node for an ack.
 func (c *Consumer) mustHoldBack() bool {
-	return c.options.Prefetch > 0 && c.full() || c.pooled && c.subscriber.shared.full()
+	return c.poll != nil || c.options.Prefetch > 0 && c.full() || c.pooled && c.subscriber.shared.full()
 }
 
 // noteSent counts a delivery that goes to the sink.

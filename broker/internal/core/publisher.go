@@ -163,6 +163,7 @@ func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Ro
 			return err
 		}
 	}
+	p.recallOutranked(route, m)
 	var full linkSet
 	for i := range route.Targets {
 		target := &route.Targets[i]
@@ -183,6 +184,12 @@ func (p *Publisher) send(ctx context.Context, source *shard.Publisher, route *Ro
 		}
 	}
 	return nil
+}
+
+func (p *Publisher) recallOutranked(route *Route, m *message.Message) {
+	if consuming := &p.session.consuming; consuming.anyGranted.Load() {
+		consuming.recallBefore(route, m)
+	}
 }
 
 // sendUnqueued copies a message straight to clients: as a direct reply, or back to its publisher.

@@ -6,35 +6,21 @@ import (
 	"github.com/warrenmq/warren/queue/wire"
 )
 
-const (
-	// paceInterval is how often a busy consumer's pace is measured. It is read ahead for by
-	// what it gets through in that time, so no message waits here much longer.
-	paceInterval = 50 * time.Millisecond
-	// leastPace is the acks in an interval below which a commit costs a consumer little.
-	leastPace = 32
-	// mostReadAhead bounds the messages that are read ahead, unless twice the prefetch is more.
-	mostReadAhead = 512
-	// restIntervals is how long a consumer that has paused keeps its grant.
-	restIntervals = 10
-)
-
-// readAhead spares a fast consumer from waiting for each ack to be committed. The shard
-// sends messages beyond the prefetch, and they wait here for the acks that let them out.
-// If the consumer slows down, or gives a message back, they return to the queue untouched.
-// The zero value, which gets and the consumers of streams have, does nothing.
+// readAhead spares a quick client from waiting for each ack, or each get, to be committed. The
+// shard sends messages beyond the prefetch, and they wait here until the client is ready for them.
+// If it slows down, or gives a message back, they return to the queue untouched.
+// The zero value, which single gets and the consumers of streams have, does nothing.
 type readAhead struct {
 	consumer *Consumer
 	allowed  bool
-	size     int
-	held     *readAheadBuffer // Set from the first grant until the recall.
+	// backlog says that a delivery has had others waiting behind it, since the last trial or measurement.
+	backlog bool
+	trial   trial
+	grant   *grant // Set from the end of a trial until the recall.
 	// recalls counts those under way. Deliveries that arrive meanwhile have gone back
 	// already, and refund sums their cost.
 	recalls int
 	refund  int64
-
-	timing  bool // A measurement is due.
-	acks    int  // Since the last measurement.
-	rested  int
 	drawing bool // In Subscriber.drawing.
 
 	// unhurried says that the consumer's acks free nothing but its own prefetch, and
@@ -43,92 +29,77 @@ type readAhead struct {
 	unreported int
 }
 
-type readAheadBuffer struct {
-	wire.Deliveries
-	popped wire.Event // It is kept here because a sink's argument cannot live on the stack.
+func (r *readAhead) now() time.Duration { return r.consumer.subscriber.session.core.clock.Elapsed() }
+
+// waiting returns how many messages wait here.
+func (r *readAhead) waiting() int {
+	if r.grant == nil {
+		return 0
+	}
+	return r.grant.held.Len()
 }
 
 // intercept reports whether it has taken a delivery, or knows it to be void.
 func (r *readAhead) intercept(e *wire.Event) bool {
+	r.backlog = r.backlog || e.Backlog
 	switch {
 	case r.recalls > 0:
 		r.refund += e.Cost
-	case r.held != nil && (r.held.Len() > 0 || r.consumer.full()):
-		r.held.Push(e)
+	case r.grant != nil && (r.waiting() > 0 || r.consumer.full()):
+		r.grant.keep(e)
 	default:
 		return false
 	}
 	return true
 }
 
+// noteDelivered follows each delivery to the client.
+func (r *readAhead) noteDelivered() {
+	if r.trial.waiting && r.consumer.full() {
+		r.trial.served(r.now())
+	}
+}
+
 // noteSettle comes before the settle is passed on.
 func (r *readAhead) noteSettle(outcome wire.Outcome) {
-	if !r.allowed {
-		return
-	}
-	if outcome == wire.Requeue || outcome == wire.RequeueFailed {
-		r.acks = 0
+	c := r.consumer
+	switch {
+	case !r.allowed:
+	case outcome == wire.Requeue || outcome == wire.RequeueFailed:
 		r.recall() // The message must come again before those behind it.
-		return
-	}
-	if r.acks++; r.acks == leastPace && !r.timing {
-		r.acks = 0
-		r.measureLater()
-	}
-	if s := r.consumer.subscriber; r.held != nil && !r.drawing {
-		r.drawing, s.drawing = true, append(s.drawing, r)
+	case c.poll != nil:
+	case r.grant != nil:
+		if r.grant.steps++; !r.drawing {
+			r.drawing, c.subscriber.drawing = true, append(c.subscriber.drawing, r)
+		}
+	case r.backlog && c.subscriber.shared.limit == 0:
+		size, over := r.trial.step(r.now())
+		if r.backlog = !over; size > 0 {
+			r.begin(size)
+			c.remote.ReadAhead(uint32(size))
+		}
 	}
 }
 
 // drawOnReadAhead delivers what the acks since the last flush have made room for.
 func (s *Subscriber) drawOnReadAhead() {
 	for _, r := range s.drawing {
-		for r.drawing = false; r.held != nil && r.held.Len() > 0 && !r.consumer.full(); {
-			r.held.Pop(&r.held.popped)
-			r.consumer.deliver(&r.held.popped)
+		r.drawing = false
+		c := r.consumer
+		for r.recallIfStale(); r.waiting() > 0 && !c.full(); {
+			c.deliver(r.grant.next())
+		}
+		if r.grant != nil && !c.full() {
+			r.grant.ranDry = true
 		}
 	}
 	clear(s.drawing)
 	s.drawing = s.drawing[:0]
 }
 
-func (r *readAhead) measureLater() {
-	r.timing = true
-	r.consumer.subscriber.session.core.clock.AfterFunc(paceInterval, r.measure)
-}
-
-func (r *readAhead) measure() {
-	c, s := r.consumer, r.consumer.subscriber
-	defer s.session.surviveBug()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	pace := r.acks
-	r.acks, r.timing = 0, false
-	switch {
-	case !r.allowed:
-	case r.held != nil && r.held.Len() > 2*pace:
-		r.recall()
-	case pace >= leastPace && s.shared.limit == 0:
-		if r.held == nil {
-			r.held = new(readAheadBuffer)
-		}
-		r.size, r.rested = min(pace, max(mostReadAhead, 2*int(c.options.Prefetch))), 0
-		c.remote.ReadAhead(uint32(r.size))
-		c.link.FlushSoon()
-	case r.rested == restIntervals:
-		r.recall()
-	default:
-		r.rested++
-	}
-	if r.held != nil {
-		r.measureLater()
-	}
-	s.links.flush()
-}
-
 // recall gives back what has been read ahead. The link still has to be flushed.
 func (r *readAhead) recall() {
-	if r.held != nil {
+	if r.trial = (trial{}); r.grant != nil {
 		r.returnUnsent()
 	}
 }
@@ -138,10 +109,10 @@ func (r *readAhead) recall() {
 func (r *readAhead) returnUnsent() {
 	c, s := r.consumer, r.consumer.subscriber
 	s.settling.end()
-	if r.held != nil {
-		r.refund += r.held.Cost()
+	if r.grant != nil {
+		r.refund += r.grant.held.Cost()
+		r.endGrant()
 	}
-	r.held, r.size = nil, 0
 	s.shared.held.take(c, func(e *wire.Event) { r.refund += e.Cost })
 	c.forgetHeldBack()
 	r.recalls++
@@ -152,18 +123,22 @@ func (r *readAhead) returnUnsent() {
 			c.remote.Credit(r.refund)
 			c.link.Flush()
 		}
-		r.refund = 0
+		if r.refund = 0; c.poll != nil {
+			c.retireIfSpent()
+		}
 	})
-	s.links.add(c.link)
+	if s.links.add(c.link); c.poll != nil {
+		c.poll.end(c)
+	}
 }
 
-// recallForShard answers a shard that waits with a purge, a pause or a conditional delete.
+// recallForShard answers a shard that needs the messages back, as for a purge or a pause.
 func (r *readAhead) recallForShard() {
-	s := r.consumer.subscriber
+	c, s := r.consumer, r.consumer.subscriber
 	defer s.session.surviveBug()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !r.consumer.retired {
+	if !c.retired {
 		r.returnUnsent()
 		s.links.flush()
 	}
@@ -176,18 +151,16 @@ func (r *readAhead) end() {
 }
 
 // acksCanWait reports whether the shard has no need to hear of this many more acks at once,
-// because the consumer is far from its limit and no other waits for its turn.
+// because the consumer has room or messages to spare, and no other waits for its turn.
 func (r *readAhead) acksCanWait(acks int) bool {
 	if !r.unhurried {
 		return false
 	}
 	c := r.consumer
 	r.unreported += acks
-	outstanding, prefetch := r.unreported+c.unsettled, int(c.options.Prefetch)
-	if r.held != nil {
-		outstanding += r.held.Len()
-	}
-	if roomy := prefetch == 0 || 2*outstanding <= prefetch+r.size; roomy && !c.stopped && c.subscriber.shared.limit == 0 {
+	prefetch := int(c.options.Prefetch)
+	roomy := prefetch == 0 || 2*(r.unreported+c.unsettled) <= prefetch || r.unreported <= r.waiting()
+	if roomy && !c.stopped && (!c.pooled || c.subscriber.shared.limit == 0) {
 		return true
 	}
 	r.unreported = 0

@@ -87,12 +87,12 @@ func (s *Subscriber) finish(d delivery, outcome wire.Outcome) {
 	if outcome == wire.Requeue && s.nacks.countAsFailures(s.session.core, c.queue.ID) {
 		outcome = wire.RequeueFailed
 	}
+	if outcome == wire.Requeue || outcome == wire.RequeueFailed {
+		s.findPoll(c.queue.ID).recall() // The next get must find this message.
+	}
 	c.ahead.noteSettle(outcome)
 	s.settling.extend(c, d.number, outcome)
-	if c.unsettled--; c.pooled {
-		s.shared.used--
-	}
-	c.retireIfSpent()
+	c.letGo()
 }
 
 // nackRule remembers its last answer, since one nack may cover a million deliveries.

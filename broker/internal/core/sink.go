@@ -10,7 +10,7 @@ import (
 // goroutine or on the mesh's reader, so they may copy bytes and no more. None may block,
 // and only Ended may call the core.
 type Sink interface {
-	// Started comes before the first delivery. ready counts the messages left in the queue.
+	// Started comes before the first delivery, and before that of each get. ready counts the messages left in the queue.
 	Started(c *Consumer, ready uint64)
 	// Fits reports whether the client can be sent the message at all.
 	Fits(e *wire.Event) bool
@@ -53,6 +53,8 @@ func (r receiver) Deliver(e *wire.Event) {
 	defer s.mu.Unlock()
 	switch {
 	case c.retired || s.closed: // Its close covers this delivery.
+	case c.poll != nil:
+		c.keepPolled(e)
 	case c.ahead.recalls == 0 && !c.stopped && !c.sink.Fits(e) && r.park(e):
 	case c.ahead.recalls == 0 && !c.stopped && !c.admit(e.Cost):
 		c.turnBack(e)
@@ -100,7 +102,7 @@ func (r receiver) end(reason shard.EndReason) (wasStopped, news bool) {
 	if c.retired {
 		return true, false
 	}
-	wasStopped, c.takenBack = c.stopped || c.get != nil, reason != shard.QueueDeleted
+	wasStopped, c.takenBack = c.stopped || c.servesGets(), reason != shard.QueueDeleted
 	c.stop()
 	s.returnHeld(c)
 	if reason == shard.TimedOut {

@@ -183,11 +183,15 @@ func (s *Subscriber) enrol(c *Consumer, begin func()) bool {
 		return false
 	}
 	begin()
+	s.admitMember(c)
+	return true
+}
+
+func (s *Subscriber) admitMember(c *Consumer) {
 	if s.members == nil {
 		s.members = map[*Consumer]struct{}{}
 	}
 	s.members[c] = struct{}{}
-	return true
 }
 
 func (c *Consumer) refusal(status wire.Status) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/topology"
@@ -21,6 +22,9 @@ type consuming struct {
 	outflow outflow
 	pauses  pauses
 	gets    int // Those that are to be settled.
+
+	granted    map[wire.ID][]*readAhead // Those that have a grant, by queue.
+	anyGranted atomic.Bool              // For those who do not hold the lock.
 }
 
 // Subscriber is a set of consumers and gets, such as a channel's, whose deliveries are
@@ -48,6 +52,7 @@ type Subscriber struct {
 	runs     int // How many have ended since the last Flush.
 	nacks    nackRule
 	drawing  []*readAhead // Those whose consumers have settled since the last Flush.
+	polls    []*poll
 	shared   sharedPrefetch
 	counts   clients.DeliveriesByKind
 }

@@ -54,7 +54,7 @@ func (t *Transaction) Uncommitted() (publishes, settles int) {
 	return int(t.count.Load()), len(t.subscriber.staged)
 }
 
-// Commit settles the deliveries only once every publish is confirmed, so a failure in
+// Commit settles the deliveries only once every publish is stored, so a failure in
 // between repeats work rather than loses it. It returns when the settles are committed too.
 func (t *Transaction) Commit(ctx context.Context) error {
 	// Acks alone pass during an alarm, because they help to end it.
@@ -64,6 +64,9 @@ func (t *Transaction) Commit(ctx context.Context) error {
 		}
 	}
 	if err := t.checkStillHeld(); err != nil {
+		return err
+	}
+	if joint, err := t.commitJointly(ctx); joint {
 		return err
 	}
 	err := t.publisher.sendAndAwait(ctx, &t.publishes)
@@ -102,23 +105,7 @@ func (t *Transaction) checkStillHeld() error {
 
 // sendAndAwait sends routed messages, and waits until every queue has stored them.
 func (p *Publisher) sendAndAwait(ctx context.Context, publishes *staging) error {
-	var waiting atomic.Int64
-	waiting.Store(publishes.answers)
-	var failed atomic.Bool
-	done := make(chan struct{})
-	if waiting.Load() == 0 {
-		close(done)
-	}
-	source := &shard.Publisher{Confirm: func(runs []Run) {
-		for _, run := range runs {
-			if !run.OK {
-				failed.Store(true)
-			}
-			if waiting.Add(-int64(run.Last-run.First+1)) == 0 {
-				close(done)
-			}
-		}
-	}}
+	source, stored := awaitedSource(publishes.answers)
 	var tag uint64
 	err := publishes.each(ctx, p.sink.BeforeWaiting, func(staged *stagedPublish) error {
 		tag++
@@ -127,25 +114,37 @@ func (p *Publisher) sendAndAwait(ctx context.Context, publishes *staging) error 
 	if p.Flush(); err != nil {
 		return err
 	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if failed.Load() {
-		return ErrPartialCommit
-	}
-	return nil
+	return awaitAll(ctx, stored)
 }
 
-// sendSettles passes on the transaction's acks and rejections. The result receives one answer
-// for each queue, once that has committed them.
+// awaitedSource returns a source of publishes, and their joint outcome once it has had so many answers.
+func awaitedSource(answers int64) (*shard.Publisher, <-chan error) {
+	var waiting atomic.Int64
+	waiting.Store(answers)
+	var failed atomic.Bool
+	outcome := make(chan error, min(answers, 1))
+	return &shard.Publisher{Confirm: func(runs []Run) {
+		for _, run := range runs {
+			if !run.OK {
+				failed.Store(true)
+			}
+			if waiting.Add(-int64(run.Last-run.First+1)) != 0 {
+				continue
+			} else if failed.Load() {
+				outcome <- ErrPartialCommit
+			} else {
+				outcome <- nil
+			}
+		}
+	}}, outcome
+}
+
+// sendSettles passes on the transaction's acks and rejections, and returns the queues' answers.
 func (t *Transaction) sendSettles() <-chan error {
 	s := t.subscriber
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The oldest consumer of each queue is asked, since no later one can be lost without it.
-	oldest := map[wire.ID]*shard.Consumer{}
+	oldest := oldestConsumers{}
 	staged := s.staged
 	s.staged = nil
 	for i, settle := range staged {
@@ -153,14 +152,27 @@ func (t *Transaction) sendSettles() <-chan error {
 			s.shared.release()
 			s.letOthersIn()
 		}
-		if c := settle.consumer; c.remote != nil && (oldest[c.queue.ID] == nil || c.remote.ID() < oldest[c.queue.ID].ID()) {
-			oldest[c.queue.ID] = c.remote
-		}
+		oldest.add(settle.consumer)
 		s.finish(settle.delivery, settle.outcome)
 	}
 	s.settling.end()
 	s.drawOnReadAhead()
 	s.shared.release()
+	defer s.links.flush()
+	return oldest.sync()
+}
+
+// oldestConsumers has the oldest consumer of each queue, since no later one can be lost without it.
+type oldestConsumers map[wire.ID]*shard.Consumer
+
+func (oldest oldestConsumers) add(c *Consumer) {
+	if c.remote != nil && (oldest[c.queue.ID] == nil || c.remote.ID() < oldest[c.queue.ID].ID()) {
+		oldest[c.queue.ID] = c.remote
+	}
+}
+
+// sync returns a channel that gets one answer for each queue, once that has committed all that was sent.
+func (oldest oldestConsumers) sync() <-chan error {
 	synced := make(chan error, len(oldest))
 	for id, remote := range oldest {
 		remote.Sync(id, func(err error) {
@@ -170,7 +182,6 @@ func (t *Transaction) sendSettles() <-chan error {
 			synced <- err
 		})
 	}
-	s.links.flush()
 	return synced
 }
 

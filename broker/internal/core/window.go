@@ -58,7 +58,7 @@ func (s *Session) Written(progress []Progress, took time.Duration) {
 			c.report(c.written+1, p.Through, wire.Ack)
 		}
 		c.written = p.Through
-		if w := &c.window; !c.stopped {
+		if w := &c.window; !c.stopped && c.poll == nil {
 			if c.pause.active {
 				w.owed += p.Cost
 			} else if credit := w.refill(p.Cost, took, limit, &s.consuming.grown); credit > 0 {

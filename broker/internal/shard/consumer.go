@@ -50,6 +50,8 @@ type Consumer struct {
 	// OnActive says that a stream reader has been elected, or that it must stop and yield.
 	// A consumer that stands for election sets it before it starts. It must not block.
 	OnActive func(active bool)
+	// OnRecount passes on wire.Recounted. A consumer that polls sets it before it starts. It must not block.
+	OnRecount func(last uint64)
 
 	link      *Link
 	id        wire.ConsumerID
@@ -58,7 +60,7 @@ type Consumer struct {
 	abandoned uint64 // What the link's epoch had counted when the consumer started.
 }
 
-// NewConsumer returns a consumer, to be started by one of Consume, Get and Take.
+// NewConsumer returns a consumer, to be started by one of Consume, Get, Poll and Take.
 func (l *Link) NewConsumer(r Receiver) *Consumer {
 	return &Consumer{link: l, id: wire.ConsumerID(l.lastID.Add(1)), receiver: r}
 }
@@ -89,6 +91,20 @@ func (c *Consumer) Consume(q Queue, s *wire.Subscription, done Done) {
 func (c *Consumer) Get(q Queue, s *wire.Subscription, done Done) {
 	s.Queue = q.ID
 	c.start(q, request{done: done}, func(b *wire.Batch, id wire.RequestID) { b.Get(id, c.id, s) })
+}
+
+// Poll fetches messages ahead of a client's gets. See wire.Batch.Poll.
+func (c *Consumer) Poll(q Queue, s *wire.Subscription, done Done) {
+	s.Queue = q.ID
+	c.start(q, request{done: done}, func(b *wire.Batch, id wire.RequestID) { b.Poll(id, c.id, s) })
+}
+
+// PollMore buffers a wire.Batch.PollMore. Done may be nil.
+func (c *Consumer) PollMore(sent uint64, messages uint32, bytes int64, done Done) {
+	l := c.link
+	l.mu.Lock()
+	defer l.unlock()
+	l.epoch.commandsOn(c.queue).PollMore(l.epoch.requests.expect(request{done: done}), c.id, sent, messages, bytes)
 }
 
 // Take fetches those of the named messages that are in a state. Done is called after them.
@@ -203,6 +219,8 @@ func (c *Consumer) tell(e *wire.Event) {
 		if c.OnRecall != nil {
 			c.OnRecall()
 		}
+	case wire.Recounted:
+		c.OnRecount(e.Delivery)
 	case wire.Activated, wire.Deactivated:
 		if c.OnActive != nil {
 			c.OnActive(e.Kind == wire.Activated)

@@ -90,6 +90,10 @@ func (l *Link) Configure(q Queue) {
 func (l *Link) Publish(p *Publisher, tag uint64, queues []Queue, m *message.Message) (full bool) {
 	l.mu.Lock()
 	defer l.unlock()
+	return l.publish(p, tag, queues, m)
+}
+
+func (l *Link) publish(p *Publisher, tag uint64, queues []Queue, m *message.Message) (full bool) {
 	l.targets = l.targets[:0]
 	for i := range queues {
 		l.epoch.configure(&queues[i])

@@ -96,8 +96,23 @@ func (k *consuming) get(m *amqp.BasicGet) error {
 	if err != nil {
 		return err
 	}
-	got, err := k.subscriber.Get(ch.conn.ctx, name, m.NoAck, &consumer{channel: ch})
+	got, err := k.subscriber.Poll(ch.conn.ctx, name, m.NoAck, &consumer{channel: ch})
 	return ch.answer(got, &amqp.BasicGetEmpty{}, err)
+}
+
+// getNow answers a get whose message has been read ahead, and reports whether it was one.
+func (k *consuming) getNow(payload []byte) bool {
+	ch := k.channel
+	if ch.closed.Load() || ch.publishing.stage != wantMethod || !k.subscriber.ReadsAhead() {
+		return false
+	}
+	m, _ := amqp.DecodeMethod(payload) // The worker meets an error again, and answers it.
+	get, valid := m.(*amqp.BasicGet)
+	if !valid {
+		return false
+	}
+	name, err := ch.declaring.queueName(get.Queue)
+	return err == nil && k.subscriber.PollNow(name, get.NoAck)
 }
 
 func (k *consuming) recover(requeue bool, answer func()) error {

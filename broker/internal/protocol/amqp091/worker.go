@@ -30,6 +30,11 @@ func (w *worker) accept(f amqp.Frame) error {
 	if f.Type == amqp.FrameMethod {
 		switch amqp.PeekMethod(f.Payload) {
 		case amqp.BasicPublishID, amqp.BasicAckID, amqp.BasicNackID, amqp.BasicRejectID:
+		case amqp.BasicGetID:
+			if quick = false; !w.busy.Load() && w.channel.consuming.getNow(f.Payload) {
+				w.list()
+				return nil
+			}
 		case amqp.ChannelCloseID, amqp.ChannelCloseOKID:
 			w.leaving, quick = true, false
 		default:
@@ -39,11 +44,15 @@ func (w *worker) accept(f amqp.Frame) error {
 	if !quick || w.busy.Load() {
 		return w.postpone(f)
 	}
-	if !w.listed {
-		w.listed = true
-		w.channel.conn.dirty = append(w.channel.conn.dirty, w.channel)
-	}
+	w.list()
 	return w.channel.handle(f)
+}
+
+// list has the reader flush the channel before it reads again.
+func (w *worker) list() {
+	if !w.listed {
+		w.listed, w.channel.conn.dirty = true, append(w.channel.conn.dirty, w.channel)
+	}
 }
 
 func (w *worker) postpone(f amqp.Frame) error {
@@ -109,7 +118,7 @@ func (w *worker) takeBacklog(handled int) (frames []byte) {
 func (w *worker) beforeWaiting() {
 	if !w.busy.Load() {
 		w.channel.conn.flushChannels()
-		w.listed, w.channel.conn.dirty = true, append(w.channel.conn.dirty, w.channel) // Its frame is not finished.
+		w.list() // Its frame is not finished.
 		return
 	}
 	w.channel.flush()
