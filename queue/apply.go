@@ -181,7 +181,11 @@ func (m *Machine) runOnQueue(op byte, id wire.ID, c *codec.Coder) wire.Reply {
 			if use {
 				q.use()
 			}
-			return unfinishedIf(q.busy())
+			reply := unfinishedIf(q.busy())
+			if m.safekeeping() {
+				reply.Count = q.counters.Delivered + q.counters.DeliveredNoAck
+			}
+			return reply
 		})
 	case wire.OpSync:
 		return m.onQueue(id, func(q *queue) wire.Reply {

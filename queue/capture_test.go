@@ -99,6 +99,13 @@ func (s *scrambler) command(b *wire.Batch) {
 	case n < 6 || s.entries < 6:
 		s.version++
 		b.Configure(id, s.version, s.config(id))
+	case n < 10 && s.raised():
+		b.Poll(3, consumer, &wire.Subscription{Queue: id, Prefetch: s.Uint32N(4), Credit: 2000})
+		b.PollMore(4, 1+wire.ConsumerID(s.IntN(12)), s.Uint64N(8), s.Uint32N(3), 2000)
+	case n < 12:
+		b.ReadAhead(consumer, s.Uint32N(4))
+	case n < 13:
+		b.Recall(0, consumer, s.Uint64N(8))
 	case n < 45:
 		b.Publish([]wire.ID{id, s.queues[(which+1)%len(s.queues)]}, s.message())
 	case n < 57:
@@ -160,6 +167,7 @@ func (s *scrambler) message() *message.Message {
 	msg := keyedMessage(fmt.Sprint(s.IntN(12)), "xy"[:s.IntN(3)])
 	msg.Persistent, msg.Described, msg.Group = !s.oneIn(4), true, []byte{byte(s.IntN(5))}
 	msg.TTL = message.Limit{Value: s.Int64N(2000), Set: !s.local && s.oneIn(3)}
+	msg.HasPriority, msg.Priority = s.oneIn(8), uint8(s.IntN(8))
 	if s.oneIn(4) {
 		msg.DeliverAt = s.time.Now + s.Int64N(1000)
 	}

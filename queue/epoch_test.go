@@ -327,7 +327,7 @@ func TestRefusedDeleteDoesNotEndTheRecallOfAPurge(t *testing.T) {
 	}
 }
 
-func TestQueueWithALengthLimitGrantsNoReadAhead(t *testing.T) {
+func TestQueueWithALengthLimitGrantsNoReadAheadAtTheFirstLevel(t *testing.T) {
 	r := newRig(t)
 	r.create(wire.Config{MaxLength: message.Limit{Value: 5, Set: true}})
 	r.send(func(b *wire.Batch) { publish(b, true, "a", "b") })

@@ -241,7 +241,8 @@ func (b *Batch) SetPool(pool uint64, prefetch uint32) {
 	b.add(OpSetPool, pool, uint64(prefetch))
 }
 
-// Inspect replies with a queue's counts. With use set, it restarts the x-expires clock.
+// Inspect replies with a queue's counts, and from feature.Safekeeping on with the Count of all its
+// deliveries to consumers. With use set, it restarts the x-expires clock.
 func (b *Batch) Inspect(request RequestID, id ID, use bool) {
 	b.add(OpInspect, uint64(request), uint64(id))
 	b.data = codec.AppendBool(b.data, use)

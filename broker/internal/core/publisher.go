@@ -40,11 +40,15 @@ type Publisher struct {
 	direct   Route   // Scratch space for PublishTo.
 	unqueued [1]Run  // Scratch space for the confirm of a message that goes to no shard.
 
+	published uint
+	flood     *flood
+
 	// These hold what has happened since the last Flush.
-	admitted bool // No alarm was raised, and the node was current.
-	links    linkSet
-	counts   clients.PublishCounts
-	exchange exchangeTally
+	admitted  bool // No alarm was raised, and the node was current.
+	links     linkSet
+	repliedTo ReplySink
+	counts    clients.PublishCounts
+	exchange  exchangeTally
 }
 
 // NewPublisher returns a publisher that acts as the session's principal.
@@ -99,6 +103,9 @@ func (p *Publisher) Publish(ctx context.Context, m *message.Message, properties 
 	route, err := p.route(ctx, m, properties, mandatory)
 	if err != nil {
 		return err
+	}
+	if p.published++; p.published%floodStride == 0 {
+		p.afterStride(ctx, route)
 	}
 	if tag == 0 {
 		return p.send(ctx, &p.source, route, m, mandatory, 0)
@@ -201,10 +208,23 @@ func (p *Publisher) sendUnqueued(ctx context.Context, route *Route, m *message.M
 		}
 		defer pool.Release(size) // By then the connection counts its copy.
 	}
-	if p.session.core.Reply(p.session.vhost, route.Replies, m); returned {
+	for _, address := range route.Replies {
+		if sink := p.session.core.replies.send(p.session.vhost, address, m); sink != p.repliedTo {
+			p.flushReplies()
+			p.repliedTo = sink
+		}
+	}
+	if returned {
 		p.sink.Return(m)
 	}
 	return nil
+}
+
+func (p *Publisher) flushReplies() {
+	if p.repliedTo != nil {
+		p.repliedTo.Flush()
+		p.repliedTo = nil
+	}
 }
 
 func (p *Publisher) sendLarge(ctx context.Context, source *shard.Publisher, target *Target, m *message.Message, tag uint64, full *linkSet) error {
@@ -223,17 +243,25 @@ func (p *Publisher) sendLarge(ctx context.Context, source *shard.Publisher, targ
 }
 
 func (p *Publisher) awaitRoom(ctx context.Context, source *shard.Publisher, link *shard.Link) error {
-	p.sink.BeforeWaiting()
-	if c := p.session.connection; c != nil {
-		c.Throttled.Add(1)
-		defer c.Throttled.Add(-1)
-	}
+	defer p.throttle()()
 	return link.Wait(ctx, source)
+}
+
+// throttle comes before a wait, which operators see as flow control until done is called.
+func (p *Publisher) throttle() (done func()) {
+	p.sink.BeforeWaiting()
+	c := p.session.connection
+	if c == nil {
+		return func() {}
+	}
+	c.Throttled.Add(1)
+	return func() { c.Throttled.Add(-1) }
 }
 
 // Flush sends the shards what has been published, and makes the counts visible.
 func (p *Publisher) Flush() {
 	p.admitted = false
+	p.flushReplies()
 	p.links.flush()
 	if p.counts.Published > 0 {
 		p.confirms.count(&p.counts)

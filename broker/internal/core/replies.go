@@ -104,15 +104,18 @@ func (t *replyTable) openEnvelope(b []byte) (r *replyConsumer, rest []byte, err 
 	return t.find(vhost, address), in.Rest(), in.Err()
 }
 
-// send delivers a reply at most once: if its requester is gone, it is dropped.
-func (t *replyTable) send(vhost, address string, m *message.Message) {
+// send delivers a reply at most once: if its requester is gone, it is dropped. It returns the
+// requester's sink if that is on this node, and has yet to be flushed.
+func (t *replyTable) send(vhost, address string, m *message.Message) ReplySink {
 	if node, ok := t.otherNode(address); ok {
 		if err := t.mesh.Send(node, peer.Data, peer.ServiceReplyTo, m.Append(envelope(vhost, address), feature.First)); err != nil {
 			t.log.Debug("dropped a direct reply", "node", node, "error", err)
 		}
 	} else if r := t.find(vhost, address); r != nil {
 		r.deliver(m)
+		return r.sink
 	}
+	return nil
 }
 
 func (t *replyTable) receive(from string, b []byte) {
@@ -125,6 +128,7 @@ func (t *replyTable) receive(from string, b []byte) {
 		t.log.Warn("dropped a direct reply", "node", from, "error", err)
 	} else if r != nil {
 		r.deliver(&m)
+		r.sink.Flush()
 	}
 }
 
@@ -150,15 +154,19 @@ func (r *replyConsumer) deliver(m *message.Message) {
 	defer s.session.surviveBug()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.replies == r && r.sink(s.lastTag+1, m) {
+	if s.replies == r && r.sink.Deliver(s.lastTag+1, m) {
 		s.lastTag++
 		s.counts[wire.Classic].DeliveredNoAck++
 	}
 }
 
-// ReplySink copies a direct reply for its client, or reports that it has dropped it.
-// It must not block, or call the core.
-type ReplySink func(tag uint64, m *message.Message) (taken bool)
+// ReplySink is a protocol's end of a subscription to direct replies. Its methods must not block.
+type ReplySink interface {
+	// Deliver copies a reply for the client, or reports that it has dropped it. It must not call the core.
+	Deliver(tag uint64, m *message.Message) (taken bool)
+	// Flush follows each burst of replies, with no lock held.
+	Flush()
+}
 
 // ConsumeReplies returns a new address whose replies go to the sink, in place of any earlier one.
 func (s *Subscriber) ConsumeReplies(sink ReplySink) (address string) {
@@ -196,6 +204,8 @@ func (s *Session) AwaitsReplies(ctx context.Context, address string) bool {
 // Reply sends a message to the Replies of its route.
 func (c *Core) Reply(vhost string, addresses []string, m *message.Message) {
 	for _, address := range addresses {
-		c.replies.send(vhost, address, m)
+		if sink := c.replies.send(vhost, address, m); sink != nil {
+			sink.Flush()
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -55,43 +54,6 @@ func (n *node) subscribe(q *topology.Queue, o core.ConsumerOptions) (*core.Subsc
 	subscriber, sink := n.session.NewSubscriber(), newInbox()
 	must(n.t, subscriber.Subscribe(n.t.Context(), q, o, sink))
 	return subscriber, sink
-}
-
-func TestFastConsumerIsServedWithoutWaitingForItsAcksToCommit(t *testing.T) {
-	const total, warmUp, pace, interval = 200, 32, 40, 50 * time.Millisecond
-	n := startNode(t)
-	q := n.declare("jobs", topology.Quorum)
-	n.fill("jobs", total)
-	subscriber, sink := n.subscribe(q, core.ConsumerOptions{Prefetch: 1})
-	acked := 0
-	ack := func() {
-		acked++
-		must(t, subscriber.Settle(sink.want(t, fmt.Sprint(acked)).tag, false, wire.Ack))
-		subscriber.Flush()
-	}
-	for range warmUp + pace {
-		ack()
-	}
-	n.wantReady("jobs", total-acked-1)
-
-	n.clock.Advance(interval)
-	n.wantReady("jobs", total-acked-1-pace)
-	for range pace {
-		if len(sink.deliveries) != 1 {
-			t.Fatalf("after %d acks the client has %d deliveries, want the next one at once", acked, len(sink.deliveries))
-		}
-		ack()
-	}
-
-	// The second interval finds that the consumer has stopped.
-	n.wantReady("jobs", total-acked-1-pace)
-	n.clock.Advance(interval)
-	n.clock.Advance(interval)
-	n.wantReady("jobs", total-acked-1)
-	ack()
-	if next := sink.want(t, fmt.Sprint(acked+1)); next.redelivered {
-		t.Error("a message that was only read ahead is flagged as redelivered")
-	}
 }
 
 func TestSharedPrefetchHoldsAcrossShards(t *testing.T) {

@@ -89,6 +89,7 @@ func TestCheckpointAfterAFailedInstallKeepsTheLogThatRaftReads(t *testing.T) {
 			return nil
 		})
 		behind.isolate()
+		leader.AnnounceCommit()                                        // Each entry then leaves in a frame of its own.
 		items = append(items, leader.commit(numbered("b", 200)...)...) // More than can be on its way.
 		c.must(leader.Checkpoint())
 		c.network.Heal()

@@ -106,7 +106,7 @@ func (c *conn) wakeWriter() {
 	c.out.wake()
 }
 
-// writeNow writes what the reader has staged. If the socket takes it at once, which is
+// writeNow writes what has been staged. If the socket takes it at once, which is
 // usual, that saves a writer and the wake-up of a thread.
 func (c *conn) writeNow() {
 	c.mu.Lock()

@@ -27,7 +27,7 @@ func (k *consuming) consumeReplies(m *amqp.BasicConsume) error {
 		return amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
 	r := &replyConsumer{channel: k.channel, tag: m.ConsumerTag}
-	r.own = k.subscriber.ConsumeReplies(r.deliver)
+	r.own = k.subscriber.ConsumeReplies(r)
 	k.setReplyTo(r)
 	return k.channel.answer(m.NoWait, &amqp.BasicConsumeOK{ConsumerTag: m.ConsumerTag}, nil)
 }
@@ -48,8 +48,11 @@ func (r *replyConsumer) address(p *amqp.Properties) error {
 	return p.Index(p.AppendEdited(nil, amqp.Edit{Set: []amqp.Setting{{Property: amqp.ReplyTo, Text: r.own}}}))
 }
 
-// deliver is a core.ReplySink.
-func (r *replyConsumer) deliver(tag uint64, m *message.Message) bool {
+// Flush implements core.ReplySink.
+func (r *replyConsumer) Flush() { r.channel.conn.writeNow() }
+
+// Deliver implements core.ReplySink.
+func (r *replyConsumer) Deliver(tag uint64, m *message.Message) bool {
 	ch, c := r.channel, r.channel.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,6 +68,6 @@ func (r *replyConsumer) deliver(tag uint64, m *message.Message) bool {
 	*b = amqp.AppendDeliver(*b, ch.number, r.tag, tag, false, m.Exchange, m.RoutingKey)
 	*b = amqp.AppendContent(*b, ch.number, m.Properties, m.Body, c.client.frameMax)
 	c.out.direct += len(*b) - before
-	c.out.wake()
+	c.out.spoolIfCrowded()
 	return true
 }

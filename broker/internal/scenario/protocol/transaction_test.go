@@ -1,11 +1,14 @@
 package protocol_test
 
 import (
+	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/test/brokertest"
+	"github.com/warrenmq/warren/test/crashdisk"
 )
 
 func transactional(t *testing.T, b *brokertest.Node) *raw {
@@ -98,5 +101,43 @@ func TestCommittedAcksSurviveALossOfPower(t *testing.T) {
 			b.Restart()
 		}
 		b.WantEmpty("q")
+	})
+}
+
+func TestTransactionWithinOneShardTakesOneSyncAndKeepsItsInputIfRefused(t *testing.T) {
+	eachKind(t, func(t *testing.T, b *brokertest.Node) {
+		kind := brokertest.Argument("x-queue-type", path.Base(t.Name()))
+		b.Declare("results", kind, brokertest.MaxLength(1), rejectWhenFull())
+		b.PublishConfirmed("q", "first", "second")
+		c := transactional(t, b)
+		c.qos(2, false)
+		c.consume("q", "c")
+		c.wantDeliveries("first", "second")
+		work := func(tag uint64) {
+			c.send(&amqp.BasicAck{DeliveryTag: tag})
+			persistent := new(amqp.Properties).AppendEdited(nil, amqp.Edit{Set: []amqp.Setting{{Property: amqp.DeliveryMode, Number: 2}}})
+			c.publish(message{key: "results", properties: persistent, body: "result"})
+			c.send(&amqp.TxCommit{})
+		}
+		b.WantEmpty("results")
+		var syncs atomic.Int64
+		b.Disk.Inject(func(op crashdisk.Op, file string) error {
+			if op == crashdisk.OpSync && strings.HasSuffix(file, ".log") && strings.Contains(file, "shard-") {
+				syncs.Add(1)
+			}
+			return nil
+		})
+		work(1)
+		next[*amqp.TxCommitOK](c)
+		if n := syncs.Load(); n > 1 {
+			t.Errorf("the commit took %d syncs", n)
+		}
+
+		work(2)
+		c.wantClose(amqp.PreconditionFailed, amqp.TxCommitID, "partial tx completion")
+		b.LosePower()
+		b.Restart()
+		b.WantMessages("q", "second")
+		b.WantMessages("results", "result")
 	})
 }
