@@ -133,11 +133,8 @@ func TestTransactionSettlesNothingUnlessItsPublishesAreStored(t *testing.T) {
 func TestDirectReplyReachesOnlyASubscriberThatStillListens(t *testing.T) {
 	n := startNode(t)
 	subscriber := n.session.NewSubscriber()
-	var got []string
-	address := subscriber.ConsumeReplies(func(_ uint64, m *message.Message) bool {
-		got = append(got, string(m.Body))
-		return true
-	})
+	var sink replyInbox
+	address := subscriber.ConsumeReplies(&sink)
 	reply := func(body string) {
 		_, err := n.session.Publish(t.Context(), "", address, amqp.Properties{}, []byte(body))
 		must(t, err)
@@ -147,8 +144,8 @@ func TestDirectReplyReachesOnlyASubscriberThatStillListens(t *testing.T) {
 	listened := n.session.AwaitsReplies(t.Context(), address)
 	subscriber.Close(wire.Requeue)
 	reply("too late")
-	if !slices.Equal(got, []string{"in time"}) || !listened || n.session.AwaitsReplies(t.Context(), address) {
-		t.Errorf("got %q, and it was listening: %v", got, listened)
+	if !slices.Equal(sink.flushed, []string{"in time"}) || !listened || n.session.AwaitsReplies(t.Context(), address) {
+		t.Errorf("got %q, and it was listening: %v", sink.flushed, listened)
 	}
 }
 
@@ -163,4 +160,14 @@ func TestConfirmOfAnUnroutableMessageAllocatesNothing(t *testing.T) {
 		t.Errorf("each publish allocates %v times", allocations)
 	}
 	sink.want(t, slices.Repeat([]bool{true}, int(tag))...)
+}
+
+// replyInbox is a core.ReplySink.
+type replyInbox struct{ copied, flushed []string }
+
+func (in *replyInbox) Flush() { in.flushed = in.copied }
+
+func (in *replyInbox) Deliver(_ uint64, m *message.Message) bool {
+	in.copied = append(in.copied, string(m.Body))
+	return true
 }

@@ -86,13 +86,19 @@ func (r *racer) next() amqp.Delivery {
 // although the disk has stopped. It returns a delivery that is not acked yet.
 func (r *racer) sprint() amqp.Delivery {
 	r.t.Helper()
-	for range 25 {
+	for range 45 {
 		r.b.Clock.Advance(time.Millisecond)
 		bt.Must(r.t, r.next().Ack(false))
 	}
 	r.wantDepth(len(r.bodies) - r.holds)
 	resume := r.b.Disk.Stall()
-	defer resume()
+	giveUp := time.AfterFunc(time.Second, resume)
+	defer func() {
+		if !giveUp.Stop() {
+			r.t.Fatal("the client had to wait for the disk")
+		}
+		resume()
+	}()
 	for range 3 {
 		bt.Must(r.t, r.next().Ack(false))
 	}

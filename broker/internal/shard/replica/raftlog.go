@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
@@ -81,9 +79,6 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 		case <-r.inbox.ready:
 		case <-ctx.Done():
 			return
-		}
-		if yield && int(j.inFlight.Load()) < group.Overlap() {
-			runtime.Gosched()
 		}
 		for j.inFlight.Load() < maxEntriesInFlight {
 			// An entry that is not full waits for one in flight, so a commit is the only timer.
@@ -208,5 +203,3 @@ func (j *raftLog) close() error {
 	<-j.stopped
 	return err
 }
-
-var yield = os.Getenv("YIELD") != ""
