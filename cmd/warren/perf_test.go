@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/warrenmq/warren/test/brokertest"
@@ -76,12 +77,14 @@ func TestPerfApplicationsFailOnALostOrRefusedMessage(t *testing.T) {
 	n := startNode(t)
 	fails := func(complaint, args string) {
 		t.Helper()
-		n.fails(1, complaint, strings.Fields("perf --type classic --size 16 --count 10 --patience 1s "+args)...)
+		n.fails(1, complaint, strings.Fields("perf --type classic --size 16 --count 10 --patience 3s "+args)...)
 	}
 	n.ok("ctl", "set_policy", "cap", "^perf", `{"max-length": 4}`)
-	fails("holds 4 messages, and it should be 10", "fanout --queues 2")
+	var waiting sync.WaitGroup
+	waiting.Go(func() { fails("holds 4 messages, and it should be 10", "fanout --queues 2") })
+	waiting.Go(func() { fails("nothing has moved", "worker") })
 	fails("a get found nothing", "get")
-	fails("nothing has moved", "worker")
+	waiting.Wait()
 	n.ok("ctl", "set_policy", "cap", "^perf", `{"max-length": 4, "overflow": "reject-publish"}`)
 	fails("the broker refused a message", "fanout --queues 2")
 	n.prints("", "ctl", "list_queues", "-s")

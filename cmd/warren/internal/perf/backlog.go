@@ -48,13 +48,10 @@ func (b *backlog) stepsToFillFor() uint64 {
 	return uint64(min(steps, float64(max(1, mostStepBytes/max(b.size, 1<<10)))))
 }
 
-// fill returns once the messages for so many steps since the start have been confirmed.
+// fill returns once the messages for so many steps since the start have been confirmed, or ctx ends.
 func (b *backlog) fill(ctx context.Context, steps uint64) error {
 	var unconfirmed []*amqp091.DeferredConfirmation
-	for total := steps + b.spare; b.added < total || len(unconfirmed) > 0; b.moved.Add(1) {
-		if ctx.Err() != nil {
-			return errInterrupted
-		}
+	for total := steps + b.spare; ctx.Err() == nil && (b.added < total || len(unconfirmed) > 0); b.moved.Add(1) {
 		if b.added == total || len(unconfirmed) == fillWindow {
 			if err := b.owner.await(unconfirmed[0]); err != nil {
 				return err
