@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/broker/internal/clients"
 	"github.com/warrenmq/warren/broker/internal/core"
 	"github.com/warrenmq/warren/internal/refusal"
+	"github.com/warrenmq/warren/internal/socket"
 	"github.com/warrenmq/warren/internal/streamwire"
 	"github.com/warrenmq/warren/queue/wire"
 )
@@ -25,6 +26,7 @@ var errClientClosed = errors.New("closed by the client")
 // conn is one client connection. It is a clients.Handler and, once it is open, a clients.Client.
 type conn struct {
 	*clients.Socket
+	direct *socket.Direct
 	server *Server
 	log    *slog.Logger
 	// ctx ends with the connection, and its cause says why.
@@ -52,9 +54,10 @@ type conn struct {
 	counts        counts
 }
 
-func (s *Server) open(socket *clients.Socket) clients.Handler {
+func (s *Server) open(accepted *clients.Socket) clients.Handler {
 	c := &conn{
-		Socket: socket, server: s, log: s.Settings.Logger.With("connection", socket.Name), storing: make(chan struct{}, maxOffsetsInFlight),
+		Socket: accepted, direct: socket.New(accepted.Conn), server: s, log: s.Settings.Logger.With("connection", accepted.Name),
+		storing:    make(chan struct{}, maxOffsetsInFlight),
 		publishers: map[uint8]*publisher{}, subscriptions: map[uint8]*subscription{},
 	}
 	c.out.memory.Pool = s.connections

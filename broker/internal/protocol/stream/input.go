@@ -77,7 +77,7 @@ func (c *conn) read(need int) error {
 
 func (c *conn) readInto(room []byte) (int, error) {
 	c.Listening.Store(true)
-	n, err := c.Conn.Read(room)
+	n, err := c.direct.Read(room)
 	c.Listening.Store(false)
 	if c.BytesIn.Add(uint64(n)); n > 0 {
 		return n, nil // A lasting error comes again.

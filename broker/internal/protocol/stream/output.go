@@ -84,7 +84,7 @@ func (c *conn) write(term context.Context, chunks ...[]byte) (delivered bool) {
 	if parts = slices.DeleteFunc(parts, func(part []byte) bool { return len(part) == 0 }); len(parts) == 0 {
 		return delivered
 	}
-	return c.wrote(parts.WriteTo(c.Conn)) && delivered
+	return c.wrote(c.direct.WriteParts(parts)) && delivered
 }
 
 // wrote reports whether a write succeeded, and ends the connection if not.
