@@ -26,6 +26,8 @@ type (
 	// Checkpoint is a captured store. Its Sync makes it durable, on any
 	// goroutine, and returns a small snapshot that is the same on every replica.
 	Checkpoint = lane.Checkpoint
+	// Log is a log whose segments a Store may adopt.
+	Log = lane.Log
 	// Offer serves the messages of a snapshot to a follower's Fetch.
 	Offer = lane.Offer
 )

@@ -2,7 +2,7 @@
 // unsynced bytes, tear a write or fail any call.
 //
 // Invariant: a file's bytes and size survive power loss only after File.Sync,
-// and its name (a creation, rename or removal) only after FS.SyncDir. Until
+// and its name (a creation, link, rename or removal) only after FS.SyncDir. Until
 // then any part of the change may be lost, in any order.
 //
 // Every method is safe for concurrent use, and every error names its path.
@@ -23,6 +23,8 @@ type FS interface {
 	Create(path string) (File, error)
 	// Rename moves a file within its directory, atomically replacing any other.
 	Rename(from, to string) error
+	// Link gives a file a second name, in any directory of its volume. Some file systems cannot.
+	Link(from, to string) error
 	// Remove deletes a file or an empty directory. Open handles stay usable.
 	Remove(path string) error
 	// List returns a directory's entries, sorted by name.
@@ -30,7 +32,7 @@ type FS interface {
 	// Mkdir makes a directory and any missing parents, durably. It is not an
 	// error if the directory exists.
 	Mkdir(dir string) error
-	// SyncDir makes the creations, renames and removals in dir durable.
+	// SyncDir makes the creations, links, renames and removals in dir durable.
 	SyncDir(dir string) error
 	// Lock claims a directory until Close or the end of the process. If it is
 	// taken, even by this process, the error matches ErrLocked.

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -91,6 +92,9 @@ func (o *Overlay) Rename(from, to string) error {
 	}
 	return err
 }
+
+// Link implements FS, as a file system without links does.
+func (*Overlay) Link(_, to string) error { return pathError("link", to, errors.ErrUnsupported) }
 
 // Remove implements FS, but does not mind a path that is missing.
 func (o *Overlay) Remove(path string) error {

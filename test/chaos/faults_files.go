@@ -3,10 +3,7 @@
 package main
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -120,42 +117,6 @@ func (r *round) store() (w *workload, members []*node) {
 		members = append(members, r.member(name))
 	}
 	return w, members
-}
-
-// damageBlock changes two bytes of a message in a stopped node's lane files, and returns
-// the messages that share its block. queue/internal/lane/block.go has the format.
-func (n *node) damageBlock(w *workload, id int) (affected []int) {
-	const headerBytes, sizeAt = 48, 40
-	r := n.round
-	n.damaged.Store(true)
-	n.disk = nil
-	r.must(filepath.WalkDir(n.dir(), func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".lane" {
-			return err
-		}
-		content, err := os.ReadFile(path)
-		at := bytes.Index(content, w.body(id))
-		if err != nil || at < 0 {
-			return err
-		}
-		start, end := 0, 0
-		for end <= at {
-			start, end = end, end+headerBytes+int(binary.LittleEndian.Uint32(content[end+sizeAt:]))
-		}
-		for other := range storedCount {
-			if bytes.Contains(content[start:min(end, len(content))], w.body(other)) {
-				affected = append(affected, other)
-			}
-		}
-		r.note("damage message %d in %s, whose block holds %v", id, path, affected)
-		content[at+storedBytes/2]++
-		content[at+storedBytes/2+1]++
-		return os.WriteFile(path, content, 0o600)
-	}))
-	if len(affected) == 0 {
-		r.must(fmt.Errorf("no lane file of %s holds message %d of %s", n, id, w.name))
-	}
-	return affected
 }
 
 // wantStored starts the nodes, and empties and deletes the queue. It returns how many messages are missing.

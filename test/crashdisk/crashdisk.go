@@ -34,6 +34,7 @@ const (
 	OpTruncate    Op = "truncate"
 	OpPreallocate Op = "preallocate"
 	OpRename      Op = "rename"
+	OpLink        Op = "link"
 	OpRemove      Op = "remove"
 	OpList        Op = "list"
 	OpMkdir       Op = "mkdir"

@@ -71,6 +71,30 @@ func TestLongGatheredWriteArrivesWhole(t *testing.T) {
 	})
 }
 
+func TestLinkedFileIsOneFileUnderEitherName(t *testing.T) {
+	want, linksLost := bytes.Repeat([]byte("synced"), 300), 0
+	for seed := range uint64(40) {
+		first, second, fsys := filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "second"), crashdisk.New()
+		fsys.SetFreeSpace(1 << 20)
+		must(t, errors.Join(disk.WriteFile(fsys, first, want), fsys.Link(first, second), fsys.Remove(first)))
+		if free, _ := fsys.FreeSpace(second); free != uint64(1<<20-len(want)) {
+			t.Fatalf("%d bytes are free while the file still has a name", free)
+		}
+		must(t, fsys.LosePower(seed))
+		for _, path := range []string{first, second} {
+			got, err := disk.ReadFile(disk.OS{}, path)
+			if disk.IsMissing(err) && path == second {
+				linksLost++
+			} else if !disk.IsMissing(err) && !bytes.Equal(got, want) {
+				t.Fatalf("seed %d: %s holds %q (%v)", seed, path, got, err)
+			}
+		}
+	}
+	if linksLost == 0 {
+		t.Fatal("an unsynced link was never lost")
+	}
+}
+
 func TestSecondLockIsRefusedByName(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, fsys disk.FS, dir string) {
 		for range 2 {

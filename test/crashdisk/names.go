@@ -55,6 +55,20 @@ func (d *Disk) Rename(from, to string) error {
 	})
 }
 
+// Link implements disk.FS.
+func (d *Disk) Link(from, to string) error {
+	from, to = filepath.Clean(from), filepath.Clean(to)
+	return d.call(OpLink, to, func() error {
+		err := d.os.Link(from, to)
+		if err == nil {
+			node := d.inodeAt(from)
+			node.linked, d.files[to] = true, node
+			d.noteName(nameChange{path: to})
+		}
+		return err
+	})
+}
+
 // Remove implements disk.FS. The removal of a directory is durable at once.
 func (d *Disk) Remove(path string) error {
 	path = filepath.Clean(path)
@@ -74,18 +88,15 @@ func (d *Disk) Remove(path string) error {
 // displace makes a change that ends the file at change.path, if there is one,
 // and keeps that file's contents for an undo.
 func (d *Disk) displace(change nameChange, apply func() error) error {
-	contents, err := disk.ReadFile(d.os, change.path)
-	if err != nil && !disk.IsMissing(err) {
+	var err error
+	if change.victim, change.freed, err = d.beforeUnlink(change.path); err != nil {
 		return err
-	}
-	if err == nil {
-		change.victim, change.contents = d.inodeAt(change.path), contents
 	}
 	if err := apply(); err != nil {
 		return err
 	}
 	if d.free >= 0 {
-		d.free += int64(len(contents))
+		d.free += int64(change.freed)
 	}
 	d.move(change.from, change.path)
 	d.noteName(change)

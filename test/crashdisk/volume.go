@@ -31,8 +31,10 @@ type volume struct {
 }
 
 type inode struct {
-	changes []dataChange // Unsynced, oldest first.
-	synced  int          // How many changes came before those.
+	changes  []dataChange // Unsynced, oldest first.
+	synced   int          // How many changes came before those.
+	linked   bool         // It has had a second name.
+	contents []byte       // As they were when it lost its last name.
 }
 
 // dataChange is a write or a change of size, with what it replaced.
@@ -42,12 +44,12 @@ type dataChange struct {
 	size       int64
 }
 
-// nameChange is a creation of path, a rename to it, or its removal.
+// nameChange is a creation of path, a link or a rename to it, or its removal.
 type nameChange struct {
 	path, from string
 	removed    bool
 	victim     *inode // The file that was at path, if any.
-	contents   []byte
+	freed      int    // Its size, if that was its last name.
 }
 
 func (v *volume) inodeAt(path string) *inode {
@@ -55,6 +57,34 @@ func (v *volume) inodeAt(path string) *inode {
 		v.files[path] = &inode{}
 	}
 	return v.files[path]
+}
+
+// otherName returns another path of a file, or "".
+func (v *volume) otherName(node *inode, path string) string {
+	if node.linked {
+		for other, found := range v.files {
+			if found == node && other != path {
+				return other
+			}
+		}
+	}
+	return ""
+}
+
+// beforeUnlink returns the file at path, if any. If that is its last name, it keeps the contents.
+func (v *volume) beforeUnlink(path string) (node *inode, freed int, err error) {
+	if node = v.files[path]; node != nil && v.otherName(node, path) != "" {
+		return node, 0, nil
+	}
+	contents, err := disk.ReadFile(v.os, path)
+	if disk.IsMissing(err) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	node = v.inodeAt(path)
+	node.contents = contents
+	return node, len(contents), nil
 }
 
 func (v *volume) move(from, to string) {
@@ -71,7 +101,7 @@ func (v *volume) noteName(change nameChange) {
 	v.dirs[dir] = changes
 	keep, held := 0, 0
 	for ; keep < min(len(changes), maxUnsyncedNames) && held <= maxRemovedBytes; keep++ {
-		held += len(changes[len(changes)-1-keep].contents)
+		held += changes[len(changes)-1-keep].freed
 	}
 	v.settleNames(dir, len(changes)-keep)
 }
@@ -95,6 +125,7 @@ func (v *volume) forget(seed uint64) error {
 	for _, path := range slices.Sorted(maps.Keys(v.files)) {
 		if changes := v.files[path].changes; len(changes) > 0 {
 			err = errors.Join(err, v.tear(path, changes, random))
+			v.files[path].changes = nil // It may have another name.
 		}
 	}
 	clear(v.dirs)
@@ -121,14 +152,18 @@ func (v *volume) undoName(change nameChange) (err error) {
 		err = v.os.Rename(change.path, change.from)
 		v.move(change.path, change.from)
 	} else if !change.removed {
-		err = v.os.Remove(change.path)
+		_, _, err = v.beforeUnlink(change.path) // An earlier name may be about to come back.
+		err = errors.Join(err, v.os.Remove(change.path))
 		delete(v.files, change.path)
 	}
 	if err != nil || change.victim == nil {
 		return err
 	}
 	v.files[change.path] = change.victim
-	return os.WriteFile(change.path, change.contents, 0o600)
+	if other := v.otherName(change.victim, change.path); other != "" {
+		return v.os.Link(other, change.path)
+	}
+	return os.WriteFile(change.path, change.victim.contents, 0o600)
 }
 
 // tear takes each sector of a file, and its size, back to how it was at some

@@ -11,8 +11,9 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 )
 
-// A block is the same bytes in memory, on disk and between replicas. Integers
-// in the header are little-endian, and both checksums are CRC-32C.
+// A block is the same bytes in memory, on disk and between replicas, unless
+// a pointer block stands for it on disk. Integers in the header
+// are little-endian, and both checksums are CRC-32C.
 //
 //	0      4         5   6       8       16      24    32       40     44     48
 //	| hcrc | version | 0 | level | queue | first | end | latest | size | bcrc | records
@@ -67,9 +68,15 @@ type block struct {
 	cursor  position // Before the record that find last returned.
 	kept    bool     // Bytes of buf are in use for longer than an epoch.
 	lentIn  uint64   // The store's epoch when Read last returned bytes of buf.
+
+	segment      uint64     // Of the log, which has the fragments of a tail's block.
+	fragments    []fragment // In order, in the block and in the segment.
+	pointerBytes int        // Of the pointer block that it was read through, less padding.
 }
 
-func (b *block) reset() { *b = block{buf: b.buf[:headerBytes], marks: b.marks[:0]} }
+func (b *block) reset() {
+	*b = block{buf: b.buf[:headerBytes], marks: b.marks[:0], fragments: b.fragments[:0]}
+}
 
 func (b *block) fits(dataBytes int) bool {
 	return cap(b.buf)-len(b.buf) >= dataBytes+recordOverhead
@@ -159,18 +166,24 @@ func (b *block) copyLive(src *block, live *liveSet, from uint64) {
 }
 
 // seal fills in the header.
-func (b *block) seal(id ID) {
+func (b *block) seal(id ID) { b.fillHeader(id, formatVersion, checksum(b.buf[headerBytes:])) }
+
+func (b *block) fillHeader(id ID, version byte, sum uint32) {
 	le, h := binary.LittleEndian, b.buf[:headerBytes]
-	h[4], h[5] = formatVersion, 0
+	h[4], h[5] = version, 0
 	le.PutUint16(h[6:], id.Level)
 	le.PutUint64(h[8:], id.Queue)
 	le.PutUint64(h[16:], b.first)
 	le.PutUint64(h[24:], b.end)
 	le.PutUint64(h[32:], uint64(b.latest))
 	le.PutUint32(h[40:], uint32(len(b.buf)-headerBytes))
-	le.PutUint32(h[44:], checksum(b.buf[headerBytes:]))
+	le.PutUint32(h[44:], sum)
 	le.PutUint32(h, checksum(h[4:]))
 }
+
+func recordsChecksum(header []byte) uint32 { return binary.LittleEndian.Uint32(header[44:]) }
+
+func isPointerBlock(header []byte) bool { return header[4] == pointerVersion }
 
 type header struct {
 	bounds
@@ -185,8 +198,8 @@ func parseHeader(h []byte) (header, error) {
 		return header{}, codec.ErrMalformed
 	case le.Uint32(h) != checksum(h[4:headerBytes]):
 		return header{}, errChecksum
-	case h[4] > formatVersion:
-		return header{}, &codec.NewerError{What: "a block of messages", Found: uint64(h[4]), Know: formatVersion}
+	case h[4] > pointerVersion:
+		return header{}, &codec.NewerError{What: "a block of messages", Found: uint64(h[4]), Know: pointerVersion}
 	}
 	return header{
 		bounds: bounds{first: le.Uint64(h[16:]), end: le.Uint64(h[24:]), latest: int64(le.Uint64(h[32:]))},
@@ -195,17 +208,23 @@ func parseHeader(h []byte) (header, error) {
 	}, nil
 }
 
+// checkBlock checks both checksums of a block or a pointer block.
+func checkBlock(data []byte) (header, error) {
+	h, err := parseHeader(data)
+	if err == nil && (h.size != int64(len(data)) || recordsChecksum(data) != checksum(data[headerBytes:])) {
+		err = errChecksum
+	}
+	return h, err
+}
+
 // verify checks the sealed block in b.buf, and makes it ready for find.
 func (b *block) verify() error {
-	h, err := parseHeader(b.buf)
+	h, err := checkBlock(b.buf)
 	if err != nil {
 		return err
 	}
-	if h.size != int64(len(b.buf)) || binary.LittleEndian.Uint32(b.buf[44:]) != checksum(b.buf[headerBytes:]) {
-		return errChecksum
-	}
 	b.bounds = h.bounds
-	if !b.markFrom(b.start()) {
+	if isPointerBlock(b.buf) || !b.markFrom(b.start()) {
 		return codec.ErrMalformed
 	}
 	return nil

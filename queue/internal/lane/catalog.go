@@ -62,12 +62,21 @@ func (c *catalog) path(name string) string { return filepath.Join(c.files.dir, n
 func openCatalog(files *fileSet, entries []disk.Entry) *catalog {
 	c := &catalog{files: files}
 	found := &pin{leftover: true}
+	note := func(id uint64) *file {
+		if files.byID[id] == nil {
+			f := files.register(id)
+			f.sealed = true // Its end may be torn.
+			found.files = append(found.files, f)
+		}
+		return files.byID[id]
+	}
 	partial := false
 	for _, entry := range entries {
 		if id, ok := numbered(entry.Name, dataSuffix); ok {
-			f := files.register(id, entry.Size)
-			f.sealed = true // Its end may be torn.
-			found.files = append(found.files, f)
+			f := note(id)
+			f.size, f.synced = entry.Size, entry.Size
+		} else if id, ok := numbered(entry.Name, adoptedSuffix); ok {
+			note(id).adopt().size = entry.Size
 		} else if entry.Name == partialName {
 			partial = true
 		} else if strings.HasSuffix(strings.TrimSuffix(entry.Name, disk.TempSuffix), manifestSuffix) {

@@ -14,6 +14,7 @@ type Checkpoint struct {
 	image   image
 	pin     *pin
 	capture *capture
+	log     Log // Nil unless the image may point into it.
 }
 
 // Checkpoint captures the store after the log entry at index. It writes the
@@ -31,7 +32,8 @@ func (s *Store) Checkpoint(index uint64) (*Checkpoint, error) {
 		return nil, err
 	}
 	s.pruneTails()
-	c := &Checkpoint{store: s, image: image{index: index}, capture: s.beginCapture()}
+	s.adopter.forgetOldSegments()
+	c := &Checkpoint{store: s, image: image{index: index}, capture: s.beginCapture(), log: s.adopter.log}
 	c.pin = s.catalog.add(&c.image)
 	return c, nil
 }
@@ -46,6 +48,9 @@ func (c *Checkpoint) Sync() (snapshot []byte, err error) {
 			return errSuperseded
 		}
 		if err := c.rewrite(); err != nil {
+			return err
+		}
+		if err := c.syncLog(); err != nil {
 			return err
 		}
 		snapshot = c.image.snapshot()
@@ -126,7 +131,7 @@ func (s *Store) Reclaimable() (bytes int64) {
 	defer s.files.mu.Unlock()
 	for _, f := range s.files.byID {
 		if f.sparse() || f.extents == 0 && f.abandoned && f.offers == 0 {
-			bytes += f.size - f.live
+			bytes += f.bytes() - f.live
 		}
 	}
 	return bytes

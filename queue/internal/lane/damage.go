@@ -144,6 +144,11 @@ func (s *Store) DamagedBytes(d *Damage) []byte {
 	if s.files.readWhatIsLeft(d.file, data, d.Offset) != nil {
 		return nil
 	}
+	if len(data) >= headerBytes && isPointerBlock(data) {
+		if b, err := expand(d.file, data, s.files.readWhatIsLeft, s.budget); err == nil {
+			data = b.buf
+		}
+	}
 	return bytes.TrimRight(data, "\x00")
 }
 
@@ -216,7 +221,7 @@ func (e extent) parseHeader(id ID, data []byte, offset int64, from uint64) (head
 
 // findHeader returns the place and the first sequence of e's next sound header, or else e's ends.
 func (l *loader) findHeader(id ID, e extent, offset int64, from uint64) (int64, uint64, error) {
-	const signatureAt, signatureEnd = 4, 16 // The version and the lane.
+	const signatureAt, signatureEnd = 5, 16 // The lane, and the zero before it.
 	sample := block{buf: make([]byte, headerBytes)}
 	sample.seal(id)
 	signature, window, end := sample.buf[signatureAt:signatureEnd], make([]byte, usualBlock+headerBytes), e.offset+e.size
@@ -245,7 +250,7 @@ func (s *fileSet) suspectMissing(m *image) {
 	s.mu.Lock()
 	for i := range m.lanes {
 		for _, e := range m.lanes[i].extents {
-			if e.offset+e.size > e.file.size-e.file.missing {
+			if e.offset+e.size > e.file.size-e.file.missing || e.reach > 0 && int64(e.reach) > e.file.segment.size {
 				spans = append(spans, Span{m.lanes[i].id, e.first, e.end})
 			}
 		}

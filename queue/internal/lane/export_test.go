@@ -7,13 +7,13 @@ import (
 
 // MakeBlockNewer raises the version of the block at the start of data.
 func MakeBlockNewer(data []byte) {
-	data[4]++
+	data[4] = pointerVersion + 1
 	binary.LittleEndian.PutUint32(data, checksum(data[4:headerBytes]))
 }
 
 // MakeManifestNewer raises a manifest's version.
 func MakeManifestNewer(data []byte) {
-	data[0]++
+	data[0] = versionWithAdoption + 1
 	binary.LittleEndian.PutUint32(data[len(data)-4:], checksum(data[:len(data)-4]))
 }
 
@@ -38,7 +38,7 @@ func (s *Store) DiskBytes() (bytes int64) {
 	s.files.mu.Lock()
 	defer s.files.mu.Unlock()
 	for _, f := range s.files.byID {
-		bytes += f.size
+		bytes += f.bytes()
 	}
 	return bytes
 }

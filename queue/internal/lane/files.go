@@ -35,12 +35,23 @@ type file struct {
 	sealed       bool  // Takes no more blocks.
 	abandoned    bool  // The lanes used it once, and no longer do.
 
+	// segment is the log segment that its pointer blocks point into, if any. It is held and removed
+	// with this file, and only its path, size and handle count.
+	segment *file
+
 	handle disk.File
 	users  int // Calls in progress on handle.
 }
 
-func (f *file) sparse() bool {
-	return f.extents > 0 && f.live < f.size/2 && f.size-f.live >= worthRewriting
+func (f *file) sparse() bool { return f.extents > 0 && f.tooLargeFor(f.live) }
+
+// tooLargeFor is stricter with a segment, where a long-lived stream may lie among other traffic.
+func (f *file) tooLargeFor(live int64) bool {
+	least := f.size / 2
+	if f.segment != nil {
+		least = f.bytes() / 3 * 2
+	}
+	return live < least && f.bytes()-live >= worthRewriting
 }
 
 // fileSet is a store's data files. It is safe for concurrent use.
@@ -66,8 +77,8 @@ func (s *fileSet) path(id uint64) string {
 }
 
 // register adds a file with one reference. The caller holds mu.
-func (s *fileSet) register(id uint64, size int64) *file {
-	f := &file{id: id, path: s.path(id), size: size, synced: size, refs: 1}
+func (s *fileSet) register(id uint64) *file {
+	f := &file{id: id, path: s.path(id), refs: 1}
 	s.byID[id] = f
 	s.nextID = max(s.nextID, id+1)
 	return f
@@ -84,7 +95,7 @@ func (s *fileSet) create() (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := s.register(s.nextID, 0)
+	f := s.register(s.nextID)
 	s.keepOpen(f, handle)
 	return f, nil
 }
@@ -246,10 +257,16 @@ func (s *fileSet) drop(files ...*file) {
 		if unneeded {
 			s.closeHandle(f)
 			delete(s.byID, f.id)
+			if f.segment != nil {
+				s.closeHandle(f.segment)
+			}
 		}
 		s.mu.Unlock()
 		if unneeded {
 			_ = s.fs.Remove(f.path) // The next start removes what no manifest names.
+			if f.segment != nil {
+				_ = s.fs.Remove(f.segment.path)
+			}
 		}
 	}
 }

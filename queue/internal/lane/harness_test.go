@@ -38,7 +38,7 @@ func (c countingFS) Create(path string) (disk.File, error) { return c.count(path
 
 func (c countingFS) count(path string, open func(string) (disk.File, error)) (disk.File, error) {
 	f, err := open(path)
-	if err != nil || filepath.Ext(path) != ".lane" {
+	if err != nil || filepath.Ext(path) != ".lane" && filepath.Ext(path) != ".adopted" {
 		return f, err
 	}
 	return countingFile{f, c.read}, nil

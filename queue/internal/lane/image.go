@@ -20,7 +20,9 @@ import (
 // The manifest is a replica's own file, named for the log index:
 //
 //	| version | snapshot length | snapshot | for each lane: extents | extent... | CRC-32C |
-//	extent: | file | offset | size | blocks | first | end - first | latest | count |
+//	extent: | file | offset | size | blocks | first | end - first | latest | count | [adopted | reach] |
+//
+// Only version 2 has the last two. A manifest without pointer blocks is written as version 1.
 type image struct {
 	index uint64
 	lanes []laneImage // In order of id, without those that were never appended to.
@@ -34,7 +36,10 @@ type laneImage struct {
 	lane       *Lane // Set by Checkpoint only.
 }
 
-const versionWithReferences = 2
+const (
+	versionWithReferences = 2 // Of a snapshot.
+	versionWithAdoption   = 2 // Of a manifest.
+)
 
 func compareIDs(a, b ID) int {
 	return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Level, b.Level))
@@ -105,13 +110,27 @@ func parseSnapshot(snapshot []byte) (*image, error) {
 	return m, in.Err()
 }
 
+// adopts reports whether any of the image's records are in log segments.
+func (m *image) adopts() bool {
+	return slices.ContainsFunc(m.lanes, func(l laneImage) bool {
+		return slices.ContainsFunc(l.extents, func(e extent) bool { return e.reach > 0 })
+	})
+}
+
 func (m *image) manifest(snapshot []byte) []byte {
-	b := codec.AppendBytes(codec.AppendUint(nil, formatVersion), snapshot)
+	version := uint64(formatVersion)
+	if m.adopts() {
+		version = versionWithAdoption
+	}
+	b := codec.AppendBytes(codec.AppendUint(nil, version), snapshot)
 	for i := range m.lanes {
 		b = codec.AppendUint(b, uint64(len(m.lanes[i].extents)))
 		for _, e := range m.lanes[i].extents {
 			b = codec.AppendUints(b, e.file.id, uint64(e.offset), uint64(e.size), uint64(e.blocks),
 				e.first, e.end-e.first, uint64(e.latest), e.count)
+			if version == versionWithAdoption {
+				b = codec.AppendUints(b, uint64(e.adopted), uint64(e.reach))
+			}
 		}
 	}
 	return binary.LittleEndian.AppendUint32(b, checksum(b))
@@ -131,13 +150,13 @@ func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err e
 		return nil, nil, damaged(path, errChecksum)
 	}
 	in := codec.NewReader(data[:body])
-	in.Version("the manifest", formatVersion)
+	version := in.Version("the manifest", versionWithAdoption)
 	snapshot = in.Bytes()
 	if m, err = parseSnapshot(snapshot); in.Err() != nil || err != nil {
 		return nil, nil, damaged(path, cmp.Or(in.Err(), err))
 	}
 	for i := range m.lanes {
-		m.lanes[i].readExtents(&in, files)
+		m.lanes[i].readExtents(&in, version, files)
 	}
 	if in.Err() != nil {
 		return nil, nil, damaged(path, in.Err())
@@ -145,13 +164,16 @@ func readManifest(files *fileSet, path string) (m *image, snapshot []byte, err e
 	return m, snapshot, nil
 }
 
-func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) {
+func (l *laneImage) readExtents(in *codec.Reader, version uint64, files *fileSet) {
 	var covered, previous uint64
 	for range in.Count() {
 		fileID := in.Uint()
 		e := extent{offset: int64(in.Uint()), size: int64(in.Uint()), blocks: int(in.Uint())}
 		e.first = in.Uint()
 		e.end, e.latest, e.count = e.first+in.Uint(), int64(in.Uint()), in.Uint()
+		if version == versionWithAdoption {
+			e.adopted, e.reach = int32(in.Uint()), int32(in.Uint())
+		}
 		e.live = l.live.count(e.first, e.end)
 		if e.first < previous || e.end <= e.first || e.count == 0 || e.offset < 0 || e.offset+e.size <= e.offset {
 			in.Fail(codec.ErrMalformed)
@@ -159,7 +181,7 @@ func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) {
 		if in.Err() != nil {
 			return
 		}
-		e.file = files.find(fileID, e.offset+e.size)
+		e.file = files.find(fileID, e.offset+e.size, e.reach > 0)
 		l.extents = append(l.extents, e)
 		covered, previous = covered+e.live, e.end
 	}
@@ -170,13 +192,16 @@ func (l *laneImage) readExtents(in *codec.Reader, files *fileSet) {
 
 // find returns a file that should be at least size bytes long. If it is shorter or missing,
 // that costs only the records that are then found damaged.
-func (s *fileSet) find(id uint64, size int64) *file {
+func (s *fileSet) find(id uint64, size int64, adopting bool) *file {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.byID[id]
 	if f == nil {
-		f = s.register(id, 0)
+		f = s.register(id)
 		f.refs = 0
+	}
+	if adopting {
+		f.adopt()
 	}
 	if f.size < size {
 		f.missing += size - f.size

@@ -111,7 +111,7 @@ func (l *Lane) AppendSpan(at int64, span uint32, data []byte) uint64 {
 }
 
 func (l *Lane) blockFor(dataBytes, usualBytes int) *block {
-	if n := len(l.tail); n > 0 && l.tail[n-1].fits(dataBytes) {
+	if n := len(l.tail); n > 0 && l.tail[n-1].fits(dataBytes) && !l.store.adopter.endsBlock(l.tail[n-1]) {
 		return l.tail[n-1]
 	}
 	return l.newBlock(dataBytes, usualBytes)
@@ -129,6 +129,7 @@ func (l *Lane) add(b *block, at int64, span uint32, data []byte) {
 	}
 	r := Record{Seq: l.live.next, Span: max(span, 1), At: at, Data: data}
 	b.add(r)
+	l.store.adopter.note(b, data)
 	b.live += uint64(r.Span)
 	l.live.next = r.End()
 }

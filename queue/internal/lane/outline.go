@@ -21,9 +21,10 @@ const finestPiece = 256
 // block. It is made from a block that has just passed its checksum, and is never stored.
 type outline struct {
 	bounds
-	file   uint64
-	offset int64
-	cuts   []cut // The first is before the first record, and the last at the block's end.
+	file         uint64
+	offset       int64
+	pointerBytes int   // The block's, if a pointer block stands for it.
+	cuts         []cut // The first is before the first record, and the last at the block's end.
 
 	// A read that starts where the last one ended is twice as long.
 	lastCut, lastBytes int
@@ -100,10 +101,15 @@ func (o *outline) load(s *Store, f *file, seq uint64) (*block, error) {
 	b := s.budget.get(headerBytes + o.lastBytes)
 	b.buf = b.buf[:headerBytes+o.lastBytes]
 	b.bounds = bounds{first: start.seq, end: o.first + uint64(to.seq), latest: o.latest}
-	if err := s.files.readAt(f, b.buf[headerBytes:], o.offset+int64(from.offset)); err != nil {
+	var err error
+	if o.pointerBytes > 0 {
+		err = s.readThroughPointers(f, o.offset, o.pointerBytes, b.buf[headerBytes:], int(from.offset)-headerBytes)
+	} else {
+		err = s.files.readAt(f, b.buf[headerBytes:], o.offset+int64(from.offset))
+	}
+	if err != nil {
 		return nil, err
 	}
-	var err error
 	if crc32.Update(from.sum, castagnoli, b.buf[headerBytes:]) != to.sum {
 		err = errChecksum
 	} else if !b.markFrom(start) {
@@ -136,7 +142,7 @@ func (l *Lane) load(e extent, seq uint64) (*block, error) {
 		s.pieceBytes = finestPiece
 	}
 	if o := newOutline(b, &l.live, s.pieceBytes); o != nil {
-		o.file, o.offset = e.file.id, b.offset
+		o.file, o.offset, o.pointerBytes = e.file.id, b.offset, b.pointerBytes
 		l.forgetOutlines(run{o.first, o.end}, func(*outline) bool { return true })
 		l.outlines = slices.Insert(l.outlines, l.outlineAfter(seq), o)
 		s.outlines.add(o.memory())

@@ -156,7 +156,8 @@ func (l *Lane) splice(d *Damage, patches []extent) (spliced bool) {
 		if live := l.live.count(first, end); live > 0 {
 			part := old
 			part.first, part.end, part.offset, part.size, part.live = first, end, offset, size, live
-			part.count = max(live, uint64(float64(old.count)*float64(size)/float64(old.size)))
+			share := float64(size) / float64(old.size)
+			part.count, part.adopted = max(live, uint64(float64(old.count)*share)), int32(float64(old.adopted)*share)
 			parts = append(parts, part)
 		}
 	}

@@ -18,7 +18,7 @@ func (s *fileSet) sealSparse(m *image) map[*file]bool {
 	for f, live := range needed {
 		s.mu.Lock()
 		settled := live <= f.liveBefore && live >= f.liveBefore/4*3
-		if f.sparse() && live < f.size/2 && room > 0 && (settled || live < f.size/16) {
+		if f.sparse() && f.tooLargeFor(live) && room > 0 && (settled || live < f.bytes()/16) {
 			chosen[f], f.sealed = true, true
 			room -= live
 		}
@@ -39,6 +39,7 @@ type move struct {
 // is an error: with no room to write, the checkpoint keeps the old files.
 func (c *Checkpoint) rewrite() error {
 	files := c.store.files
+	files.measureSparse(c.pin.files)
 	sparse := files.sealSparse(&c.image)
 	if len(sparse) == 0 {
 		return nil

@@ -26,6 +26,11 @@ type spiller struct {
 	failing bool     // Since the last Maintain.
 }
 
+func (sp *spiller) reset() {
+	sp.out.close()
+	sp.written = nil
+}
+
 // relieve spills in the middle of an entry that multiplies its bytes, by
 // fanning a message out to many lanes.
 func (s *Store) relieve() {
@@ -54,7 +59,11 @@ func (s *Store) pruneTails() {
 // spill moves the lanes' tails to disk. All releases must have been reclaimed.
 func (s *Store) spill(lanes []*Lane) error {
 	var short []*Lane
+	adopting := s.paysToAdopt(lanes)
 	for _, l := range lanes {
+		if adopting && s.adoptTail(l) {
+			continue
+		}
 		if !l.wantsOwnFile() {
 			short = append(short, l)
 		} else if err := s.writeTails(&l.own, l); err != nil {
@@ -83,7 +92,7 @@ func (l *Lane) wantsOwnFile() bool {
 	}
 	var size int64
 	for _, e := range l.extents {
-		size += e.size
+		size += e.bytes()
 	}
 	for _, b := range l.tail {
 		size += int64(len(b.buf))
@@ -97,12 +106,14 @@ func (s *Store) writeTails(target **file, lanes ...*Lane) error {
 	sp := &s.spiller
 	defer func() {
 		*target = sp.out.file
-		sp.out.close()
-		sp.written = nil
+		sp.reset()
 	}()
 	sp.out.resume(*target)
 	for _, l := range lanes {
 		for _, b := range l.tail {
+			if err := sp.out.makeRoom(); err != nil {
+				return err
+			}
 			if err := s.writeBlock(l, b); err != nil {
 				return err
 			}
@@ -129,9 +140,6 @@ func (s *Store) writeBlock(l *Lane, b *block) error {
 		b = kept
 	}
 	b.seal(l.id)
-	if err := sp.out.makeRoom(); err != nil {
-		return err
-	}
 	e, err := sp.out.add(b, live)
 	sp.written = append(sp.written, e)
 	return err

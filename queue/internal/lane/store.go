@@ -2,7 +2,8 @@
 // numbered sequence of records, packed into checksummed blocks. Its tail is in
 // memory until the node's budget runs short or a checkpoint needs it; the rest
 // is in files. A lane that writes little shares a file with others like it, and
-// a record that many lanes get is stored once.
+// a record that many lanes get is stored once. While most of the log ends up in
+// lanes, they adopt its segments and write only pointers.
 //
 // Invariants: what a caller sees depends only on the appends and releases made,
 // never on where the bytes are, so replicas agree and their snapshots are equal.
@@ -56,6 +57,7 @@ type Store struct {
 	grown        []*Lane // Shared lanes appended to since the last Maintain.
 	loader       loader
 	spiller      spiller
+	adopter      adopter
 	closed       bool
 
 	overcome     func(Span, *Damage) error

@@ -1,8 +1,11 @@
 package seglog_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -232,6 +235,32 @@ func TestZerosAreWrittenAheadOnlyAmongSmallBatches(t *testing.T) {
 	}
 	if small, large := writes(40<<10), writes(1<<20); small != large+2 {
 		t.Errorf("%d writes for small batches and %d among large ones, want two stretches of zeros more", small, large)
+	}
+}
+
+func TestLinkedSegmentKeepsItsEntriesAfterTheLogHasDroppedThem(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		dir, kept, fsys, stored := t.TempDir(), filepath.Join(t.TempDir(), "kept"), crashdisk.New(), entries(1, 60, 1, 600)
+		log := open(t, fsys, dir)
+		store(t, log, stored[:2])
+		segment, offset := log.Locate(2)
+		must(t, log.Link(segment, kept))
+		if restarts {
+			must(t, log.Close())
+			log = open(t, fsys, dir)
+		}
+		for i := 2; i < len(stored); i++ {
+			store(t, log, stored[i:i+1])
+			must(t, log.Delete(0, uint64(i)))
+		}
+		data, err := os.ReadFile(kept)
+		must(t, err)
+		if !bytes.HasPrefix(data[offset:], stored[1].Data) || !restarts && len(data) >= int(smallSizes().MinSegment) {
+			t.Errorf("after a restart: %v; the file has %d bytes, and should have only its entries", restarts, len(data))
+		}
+		if gone, _ := log.Locate(2); gone != 0 || !errors.Is(log.Link(segment, kept+"2"), seglog.ErrNotFound) {
+			t.Error("a segment that was dropped can still be found")
+		}
 	}
 }
 

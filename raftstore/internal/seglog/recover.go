@@ -119,7 +119,7 @@ func (l *Log) checkManifestIsCurrent(numbers []uint64) error {
 }
 
 func (l *Log) openSegment(number uint64) (s *segment, marked uint64, err error) {
-	s = &segment{path: l.dir.Path(number), number: number}
+	s = &segment{path: l.dir.Path(number), number: number, links: 1}
 	if s.file, err = l.dir.Open(number); err != nil {
 		return nil, 0, err
 	}

@@ -29,6 +29,8 @@ type segment struct {
 
 	ends    []int64 // Where each record ends. Under Log.mu; changed under Log.writing too.
 	touched int64   // How far the file has ever been written. Under Log.writing.
+	written int64   // Where its last record ends, cut or not, or 0 if a start found it. Under Log.writing.
+	links   int     // The other names that it has been given, or 1 if a start found it and cannot know. Under Log.mu.
 	marks   int64   // How many marks it has been given. Under Log.syncing.
 }
 
@@ -81,7 +83,7 @@ func (s *segment) write(parts [][]byte, bytes int64, zeroAhead bool) error {
 		}
 		s.touched = end + int64(n)
 	}
-	s.touched = max(s.touched, end)
+	s.touched, s.written = max(s.touched, end), end
 	return s.file.WriteParts(parts, start)
 }
 

@@ -33,9 +33,15 @@ type tidier struct {
 // retire disposes of segments that the durable manifest no longer needs.
 func (l *Log) retire(segments []*segment) {
 	for _, s := range segments {
-		_ = s.file.Close() // Nothing in it matters now.
 		l.mu.Lock()
-		wanted := l.failure == nil && len(l.spares) < l.sizes.Spares && s.size <= 2*l.sizes.MaxSegment
+		linked := s.links > 0
+		l.mu.Unlock()
+		if linked && s.written > 0 {
+			_ = s.file.Truncate(s.written) // It only saves space for whoever keeps the file.
+		}
+		_ = s.file.Close() // Nothing unsynced in it matters now.
+		l.mu.Lock()
+		wanted := !linked && l.failure == nil && len(l.spares) < l.sizes.Spares && s.size <= 2*l.sizes.MaxSegment
 		if wanted {
 			l.spares = append(l.spares, spare{number: s.number, size: s.size, touched: s.touched})
 			l.tidier.spareAge = 0

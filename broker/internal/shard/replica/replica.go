@@ -237,7 +237,9 @@ func (r *Replica) step(index uint64, entry []byte) (queue.Result, error) {
 		r.machine.SetLeading(leading)
 	}
 	r.reporting.Store(true)
+	r.store.BeginEntry(r.adoptableLog(), index, entry)
 	result, copied, err := r.stall.apply(index, entry)
+	r.store.EndEntry()
 	if err != nil {
 		// The machine is half way through the entry: nobody may read or save it.
 		err = fmt.Errorf("%s cannot apply entry %d of its log to %s: %w", r.id, index, r.dir, err)
