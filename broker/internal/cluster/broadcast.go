@@ -3,13 +3,19 @@ package cluster
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/broker/internal/topology"
 	"github.com/warrenmq/warren/internal/peer"
 )
 
-// maxBroadcasts is how many messages may be unanswered. The changes that come meanwhile share the next.
-const maxBroadcasts = 2
+const (
+	// shortTrip is the round trip below which changes wait for the last message's answer, and
+	// share the next. That costs less than the system calls that it saves.
+	shortTrip = time.Millisecond
+	// maxUnanswered is how many messages may be on their way to peers that are further off.
+	maxUnanswered = 16
+)
 
 // broadcast sends the changes under one delegation to the other nodes, in order.
 type broadcast struct {
@@ -20,6 +26,7 @@ type broadcast struct {
 
 	mu         sync.Mutex
 	unanswered int
+	trip       time.Duration // The shortest that all peers have taken to answer.
 	next       []byte        // The changes that wait.
 	nextSent   chan struct{} // What add has returned for those.
 }
@@ -32,7 +39,7 @@ func (b *broadcast) add(change *topology.DelegatedChange) (sent chan struct{}) {
 		b.nextSent = make(chan struct{})
 	}
 	b.next, sent = topology.AppendDelegated(b.next, change), b.nextSent
-	if b.unanswered < maxBroadcasts {
+	if b.unanswered == 0 || b.trip >= shortTrip && b.unanswered < maxUnanswered {
 		b.flush()
 	}
 	return sent
@@ -47,11 +54,12 @@ func (b *broadcast) flush() {
 	}
 	b.unanswered++
 	var answers atomic.Int32
+	began := time.Now()
 	answered := func(_ []byte, err error) {
 		if err != nil {
 			b.failed()
 		} else if int(answers.Add(1)) == len(b.peers) {
-			b.finish(sent)
+			b.finish(sent, time.Since(began))
 		}
 	}
 	for _, name := range b.peers {
@@ -61,10 +69,13 @@ func (b *broadcast) flush() {
 	}
 }
 
-func (b *broadcast) finish(sent chan struct{}) {
+func (b *broadcast) finish(sent chan struct{}, trip time.Duration) {
 	close(sent)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.trip == 0 || trip < b.trip {
+		b.trip = trip
+	}
 	if b.unanswered--; b.next != nil {
 		b.flush()
 	}
