@@ -61,6 +61,8 @@ type GroupConfig struct {
 	// OnChange is told each new State, in order, possibly before Open returns. It
 	// may propose, but must not block for long or close the group.
 	OnChange func(State)
+	// OnStored follows the storing of a proposal, if another may overlap it. It must not block.
+	OnStored func()
 	// OnFatal is called once, on its own goroutine, if storage or the machine has
 	// failed. The replica has stopped, and is to be closed.
 	OnFatal func(error)
@@ -91,6 +93,7 @@ type Group struct {
 	instance    atomic.Pointer[instance] // Never nil once open, but may be stopped.
 
 	applier      applier
+	storeTimes   storeTimes
 	leadership   leadership
 	failover     failover
 	checkpointer checkpointer

@@ -24,6 +24,7 @@ const (
 // futures are not used, since they can hang for ever after a shutdown.
 type proposal struct {
 	id   proposalID
+	made time.Time
 	done func(result any, err error)
 }
 
@@ -59,7 +60,7 @@ func (g *Group) Propose(ctx context.Context, data []byte, done func(result any, 
 	in, term, err := g.readyLocked()
 	if err == nil {
 		l.proposed++
-		l.pending = append(l.pending, proposal{proposalID{term, l.proposed}, done})
+		l.pending = append(l.pending, proposal{proposalID{term, l.proposed}, time.Now(), done})
 	}
 	l.mu.Unlock()
 	if err != nil {
@@ -68,15 +69,6 @@ func (g *Group) Propose(ctx context.Context, data []byte, done func(result any, 
 	}
 	in.ApplyLog(raft.Log{Data: data, Extensions: binary.AppendUvarint(nil, l.proposed)}, 0)
 	return nil
-}
-
-// Overlap returns how many small proposals are worth having in flight: as many as the disk can
-// store while a majority answers one. Each costs every member much the same whatever it holds, so
-// they are counted as a millisecond apart at least.
-func (g *Group) Overlap() int {
-	const leastSpacing, most = time.Millisecond, 8
-	spacing := max(time.Duration(g.store.quickestStore.Load()), leastSpacing)
-	return int(min(max((g.instance.Load().net.MajorityAnswer()+spacing/2)/spacing, 1), most))
 }
 
 // Commit proposes data and waits for its Result. If ctx ends first, the outcome is unknown.

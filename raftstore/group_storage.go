@@ -45,11 +45,9 @@ type guardedLog struct {
 	group *Group
 	last  atomic.Pointer[transport.Position] // Of the log, or else of the snapshot.
 	// lastBarrier is the index of the last barrier that was stored.
-	lastBarrier   atomic.Uint64
-	writing       stopwatch
-	err           atomic.Pointer[error]
-	stores        clock.Quickest // Raft's loop owns it, and publishes it as quickestStore.
-	quickestStore atomic.Int64
+	lastBarrier atomic.Uint64
+	writing     stopwatch
+	err         atomic.Pointer[error]
 }
 
 func (s *guardedLog) lastPosition() transport.Position { return *s.last.Load() }
@@ -139,10 +137,9 @@ func (s *guardedLog) StoreLogs(entries []*raft.Log) error {
 	if err := s.persist(func() error { return s.entryStore.StoreLogs(entries) }); err != nil {
 		return err
 	}
-	s.stores.Observe(began, time.Now())
-	s.quickestStore.Store(int64(s.stores.Value()))
 	last := entries[len(entries)-1]
 	s.last.Store(&transport.Position{Index: last.Index, Term: last.Term})
+	g.noteStored(last, began)
 	return nil
 }
 

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// A backlog is measured by the time that the queue's consumers need for it.
-	shortBacklog = 15 * time.Millisecond
+	shortBacklog = 8 * time.Millisecond
 	longBacklog  = 750 * time.Millisecond
 	// brakedShare is what a braked publisher keeps of the rate that it had.
 	brakedShare = 0.7

@@ -42,13 +42,17 @@ type inbox struct {
 	full      [][]byte
 	current   []byte
 	bytes     int
-	taken     []int // The sizes of the entries that are in flight.
+	linger    linger
+	taken     []flight
 	inFlight  int
 	memory    budget.Account // It has no pool until useBudget.
 	rest      []byte         // Of the newest slab.
 	slabBytes int
 	free      [][]byte
 }
+
+// flight is an entry that has been taken, and is not done.
+type flight struct{ bytes, items int }
 
 // add lets write append an item with size bytes of commands, and reports whether
 // this replica leads. An item past the limit is dropped.
@@ -77,9 +81,9 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	in.current = write(in.current)
 	in.bytes += len(in.current) - before
 	in.count()
-	if len(in.current) >= entryBytes {
+	if awaited := in.linger.add(); len(in.current) >= entryBytes {
 		in.finish()
-	} else if before > 0 {
+	} else if before > 0 && !awaited {
 		return true // Whoever began the entry has signalled.
 	}
 	in.ready.Raise()
@@ -143,7 +147,7 @@ func (in *inbox) take(partial bool) []byte {
 		return nil
 	}
 	if len(in.full) == 0 {
-		if !partial || in.current == nil {
+		if !partial || in.current == nil || in.linger.holds(in.ready) {
 			return nil
 		}
 		in.finish()
@@ -152,8 +156,19 @@ func (in *inbox) take(partial bool) []byte {
 	last := copy(in.full, in.full[1:])
 	in.full[last], in.full = nil, in.full[:last]
 	in.bytes -= len(entry)
-	in.taken, in.inFlight = append(in.taken, len(entry)), in.inFlight+len(entry)
+	in.taken, in.inFlight = append(in.taken, flight{len(entry), in.linger.take()}), in.inFlight+len(entry)
 	return entry
+}
+
+// answering says that so many of the oldest entries in flight are about to be applied.
+func (in *inbox) answering(entries int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	items := 0
+	for _, f := range in.taken[:min(entries, len(in.taken))] {
+		items += f.items
+	}
+	in.linger.expect(items)
 }
 
 // done says that the oldest entry in flight has been applied, or lost.
@@ -164,7 +179,7 @@ func (in *inbox) done() {
 }
 
 func (in *inbox) doneLocked() {
-	in.inFlight -= in.taken[0]
+	in.inFlight -= in.taken[0].bytes
 	in.taken = slices.Delete(in.taken, 0, 1)
 	in.count()
 }
@@ -200,6 +215,7 @@ func (in *inbox) accept(accepting bool, first func([]byte) []byte) {
 	defer in.mu.Unlock()
 	if in.accepting = accepting; !accepting {
 		in.full, in.current, in.bytes = nil, nil, 0
+		in.linger.take()
 		in.count()
 	} else if first != nil {
 		in.addLocked(0, first)

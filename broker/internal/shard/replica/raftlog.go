@@ -42,6 +42,7 @@ func openReplicated(s *Set, id shard.ID, founders []string, preferred string) er
 	group, err := s.options.Host.Open(raftstore.GroupConfig{
 		Name: id.String(), Machine: j, Founders: founders, NeverRan: len(founders) > 1, Preferred: preferred,
 		CheckpointBytes: s.options.CheckpointBytes, RetainBytes: s.options.RetainBytes,
+		OnStored: j.review,
 		OnFatal: func(err error) {
 			<-registered
 			r.halt(err)
@@ -81,8 +82,7 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 			return
 		}
 		for j.inFlight.Load() < maxEntriesInFlight {
-			// An entry that is not full waits for one in flight, so a commit is the only timer.
-			taken := r.inbox.take(int(j.inFlight.Load()) < group.Overlap())
+			taken := r.inbox.take(group.WorthProposing())
 			if taken == nil {
 				break
 			}
@@ -101,7 +101,11 @@ func (j *raftLog) done(_ any, err error) {
 	}
 	in.done()
 	j.inFlight.Add(-1)
-	if !in.empty() {
+	j.review()
+}
+
+func (j *raftLog) review() {
+	if in := &j.replica.inbox; !in.empty() {
 		in.ready.Raise()
 	}
 }
@@ -109,8 +113,13 @@ func (j *raftLog) done(_ any, err error) {
 // Apply implements raftstore.Machine.
 func (j *raftLog) Apply(entries []raftstore.Entry) error {
 	r := j.replica
-	if group := r.Group(); group != nil && r.followed.Load() > 0 {
-		group.AnnounceCommit()
+	if group := r.Group(); group != nil && r.Leading() {
+		if r.followed.Load() > 0 {
+			group.AnnounceCommit()
+		}
+		if group.MajorityAnswer() >= leastCommitToLinger {
+			r.inbox.answering(len(entries))
+		}
 	}
 	r.fetching.Store(false)
 	for i := range entries {
