@@ -3,6 +3,7 @@ package replica
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/internal/budget"
 	"github.com/warrenmq/warren/internal/wake"
@@ -161,14 +162,14 @@ func (in *inbox) take(partial bool) []byte {
 }
 
 // answering says that so many of the oldest entries in flight are about to be applied.
-func (in *inbox) answering(entries int) {
+func (in *inbox) answering(entries int, commit time.Duration) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	items := 0
 	for _, f := range in.taken[:min(entries, len(in.taken))] {
 		items += f.items
 	}
-	in.linger.expect(items)
+	in.linger.expect(items, commit)
 }
 
 // done says that the oldest entry in flight has been applied, or lost.

@@ -7,9 +7,11 @@ import (
 )
 
 const (
-	longestLinger = time.Millisecond
-	// leastCommitToLinger is how long a majority must take to answer, for a shared commit to be worth a wait.
-	leastCommitToLinger = longestLinger / 4
+	// An item lingers for half the time that a majority takes to answer, within these bounds. A
+	// timer cannot do less than the first.
+	shortestLinger, longestLinger = time.Millisecond, 5 * time.Millisecond
+	// leastCommitToLinger is how long that must be, for a shared commit to be worth any wait.
+	leastCommitToLinger = shortestLinger / 4
 )
 
 // linger keeps together the clients that each wait for their answer before they send more. They come
@@ -19,13 +21,21 @@ const (
 type linger struct {
 	items  int // That wait to be taken.
 	wanted int
-	until  time.Time
-	timer  *time.Timer
-	armed  bool
+	length time.Duration
+	// until is when the wait ends. While nothing has come, it is the latest that it can.
+	until time.Time
+	timer *time.Timer
+	armed bool
 }
 
-func (l *linger) expect(items int) {
-	l.wanted, l.until = l.items+items, time.Now().Add(longestLinger)
+func (l *linger) expect(items int, commit time.Duration) {
+	if commit < leastCommitToLinger || l.armed { // No item lingers twice.
+		return
+	}
+	l.wanted, l.length = l.items+items, min(max(commit/2, shortestLinger), longestLinger)
+	if l.until = time.Now().Add(l.length); l.items == 0 {
+		l.until = l.until.Add(l.length)
+	}
 }
 
 // add counts an item, and reports whether it is the last that was waited for.
@@ -39,11 +49,11 @@ func (l *linger) holds(ready wake.Signal) bool {
 	if l.items >= l.wanted {
 		return false
 	}
-	left := time.Until(l.until)
-	if left <= 0 {
-		return false
+	left := min(time.Until(l.until), l.length)
+	if left <= 0 || l.armed {
+		return left > 0
 	}
-	if l.armed = true; l.timer == nil {
+	if l.armed, l.until = true, time.Now().Add(left); l.timer == nil {
 		l.timer = time.AfterFunc(left, ready.Raise)
 	} else {
 		l.timer.Reset(left)

@@ -117,9 +117,7 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 		if r.followed.Load() > 0 {
 			group.AnnounceCommit()
 		}
-		if group.MajorityAnswer() >= leastCommitToLinger {
-			r.inbox.answering(len(entries))
-		}
+		r.inbox.answering(len(entries), group.MajorityAnswer())
 	}
 	r.fetching.Store(false)
 	for i := range entries {
