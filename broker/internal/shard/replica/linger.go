@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// An item lingers for half the time that a majority takes to answer, within these bounds. A
+	// The wait is half the time that a majority takes to answer, within these bounds. A
 	// timer cannot do less than the first.
 	shortestLinger, longestLinger = time.Millisecond, 5 * time.Millisecond
 	// leastCommitToLinger is how long that must be, for a shared commit to be worth any wait.
@@ -21,8 +21,6 @@ const (
 type linger struct {
 	items  int // That wait to be taken.
 	wanted int
-	length time.Duration
-	// until is when the wait ends. While nothing has come, it is the latest that it can.
 	until time.Time
 	timer *time.Timer
 	armed bool
@@ -32,10 +30,7 @@ func (l *linger) expect(items int, commit time.Duration) {
 	if commit < leastCommitToLinger || l.armed { // No item lingers twice.
 		return
 	}
-	l.wanted, l.length = l.items+items, min(max(commit/2, shortestLinger), longestLinger)
-	if l.until = time.Now().Add(l.length); l.items == 0 {
-		l.until = l.until.Add(l.length)
-	}
+	l.wanted, l.until = l.items+items, time.Now().Add(min(max(commit/2, shortestLinger), longestLinger))
 }
 
 // add counts an item, and reports whether it is the last that was waited for.
@@ -49,11 +44,11 @@ func (l *linger) holds(ready wake.Signal) bool {
 	if l.items >= l.wanted {
 		return false
 	}
-	left := min(time.Until(l.until), l.length)
+	left := time.Until(l.until)
 	if left <= 0 || l.armed {
 		return left > 0
 	}
-	if l.armed, l.until = true, time.Now().Add(left); l.timer == nil {
+	if l.armed = true; l.timer == nil {
 		l.timer = time.AfterFunc(left, ready.Raise)
 	} else {
 		l.timer.Reset(left)
