@@ -184,7 +184,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 func (c *consumer) countDelivery(r *ref) {
 	n := &c.dispatcher.queue.counters
 	switch {
-	case c.polls: // Its gets are counted as its node answers them.
+	case c.polls || c.ahead > 0: // It is counted when its node passes it on.
 	case c.get && c.noAck:
 		n.GotNoAck++
 	case c.get:

@@ -57,6 +57,19 @@ func TestMessageThatIsAboutToExpireIsNotReadAhead(t *testing.T) {
 	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Settle(1, 2, 2, wire.Ack) }), "c")
 }
 
+func TestReadAheadCountsAsDeliveredOnlyOnceItIsPassedOn(t *testing.T) {
+	r := newestRig(t, wire.Config{Kind: wire.Quorum}, "a", "b", "c", "d", "e")
+	r.send(consume(1, 1<<20))
+	r.send(readAhead(3))
+	r.send(func(b *wire.Batch) {
+		b.Settle(1, 1, 1, wire.Ack)
+		b.Recall(0, 1, 2)
+	})
+	if info := r.info(subject); info.Delivered != 2 || info.Ready != 3 || info.Unacked != 1 {
+		t.Fatalf("the counts are %+v", info)
+	}
+}
+
 func TestReadAheadIsAskedBackOnlyWhenItIsInTheWay(t *testing.T) {
 	ranked := func(priority uint8) func(*wire.Batch) {
 		return func(b *wire.Batch) {

@@ -76,15 +76,19 @@ func (c *consumer) settle(first, last uint64, outcome wire.Outcome) {
 }
 
 func (c *consumer) settleSome(t *task) (done bool) {
-	d := c.dispatcher
+	d, ahead := c.dispatcher, c.ahead
 	switch {
 	case t.outcome == wire.Ack:
-		return c.ackSome(t)
+		done = c.ackSome(t)
 	case c.borrower:
-		return c.releaseSome(t, costOfReturn, d.endLoan)
+		done = c.releaseSome(t, costOfReturn, d.endLoan)
 	default:
-		return c.releaseSome(t, costOfReturn, func(r *ref) { d.takeBack(r, t.outcome, t.chosen) })
+		done = c.releaseSome(t, costOfReturn, func(r *ref) { d.takeBack(r, t.outcome, t.chosen) })
 	}
+	if t.outcome != wire.Untouched && !c.get { // The room has let so many messages leave the consumer's node.
+		d.queue.counters.Delivered += uint64(ahead - c.ahead)
+	}
+	return done
 }
 
 // takeBack gives a delivery any outcome but an ack.
