@@ -132,6 +132,22 @@ func TestBacklogKeepsTheLogsBytesInsteadOfWritingThemAgain(t *testing.T) {
 	}
 }
 
+func TestDrainingAdoptedBlocksTakesAboutOneReadForEach(t *testing.T) {
+	const entries, mostBlocks = 200, 200 * perEntry / 32
+	id, g, reads := lane.ID{Queue: 1}, newLogged(t), 0
+	g.grow(entries, recordBytes, id)
+	g.checkpoint()
+	g.disk.Inject(func(op crashdisk.Op, _ string) error {
+		if op == crashdisk.OpRead {
+			reads++
+		}
+		return nil
+	})
+	if g.want(id, 0, entries*perEntry, recordBytes); reads > mostBlocks*3/2 {
+		t.Errorf("%d reads for at most %d blocks", reads, mostBlocks)
+	}
+}
+
 func TestRecordInAnAdoptedBlockIsReadAloneOnceThatIsOutlined(t *testing.T) {
 	id, g := lane.ID{Queue: 1}, newLogged(t)
 	g.grow(100, recordBytes, id)

@@ -184,6 +184,7 @@ func (l *loader) report(id ID, e extent, ref blockRef, seq uint64, cause error) 
 		return cause
 	}
 	delete(l.indexes, place{e.file.id, e.offset}) // The next try reads the headers again.
+	l.ahead = l.ahead[:0]
 	l.files.mu.Lock()
 	e.file.sealed = true
 	l.files.mu.Unlock()
@@ -195,7 +196,7 @@ func (l *loader) report(id ID, e extent, ref blockRef, seq uint64, cause error) 
 // readHeader describes the block of e at offset, which holds nothing below from. If its header
 // is damaged, the result has a fault, and covers all up to the next sound one.
 func (l *loader) readHeader(id ID, e extent, offset int64, from uint64) (blockRef, error) {
-	err := l.files.readAt(e.file, l.header[:], offset)
+	err := l.readAt(e, l.header[:], offset)
 	if err == nil {
 		var h header
 		if h, err = e.parseHeader(id, l.header[:], offset, from); err == nil {

@@ -17,6 +17,29 @@ type loader struct {
 	limit   int
 	indexes map[place][]blockRef
 	header  [headerBytes]byte
+	// ahead is bytes of pointer blocks from a place on. Only the owner's loader has room for any.
+	ahead   []byte
+	aheadOf place
+}
+
+// pointersAhead is how much one read fetches of pointer blocks, which are too small to read singly.
+const pointersAhead = 32 << 10
+
+// readAt reads bytes of an extent.
+func (l *loader) readAt(e extent, into []byte, offset int64) error {
+	if e.reach == 0 || len(into) > cap(l.ahead)/4 {
+		return l.files.readAt(e.file, into, offset)
+	}
+	at := offset - l.aheadOf.offset
+	if l.aheadOf.file != e.file.id || at < 0 || at+int64(len(into)) > int64(len(l.ahead)) {
+		l.ahead, l.aheadOf, at = l.ahead[:min(int64(cap(l.ahead)), e.offset+e.size-offset)], place{e.file.id, offset}, 0
+		if len(l.ahead) < len(into) || l.files.readAt(e.file, l.ahead, offset) != nil {
+			l.ahead = l.ahead[:0] // The fault may lie beyond the bytes that are wanted.
+			return l.files.readAt(e.file, into, offset)
+		}
+	}
+	copy(into, l.ahead[at:])
+	return nil
 }
 
 type place struct {
@@ -75,17 +98,18 @@ func (l *loader) load(id ID, e extent, seq uint64) (*block, error) {
 	} else if ref.fault != nil {
 		return nil, l.report(id, e, ref, seq, ref.fault)
 	}
-	b, err := l.read(e.file, ref)
+	b, err := l.read(e, ref)
 	if err != nil {
 		return nil, l.report(id, e, ref, seq, err)
 	}
 	return b, nil
 }
 
-func (l *loader) read(f *file, ref blockRef) (b *block, err error) {
+func (l *loader) read(e extent, ref blockRef) (b *block, err error) {
+	f := e.file
 	b = l.budget.get(int(ref.size))
 	b.buf = b.buf[:ref.size]
-	if err := l.files.readAt(f, b.buf, ref.offset); err != nil {
+	if err := l.readAt(e, b.buf, ref.offset); err != nil {
 		return nil, err
 	}
 	path, which := f.path, "the block at"

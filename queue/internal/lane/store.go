@@ -90,6 +90,7 @@ func Open(fsys disk.FS, dir string, budget *Budget) (*Store, error) {
 		spiller: spiller{out: appender{files: files}},
 	}
 	s.loader = s.newLoader(indexedExtents)
+	s.loader.ahead = make([]byte, 0, pointersAhead)
 	s.bodies = bodies{lane: s.Lane(bodiesID), counts: counts{}}
 	s.bodies.lane.Share()
 	budget.stores.Add(1)
