@@ -24,8 +24,11 @@ func inCluster(t *testing.T, test func(t *testing.T, c *bt.Cluster, bodies []str
 		c.Nodes[0].Declare("orders", bt.LedHere())
 		test(t, c, stored(c.Nodes[0], "orders"))
 		for _, n := range c.Nodes {
-			if strings.Contains(n.Log(), "has halted") {
-				t.Errorf("a replica of %s has halted", n.Name)
+			for line := range strings.Lines(n.Log()) {
+				// A kill takes the disk away first, which fails any write that is under way.
+				if strings.Contains(line, "has halted") && !strings.Contains(line, crashdisk.ErrPowerLost.Error()) {
+					t.Errorf("a replica of %s has halted: %s", n.Name, line)
+				}
 			}
 		}
 	})

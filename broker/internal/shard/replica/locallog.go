@@ -78,6 +78,7 @@ func (j *localLog) recover(dir string) error {
 	if snapshot == nil {
 		return j.begin(logDir, snapshotDir)
 	}
+	r.store.KeepSnapshot() // A start that is refused for its log must have deleted nothing.
 	saved, err := r.restore(snapshot)
 	if err = errors.Join(err, snapshot.Close()); err != nil {
 		return fmt.Errorf("cannot restore the snapshot in %s: %w", snapshotDir, err)
@@ -87,6 +88,9 @@ func (j *localLog) recover(dir string) error {
 	}
 	if j.log, err = raftstore.OpenLog(r.set.options.FS, logDir); err != nil {
 		return err
+	}
+	if len(saved.store) > 0 {
+		r.commit(saved)
 	}
 	err = j.log.Replay(saved.index+1, func(index uint64, entry []byte) error {
 		return r.apply(index, entry, func(queue.Result) error { return nil })
