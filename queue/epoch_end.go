@@ -53,6 +53,9 @@ func (ep *epoch) proceed() {
 }
 
 func (c *consumer) abandon(why ending) {
+	if c.polls {
+		c.get = false // What a get gives back can go to the back of the queue. Read-ahead must keep its place.
+	}
 	if d := c.dispatcher; why == nodeSilent && d.queue.config.DisconnectedTimeout > 0 && d.isMain() && !c.borrower {
 		c.perform(&task{kind: delayTask, last: c.lastDelivery})
 	}

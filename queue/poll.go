@@ -33,7 +33,7 @@ func (p *polling) code(c *codec.Coder) {
 	codec.Ints(c, &p.fetchedAt, &p.contendedUntil)
 }
 
-// poll never answers Unfinished, since its node has an ordinary get to fall back on.
+// poll starts a poller. It never answers Unfinished, since its node has an ordinary get to fall back on.
 func (ep *epoch) poll(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	m := ep.machine
 	return m.onQueue(sub.Queue, func(q *queue) wire.Reply {
@@ -72,7 +72,7 @@ func (c *consumer) stopPolling() {
 	c.recountAhead()
 }
 
-// pollMore is for a consumer that may be nil.
+// pollMore notes how far the client has got, and fetches more if asked. The consumer may be gone, and so nil.
 func (c *consumer) pollMore(sent uint64, messages uint32, bytes int64) wire.Reply {
 	if c == nil || !c.polls {
 		return wire.Reply{Status: wire.InUse}
@@ -122,14 +122,15 @@ func (q *queue) awaitsPoller() bool {
 	return p.poller.ahead > 0 && now < p.fetchedAt+wire.LongestReadAhead
 }
 
-// noteReturn is told when a message comes back, to go before those that a poller has.
+// noteReturn is told when a message comes back. The next get must find it before those that a poller has.
 func (d *dispatcher) noteReturn() {
 	if poller := d.queue.polling.poller; poller != nil && d.isMain() {
 		poller.askForReadAhead()
 	}
 }
 
-// tellPollers ends an entry, so that the answer to each get says how many messages are left.
+// tellPollers runs at the end of each entry. It reports changed counts, because the answer to a get
+// says how many messages are left.
 func (m *Machine) tellPollers() {
 	for _, q := range m.polled {
 		c := q.polling.poller

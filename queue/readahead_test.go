@@ -145,3 +145,12 @@ func TestAcksOfATransactionGoByItsOwnPublishesAlone(t *testing.T) {
 		t.Fatalf("the counts are %+v", info)
 	}
 }
+
+func TestWhatALostPollerHadKeepsItsPlace(t *testing.T) {
+	r := newestRig(t, wire.Config{Kind: wire.Quorum}, "a", "b", "c")
+	wantDeliveries(t, r.send(func(b *wire.Batch) { b.Poll(0, 1, &wire.Subscription{Queue: subject, Prefetch: 2, Credit: 1 << 20}) }), "a", "b")
+	r.twin.reopen()
+	r.newEpoch()
+	wantDeliveries(t, r.send(consume(3, 1<<20)), "a*", "b*", "c")
+	r.requireSameState()
+}

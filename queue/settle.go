@@ -85,7 +85,7 @@ func (c *consumer) settleSome(t *task) (done bool) {
 	default:
 		done = c.releaseSome(t, costOfReturn, func(r *ref) { d.takeBack(r, t.outcome, t.chosen) })
 	}
-	if t.outcome != wire.Untouched && !c.get { // The room has let so many messages leave the consumer's node.
+	if t.outcome != wire.Untouched && !c.get { // Its node has passed on one that was read ahead for each of these.
 		d.queue.counters.Delivered += uint64(ahead - c.ahead)
 	}
 	return done

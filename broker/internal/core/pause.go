@@ -40,6 +40,13 @@ type pauses struct {
 // turnBack returns a delivery that was not admitted to its queue.
 func (c *Consumer) turnBack(e *wire.Event) {
 	s := c.subscriber
+	if c.ahead.grant != nil && c.full() && !c.pause.active {
+		// It was only read ahead. Were the grant to stay, each later message would be sent twice too.
+		c.ahead.recall()
+		c.ahead.intercept(e)
+		s.links.flush()
+		return
+	}
 	c.dropPromise()
 	c.source.Settle(e.Delivery, e.Delivery, wire.Untouched)
 	if c.get != nil {

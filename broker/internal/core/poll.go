@@ -30,7 +30,7 @@ type poll struct {
 	consumer *Consumer // Nil while nothing is read ahead.
 	// last is the number that the delivery of the queue's last message would have.
 	last             uint64
-	answered, asking bool // The shard has answered the first request, and has yet to answer the latest.
+	answered, asking bool // Whether the shard has answered the first request, and whether one is open.
 	changed          wake.Signal
 }
 

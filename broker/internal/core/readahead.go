@@ -81,6 +81,15 @@ func (r *readAhead) noteSettle(outcome wire.Outcome) {
 	}
 }
 
+// noteJointAck follows an ack that was committed with its transaction's publishes. That commit also
+// brings the next message, so read-ahead would save nothing. A trial would even find the slowest
+// client quick, since it is told of that message before the ack.
+func (r *readAhead) noteJointAck() {
+	if r.trial = (trial{}); r.grant != nil {
+		r.noteSettle(wire.Ack)
+	}
+}
+
 // drawOnReadAhead delivers what the acks since the last flush have made room for.
 func (s *Subscriber) drawOnReadAhead() {
 	for _, r := range s.drawing {

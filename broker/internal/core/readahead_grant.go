@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// paceInterval is how often a client's pace is measured while it is read ahead for. That is
-	// by about what it gets through in this time.
+	// paceInterval is how often a client's pace is measured while it is read ahead for. It is
+	// granted about as many messages as it gets through in this time.
 	paceInterval = 50 * time.Millisecond
 	// mostReadAhead bounds the messages that are read ahead, unless twice the prefetch is more.
 	mostReadAhead = 512
@@ -20,8 +20,6 @@ const (
 	restIntervals = 10
 	// What waits at one check of its age must have left by the next.
 	intervalsPerAgeCheck = 4
-	// staleAfter is how late a measurement may be. With the age checks, it keeps to wire.LongestReadAhead.
-	staleAfter = wire.LongestReadAhead * time.Millisecond / 2
 )
 
 // grant is read-ahead that is under way: the messages that wait, and how many to have.
@@ -35,8 +33,9 @@ type grant struct {
 	due    uint64 // The one that must have left by the next age check.
 
 	timer             clock.Timer
-	measuredAt        time.Duration
 	intervals, rested int
+	// These are the times of the last two age checks. All that waits here arrived after the earlier one.
+	checkedAt, checkedBefore time.Duration
 	// steps counts the client's acks or gets since the last measurement, and before that.
 	steps, stepsBefore int
 	ranDry             bool // It has had to wait since the last measurement.
@@ -54,8 +53,8 @@ func (g *grant) next() *wire.Event {
 }
 
 func (r *readAhead) begin(size int) {
-	c, s := r.consumer, r.consumer.subscriber
-	g := &grant{size: size, config: new(c.queue.Config()), lowest: math.MaxUint8, measuredAt: r.now()}
+	c, s, now := r.consumer, r.consumer.subscriber, r.now()
+	g := &grant{size: size, config: new(c.queue.Config()), lowest: math.MaxUint8, checkedAt: now, checkedBefore: now}
 	r.grant, g.timer = g, s.session.core.clock.AfterFunc(paceInterval, func() { r.measure(g) })
 	if s.granted == nil {
 		s.granted = map[wire.ID][]*readAhead{}
@@ -80,11 +79,11 @@ func (r *readAhead) measure(g *grant) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.recallIfStale(); r.grant == g {
-		if g.hoards(c.sent) || g.rests(r.backlog) {
+		if g.hoards(c.sent, r.now()) || g.rests(r.backlog) {
 			r.recall()
 		} else {
 			r.resize()
-			g.steps, g.stepsBefore, g.ranDry, r.backlog, g.measuredAt = 0, g.steps, false, false, r.now()
+			g.steps, g.stepsBefore, g.ranDry, r.backlog = 0, g.steps, false, false
 			g.timer.Reset(paceInterval)
 		}
 	}
@@ -92,16 +91,17 @@ func (r *readAhead) measure(g *grant) {
 }
 
 // hoards reports whether messages wait here that the client will not get to soon.
-func (g *grant) hoards(sent uint64) bool {
+func (g *grant) hoards(sent uint64, now time.Duration) bool {
 	if g.intervals++; g.intervals%intervalsPerAgeCheck == 0 {
 		if sent < g.due {
 			return true
 		}
-		g.due = g.newest
+		g.due, g.checkedAt, g.checkedBefore = g.newest, now, g.checkedAt
 	}
 	return g.held.Len() > intervalsPerAgeCheck*(g.steps+g.stepsBefore)
 }
 
+// rests reports whether the grant has been of no use for restIntervals.
 func (g *grant) rests(backlog bool) bool {
 	if g.rested++; g.steps > 0 && (backlog || g.held.Len() > 0) {
 		g.rested = 0
@@ -125,9 +125,9 @@ func (r *readAhead) resize() {
 	g.size = size
 }
 
-// recallIfStale is for a node that has stood still. What waited meanwhile may have expired.
+// recallIfStale is for a node that has stood still, or whose timers run late. What waited meanwhile may have expired.
 func (r *readAhead) recallIfStale() {
-	if r.grant != nil && r.now()-r.grant.measuredAt > staleAfter {
+	if r.grant != nil && r.now()-r.grant.checkedBefore > wire.LongestReadAhead*time.Millisecond {
 		r.recall()
 	}
 }

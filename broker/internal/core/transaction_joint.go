@@ -79,7 +79,7 @@ func (t *Transaction) finishAcked() {
 	for _, settle := range s.staged {
 		c := settle.consumer
 		if s.counts[c.kind].Acked++; !c.retired {
-			c.ahead.noteSettle(wire.Ack)
+			c.ahead.noteJointAck()
 			c.letGo()
 			c.noteSettled()
 		}

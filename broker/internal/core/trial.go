@@ -7,7 +7,7 @@ const (
 	// read-ahead, and one quick step says little about the next.
 	trialSteps    = 16
 	shortestTrial = 20 * time.Millisecond
-	// leastReadAhead is for the slowest client that gets any.
+	// leastReadAhead is the smallest grant. A client that needs fewer messages gets none.
 	leastReadAhead = 2
 )
 
