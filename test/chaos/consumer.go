@@ -30,6 +30,8 @@ type consumer struct {
 	// naps makes it fall behind now and then.
 	naps      bool
 	transacts bool
+	// visit is what it does on each connection; nil subscribes, and answers in batches.
+	visit func(consumer, *visit) error
 	// copy says which of a message's copies its queue holds.
 	copy int
 }
@@ -42,6 +44,9 @@ type heldDelivery struct {
 
 func (w *workload) consume(c consumer) func(*visit) error {
 	return func(v *visit) error {
+		if c.visit != nil {
+			return c.visit(c, v)
+		}
 		subscription := w.ledger.Subscribe()
 		return w.receive(v, c, func(*amqp.Delivery) ledger.Delivery { return ledger.Delivery{Subscription: subscription} })
 	}

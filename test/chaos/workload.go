@@ -33,6 +33,8 @@ type workload struct {
 	native bool
 	// leastBytes is added to the size of each message.
 	leastBytes int
+	// simulatedBurst, if set, is how many messages a publisher sends at a time in the simulator.
+	simulatedBurst int
 	// spacing, if set, is the least time between two messages.
 	spacing time.Duration
 	// furtherCopies is how many more queues than one a message reaches. The ledger numbers each copy.
@@ -85,6 +87,9 @@ func (w *workload) declareOn(n *node) {
 
 func (r *round) startClients(w *workload) {
 	perBurst := max(1, int(float64(r.rate)*burstInterval.Seconds()))
+	if r.simulate {
+		perBurst = max(perBurst, w.simulatedBurst)
+	}
 	if w.visit == nil {
 		w.visit = (*publisher).publish
 	}

@@ -29,7 +29,7 @@ func workloads() []*workload {
 		backlog(), shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
 		deadLetters(), delayed(), stream("stream"), streamGroup("stream-group"), freshBindings(),
 		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(), reconfigured(),
-		transacted(), nativeStream(), nativeGroup(), fannedOut(),
+		transacted(), nativeStream(), nativeGroup(), fannedOut(), quick(), polled(), relayed(),
 	}
 }
 
