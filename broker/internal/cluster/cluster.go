@@ -98,6 +98,7 @@ func Start(ctx context.Context, s *settings.Settings) (*Cluster, error) {
 	c := &Cluster{settings: s, log: s.Logger, failed: make(chan error, 1), stopRenewals: func() {}}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.machine = newMachine(c.layoutChanged.Raise)
+	c.machine.onRecall = c.delegate.makeWayFor
 	c.delegate.cluster, c.delegate.wanted = c, wake.NewSignal()
 	c.freshness.origin = time.Now()
 	c.leadership.Store(&leadership{end: func() {}})

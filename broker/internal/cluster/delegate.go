@@ -21,6 +21,8 @@ type delegate struct {
 	cluster *Cluster
 	// wanted says that clients declare enough queues for a delegation to be worth its commits.
 	wanted wake.Signal
+	// notBefore, unless it is nil, is the earliest time to ask for a delegation.
+	notBefore atomic.Pointer[time.Time]
 
 	mu   sync.Mutex // Orders the changes.
 	held *holding   // Nil without a delegation.
@@ -82,6 +84,12 @@ func (d *delegate) start(commands []topology.Command) (h *holding, sent chan str
 	change := state.Delegate(given, commands)
 	if change == nil && !state.Touches(given, commands) {
 		return nil, nil, result
+	}
+	if change == nil && len(commands) == 1 {
+		// A client's mistake, such as a binding to a missing exchange, must not end the delegation.
+		if _, trial := state.Check(commands...); trial.Err != nil {
+			return nil, nil, trial
+		}
 	}
 	if change == nil || h.closed.Load() || given.First != h.First || given.Full() || !c.Current() {
 		h.close()

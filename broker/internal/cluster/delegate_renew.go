@@ -50,10 +50,24 @@ func (d *delegate) run(ctx context.Context) {
 	}
 }
 
+// makeWayFor keeps this node from taking a delegation for as long as a batch of that size may
+// need to reach the leader again. Otherwise a large import would meet a new one at each attempt.
+func (d *delegate) makeWayFor(bytes int) {
+	if until := time.Now().Add(timePerMiB / (1 << 20) * time.Duration(bytes)); d.mayAskAt(until) {
+		d.notBefore.Store(&until)
+	}
+}
+
+func (d *delegate) mayAskAt(t time.Time) bool {
+	notBefore := d.notBefore.Load()
+	return notBefore == nil || !t.Before(*notBefore)
+}
+
+// possible reports whether a delegation could be had now, and its changes reach every running node.
 func (d *delegate) possible() bool {
 	c := d.cluster
 	state := c.State()
-	return state.FeatureLevel() >= feature.Safekeeping && c.Current() &&
+	return state.FeatureLevel() >= feature.Safekeeping && c.Current() && d.mayAskAt(time.Now()) &&
 		!slices.ContainsFunc(state.Layout.Nodes(), func(n *topology.Node) bool { return n.Running() && !c.connected(n.Name) })
 }
 

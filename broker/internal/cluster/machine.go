@@ -73,13 +73,15 @@ type machine struct {
 	// onLayout hears of each change to the nodes, the shards or the feature level.
 	// It must not block.
 	onLayout func()
+	// onRecall hears the size of each batch that has to wait for delegations to end. It must not block.
+	onRecall func(bytes int)
 
 	mu        sync.Mutex
 	proposers map[topology.NodeID]*proposer
 }
 
 func newMachine(onLayout func()) *machine {
-	m := &machine{onLayout: onLayout, proposers: map[topology.NodeID]*proposer{}}
+	m := &machine{onLayout: onLayout, onRecall: func(int) {}, proposers: map[topology.NodeID]*proposer{}}
 	m.state.Store(topology.New())
 	m.view.state.Store(m.state.Load())
 	return m
@@ -99,6 +101,8 @@ func (m *machine) Apply(entries []raftstore.Entry) error {
 			var result topology.Result
 			if state, result = state.RecallFor(commands); result.Err == nil {
 				state, result = state.Apply(commands...)
+			} else {
+				m.onRecall(len(p.commands))
 			}
 			return result.Encode()
 		})

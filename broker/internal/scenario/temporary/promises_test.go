@@ -36,6 +36,9 @@ func TestEveryNodeKnowsATemporaryQueueThatCostNoCommit(t *testing.T) {
 
 		queue = o.declare()
 		o.bind(queue, "amq.direct")
+		mistaken, err := o.conn.Channel()
+		brokertest.Must(t, err)
+		brokertest.WantCode(t, mistaken.QueueBind(queue, queue, "missing", false, nil), amqp.NotFound)
 		brokertest.Must(t, o.ch.QueueUnbind(queue, queue, "amq.direct", nil))
 		for _, n := range c.Nodes {
 			if routed(t, n, "amq.direct", queue) {
