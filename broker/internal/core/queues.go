@@ -117,6 +117,9 @@ func (s *Session) ensureQueue(ctx context.Context, spec QueueSpec) (Declared, er
 	if q == nil || q.Owner != d.Owner {
 		return Declared{}, nil
 	}
+	if result.Created && q.Exclusive() {
+		s.core.reconciler.reportExclusive(q.ID)
+	}
 	if result.Created && needsMachine(q) {
 		link := s.core.Link(q)
 		link.Configure(Ref(q))

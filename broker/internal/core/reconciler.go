@@ -3,7 +3,6 @@ package core
 import (
 	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/broker/internal/shard"
@@ -39,13 +38,15 @@ type reconciler struct {
 	leading map[shard.ID]bool
 	// removals are the queues that are yet to be deleted from the topology.
 	removals []wire.ID
+	counts   queueCounts
 }
 
-// news is what the shards have said since run last looked.
+// news is what shards and sessions have said since run last looked.
 type news struct {
 	leading           map[shard.ID]bool // True asks for a comparison of the whole shard.
 	failed            map[shard.ID]bool
 	deleting, created []placed
+	exclusive         []wire.ID // Newly declared here.
 }
 
 type placed struct {
@@ -55,6 +56,7 @@ type placed struct {
 
 func newReconciler(c *Core) *reconciler {
 	r := &reconciler{core: c, wake: wake.NewSignal(), seen: c.State(), leading: map[shard.ID]bool{}, claimed: map[wire.ID]bool{}}
+	r.counts = queueCounts{meter: c.settings.Meter, exclusive: map[wire.ID]bool{}}
 	r.takeNews()
 	return r
 }
@@ -119,6 +121,7 @@ func (r *reconciler) run() {
 func (r *reconciler) step(n news) {
 	state := r.core.State()
 	state.QueueChanges(r.seen, r.follow)
+	r.counts.reported(n.exclusive, state)
 	if state.FeatureLevel() != r.seen.FeatureLevel() {
 		maps.Copy(n.leading, r.leading)
 	}
@@ -155,24 +158,18 @@ func (r *reconciler) follow(old, now *topology.Queue) {
 	case now == nil:
 		if id := shard.ID(old.Shard); r.leading[id] {
 			r.delete(placed{id, old.ID})
-			countVisible(old, &r.core.settings.Meter.QueuesDeleted)
+			r.counts.disappeared(old)
 		}
 	case old == nil:
 		r.checkOwner(now)
 		if r.leading[shard.ID(now.Shard)] {
-			countVisible(now, &r.core.settings.Meter.QueuesCreated)
+			r.counts.appeared(now)
 			if now.ConfigVersion > 1 || needsMachine(now) {
 				r.configure(now)
 			}
 		}
 	case now.ConfigVersion != old.ConfigVersion && r.leading[shard.ID(now.Shard)]:
 		r.configure(now)
-	}
-}
-
-func countVisible(q *topology.Queue, counter *atomic.Uint64) {
-	if !q.DelayQueue {
-		counter.Add(1)
 	}
 }
 
@@ -275,7 +272,7 @@ func (r *reconciler) commitRemovals() {
 	if len(r.removals) == 0 {
 		return
 	}
-	// In one batch with the others, the queues of a delegation would end it.
+	// Uncommitted queues go in a batch of their own, since a mixed one would end their delegation.
 	var delegated, others []topology.Command
 	for _, id := range r.removals {
 		if command := (&topology.DeleteQueue{ID: id}); r.core.State().Delegated(id) {

@@ -34,12 +34,16 @@ func connect(t *testing.T, n *brokertest.Node) *owner {
 	o.ch, err = o.conn.Channel()
 	brokertest.Must(t, err)
 	n.Disk.Inject(func(op crashdisk.Op, path string) error {
-		if op == crashdisk.OpGuard || op == crashdisk.OpSync && strings.Contains(path, "topology") {
+		if writesTopology(op, path) {
 			o.commits.Add(1)
 		}
 		return nil
 	})
 	return o
+}
+
+func writesTopology(op crashdisk.Op, path string) bool {
+	return op == crashdisk.OpGuard || op == crashdisk.OpSync && strings.Contains(path, "topology")
 }
 
 func (o *owner) declare() string {
