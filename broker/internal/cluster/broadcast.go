@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// shortTrip is the round trip below which changes wait for the last message's answer, and
-	// share the next. That costs less than the system calls that it saves.
+	// shortTrip is the round trip below which only one message is on its way at a time. Changes
+	// that come meanwhile share the next, which saves more in system calls than the wait costs.
 	shortTrip = time.Millisecond
 	// maxUnanswered is how many messages may be on their way to peers that are further off.
 	maxUnanswered = 16

@@ -14,9 +14,9 @@ import (
 const peerPatience = 250 * time.Millisecond
 
 // delegate makes this node's changes under its topology.Delegation: it applies each to its own
-// view, sends it to every other running node, and answers once they all have it. Whatever goes
-// wrong, the remedy is the same. The delegation is returned, which commits its outcome, and the
-// freshness grants then do for that commit what they do for any other.
+// view, sends it to every other running node, and answers once they all have it. If anything goes
+// wrong it returns the delegation. That commits the outcome, and like any commit is answered only
+// when every node with a freshness grant has applied it.
 type delegate struct {
 	cluster *Cluster
 	// wanted says that clients declare enough queues for a delegation to be worth its commits.
@@ -35,7 +35,7 @@ type delegate struct {
 type holding struct {
 	*topology.Delegation // As it was given.
 	broadcast            broadcast
-	// closed is set once it takes no more changes, and stop asks for that.
+	// closed is set once it takes no more changes. stop asks run to return it early.
 	closed atomic.Bool
 	stop   wake.Signal
 	failed atomic.Bool // A peer may lack a change.
@@ -53,9 +53,15 @@ func (h *holding) fail() {
 	h.close()
 }
 
-// try carries out a batch without the log, if it can. If it cannot, none of the queues that
+// try carries out a batch under the delegation, if it can. If it cannot, none of the queues that
 // the batch names is left uncommitted.
 func (d *delegate) try(ctx context.Context, commands []topology.Command) (result topology.Result, done bool, err error) {
+	if claim := d.claimFor(commands); claim != nil {
+		// If the claim is not granted, or its delegation ends first, the declare goes through the log.
+		if _, err := d.cluster.propose(ctx, claim); err != nil {
+			return result, true, err
+		}
+	}
 	for {
 		h, sent, result := d.start(commands)
 		if h == nil {
@@ -67,8 +73,22 @@ func (d *delegate) try(ctx context.Context, commands []topology.Command) (result
 	}
 }
 
-// start returns no holding if the batch is refused or needs the log. Otherwise it either makes the
-// change and returns what is closed when all peers have it, or has the holding returned first.
+// claimFor returns the claim to commit before a batch, or nil.
+func (d *delegate) claimFor(commands []topology.Command) *topology.ClaimName {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	state := d.cluster.State()
+	if given := state.Delegation(d.cluster.self); given != nil && d.held != nil {
+		return state.Claim(given, commands)
+	}
+	return nil
+}
+
+// start has one of three outcomes:
+//
+//   - No holding: the batch needs the log, or result refuses it.
+//   - A holding and sent: the change is made, and sent is closed when all peers have it.
+//   - A holding alone: it is being returned, and the batch is to be tried again after that.
 func (d *delegate) start(commands []topology.Command) (h *holding, sent chan struct{}, result topology.Result) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

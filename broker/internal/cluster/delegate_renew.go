@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// delegationTime is how long a node keeps one delegation, and how long it then does without
-	// unless it renews it at once. That pause lets through the change that recalled it.
+	// delegationTime is how long a node keeps one delegation. A node that does not renew it waits
+	// as long again before it asks for the next, so that a change that recalled it can get through.
 	delegationTime = time.Second
 	// leastDemand is how many declares in that time it takes to ask for a delegation, or renew it.
 	leastDemand = 16
@@ -24,7 +24,7 @@ func (d *delegate) run(ctx context.Context) {
 	c := d.cluster
 	for {
 		changed := c.machine.view.delegationsChanged.Next()
-		// A request that had been given up may have been granted after all. That one is only returned.
+		// A request that timed out may be granted later. Such a delegation is returned unused.
 		unasked := c.State().Delegation(c.self) != nil
 		if !unasked {
 			select {

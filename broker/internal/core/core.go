@@ -34,7 +34,7 @@ type Cluster interface {
 	// Incarnation grows at each start of the node.
 	Incarnation() uint64
 	State() *topology.State
-	// Changed is closed at the next change of State.
+	// Changed is closed at the next change of State, except for another node's uncommitted ones.
 	Changed() <-chan struct{}
 	// Current reports whether State has every change that any node has answered.
 	Current() bool
@@ -118,7 +118,7 @@ func (c *Core) pool(kind budget.Kind) *budget.Pool { return c.settings.Budget.Po
 // State returns the current topology.
 func (c *Core) State() *topology.State { return c.cluster.State() }
 
-// Changed is closed at the next change of State.
+// Changed is closed at the next change of State, except for another node's uncommitted ones.
 func (c *Core) Changed() <-chan struct{} { return c.cluster.Changed() }
 
 // Commit changes the topology, all or nothing, and checks no permission. A refusal
@@ -129,7 +129,7 @@ func (c *Core) Commit(ctx context.Context, commands ...topology.Command) (topolo
 	}
 	state := c.State()
 	if d := state.Delegation(c.cluster.Self()); d != nil && len(commands) == 1 && state.Touches(d, commands) {
-		return c.propose(ctx, commands...) // It is likely to need no commit, so a trial would save nothing.
+		return c.propose(ctx, commands...) // The delegation checks it, so a trial here would do that twice.
 	}
 	changes, result := state.Check(commands...)
 	// What this node has applied, another may not have yet. Going through the log

@@ -46,6 +46,7 @@ var kinds = [...]kind{
 	29: kindOf[Recover](),
 	30: kindOf[Delegate](),
 	31: kindOf[ReturnDelegation](),
+	32: kindOf[ClaimName](),
 }
 
 // kind makes and recognises the commands of one type.

@@ -20,13 +20,13 @@ const (
 	maxUncommittedArguments = 1 << 10
 )
 
-// Delegation lets a node declare, bind and delete server-named exclusive queues without the log.
-// Such a queue needs neither agreement nor a disk: nobody else can ask for its name, only its
-// connection uses it, and it ends with its node.
+// Delegation lets a node declare, bind and delete exclusive queues without the log. Such a queue
+// needs no disk, since only its connection uses it and it ends with its node. It needs agreement
+// only on its name, and not even that if the broker has chosen the name.
 //
 // Invariant: while a delegation lasts, the log applies nothing whose outcome depends on its
 // queues, and nothing that they depend on. So it does not matter in which order a node learns
-// of the log's entries and of the delegation's changes. RecallFor keeps to that.
+// of the log's entries and of the delegation's changes. RecallFor enforces this.
 type Delegation struct {
 	Node NodeID
 	// First is the first of its queue ids, and tells it from every other delegation.
@@ -35,6 +35,8 @@ type Delegation struct {
 	Recalled bool
 	// Absent lists the nodes that may lack its changes: they were down at its start, or have started since.
 	Absent []NodeID
+	// claims holds the names, chosen by clients, that only its queues may have.
+	claims set[queueName]
 
 	uncommitted
 }
@@ -44,6 +46,7 @@ func (d *Delegation) fields(c *codec.Coder) {
 	codec.Ints(c, &d.First)
 	c.Bools(&d.Recalled)
 	codec.List(c, &d.Absent, func(n *NodeID) { codec.Ints(c, n) })
+	d.codeClaims(c)
 }
 
 func (d *Delegation) covers(id wire.ID) bool { return id >= d.First && id < d.First+delegatedIDs }
@@ -76,7 +79,8 @@ func (t *txn) dropDelegation(node NodeID) {
 	t.delegations, t.changed = lists.Filter(t.delegations, func(d *Delegation) bool { return d.Node != node }), true
 }
 
-// adjustDelegations follows a change of the layout, which has ended the given scope of a node's queues.
+// adjustDelegations follows a change of the layout. A node that loses its exclusive queues loses its
+// delegation too. One that starts or comes back recalls the delegations whose changes it has missed.
 func (t *txn) adjustDelegations(c LayoutChange, gone Scope) {
 	if gone != 0 {
 		t.dropDelegation(c.Node)

@@ -23,9 +23,9 @@ type uncommitted struct {
 }
 
 // Full reports whether the delegation can take no further queue or binding.
-func (u *uncommitted) Full() bool {
-	return u.Declared == delegatedIDs || u.queues.Len()+u.bindings >= maxUncommitted
-}
+func (u *uncommitted) Full() bool { return u.Declared == delegatedIDs || u.size() >= maxUncommitted }
+
+func (u *uncommitted) size() int { return u.queues.Len() + u.bindings }
 
 // Delegated reports whether a queue's id belongs to a delegation.
 func (s *State) Delegated(id wire.ID) bool {
@@ -41,7 +41,7 @@ func (s *State) awaitsDeclare(id wire.ID) bool {
 //
 //	version | ( node | first id | number | state version | declares | [queue] | length | batch )*
 type DelegatedChange struct {
-	// Version is that of the State that it was made in. No earlier one may apply it.
+	// Version is that of the State in which it was made. A node whose log is behind that must wait.
 	Version uint64
 
 	node   NodeID
@@ -90,18 +90,18 @@ func DecodeDelegated(message []byte) (changes []*DelegatedChange, err error) {
 	return changes, nil
 }
 
-// Delegable reports whether a batch is a declare that a node with a delegation need not commit.
+// Delegable reports whether a batch is a declare that a delegation can take, once it has the name.
 // The queues of a virtual host that has a limit on them must be counted in one place, the log.
 func (s *State) Delegable(commands []Command) bool {
 	if len(commands) != 1 {
 		return false
 	}
 	d, declares := commands[0].(*DeclareQueue)
-	if !declares || !d.ServerNamed || d.Owner == (Owner{}) || s.VHost(d.VHost) == nil {
+	if !declares || d.ServerNamed != Reserved(d.Name) || d.Owner == (Owner{}) || s.VHost(d.VHost) == nil {
 		return false
 	}
 	_, limited := s.VHost(d.VHost).Limits[MaxQueues]
-	return !limited && Reserved(d.Name) && fewArguments(d.Arguments) && s.queuesFarFromLimit(1)
+	return !limited && fewArguments(d.Arguments) && s.queuesFarFromLimit(1)
 }
 
 func fewArguments(arguments amqp.Table) bool {
@@ -113,7 +113,11 @@ func fewArguments(arguments amqp.Table) bool {
 func (s *State) Delegate(d *Delegation, commands []Command) *DelegatedChange {
 	change := &DelegatedChange{Version: s.Version, node: d.Node, first: d.First, number: d.changes + 1}
 	if s.Delegable(commands) {
-		q, _ := commands[0].(*DeclareQueue).newQueue(&txn{State: *s})
+		declare := commands[0].(*DeclareQueue)
+		if !declare.ServerNamed && !d.hasClaimed(declare.VHost, declare.Name) {
+			return nil
+		}
+		q, _ := declare.newQueue(&txn{State: *s})
 		if q == nil || q.Owner.Node != d.Node {
 			return nil
 		}
@@ -192,7 +196,7 @@ func (d *DelegatedChange) apply(t *txn) *refusal.Error {
 	return nil
 }
 
-// applyUncommitted also keeps the delegation's account of what it has.
+// applyUncommitted applies a command, and updates the delegation's set of queues and count of bindings.
 func (t *txn) applyUncommitted(d *Delegation, command Command) *refusal.Error {
 	var q *Queue
 	switch c := command.(type) {
@@ -204,7 +208,7 @@ func (t *txn) applyUncommitted(d *Delegation, command Command) *refusal.Error {
 		q, d.queues = t.QueueByID(c.ID), d.queues.Delete(c.ID)
 	}
 	if q == nil {
-		return nil // It has been deleted twice.
+		return command.apply(t) // Without its queue a Bind is refused, and the others change nothing.
 	}
 	before := t.VHost(q.VHost).bindingCount
 	err := command.apply(t)
@@ -212,7 +216,8 @@ func (t *txn) applyUncommitted(d *Delegation, command Command) *refusal.Error {
 	return err
 }
 
-// Rebase returns a later State of the log, with what s has of the delegations that last in it.
+// Rebase returns onto, a later State of the log, with the uncommitted queues and bindings of s added.
+// It leaves out those whose delegation has ended.
 func (s *State) Rebase(onto *State) *State {
 	var t *txn
 	for _, old := range s.delegations {

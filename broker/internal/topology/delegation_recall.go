@@ -42,8 +42,9 @@ func (s *State) Recalling() bool {
 	return slices.ContainsFunc(s.delegations, func(d *Delegation) bool { return d.Recalled })
 }
 
-// independent reports whether a command, in a batch of the given length, has nothing to do with
-// the queues that this State may not know of. A command that is not listed here has.
+// independent reports whether a command, in a batch of the given length, can be applied without
+// knowing the uncommitted queues. For one that names a queue, Touches decides as well. A command
+// that is not listed here recalls every delegation.
 func (s *State) independent(command Command, length int) bool {
 	switch c := command.(type) {
 	case *DeclareQueue:
@@ -59,7 +60,7 @@ func (s *State) independent(command Command, length int) bool {
 		return v == nil || !v.Exchange(c.Name).takesDelegated()
 	case *DeleteQueue, *PauseQueue, *ReleaseOwner: // Touches decides.
 		return true
-	case *ChangeLayout, *Delegate, *ReturnDelegation: // They see to delegations themselves.
+	case *ChangeLayout, *Delegate, *ReturnDelegation, *ClaimName: // They see to delegations themselves.
 		return true
 	case *Recover: // It ends them all.
 		return true
@@ -70,7 +71,7 @@ func (s *State) independent(command Command, length int) bool {
 	return false
 }
 
-// knows reports whether the binding's destination cannot be an uncommitted queue that v lacks.
+// knows reports false if the binding may lead to a server-named queue that is yet to be committed.
 func (v *VHost) knows(b *Binding) bool {
 	return b.Destination.Exchange || !Reserved(b.Destination.Name) || v.Queue(b.Destination.Name) != nil
 }
@@ -87,19 +88,25 @@ func (v *VHost) bindingsFarFromLimit(more int) bool {
 	return v.bindingCount+more+delegatedAtMost <= maxBindings
 }
 
-// Touches reports whether a batch names a queue of the delegation, as far as this State can tell.
+// Touches reports whether a batch uses an id or a claimed name of the delegation, or one of its
+// queues that this State has.
 func (s *State) Touches(d *Delegation, commands []Command) bool {
 	covers := func(q *Queue) bool { return q != nil && d.covers(q.ID) }
+	binds := func(b *Bind) bool {
+		return covers(s.boundQueue(b)) || !b.Destination.Exchange && d.hasClaimed(b.VHost, b.Destination.Name)
+	}
 	return slices.ContainsFunc(commands, func(command Command) bool {
 		switch c := command.(type) {
+		case *DeclareQueue:
+			return d.hasClaimed(c.VHost, c.Name)
 		case *DeleteQueue:
 			return d.covers(c.ID)
 		case *PauseQueue:
 			return d.covers(c.ID)
 		case *Bind:
-			return covers(s.boundQueue(c))
+			return binds(c)
 		case *Unbind:
-			return covers(s.boundQueue((*Bind)(c)))
+			return binds((*Bind)(c))
 		case *ReleaseOwner:
 			return c.Owner.Node == d.Node && slices.ContainsFunc(s.OwnedBy(c.Owner), covers)
 		}

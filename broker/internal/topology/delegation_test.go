@@ -50,6 +50,10 @@ func (d *delegating) renew() {
 // propose tries no command on a view before the log, so each is like one that raced with the delegation's changes.
 func (d *delegating) propose(commands ...topology.Command) (result topology.Result, delegated bool) {
 	if given := d.owner.Delegation(1); given != nil {
+		if claim := d.owner.Claim(given, commands); claim != nil {
+			d.commit(claim)
+			given = d.owner.Delegation(1)
+		}
 		if change := d.owner.Delegate(given, commands); change != nil {
 			if d.owner, result = d.owner.ApplyDelegated(change); result.Err == nil {
 				received, err := topology.DecodeDelegated(topology.AppendDelegated(nil, change))
@@ -98,6 +102,10 @@ func temporary(vhost string, number int, connection uint64) *topology.DeclareQue
 func commandOnTemporary(t *testing.T, step int, s *topology.State) topology.Command {
 	random := rand.New(rand.NewPCG(uint64(step), 7))
 	vhost, name := []string{"/", "/", "v"}[random.IntN(3)], fmt.Sprint("amq.gen-", step-1-random.IntN(8))
+	named := random.IntN(2) == 0
+	if named {
+		name = []string{"a", "b", "e", "f"}[random.IntN(4)]
+	}
 	binding := topology.Binding{Source: []string{"a", "b", "amq.topic"}[random.IntN(3)], Key: "1", Destination: exchange.Destination{Name: name}}
 	var id wire.ID
 	if v := s.VHost(vhost); v != nil && v.Queue(name) != nil {
@@ -105,7 +113,11 @@ func commandOnTemporary(t *testing.T, step int, s *topology.State) topology.Comm
 	}
 	switch n := random.IntN(40); {
 	case n < 10:
-		return temporary(vhost, step, uint64(1+random.IntN(2)))
+		declare := temporary(vhost, step, uint64(1+random.IntN(2)))
+		if named {
+			declare.Name, declare.ServerNamed = name, false
+		}
+		return declare
 	case n < 19:
 		return &topology.Bind{VHost: vhost, Binding: binding}
 	case n < 21:
@@ -174,6 +186,52 @@ func TestQueueOfADelegationIsDeletedOnlyOnceItHasExistedOrCannot(t *testing.T) {
 	}
 	if d.renew(); !d.log.Deleted(first+1) || d.log.Delegation(1).First <= first+1 {
 		t.Fatal("an id of a delegation that has ended can be used again")
+	}
+}
+
+func TestNameIsClaimedOnceAndAnyOtherUseOfItRecallsTheDelegation(t *testing.T) {
+	d := newDelegating(t)
+	d.commit(&topology.ChangeLayout{Change: topology.LayoutChange{Event: topology.NodeAdded, Name: "m"}},
+		&topology.ChangeLayout{Change: topology.LayoutChange{Event: topology.NodeStarted, Node: 2, Name: "m", Incarnation: 1}},
+		&topology.Delegate{Start: topology.Start{Node: 2, Incarnation: 1}})
+	d.renew()
+	declare := func(node topology.NodeID, name string) []topology.Command {
+		return []topology.Command{&topology.DeclareQueue{VHost: "/", Name: name, Origin: node, Owner: topology.Owner{Node: node, Boot: 1, Connection: 1}}}
+	}
+	claim := func(node topology.NodeID, name string) topology.Command {
+		return d.log.Claim(d.log.Delegation(node), declare(node, name))
+	}
+	first, second, late := claim(1, "lock"), claim(2, "lock"), claim(1, "taken")
+	d.commit(declare(2, "taken")...)
+	d.commit(first, second, late)
+	s, err := topology.Restore(d.log.Snapshot())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.Delegate(s.Delegation(1), declare(1, "lock")) == nil || s.Delegate(s.Delegation(2), declare(2, "lock")) != nil {
+		t.Error("the name does not belong to the first node alone")
+	}
+	if s.Touches(s.Delegation(1), declare(1, "taken")) {
+		t.Error("the name of a committed queue was claimed")
+	}
+	bind := &topology.Bind{VHost: "/", Binding: topology.Binding{Source: "amq.direct", Destination: exchange.Destination{Name: "lock"}}}
+	for _, use := range []topology.Command{declare(2, "lock")[0], bind, (*topology.Unbind)(bind)} {
+		if next, result := s.RecallFor([]topology.Command{use}); !result.AwaitsRecall() || !next.Delegation(1).Recalled || next.Delegation(2).Recalled {
+			t.Errorf("%T did not recall just the delegation that has the name", use)
+		}
+	}
+}
+
+func TestNamedQueuesThatLastGoBackToTheLog(t *testing.T) {
+	d := newDelegating(t)
+	d.renew()
+	for i := range 40 {
+		declare := temporary("/", i, 1)
+		declare.Name, declare.ServerNamed = fmt.Sprint("events-", i), false
+		d.propose(declare)
+	}
+	if uncommitted := d.owner.Delegation(1).Declared; uncommitted != 8 {
+		t.Errorf("%d queues are uncommitted, want 8", uncommitted)
 	}
 }
 
