@@ -20,7 +20,7 @@ func (ep *epoch) once(id wire.ConsumerID, d *dispatcher, sub *wire.Subscription,
 func (ep *epoch) get(id wire.ConsumerID, sub *wire.Subscription) wire.Reply {
 	m := ep.machine
 	return m.onMessages(sub.Queue, func(q *queue) wire.Reply {
-		if q.use(); q.awaitsPoller() {
+		if q.use(); q.awaitsPoller() || q.awaitsLastMessages() {
 			return wire.Reply{Status: wire.Unfinished}
 		}
 		d, unfinished := &q.main, false

@@ -38,8 +38,9 @@ type queue struct {
 	recallUntil       int64 // When the recall that is under way ends by itself, or 0.
 	recallOnlyForSeal bool  // No purge or pause waits for that recall.
 	// aheadBelow is above the slot of every message that may wait on a node, and 0 if none does.
-	aheadBelow uint16
-	polling    polling
+	aheadBelow  uint16
+	askedBackAt int64 // When they were last asked for.
+	polling     polling
 
 	lastUsed   int64 // Of a deleted queue, when it was deleted.
 	deleting   bool  // Waits for the topology to delete it.

@@ -82,12 +82,22 @@ func (d *dispatcher) noteArrival(r *ref) {
 	}
 }
 
+// awaitsLastMessages is for a get, which must not find a queue empty whose ready messages all wait on
+// nodes. It reports whether to wait for them, which it does not for a node that stays silent.
+func (q *queue) awaitsLastMessages() bool {
+	if q.main.ahead == 0 || q.main.ready.count > 0 {
+		return false
+	}
+	q.askForReadAhead()
+	return q.machine.now < q.askedBackAt+wire.LongestReadAhead
+}
+
 // askForReadAhead ends all grants, and does not wait for the messages.
 func (q *queue) askForReadAhead() {
 	if q.aheadBelow == 0 {
 		return
 	}
-	q.aheadBelow = 0
+	q.aheadBelow, q.askedBackAt = 0, q.machine.now
 	for _, c := range q.main.members {
 		c.askForReadAhead()
 	}

@@ -129,6 +129,21 @@ func TestGetWaitsOnlyASecondForAPollerWhoseNodeIsSilent(t *testing.T) {
 	r.requireSameState()
 }
 
+func TestGetDoesNotFindAQueueEmptyWhoseMessagesWereReadAhead(t *testing.T) {
+	r := newestRig(t, wire.Config{Kind: wire.Quorum}, "a", "b")
+	r.send(consume(1, 1<<20))
+	wantDeliveries(t, r.send(readAhead(1)), "b")
+	get := func(b *wire.Batch) { b.Get(1, 2, &wire.Subscription{Queue: subject}) }
+	events := r.send(get)
+	if wantRecall(t, events, true); events[len(events)-1].Reply.Status != wire.Unfinished {
+		t.Fatalf("the get was answered with %+v", events)
+	}
+	r.twin.reopen()
+	r.send(func(b *wire.Batch) { b.Recall(0, 1, 1) })
+	wantDeliveries(t, r.send(get), "b")
+	r.requireSameState()
+}
+
 func TestAcksOfATransactionGoByItsOwnPublishesAlone(t *testing.T) {
 	r := newestRig(t, wire.Config{Kind: wire.Quorum, MaxLengthBytes: message.Limit{Value: 4, Set: true}, Overflow: wire.RejectPublish}, "a", "b")
 	r.send(consume(2, 1<<20))

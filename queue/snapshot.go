@@ -152,6 +152,7 @@ func (q *queue) codeSafekeeping(c *codec.Coder) {
 	codec.Ints(c, &q.recallUntil)
 	c.Bools(&q.recallOnlyForSeal, &q.dismissing)
 	codec.Uints(c, &q.aheadBelow)
+	codec.Ints(c, &q.askedBackAt)
 	q.polling.code(c)
 	if q.schedule != nil {
 		c.Bools(&q.schedule.suspect)
