@@ -231,7 +231,7 @@ func TestZerosAreWrittenAheadOnlyAmongSmallBatches(t *testing.T) {
 			must(t, log.Append([]seglog.Entry{{Index: i + 1, Data: make([]byte, []int{otherBytes, 40 << 10}[i%2])}}, false))
 		}
 		must(t, log.Close())
-		return int64(count.Load())
+		return count.Load()
 	}
 	if small, large := writes(40<<10), writes(1<<20); small != large+2 {
 		t.Errorf("%d writes for small batches and %d among large ones, want two stretches of zeros more", small, large)

@@ -21,9 +21,9 @@ const (
 type linger struct {
 	items  int // That wait to be taken.
 	wanted int
-	until time.Time
-	timer *time.Timer
-	armed bool
+	until  time.Time
+	timer  *time.Timer
+	armed  bool
 }
 
 func (l *linger) expect(items int, commit time.Duration) {
