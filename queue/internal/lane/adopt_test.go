@@ -205,6 +205,24 @@ func TestSegmentsThatAreMostlyUnwantedAreGivenBack(t *testing.T) {
 	g.want(b, 0, 6*perEntry, 40_000)
 }
 
+func TestSegmentsAreGivenBackWithoutRoomToRewriteThemAllAtOnce(t *testing.T) {
+	const entries, size, room = 8, 40_000, 1 << 20
+	a, b, g := lane.ID{Queue: 1}, lane.ID{Queue: 2}, newLogged(t)
+	g.grow(entries, size, a, b)
+	g.checkpoint()
+	g.restartWithoutLog()
+	adopted := len(g.paths("*.adopted"))
+	g.disk.SetFreeSpace(room)
+	g.Drop(a)
+	for range entries + 1 {
+		g.checkpoint()
+	}
+	if left := g.paths("*.adopted"); adopted < entries/2 || len(left) > 0 {
+		t.Errorf("of %d adopted segments, %d are left", adopted, len(left))
+	}
+	g.want(b, 0, entries*perEntry, size)
+}
+
 func TestAdoptedRecordsOfADurableSnapshotSurvivePowerLoss(t *testing.T) {
 	id := lane.ID{Queue: 1}
 	adopted := 0

@@ -1,29 +1,61 @@
 package lane
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
 
 // rewriteBytes bounds the records that one checkpoint moves out of sparse files.
 const rewriteBytes = 64 << 20
 
-// sealSparse picks the files to rewrite. One that is being drained is left to
+// sparseFile is a file that is worth rewriting, and the bytes that this would copy.
+type sparseFile struct {
+	*file
+	needed int64
+	share  float64 // Of its size.
+}
+
+// findSparse lists the emptiest file first. One that is being drained is left to
 // empty by itself, unless very little of it remains.
-func (s *fileSet) sealSparse(m *image) map[*file]bool {
+func (s *fileSet) findSparse(m *image) (found []sparseFile) {
 	needed := map[*file]int64{} // By the image, which is what a rewrite copies.
 	for i := range m.lanes {
 		for _, e := range m.lanes[i].extents {
 			needed[e.file] += e.liveBytes()
 		}
 	}
-	chosen, room := map[*file]bool{}, int64(rewriteBytes)
 	for f, live := range needed {
 		s.mu.Lock()
 		settled := live <= f.liveBefore && live >= f.liveBefore/4*3
-		if f.sparse() && f.tooLargeFor(live) && room > 0 && (settled || live < f.bytes()/16) {
-			chosen[f], f.sealed = true, true
-			room -= live
+		if f.sparse() && f.tooLargeFor(live) && (settled || live < f.bytes()/16) {
+			found = append(found, sparseFile{f, live, float64(live) / float64(f.bytes())})
 		}
 		f.liveBefore = live
 		s.mu.Unlock()
+	}
+	slices.SortFunc(found, func(a, b sparseFile) int { return cmp.Compare(a.share, b.share) })
+	return found
+}
+
+// sealSparse picks the files to rewrite. No space comes back until all of them have been copied,
+// so on a disk that is nearly full it picks only a few, or just one.
+func (s *fileSet) sealSparse(m *image) map[*file]bool {
+	found := s.findSparse(m)
+	if len(found) == 0 {
+		return nil
+	}
+	chosen, room := map[*file]bool{}, int64(rewriteBytes)
+	if free, err := s.fs.FreeSpace(s.dir); err == nil {
+		room = int64(min(free/4, rewriteBytes))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range found {
+		if room -= f.needed; room < 0 && len(chosen) > 0 {
+			break
+		}
+		chosen[f.file], f.sealed = true, true
 	}
 	return chosen
 }
