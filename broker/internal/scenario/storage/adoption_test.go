@@ -52,6 +52,34 @@ func TestBacklogIsWrittenOnceAndSurvivesPowerLoss(t *testing.T) {
 	}
 }
 
+func TestDeletedQueueGivesBackItsShareOfAdoptedSegments(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		const count, size = 80, 40 << 10
+		b, bodies := bt.Start(t, earlySpills), orders(count, size)
+		b.Declare("orders", bt.Classic())
+		b.Declare("unwanted", bt.Classic())
+		for i, body := range bodies {
+			// The second queue begins once adoption has, and so has no file to itself.
+			if b.PublishConfirmed("orders", body); i >= count/4 {
+				b.PublishConfirmed("unwanted", body)
+			}
+		}
+		time.Sleep(10 * time.Second) // Simulated.
+		if adopted := storedBytes(t, b, ".adopted"); adopted < count*size {
+			t.Fatalf("only %d bytes were adopted", adopted)
+		}
+		b.Stop()
+		b.Restart()
+		_, err := b.Channel().QueueDelete("unwanted", false, false, false)
+		bt.Must(t, err)
+		time.Sleep(time.Minute) // Simulated. Nothing else happens, as during a disk alarm.
+		if left := storedBytes(t, b, ".adopted") + storedBytes(t, b, ".lane"); left > count*size*3/2 {
+			t.Errorf("%d bytes are kept for %d of messages", left, count*size)
+		}
+		b.WantMessages("orders", bodies...)
+	})
+}
+
 func TestNoSegmentIsAdoptedWhileTheFirstReleaseMayComeBack(t *testing.T) {
 	bubble.Run(t, func(t *testing.T) {
 		c := bt.StartCluster(t, 3, earlySpills, func(s *settings.Settings) { s.Cluster.NewestLevel = feature.First })

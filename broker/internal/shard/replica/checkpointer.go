@@ -14,12 +14,17 @@ const (
 	checkpointRest = 10
 	// mostWrittenPerByte is how many bytes of a large state such a checkpoint may write for each that it gives back.
 	mostWrittenPerByte = 8
+	// reclaimTries is how many checkpoints may start from one state. A file that has just lost many
+	// messages looks as if it were being drained, and only the second sees that it is not.
+	reclaimTries = 2
 )
 
 // checkpointer runs a replica's checkpoints in the background, one at a time.
 type checkpointer struct {
-	replica   *Replica
-	reclaimed reclaimState // Owned by the attempt in progress.
+	replica *Replica
+	// The attempt in progress owns these two.
+	reclaimed reclaimState
+	tries     int // From that state.
 	// machineBytes is the size of the machine's part of the last snapshot.
 	machineBytes atomic.Int64
 
@@ -31,7 +36,6 @@ type checkpointer struct {
 }
 
 // reclaimState is what the last checkpoint for the sake of disk space started from.
-// Another from the same state would achieve nothing.
 type reclaimState struct {
 	applied     uint64
 	reclaimable int64
@@ -47,10 +51,13 @@ func (c *checkpointer) reclaim(idle bool) {
 		if size := c.machineBytes.Load(); size > r.set.options.CheckpointBytes/4 {
 			worthwhile = worthwhile && state.reclaimable+r.unsaved.Load() > size/mostWrittenPerByte
 		}
-		if !worthwhile || state == c.reclaimed && !retry {
+		if state != c.reclaimed {
+			c.reclaimed, c.tries = state, 0
+		}
+		if !worthwhile || c.tries >= reclaimTries && !retry {
 			return false, nil
 		}
-		c.reclaimed = state
+		c.tries++
 		return true, r.journal.checkpoint()
 	})
 }
