@@ -29,7 +29,7 @@ func workloads() []*workload {
 		backlog(), shared, ordered("ordered"), classic("classic-a"), classic("classic-b"),
 		deadLetters(), delayed(), stream("stream"), streamGroup("stream-group"), freshBindings(),
 		scheduled(), deduplicated(), grouped(), backoff(), aging(), paused(), moved(), redriven(), reconfigured(),
-		transacted(), nativeStream(), nativeGroup(), fannedOut(), quick(), polled(), relayed(),
+		transacted(), nativeStream(), nativeGroup(), fannedOut(), classicBacklog(), quick(), polled(), relayed(),
 	}
 }
 
@@ -37,6 +37,13 @@ func workloads() []*workload {
 func backlog() *workload {
 	w := simple("backlog", ledger.Rules{Ordered: true}, amqp.Table{"x-message-ttl": (12 * time.Hour).Milliseconds()})
 	w.hoards, w.consumers = true, []consumer{{queue: w.name}}
+	return w
+}
+
+// classicBacklog fills most of its node's classic log, so that its lane adopts segments that may not be synced yet.
+func classicBacklog() *workload {
+	w := classic("classic-backlog")
+	w.hoards, w.leastBytes, w.consumers = true, 8<<10, []consumer{{queue: w.name}}
 	return w
 }
 
