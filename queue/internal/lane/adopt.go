@@ -18,9 +18,10 @@ type Log interface {
 }
 
 const (
-	// smallestAdopted is the least record for which a pointer saves enough.
+	// smallestAdopted is the size below which a record is copied, since a pointer would save too little.
 	smallestAdopted = 256
-	// trialSpills are copied although there is credit, so that a lone large message keeps no segment.
+	// trialSpills is how many spills are still copied once adoption seems to pay, so that a lone
+	// large message keeps no segment.
 	trialSpills = 2
 )
 
@@ -34,19 +35,21 @@ type adopter struct {
 	segment uint64
 	offset  int64
 
-	// The log's bytes use up credit, and those of adoptable tails earn it. It stays within
-	// the budget for tails on either side of zero.
+	// credit rises while over three quarters of the log's bytes are spilled in tails that could be
+	// adopted, and falls otherwise. It stays within the budget for tails on either side of zero.
 	credit         int64
-	spillsInCredit int              // In a row.
+	spillsInCredit int              // How many in a row have found enough credit.
 	files          map[uint64]*file // By segment. Nil for one that could not be linked.
 }
 
 // The sizes from which adoption pays follow the budget for tails, which decides how long spills are.
 
-// smallestEntry is 32 KiB by default. Smaller ones are synced fastest into recycled segments.
+// smallestEntry is 32 KiB by default. A log of smaller entries gains more from using its segments
+// again, which makes its syncs faster, than from having them adopted.
 func (b *Budget) smallestEntry() int { return int(b.tails.limit / 512) }
 
-// smallestRun is 256 KiB by default. Each run of a tail's blocks in one segment may cost an extent.
+// smallestRun is how much a tail must have in each segment on average, 256 KiB by default, since
+// each segment may cost it an extent.
 func (b *Budget) smallestRun() int { return int(b.tails.limit / 64) }
 
 // BeginEntry says that until EndEntry, appended data may be a part of the entry at index. If log
@@ -80,7 +83,8 @@ func (a *adopter) note(b *block, data []byte) {
 	}
 }
 
-// endsBlock reports whether a large block should take no more, since it points into one segment only.
+// endsBlock reports whether a new block should begin because the log has moved to another segment.
+// A block can point into only one, so it would have to copy the rest of its records.
 func (a *adopter) endsBlock(b *block) bool {
 	return a.entry != nil && len(b.fragments) > 0 && b.segment != a.segment && cap(b.buf) >= usualBlock
 }
@@ -194,7 +198,8 @@ func (s *Store) writePointers(l *Lane, b *block) error {
 	return err
 }
 
-// syncLog makes durable the entries that an image points into. A log of classic queues may not have yet.
+// syncLog makes durable the entries that an image points into. The log of classic queues applies
+// entries before it syncs them.
 func (c *Checkpoint) syncLog() error {
 	if c.log == nil || !c.image.adopts() {
 		return nil

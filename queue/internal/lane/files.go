@@ -45,7 +45,8 @@ type file struct {
 
 func (f *file) sparse() bool { return f.extents > 0 && f.tooLargeFor(f.live) }
 
-// tooLargeFor is stricter with a segment, where a long-lived stream may lie among other traffic.
+// tooLargeFor allows less waste in a file with a segment. That holds the messages of many queues,
+// and a stream among them may keep it long after the others have gone.
 func (f *file) tooLargeFor(live int64) bool {
 	least := f.size / 2
 	if f.segment != nil {

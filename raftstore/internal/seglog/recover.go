@@ -40,7 +40,7 @@ func (l *Log) recover(numbers []uint64) error {
 		return err
 	}
 	if tail := l.tail(); tail != nil {
-		if err := tail.adopt(synced); err != nil {
+		if err := tail.syncAfter(synced); err != nil {
 			return err
 		}
 		if tail.next() > l.manifest.first {
@@ -217,9 +217,9 @@ func (s *segment) scanRecord(reader *bufio.Reader) (int64, error) {
 	return bytes, nil
 }
 
-// adopt makes durable the intact entries after synced. It writes them again,
+// syncAfter makes durable the intact entries after synced. It writes them again,
 // because after a failed sync they may be in the system's cache and nowhere else.
-func (s *segment) adopt(synced uint64) error {
+func (s *segment) syncAfter(synced uint64) error {
 	start := s.offset(max(synced+1, s.base))
 	if start == s.end() {
 		return nil

@@ -30,7 +30,7 @@ type segment struct {
 	ends    []int64 // Where each record ends. Under Log.mu; changed under Log.writing too.
 	touched int64   // How far the file has ever been written. Under Log.writing.
 	written int64   // Where its last record ends, cut or not, or 0 if a start found it. Under Log.writing.
-	links   int     // The other names that it has been given, or 1 if a start found it and cannot know. Under Log.mu.
+	links   int     // How often Link has named it. One that a start finds may have been linked, and begins at 1. Under Log.mu.
 	marks   int64   // How many marks it has been given. Under Log.syncing.
 }
 
