@@ -39,7 +39,7 @@ func (q *queue) startDeleting() {
 func (q *queue) seal(ifUnused, ifEmpty bool) wire.Reply {
 	info := q.info()
 	switch {
-	case ifEmpty && q.main.ready.count+info.Delayed+info.Parked+int64(q.main.lent) > 0:
+	case ifEmpty && info.Ready-q.main.ahead+info.Delayed+info.Parked+int64(q.main.lent) > 0:
 		q.endRecallForSeal()
 		return wire.Reply{Status: wire.NotEmpty}
 	case ifUnused && info.Consumers > 0:
