@@ -152,7 +152,7 @@ func (c *consumer) serve() {
 	c.enterOrder()
 }
 
-func (c *consumer) deliver(r *ref, data []byte) {
+func (c *consumer) deliver(r *ref, data []byte, demand wire.Demand) {
 	d, ep := c.dispatcher, c.epoch
 	c.beforeChange()
 	c.lastDelivery++
@@ -167,7 +167,7 @@ func (c *consumer) deliver(r *ref, data []byte) {
 		c.pool.held++
 	}
 	if ep.says(h.event) {
-		c.report(h, data)
+		c.report(h, data, demand)
 	}
 	if d == d.queue.outbox {
 		return

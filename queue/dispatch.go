@@ -94,7 +94,7 @@ func (d *dispatcher) deliverNext(c *consumer) bool {
 			d.takeWaiting(l, &r)
 		}
 		if d.deadline(&r) >= q.machine.now {
-			c.deliver(&r, data)
+			c.deliver(&r, data, wire.Waited)
 			return true
 		}
 		if d.kill(r, message.Expired); !q.spend() {

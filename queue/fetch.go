@@ -59,7 +59,7 @@ func (ep *epoch) take(id wire.ConsumerID, d *dispatcher, messages []wire.Message
 			if c.borrower {
 				d.lend(&r, waited)
 			}
-			c.deliver(&r, data)
+			c.deliver(&r, data, wire.Waited)
 		}
 	})
 }

@@ -66,7 +66,7 @@ func (q *queue) enqueue(data []byte, msg *message.Message) {
 	if d.ready.count == 0 && !q.config.MessageGroups && !q.config.Paused && d.lent == 0 && !d.heldUp() && !q.machine.exhausted() && !d.throttled() {
 		// The usual case of a queue that keeps up, which need not read the message back.
 		if c := d.nextConsumer(); c != nil && c.mayHave(&r) {
-			c.deliver(&r, data)
+			c.deliver(&r, data, 0)
 			c.endTurn()
 			q.machine.charge(len(data))
 			return

@@ -42,7 +42,7 @@ func (m *Machine) resume(from wire.Epoch, applied, seen uint64) {
 		if e.consumer == nil {
 			ep.report = append(ep.report, e.data...)
 		} else if data, ok := e.consumer.dispatcher.load(e.holding.id); ok {
-			e.consumer.report(e.holding, data)
+			e.consumer.report(e.holding, data, wire.Waited)
 		}
 	}
 	if through < ep.lastEvent {
@@ -103,10 +103,14 @@ func (ep *epoch) says(event uint64) bool {
 }
 
 // report adds a delivery to the report that the consumer's node is about to get.
-func (c *consumer) report(h *holding, data []byte) {
+func (c *consumer) report(h *holding, data []byte, demand wire.Demand) {
 	ep := c.epoch
-	backlog := c.dispatcher.ready.count > 0 && ep.machine.safekeeping()
-	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), backlog, len(data))
+	if c.ahead > 0 {
+		demand |= wire.Ahead
+	} else if !ep.machine.safekeeping() {
+		demand = 0
+	}
+	ep.report = wire.AppendDelivery(ep.report, h.event, c.id, h.delivery, h.id, h.acquired, h.failed, c.dispatcher.counted(), demand, len(data))
 	if len(data) >= wire.MinRepeatBytes && ep.machine.safekeeping() {
 		ep.report = ep.repeats.AppendMessage(ep.report, data)
 	} else {

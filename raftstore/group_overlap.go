@@ -34,15 +34,19 @@ func (g *Group) noteStored(last *raft.Log, began time.Time) {
 	}
 }
 
-// MajorityAnswer returns how quickly the followers that make a majority have lately stored an entry
-// and said so. It is 0 for a replica that needs none.
-func (g *Group) MajorityAnswer() time.Duration { return g.instance.Load().net.MajorityAnswer() }
+// majorityAnswer is 0 for a replica that needs no follower.
+func (g *Group) majorityAnswer() time.Duration { return g.instance.Load().net.MajorityAnswer() }
+
+// CommitTime returns how quickly an entry has lately been stored on a majority.
+func (g *Group) CommitTime() time.Duration {
+	return max(g.majorityAnswer(), time.Duration(g.storeTimes.quickest.Load()))
+}
 
 // Overlap returns how many small proposals are worth having in flight: as many as the disk can
 // store while a majority answers one.
 func (g *Group) Overlap() int {
 	spacing := max(time.Duration(g.storeTimes.quickest.Load()), leastSpacing)
-	return int(min(max((g.MajorityAnswer()+spacing/2)/spacing, 1), mostOverlap))
+	return int(min(max((g.majorityAnswer()+spacing/2)/spacing, 1), mostOverlap))
 }
 
 // WorthProposing reports whether a small proposal should be made now, or had better gather more.
@@ -58,5 +62,5 @@ func (g *Group) WorthProposing() bool {
 	}
 	// Raft commits nothing while it waits for the disk, so an answer that is about to come goes first.
 	store := time.Duration(g.storeTimes.quickest.Load())
-	return time.Since(l.pending[0].made)+store/2 < g.MajorityAnswer()
+	return time.Since(l.pending[0].made)+store/2 < g.majorityAnswer()
 }

@@ -151,8 +151,7 @@ type Event struct {
 	// classic queue. Counted says that a publisher's own such headers must be removed.
 	Acquired, Failed uint32
 	Counted          bool
-	// Backlog says that more messages were ready. The first feature level never sets it.
-	Backlog bool
+	Demand           Demand
 	// Cost is what the delivery took from the consumer's byte credit.
 	Cost    int64
 	Message message.Message
@@ -167,6 +166,16 @@ type Event struct {
 
 	Timeout int64
 }
+
+// Demand is what a delivery says of its consumer's need for read-ahead. The first feature level says nothing.
+type Demand uint8
+
+const (
+	// Waited says that the message was ready before its consumer had room.
+	Waited Demand = deliveryWaited
+	// Ahead says that it is beyond its consumer's prefetch.
+	Ahead Demand = deliveryAhead
+)
 
 // DeliveryOverhead stands for the frames and bookkeeping around a message.
 const DeliveryOverhead = 64
@@ -186,12 +195,13 @@ const (
 	deliveryRedelivered = 1 << iota
 	deliveryCounted
 	deliveryRepeated
-	deliveryBacklog
+	deliveryWaited
+	deliveryAhead
 )
 
 // AppendDelivery encodes a Delivered event up to its message, which must follow. It takes the
 // fields one by one, because filling in an Event for each delivery would show in profiles.
-func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted, backlog bool, length int) []byte {
+func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint64, id MessageID, acquired, failed uint32, counted bool, demand Demand, length int) []byte {
 	start := len(b)
 	b = append(b, make([]byte, deliveryHeaderSize)...)
 	head, le := (*[deliveryHeaderSize]byte)(b[start:]), binary.LittleEndian
@@ -208,9 +218,7 @@ func AppendDelivery(b []byte, number uint64, consumer ConsumerID, delivery uint6
 	if acquired > 0 {
 		head[41] |= deliveryRedelivered
 	}
-	if backlog {
-		head[41] |= deliveryBacklog
-	}
+	head[41] |= byte(demand)
 	le.PutUint32(head[42:], uint32(length))
 	return b
 }
@@ -225,7 +233,8 @@ func (e *Event) readDelivery(in *codec.Reader, report []byte) {
 	e.Number, e.Consumer = le.Uint64(head), ConsumerID(le.Uint64(head[8:]))
 	e.Delivery, e.ID = le.Uint64(head[16:]), MessageID(le.Uint64(head[24:]))
 	e.Acquired, e.Failed = le.Uint32(head[32:]), le.Uint32(head[36:])
-	e.Redelivered, e.Counted, e.Backlog = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0, head[40]&deliveryBacklog != 0
+	e.Redelivered, e.Counted = head[40]&deliveryRedelivered != 0, head[40]&deliveryCounted != 0
+	e.Demand = Demand(head[40]) & (Waited | Ahead)
 	var data []byte
 	if length := uint64(le.Uint32(head[41:])); head[40]&deliveryRepeated == 0 {
 		data = in.Take(length)

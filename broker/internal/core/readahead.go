@@ -13,10 +13,11 @@ import (
 type readAhead struct {
 	consumer *Consumer
 	allowed  bool
-	// backlog says that a delivery has had others waiting behind it, since the last trial or measurement.
-	backlog bool
-	trial   trial
-	grant   *grant // Set from the end of a trial until the recall.
+	// backlog says that a message has found the prefetch full, since the last trial or measurement.
+	// honoured says that the last such message was sent all the same.
+	backlog, honoured bool
+	trial             trial
+	grant             *grant // Set from the end of a trial until the recall.
 	// recalls counts those under way. Deliveries that arrive meanwhile have gone back
 	// already, and refund sums their cost.
 	recalls int
@@ -41,7 +42,9 @@ func (r *readAhead) waiting() int {
 
 // intercept reports whether it has taken a delivery, or knows it to be void.
 func (r *readAhead) intercept(e *wire.Event) bool {
-	r.backlog = r.backlog || e.Backlog
+	if e.Demand != 0 {
+		r.backlog, r.honoured = true, e.Demand&wire.Ahead != 0
+	}
 	switch {
 	case r.recalls > 0:
 		r.refund += e.Cost
@@ -168,7 +171,11 @@ func (r *readAhead) acksCanWait(acks int) bool {
 	c := r.consumer
 	r.unreported += acks
 	prefetch := int(c.options.Prefetch)
-	roomy := prefetch == 0 || 2*(r.unreported+c.unsettled) <= prefetch || r.unreported <= r.waiting()
+	room := prefetch
+	if r.grant != nil && r.honoured && r.waiting() == 0 {
+		room += r.grant.size
+	}
+	roomy := prefetch == 0 || 2*(r.unreported+c.unsettled) <= room || r.unreported <= r.waiting()
 	if roomy && !c.stopped && (!c.pooled || c.subscriber.shared.limit == 0) {
 		return true
 	}

@@ -26,13 +26,7 @@ func publishInTurn(t *testing.T, handlers, rounds int) (syncs int, took time.Dur
 		bt.Must(t, ch.Confirm(false))
 		channels = append(channels, ch)
 	}
-	var count atomic.Int64
-	leader.Disk.Inject(func(op crashdisk.Op, path string) error {
-		if op == crashdisk.OpSync && strings.Contains(path, "shard-") && strings.HasSuffix(path, ".log") {
-			count.Add(1)
-		}
-		return nil
-	})
+	count := countShardSyncs(leader)
 	began := time.Now()
 	var running sync.WaitGroup
 	for i, ch := range channels {
@@ -67,4 +61,41 @@ func TestLoneHandlerWaitsOnlyForTheNetwork(t *testing.T) {
 			t.Errorf("%d rounds took %v", rounds, took)
 		}
 	})
+}
+
+func TestAcksOfAWorkerThatKeepsUpShareThePublishersCommits(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
+		b := bt.Start(t)
+		b.Declare("orders")
+		ch := b.Channel()
+		bt.Must(t, ch.Qos(1, 0, false))
+		deliveries, err := ch.Consume("orders", "", false, false, false, false, nil)
+		bt.Must(t, err)
+		b.PublishConfirmed("orders", "first")
+		work := func(rounds int) {
+			for range rounds {
+				d := bt.Receive(t, deliveries)
+				b.PublishConfirmed("orders", "next") // It finds the prefetch full, with nothing behind it.
+				b.Clock.Advance(time.Millisecond)
+				bt.Must(t, d.Ack(false))
+			}
+		}
+		work(30)
+		const rounds = 15
+		syncs := countShardSyncs(b)
+		if work(rounds); syncs.Load() > rounds+2 {
+			t.Errorf("%d messages took %d syncs", rounds, syncs.Load())
+		}
+	})
+}
+
+func countShardSyncs(n *bt.Node) *atomic.Int64 {
+	var count atomic.Int64
+	n.Disk.Inject(func(op crashdisk.Op, path string) error {
+		if op == crashdisk.OpSync && strings.Contains(path, "shard-") && strings.HasSuffix(path, ".log") {
+			count.Add(1)
+		}
+		return nil
+	})
+	return &count
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// entryBytes is the size at which an entry takes no more items.
 	entryBytes = 256 << 10
+	// smallEntryBytes is the size below which an entry costs much the same whatever it holds.
+	smallEntryBytes = 64 << 10
 	// What waits for a leader is bounded by the budget, within these two. Links' windows keep it
 	// lower, but they repeat themselves to a leader that is stuck. The least lets each of three
 	// nodes have a message of the usual largest size on its way.
@@ -84,7 +86,7 @@ func (in *inbox) addLocked(size int, write func([]byte) []byte) bool {
 	in.count()
 	if awaited := in.linger.add(); len(in.current) >= entryBytes {
 		in.finish()
-	} else if before > 0 && !awaited {
+	} else if grown := before < smallEntryBytes && len(in.current) >= smallEntryBytes; before > 0 && !awaited && !grown {
 		return true // Whoever began the entry has signalled.
 	}
 	in.ready.Raise()
@@ -139,16 +141,16 @@ func (in *inbox) allocate(size int) []byte {
 	return make([]byte, 0, max(in.slabBytes, size))
 }
 
-// take returns the oldest entry, for stamp, or nil. Unless partial is set, it
-// leaves one that has room for more. Each entry counts as in flight until done or recycle.
-func (in *inbox) take(partial bool) []byte {
+// take returns the oldest entry, for stamp, or nil. It leaves one that has room for more
+// and is smaller than least. Each entry counts as in flight until done or recycle.
+func (in *inbox) take(least int) []byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.inFlight >= leastInFlight && in.memory.Pool != nil && int64(in.inFlight) >= in.memory.Pool.Limit()/2 {
 		return nil
 	}
 	if len(in.full) == 0 {
-		if !partial || in.current == nil || in.linger.holds(in.ready) {
+		if size := len(in.current); size == 0 || size < least || size < smallEntryBytes && in.linger.holds(in.ready) {
 			return nil
 		}
 		in.finish()

@@ -7,16 +7,19 @@ import (
 )
 
 const (
-	// The wait is half the time that a majority takes to answer, within these bounds. A
-	// timer cannot do less than the first.
+	// The wait is half the time of a commit, within these bounds. A timer cannot do less than the first.
 	shortestLinger, longestLinger = time.Millisecond, 5 * time.Millisecond
-	// leastCommitToLinger is how long that must be, for a shared commit to be worth any wait.
-	leastCommitToLinger = shortestLinger / 4
+	// leastCommitToLinger is how long a commit must take, for sharing it to be worth any wait.
+	leastCommitToLinger = shortestLinger / 10
+	// A wait that only holds everybody up is waste, of which each commit makes up for half of its
+	// own time. Beyond mostWaste, so many commits pass without any wait.
+	mostWaste      = 2 * shortestLinger
+	restAfterWaste = 128
 )
 
 // linger keeps together the clients that each wait for their answer before they send more. They come
 // back one by one, and the first would leave alone and make the rest wait out its commit. So after a
-// commit, an entry that is not full waits for as many new items as were just answered, or a moment.
+// commit, a small entry waits for as many new items as were just answered, or a moment.
 // A lone client is its own count, and never waits. The inbox's lock guards it.
 type linger struct {
 	items  int // That wait to be taken.
@@ -24,13 +27,26 @@ type linger struct {
 	until  time.Time
 	timer  *time.Timer
 	armed  bool
+
+	ranOut bool // The last entry left before all that it waited for had come.
+	waste  time.Duration
+	rest   int
 }
 
+// expect is told how many items a commit is about to answer.
 func (l *linger) expect(items int, commit time.Duration) {
-	if commit < leastCommitToLinger || l.armed { // No item lingers twice.
-		return
+	length := min(max(commit/2, shortestLinger), longestLinger)
+	if l.ranOut && l.items == 0 { // Nothing came during the commit either, so all clients were in it.
+		l.waste += length
 	}
-	l.wanted, l.until = l.items+items, time.Now().Add(min(max(commit/2, shortestLinger), longestLinger))
+	if l.waste = max(0, l.waste-commit/2); l.waste > mostWaste {
+		l.waste, l.rest = 0, restAfterWaste
+	}
+	if l.ranOut = false; l.rest > 0 {
+		l.rest--
+	} else if commit >= leastCommitToLinger && !l.armed { // No item waits twice.
+		l.wanted, l.until = l.items+items, time.Now().Add(length)
+	}
 }
 
 // add counts an item, and reports whether it is the last that was waited for.
@@ -46,6 +62,7 @@ func (l *linger) holds(ready wake.Signal) bool {
 	}
 	left := time.Until(l.until)
 	if left <= 0 || l.armed {
+		l.ranOut = l.armed && left <= 0
 		return left > 0
 	}
 	if l.armed = true; l.timer == nil {

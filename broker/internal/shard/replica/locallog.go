@@ -180,7 +180,7 @@ func (j *localLog) commitItem(item func([]byte) []byte) error {
 // commitNext takes one entry from the inbox, and signals again if more wait.
 func (j *localLog) commitNext() error {
 	r := j.replica
-	taken := r.inbox.take(true)
+	taken := r.inbox.take(0)
 	if taken == nil {
 		return nil
 	}

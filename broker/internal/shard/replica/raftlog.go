@@ -82,7 +82,7 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 			return
 		}
 		for j.inFlight.Load() < maxEntriesInFlight {
-			taken := r.inbox.take(group.WorthProposing())
+			taken := r.inbox.take(j.leastEntry(group))
 			if taken == nil {
 				break
 			}
@@ -92,6 +92,17 @@ func (j *raftLog) propose(ctx context.Context, group *raftstore.Group) {
 			}
 		}
 	}
+}
+
+// leastEntry returns the size that an entry needs in order to be proposed now.
+func (j *raftLog) leastEntry(group *raftstore.Group) int {
+	switch {
+	case group.WorthProposing():
+		return 0
+	case j.inFlight.Load() < 2: // One is stored while the other is applied.
+		return smallEntryBytes
+	}
+	return entryBytes
 }
 
 func (j *raftLog) done(_ any, err error) {
@@ -117,7 +128,7 @@ func (j *raftLog) Apply(entries []raftstore.Entry) error {
 		if r.followed.Load() > 0 {
 			group.AnnounceCommit()
 		}
-		r.inbox.answering(len(entries), group.MajorityAnswer())
+		r.inbox.answering(len(entries), group.CommitTime())
 	}
 	r.fetching.Store(false)
 	for i := range entries {
