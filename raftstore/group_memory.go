@@ -14,7 +14,7 @@ const applyBytes = 2 << 20
 
 // UseBudget makes the group's recent entries, and those on their way to followers, keep to a pool.
 func (g *Group) UseBudget(pool *budget.Pool) {
-	if log, ok := g.store.entryStore.(*Log); ok {
+	if log := g.Log(); log != nil {
 		log.entries.UseBudget(pool)
 	}
 	g.pool.Store(pool)

@@ -22,6 +22,9 @@ const (
 	Park
 )
 
+// Requeues reports whether a message that its client has seen goes back to its queue.
+func (o Outcome) Requeues() bool { return o == Requeue || o == RequeueFailed }
+
 // Subscription describes a consumer, or a get.
 type Subscription struct {
 	Queue ID

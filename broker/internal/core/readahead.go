@@ -68,7 +68,7 @@ func (r *readAhead) noteSettle(outcome wire.Outcome) {
 	c := r.consumer
 	switch {
 	case !r.allowed:
-	case outcome == wire.Requeue || outcome == wire.RequeueFailed:
+	case outcome.Requeues():
 		r.recall() // The message must come again before those behind it.
 	case c.poll != nil:
 	case r.grant != nil:

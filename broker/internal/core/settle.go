@@ -87,7 +87,7 @@ func (s *Subscriber) finish(d delivery, outcome wire.Outcome) {
 	if outcome == wire.Requeue && s.nacks.countAsFailures(s.session.core, c.queue.ID) {
 		outcome = wire.RequeueFailed
 	}
-	if outcome == wire.Requeue || outcome == wire.RequeueFailed {
+	if outcome.Requeues() {
 		s.findPoll(c.queue.ID).recall() // The next get must find this message.
 	}
 	c.ahead.noteSettle(outcome)

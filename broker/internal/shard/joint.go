@@ -25,7 +25,7 @@ func (l *Link) PublishAndAck(p *Publisher, publishes []Publish, acks []Ack) bool
 	l.mu.Lock()
 	defer l.unlock()
 	e := &l.epoch
-	if e.commands().Level < feature.Safekeeping || len(e.pacer.waiting) > 0 || l.window.unapplied+e.batches.open.weight() > l.window.size {
+	if e.commands().Level < feature.Safekeeping || len(e.pacer.waiting) > 0 || !l.window.hasRoom(e.batches.open) {
 		return false
 	}
 	for i, publish := range publishes {

@@ -53,9 +53,11 @@ func (w *window) stops(open *batch, sent int) bool {
 	return load > w.size && (load > 2*w.size || sent > w.size/2/max(1, w.crowd, w.waiting))
 }
 
+func (w *window) hasRoom(open *batch) bool { return w.unapplied+open.weight() <= w.size }
+
 // await returns a channel that is closed when there is room, or nil if there is room now.
 func (w *window) await(open *batch) <-chan struct{} {
-	if w.unapplied+open.weight() <= w.size {
+	if w.hasRoom(open) {
 		return nil
 	}
 	if w.room == nil {
